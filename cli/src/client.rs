@@ -6,7 +6,7 @@ use axum::{body, http};
 use drover_client::{SignIn, Store};
 use drover_mcp::Line;
 use drover_proto::{
-    code, header,
+    ErrorCode, header,
     join::ApiToken,
     limits::MAX_REPLY_BYTES,
     v1::{ModelLimits, Problem, RelayInfo, operator_client::OperatorClient},
@@ -65,7 +65,7 @@ impl Client {
             return Ok(client);
         };
         let wrong = |variable: &str, why: &dyn Display| {
-            Problem::new(code::NOT_SIGNED_IN, format!("{variable}: {why}"))
+            Problem::new(ErrorCode::NotSignedIn, format!("{variable}: {why}"))
         };
         let token: ApiToken = text
             .to_string_lossy()
@@ -93,7 +93,10 @@ impl Client {
     pub fn over_lan(relay_home: &Path, url: &RelayUrl) -> Result<Self, Problem> {
         let store = Store::new(relay_home);
         let sign_in = store.get(url)?.ok_or_else(|| {
-            Problem::new(code::UNREACHABLE, "the LAN's relay has stopped; try again")
+            Problem::new(
+                ErrorCode::Unreachable,
+                "the LAN's relay has stopped; try again",
+            )
         })?;
         let dialer = sign_in
             .dialer()
@@ -202,7 +205,7 @@ impl Client {
         };
         let token = store.access_token(sign_in, &connection).await?;
         match attempt(&token).await {
-            Err(problem) if problem.code == code::NOT_SIGNED_IN => {
+            Err(problem) if problem.code() == ErrorCode::NotSignedIn => {
                 attempt(
                     &store
                         .replace_rejected(&self.dialer.url, &token, &connection)

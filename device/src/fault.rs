@@ -1,40 +1,10 @@
 //! The ways in which a job can fall short.
 
+use drover_proto::ErrorCode;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{cdp, limits::MAX_QUOTED_CHARS, tab::Dialog};
-
-/// Kelpie's error codes, and Drover's own for what Kelpie has none.
-pub mod code {
-    pub const ACCESS_DENIED: &str = "ACCESS_DENIED";
-    pub const BROWSER_CRASHED: &str = "BROWSER_CRASHED";
-    pub const BROWSER_UNAVAILABLE: &str = "BROWSER_UNAVAILABLE";
-    pub const BUSY: &str = "BUSY";
-    pub const CANCELLED: &str = "CANCELLED";
-    pub const COMMAND_FAILED: &str = "COMMAND_FAILED";
-    pub const DIALOG_OPEN: &str = "DIALOG_OPEN";
-    pub const EVAL_ERROR: &str = "EVAL_ERROR";
-    pub const INVALID_ARGUMENTS: &str = "INVALID_ARGUMENTS";
-    pub const INVALID_PARAMS: &str = "INVALID_PARAMS";
-    pub const INVALID_URL: &str = "INVALID_URL";
-    pub const LEASE_ENDED: &str = "LEASE_ENDED";
-    pub const MISSING_PARAM: &str = "MISSING_PARAM";
-    pub const NAVIGATION_ERROR: &str = "NAVIGATION_ERROR";
-    pub const NO_DIALOG: &str = "NO_DIALOG";
-    pub const PAGE_CRASHED: &str = "PAGE_CRASHED";
-    pub const PLATFORM_NOT_SUPPORTED: &str = "PLATFORM_NOT_SUPPORTED";
-    pub const RESULT_TOO_LARGE: &str = "RESULT_TOO_LARGE";
-    pub const SCREENSHOT_FAILED: &str = "SCREENSHOT_FAILED";
-    pub const STALE_DOCUMENT: &str = "STALE_DOCUMENT";
-    pub const STALE_REFERENCE: &str = "STALE_REFERENCE";
-    pub const STORAGE_WRITE_FAILED: &str = "STORAGE_WRITE_FAILED";
-    pub const TAB_NOT_FOUND: &str = "TAB_NOT_FOUND";
-    pub const TAB_REQUIRED: &str = "TAB_REQUIRED";
-    pub const TIMEOUT: &str = "TIMEOUT";
-    pub const UNSUPPORTED: &str = "UNSUPPORTED";
-    pub const WEBVIEW_ERROR: &str = "WEBVIEW_ERROR";
-}
 
 pub type Result<T> = std::result::Result<T, Fault>;
 
@@ -71,58 +41,58 @@ pub enum Fault {
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Reason {
-    pub code: String,
+    pub code: ErrorCode,
     pub message: String,
     /// Facts for programs, such as the element that covers another.
     pub diagnostics: Option<Value>,
 }
 
 impl Fault {
-    pub fn declined(code: &str, message: impl ToString) -> Self {
+    pub fn declined(code: ErrorCode, message: impl ToString) -> Self {
         Self::Declined(Reason {
-            code: code.to_owned(),
+            code,
             message: message.to_string(),
             diagnostics: None,
         })
     }
 
-    pub fn failed(code: &str, message: impl ToString) -> Self {
+    pub fn failed(code: ErrorCode, message: impl ToString) -> Self {
         Self::Failed(Reason {
-            code: code.to_owned(),
+            code,
             message: message.to_string(),
             diagnostics: None,
         })
     }
 
     pub fn invalid(message: impl ToString) -> Self {
-        Self::declined(code::INVALID_PARAMS, message)
+        Self::declined(ErrorCode::BrowserInvalidParams, message)
     }
 
     pub fn too_large() -> Self {
         let limit = drover_proto::limits::MAX_RESULT_BYTES >> 20;
         Self::failed(
-            code::RESULT_TOO_LARGE,
+            ErrorCode::BrowserResultTooLarge,
             format!("the result is larger than {limit} MiB; ask for less at a time"),
         )
     }
 
-    pub fn code(&self) -> &str {
+    pub fn code(&self) -> ErrorCode {
         match self {
-            Self::Declined(reason) | Self::Failed(reason) => &reason.code,
-            Self::Dialog(_) => code::DIALOG_OPEN,
-            Self::DocumentGone => code::STALE_DOCUMENT,
-            Self::TabClosed => code::TAB_NOT_FOUND,
-            Self::PageCrashed => code::PAGE_CRASHED,
-            Self::BrowserGone => code::BROWSER_CRASHED,
-            Self::TimedOut(_) | Self::Unmet(..) => code::TIMEOUT,
-            Self::Cancelled => code::CANCELLED,
+            Self::Declined(reason) | Self::Failed(reason) => reason.code.clone(),
+            Self::Dialog(_) => ErrorCode::BrowserDialogOpen,
+            Self::DocumentGone => ErrorCode::BrowserStaleDocument,
+            Self::TabClosed => ErrorCode::BrowserTabNotFound,
+            Self::PageCrashed => ErrorCode::BrowserPageCrashed,
+            Self::BrowserGone => ErrorCode::BrowserCrashed,
+            Self::TimedOut(_) | Self::Unmet(..) => ErrorCode::BrowserTimeout,
+            Self::Cancelled => ErrorCode::BrowserCancelled,
         }
     }
 
     /// Gives an error of Chromium's own the code that the method is known for.
-    pub fn blamed_on(self, code: &str) -> Self {
+    pub fn blamed_on(self, code: ErrorCode) -> Self {
         match self {
-            Self::Failed(reason) if reason.code == code::WEBVIEW_ERROR => {
+            Self::Failed(reason) if reason.code == ErrorCode::BrowserWebviewError => {
                 Self::failed(code, reason.message)
             }
             other => other,
@@ -152,7 +122,7 @@ impl From<cdp::Error> for Fault {
                 Self::DocumentGone
             }
             cdp::Error::Rejected(_) | cdp::Error::Unreadable(_) => {
-                Self::failed(code::WEBVIEW_ERROR, error)
+                Self::failed(ErrorCode::BrowserWebviewError, error)
             }
         }
     }

@@ -43,11 +43,12 @@ use drover_ops::operations::{
     streams::VIEW,
 };
 use drover_proto::{
+    ErrorCode,
     time::millis,
     v1::{AttemptId, Flow, Kind, LeaseTerms, Outcome, Problem, Report},
 };
 use drover_runtime::{Attempt, Context, Desk, Executor, journal::Mode};
-use fault::{Fault, code};
+use fault::Fault;
 use futures_util::future::BoxFuture;
 use guard::{Guard, Upstream};
 use job::{Mark, Seat};
@@ -239,7 +240,7 @@ impl Core {
     async fn serve_within_lease(&self, call: &Call, attempt: &Attempt) -> Report {
         let Ok(_turn) = self.turns.try_acquire() else {
             let busy = format!("the device is running {MAX_JOBS} jobs; try again after them");
-            return refusal(call, Fault::declined(code::BUSY, busy));
+            return refusal(call, Fault::declined(ErrorCode::BrowserBusy, busy));
         };
         let lease = attempt
             .node_context
@@ -271,7 +272,7 @@ impl Core {
         match call.operation.name {
             _ if sandbox.is_some() && !sandbox::receives(call) => methods::report(
                 Fault::declined(
-                    code::ACCESS_DENIED,
+                    ErrorCode::BrowserAccessDenied,
                     "that reaches beyond a model's own tabs",
                 )
                 .into(),

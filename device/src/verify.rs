@@ -2,13 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use drover_proto::v1::{Outcome, Problem, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{Outcome, Problem, Report},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::{Address, Ending, Job, Reply, Work},
     tab::{Destination, Framing, Reader, Tab},
 };
@@ -53,7 +56,7 @@ impl Work for Verify {
                 .is_none_or(|status| status >= FIRST_ERROR_STATUS)
             {
                 return Err(Fault::failed(
-                    code::NAVIGATION_ERROR,
+                    ErrorCode::BrowserNavigationError,
                     format!("it answered with status {status}"),
                 ));
             }
@@ -66,7 +69,7 @@ impl Work for Verify {
                     }
                     Ok(_) => {
                         return Err(Fault::failed(
-                            code::NAVIGATION_ERROR,
+                            ErrorCode::BrowserNavigationError,
                             format!("it does not show {wanted:?}"),
                         ));
                     }
@@ -117,7 +120,7 @@ pub fn report(ending: Ending) -> Report {
         Ok(Reply { value, attachment }) => {
             let error = value["flaw"]
                 .as_str()
-                .map(|flaw| Problem::new("verify_failed", flaw));
+                .map(|flaw| Problem::new(ErrorCode::VerifyFailed, flaw));
             let outcome = if error.is_some() {
                 Outcome::Failed
             } else {

@@ -15,11 +15,12 @@ pub mod webhook;
 pub mod audit;
 mod chat;
 mod codec;
+mod error_code;
 mod problem;
 mod report;
 mod rights;
 
-pub use problem::code;
+pub use error_code::ErrorCode;
 
 /// Types and services generated from `drover/v1/*.proto`.
 #[allow(clippy::large_enum_variant)]

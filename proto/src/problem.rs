@@ -4,36 +4,22 @@ use std::fmt;
 
 use tonic::{Code, Status};
 
-use crate::{header, v1::Problem};
-
-/// The codes that more than one crate acts on.
-pub mod code {
-    /// The request is malformed.
-    pub const INVALID: &str = "invalid";
-    /// A change has been previewed, and nobody has approved it.
-    pub const APPROVAL_REQUIRED: &str = "approval_required";
-    /// No node, or no job, answers to what was asked.
-    pub const NO_MATCH: &str = "no_match";
-    /// The caller has no valid sign-in.
-    pub const NOT_SIGNED_IN: &str = "not_signed_in";
-    /// The caller is known but may not do this.
-    pub const NOT_ALLOWED: &str = "not_allowed";
-    /// The relay cannot be reached, or cannot serve just now. Trying again is safe.
-    pub const UNREACHABLE: &str = "unreachable";
-    /// The node does not know the operation or one of its parameters.
-    pub const UNSUPPORTED: &str = "unsupported";
-}
+use crate::{ErrorCode, header, v1::Problem};
 
 impl Problem {
-    pub fn new(code: &str, message: impl fmt::Display) -> Self {
+    pub fn new(code: ErrorCode, message: impl fmt::Display) -> Self {
         Self {
-            code: code.to_owned(),
+            code: code.to_string(),
             message: message.to_string(),
         }
     }
 
+    pub fn code(&self) -> ErrorCode {
+        ErrorCode::from_wire(&self.code)
+    }
+
     pub fn invalid(message: impl fmt::Display) -> Self {
-        Self::new(code::INVALID, message)
+        Self::new(ErrorCode::Invalid, message)
     }
 
     /// As a gRPC status that keeps the code.
@@ -48,12 +34,12 @@ impl Problem {
 
 impl From<Problem> for Status {
     fn from(problem: Problem) -> Self {
-        let grpc = match problem.code.as_str() {
-            code::INVALID => Code::InvalidArgument,
-            code::NO_MATCH => Code::NotFound,
-            code::NOT_SIGNED_IN => Code::Unauthenticated,
-            code::NOT_ALLOWED => Code::PermissionDenied,
-            code::UNREACHABLE => Code::Unavailable,
+        let grpc = match problem.code() {
+            ErrorCode::Invalid => Code::InvalidArgument,
+            ErrorCode::NoMatch => Code::NotFound,
+            ErrorCode::NotSignedIn => Code::Unauthenticated,
+            ErrorCode::NotAllowed => Code::PermissionDenied,
+            ErrorCode::Unreachable => Code::Unavailable,
             _ => Code::FailedPrecondition,
         };
         problem.into_status(grpc)
@@ -68,11 +54,13 @@ impl From<Status> for Problem {
             .metadata()
             .get(header::CODE)
             .and_then(|code| code.to_str().ok());
-        let code = given.unwrap_or(match status.code() {
-            Code::OutOfRange => code::INVALID,
-            Code::Unimplemented => code::UNSUPPORTED,
-            _ => code::UNREACHABLE,
-        });
+        let code = given
+            .map(ErrorCode::from_wire)
+            .unwrap_or(match status.code() {
+                Code::OutOfRange => ErrorCode::Invalid,
+                Code::Unimplemented => ErrorCode::Unsupported,
+                _ => ErrorCode::Unreachable,
+            });
         Self::new(code, status.message())
     }
 }

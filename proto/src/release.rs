@@ -16,7 +16,7 @@ use data_encoding::{HEXLOWER, HEXLOWER_PERMISSIVE};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ids,
+    ErrorCode, ids,
     v1::{Problem, ReleaseKey},
 };
 
@@ -77,7 +77,7 @@ impl Release {
         let name = file_name(program);
         let missing = || {
             Problem::new(
-                crate::code::UNSUPPORTED,
+                ErrorCode::Unsupported,
                 format!("the release has no {name}; add it to its folder"),
             )
         };
@@ -96,7 +96,7 @@ impl Release {
         let why = format!(
             "{name} is not signed by the pinned release key ({pinned:.16}…); sign it with that key"
         );
-        Err(Problem::new("bad_signature", why))
+        Err(Problem::new(ErrorCode::BadSignature, why))
     }
 }
 
@@ -124,7 +124,7 @@ impl Program {
         let is_same = HEXLOWER.encode(&ids::sha256(contents)) == self.sha256;
         is_same
             .then_some(())
-            .ok_or_else(|| Problem::new("bad_signature", why))
+            .ok_or_else(|| Problem::new(ErrorCode::BadSignature, why))
     }
 
     fn statement(&self, name: &str) -> String {

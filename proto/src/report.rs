@@ -7,6 +7,7 @@ use data_encoding::BASE64;
 use serde_json::Value;
 
 use crate::{
+    ErrorCode,
     limits::PIECE_BYTES,
     v1::{
         AttemptId, Captured, Kind, NodeState, Outcome, Pace, Piece, Problem, Report, rollout::Stage,
@@ -159,7 +160,7 @@ impl Report {
     }
 
     /// An outcome with its reason.
-    pub fn because(outcome: Outcome, code: &str, message: impl fmt::Display) -> Self {
+    pub fn because(outcome: Outcome, code: ErrorCode, message: impl fmt::Display) -> Self {
         Self {
             error: Some(Problem::new(code, message)),
             ..Self::of(outcome)
@@ -174,7 +175,7 @@ impl Report {
     }
 
     /// The attempt may have taken effect; `phase` is the last thing known of it.
-    pub fn uncertain(phase: &str, code: &str, message: impl fmt::Display) -> Self {
+    pub fn uncertain(phase: &str, code: ErrorCode, message: impl fmt::Display) -> Self {
         Self {
             phase: phase.to_owned(),
             ..Self::because(Outcome::Uncertain, code, message)
@@ -191,8 +192,12 @@ impl Report {
 
     /// The same result without its output and value, for where those do not fit.
     pub fn without_bulk(&self) -> Self {
-        let dropped = (!self.value.is_empty())
-            .then(|| Problem::new("value_lost", "the node could not keep this result's value"));
+        let dropped = (!self.value.is_empty()).then(|| {
+            Problem::new(
+                ErrorCode::ValueLost,
+                "the node could not keep this result's value",
+            )
+        });
         Self {
             stdout: self.stdout.as_ref().map(Captured::without_bytes),
             stderr: self.stderr.as_ref().map(Captured::without_bytes),

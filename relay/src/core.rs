@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context;
 use drover_assistant::Assistant;
 use drover_identity::{Authority, Recovery};
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{task::JoinSet, time::timeout};
@@ -198,7 +198,7 @@ impl Core {
             Errand::BeReady => match self.hub.with(|state| state.guard.is_closing)? {
                 true => {
                     return Err(Problem::new(
-                        code::UNREACHABLE,
+                        ErrorCode::Unreachable,
                         "the relay is shutting down",
                     ));
                 }

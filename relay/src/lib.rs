@@ -40,7 +40,7 @@ pub use drover_database::Address as DatabaseAddress;
 use drover_host::private_file;
 use drover_identity::Grant;
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{InviteRequest, JoinToken, Problem, RelayInfo},
 };
 use drover_transport::{
@@ -417,7 +417,9 @@ async fn await_core(front: &Front) -> Result<(), Problem> {
     let begun = Instant::now();
     loop {
         match cluster::inherit_keys(front).await {
-            Err(problem) if problem.code == code::UNREACHABLE && begun.elapsed() < PARTING * 2 => {
+            Err(problem)
+                if problem.code() == ErrorCode::Unreachable && begun.elapsed() < PARTING * 2 =>
+            {
                 sleep(CLOSE_WAIT).await
             }
             served => return served,

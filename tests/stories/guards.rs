@@ -401,7 +401,11 @@ async fn a_node_s_words_cannot_act_in_a_terminal_or_a_path() {
     let report = Report {
         value: "\x1b[2J".into(),
         attachment: Some(attachment),
-        ..Report::uncertain("\x1b]0;", "\x1b", "\x1b[1A\nweb: succeeded")
+        ..Report::uncertain(
+            "\x1b]0;",
+            drover_proto::ErrorCode::from_wire("\x1b"),
+            "\x1b[1A\nweb: succeeded",
+        )
     };
     puppet.send(node_frame::Frame::Finished(Finished {
         report: Some(report),

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use bytes::Bytes;
 use drover_ops::operations::{Call, streams::LISTEN};
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Ask, AttemptId, Finished, Kind, NodeContext, Offer, Outcome, Report, StartPermit},
 };
 
@@ -283,11 +283,11 @@ impl Ledger {
     fn admit(&self, body: &[u8]) -> Result<Call, Box<Report>> {
         self.mode.admit()?;
         let call =
-            Call::decode(body).map_err(|problem| refusal(&problem.code, &problem.message))?;
+            Call::decode(body).map_err(|problem| refusal(problem.code(), &problem.message))?;
         self.ceiling.admit(&call)?;
         if self.running().count() >= self.ceiling.capacity as usize {
             return Err(refusal(
-                "busy",
+                ErrorCode::Busy,
                 "the node is running as much as it may; try again when some of that has ended",
             ));
         }
@@ -317,13 +317,13 @@ impl Ledger {
         }) {
             Report::because(
                 Outcome::Undelivered,
-                "never_started",
+                ErrorCode::NeverStarted,
                 "it did not reach the node in time and never will start; it is safe to run again",
             )
         } else {
             Report::uncertain(
                 "sent",
-                "journal_replaced",
+                ErrorCode::JournalReplaced,
                 "the node has no record of it, but has booted since or lost part of its journal, \
                  so it may have run; check before running it again",
             )
@@ -360,7 +360,7 @@ impl Ledger {
                            check before running it again";
                 Effect::SayFinished(finished(
                     id,
-                    Report::uncertain("finished", "went_back", why),
+                    Report::uncertain("finished", ErrorCode::WentBack, why),
                 ))
             }
         };
@@ -388,12 +388,12 @@ impl Ledger {
             report.unwrap_or_else(|| match self.entries.get(id).map(|entry| &entry.state) {
                 Some(State::Running { mutates: false }) => Report::because(
                     Outcome::Failed,
-                    "agent_restarted",
+                    ErrorCode::AgentRestarted,
                     "the agent restarted before it could answer; nothing was changed, so try again",
                 ),
                 _ => Report::uncertain(
                     PHASE_RUNNING,
-                    "agent_restarted",
+                    ErrorCode::AgentRestarted,
                     "the node or its agent restarted, and how this ended is not known; check \
                      before running it again",
                 ),
@@ -435,7 +435,7 @@ impl Mode {
         match self {
             Self::Active => Ok(()),
             _ => Err(refusal(
-                "paused",
+                ErrorCode::Paused,
                 "the node's owner has paused it; `drover resume` on the node lifts that",
             )),
         }
@@ -451,11 +451,11 @@ impl Ceiling {
                 call.operation.kind.name(),
                 kind.name()
             );
-            return Err(refusal(code::UNSUPPORTED, &why));
+            return Err(refusal(ErrorCode::Unsupported, &why));
         }
         if self.read_only && call.mutates() {
             return Err(refusal(
-                "read_only",
+                ErrorCode::ReadOnly,
                 "the node is read-only; its owner can restart it with `--access full`",
             ));
         }
@@ -463,7 +463,7 @@ impl Ceiling {
     }
 }
 
-fn refusal(code: &str, why: &str) -> Box<Report> {
+fn refusal(code: ErrorCode, why: &str) -> Box<Report> {
     Box::new(Report::because(Outcome::Refused, code, why))
 }
 

@@ -8,14 +8,11 @@ use drover_ops::operations::{
     streams::{Tunnel, split_address},
 };
 use drover_proto::{
-    code,
+    ErrorCode,
     limits::STREAM_WINDOW_BYTES,
     v1::{AttemptId, Outcome, Problem, Report},
 };
-use drover_streams::{
-    CANCELLED, Caller, Tether, host,
-    tunnel::{self, Role},
-};
+use drover_streams::{Caller, Tether, host, tunnel, tunnel::Role};
 use futures_util::future::BoxFuture;
 use tokio::{net::TcpListener, sync::mpsc};
 
@@ -45,7 +42,7 @@ impl Listens {
             let tether = Tether::new(STREAM_WINDOW_BYTES);
             let cancelling = async {
                 attempt.cancel.cancelled().await;
-                tether.close(Problem::new(CANCELLED, "it was cancelled"));
+                tether.close(Problem::new(ErrorCode::Cancelled, "it was cancelled"));
                 std::future::pending().await
             };
             tokio::select! {
@@ -65,7 +62,7 @@ async fn bind(call: &Call, is_here: bool) -> Result<TcpListener, Problem> {
     let Tunnel { address } = call.parse()?;
     if !is_here {
         return Err(Problem::new(
-            code::UNSUPPORTED,
+            ErrorCode::Unsupported,
             "a bridged app cannot listen; use a server on its network",
         ));
     }

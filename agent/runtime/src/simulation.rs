@@ -6,7 +6,7 @@ use std::{path::PathBuf, sync::Arc};
 use drover_client::Store;
 use drover_ops::operations::{Call, command::RUN};
 use drover_proto::{
-    ids,
+    ErrorCode, ids,
     v1::{Hello, JoinToken, Kind, Outcome, Report},
 };
 use drover_transport::{Preference, Trust};
@@ -51,7 +51,7 @@ impl Executor for Pretender {
             },
             false => Report::because(
                 Outcome::Refused,
-                "unsupported",
+                ErrorCode::Unsupported,
                 "a simulated node answers only `run`",
             ),
         };

@@ -11,6 +11,7 @@ use std::{
 use bytes::Bytes;
 use drover_ops::operations::streams::LISTEN;
 use drover_proto::{
+    ErrorCode,
     limits::MAX_RESULT_BYTES,
     v1::{Ask, AttemptId, Kind, Offer, OpenPipe, Outcome, Progress, Report, node_frame::Frame},
 };
@@ -355,7 +356,7 @@ impl<E: Executor> Worker<E> {
                     );
                     self.ledger.finish(
                         &id,
-                        Report::because(Outcome::Refused, "journal_failed", why),
+                        Report::because(Outcome::Refused, ErrorCode::JournalFailed, why),
                     );
                 }
                 _ => {
@@ -422,7 +423,7 @@ impl<E: Executor> Worker<E> {
             let crashed = |_| {
                 Some(Report::uncertain(
                     PHASE_RUNNING,
-                    "agent_fault",
+                    ErrorCode::AgentFault,
                     "the agent failed; its log says where",
                 ))
             };

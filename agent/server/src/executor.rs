@@ -22,7 +22,7 @@ use drover_ops::operations::{
     command::{Command, RUN},
 };
 use drover_proto::{
-    ids,
+    ErrorCode, ids,
     time::millis,
     v1::{AttemptId, Empty, Flow, Kind, Outcome, PipeDown, PipeUp, Report},
 };
@@ -115,7 +115,7 @@ impl Executor for Server {
         {
             return Box::pin(std::future::ready(Report::because(
                 Outcome::Refused,
-                "no_secret",
+                ErrorCode::NoSecret,
                 why,
             )));
         }
@@ -134,25 +134,25 @@ impl Executor for Server {
                         "the node could not start a process ({error}); check its memory and \
                          process limits"
                     );
-                    return Report::because(Outcome::Refused, "no_supervisor", why);
+                    return Report::because(Outcome::Refused, ErrorCode::NoSupervisor, why);
                 }
             };
             report.unwrap_or_else(|| {
                 if operation == RUN.name {
                     let why = "the command's supervisor was killed, so it may still be running; \
                                check before running it again";
-                    Report::uncertain(PHASE_RUNNING, "supervisor_lost", why)
+                    Report::uncertain(PHASE_RUNNING, ErrorCode::SupervisorLost, why)
                 } else if is_free {
                     Report::uncertain(
                         PHASE_RUNNING,
-                        "supervisor_lost",
+                        ErrorCode::SupervisorLost,
                         "its supervisor was killed, so how far it came is not known",
                     )
                 } else {
                     // A change makes its record before it touches anything.
                     Report::because(
                         Outcome::Failed,
-                        "supervisor_lost",
+                        ErrorCode::SupervisorLost,
                         "its process was killed before it changed anything; try again",
                     )
                 }
@@ -312,7 +312,7 @@ impl Server {
             if RESUME_RETRY * failures > RESUME_PATIENCE {
                 let why = "the change was interrupted, and the node cannot start a process to \
                            find out how far it came";
-                return Some(Report::uncertain(&phase, "supervisor_lost", why));
+                return Some(Report::uncertain(&phase, ErrorCode::SupervisorLost, why));
             }
             tokio::time::sleep(RESUME_RETRY).await;
         }

@@ -7,7 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use drover_proto::v1::{AttemptId, Problem};
+use drover_proto::{
+    ErrorCode,
+    v1::{AttemptId, Problem},
+};
 
 use crate::{masks::Masks, wire::Spec};
 
@@ -69,11 +72,9 @@ impl Task {
         self.line
             .signals()
             .cancelled
-            .map_or(Ok(()), |why| Err(Problem::new(CANCELLED, why)))
+            .map_or(Ok(()), |why| Err(Problem::new(ErrorCode::Cancelled, why)))
     }
 }
-
-pub(crate) const CANCELLED: &str = "cancelled";
 
 /// Asks until there is an answer, at first often. `None` once `patience` has run out.
 pub(crate) fn poll<T>(patience: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {

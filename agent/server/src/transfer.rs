@@ -11,10 +11,13 @@ use drover_ops::operations::{
     Call,
     streams::{Transfer, UPLOAD, split_home},
 };
-use drover_proto::v1::{Problem, Receipt, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{Problem, Receipt, Report},
+};
 use drover_streams::{
-    Tether,
-    copy::{self, Destination, Line, Listing, PROTECTED, Progress, Rules},
+    Tether, copy,
+    copy::{Destination, Line, Listing, Progress, Rules},
     cut_short,
 };
 use nix::{
@@ -50,7 +53,7 @@ struct Floor<'a> {
 pub(crate) fn serve(call: &Call, spec: &Spec, tether: &Tether, runtime: &Handle) -> Report {
     let masks = match Masks::load(spec.settings.dir()) {
         Ok(masks) => masks,
-        Err(error) => return cut_short(Problem::new("cannot_start", error)),
+        Err(error) => return cut_short(Problem::new(ErrorCode::CannotStart, error)),
     };
     let protections = (!call.flag("allow_protected")).then(Protections::find);
     let floor = Floor {
@@ -102,7 +105,7 @@ fn transfer(call: &Call, floor: &Floor<'_>, line: &Line<'_>) -> Result<Receipt, 
                 user.name,
                 error.desc()
             );
-            Problem::new("cannot_switch_user", why)
+            Problem::new(ErrorCode::CannotSwitchUser, why)
         })?;
     }
     if call.operation.name == UPLOAD.name {
@@ -135,7 +138,7 @@ fn transfer(call: &Call, floor: &Floor<'_>, line: &Line<'_>) -> Result<Receipt, 
                 "{} paths match, so the destination must be a folder; make it first",
                 sources.len()
             );
-            return Err(Problem::new("not_a_folder", why));
+            return Err(Problem::new(ErrorCode::NotAFolder, why));
         }
     };
     copy::send(line, &listing.with_relative_links())
@@ -150,7 +153,7 @@ fn start_of<'a>(path: &'a str, home: &Path, expand: bool) -> Result<(PathBuf, &'
             let advice = format!("for a file of that name, write ./~{name}");
             let unknown = |_| {
                 Problem::new(
-                    "no_such_user",
+                    ErrorCode::NoSuchUser,
                     format!("there is no user {name:?} on this node; {advice}"),
                 )
             };
@@ -241,7 +244,7 @@ impl Rules for Floor<'_> {
         let Some(file) = file else { return Ok(()) };
         let refuse = |why| {
             Err(Problem::new(
-                "secret_file",
+                ErrorCode::SecretFile,
                 format!("{} {why}; only a command can read it", asked.display()),
             ))
         };
@@ -277,7 +280,7 @@ impl Rules for Floor<'_> {
                 "{} bears on {what}, so nothing was written; add --allow-protected",
                 asked.display()
             );
-            Err(Problem::new(PROTECTED, why))
+            Err(Problem::new(ErrorCode::Protected, why))
         })
     }
 

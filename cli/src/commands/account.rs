@@ -4,7 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use drover_client::{Login, Scope, Store, read_password};
-use drover_proto::v1::{Empty, Problem, SetPasswordRequest};
+use drover_proto::{
+    ErrorCode,
+    v1::{Empty, Problem, SetPasswordRequest},
+};
 use drover_transport::RelayUrl;
 use serde_json::json;
 
@@ -122,7 +125,7 @@ pub async fn passwd(client: &Client, args: Passwd, format: Format) -> anyhow::Re
         totp: args.totp.unwrap_or_default(),
     };
     match set_password(client, &request).await {
-        Err(problem) if problem.code == "totp_required" && !args.password_stdin => {
+        Err(problem) if problem.code() == ErrorCode::TotpRequired && !args.password_stdin => {
             request.totp = read_password(false, "Code from your authenticator app: ")?;
             set_password(client, &request).await?;
         }

@@ -7,7 +7,7 @@ use drover_host::process::print_json;
 use drover_kelpie::client as lan;
 use drover_mcp::catalogue;
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     time::{iso, unix_ms},
     v1::{Kind, ListNodesRequest, Node, Problem},
 };
@@ -49,7 +49,7 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
             .await;
         client.close().await;
         list.map(|list| list.nodes).or_else(|problem| {
-            if problem.code == code::NO_MATCH {
+            if problem.code() == ErrorCode::NoMatch {
                 Ok(Vec::new())
             } else {
                 Err(problem)

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use clap::{Arg, Command, CommandFactory};
 use drover_host::process::print_json;
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use serde_json::{Value, json};
 
 use crate::{args::Cli, show::Format};
@@ -104,7 +104,7 @@ pub fn run(words: &[String], format: Format) -> anyhow::Result<()> {
     );
     anyhow::ensure!(
         command.is_some() || operation.is_some(),
-        Problem::new(code::NO_MATCH, why)
+        Problem::new(ErrorCode::NoMatch, why)
     );
     if format.is_json() {
         return Ok(print_json(

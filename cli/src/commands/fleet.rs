@@ -5,7 +5,7 @@ use std::{io::IsTerminal, time::Duration};
 use anyhow::ensure;
 use drover_ops::selector::fold_names;
 use drover_proto::{
-    code,
+    ErrorCode,
     names::{check_labels, parse_pair},
     text::inert_line,
     time::{iso, millis, parse_duration},
@@ -89,14 +89,14 @@ pub async fn nodes(
     format: Format,
 ) -> anyhow::Result<()> {
     let nodes = match list(client, selector.as_deref().unwrap_or("all")).await {
-        Err(problem) if allow_empty && problem.code == code::NO_MATCH => {
+        Err(problem) if allow_empty && problem.code() == ErrorCode::NoMatch => {
             // Not even a heading, since cron mails whatever is printed.
             if !format.is_json() {
                 return Ok(());
             }
             NodeList::default()
         }
-        Err(problem) if selector.is_none() && problem.code == code::NO_MATCH => {
+        Err(problem) if selector.is_none() && problem.code() == ErrorCode::NoMatch => {
             show::note("No nodes yet; `drover invite` makes a token to add one.");
             NodeList::default()
         }
@@ -201,7 +201,7 @@ pub async fn revoke(client: &Client, args: Revoke, format: Format) -> anyhow::Re
             ));
             ensure!(
                 show::hear_yes().await?,
-                Problem::new("declined", "nothing was revoked")
+                Problem::new(ErrorCode::Declined, "nothing was revoked")
             );
         }
     }

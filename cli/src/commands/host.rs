@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, ensure};
 use drover_host::{HomeOption, RELAY_HOME, process::exit_code};
 use drover_proto::{
-    code,
+    ErrorCode,
     time::{iso, rough, unix_ms},
     v1::Problem,
 };
@@ -159,7 +159,7 @@ async fn restore(home: &Path, file: &Path, yes: bool, format: Format) -> anyhow:
             )
         });
         let declined = Problem::new(
-            code::APPROVAL_REQUIRED,
+            ErrorCode::ApprovalRequired,
             format!(
                 "{} has a relay, which is unchanged; add --yes to replace it",
                 home.display()
@@ -248,7 +248,7 @@ pub async fn status(home: &Path, format: Format) -> anyhow::Result<u8> {
         .try_for_each(|node| format.print(&json!(null), &node.to_string()))?;
     let trouble = relay.live.and_then(|live| live.trouble);
     Ok(trouble.map_or(0, |trouble| {
-        exit_code(&Problem::new(code::UNREACHABLE, trouble))
+        exit_code(&Problem::new(ErrorCode::Unreachable, trouble))
     }))
 }
 

@@ -5,9 +5,12 @@ use std::io::{IsTerminal, Write, stderr, stdin};
 use anyhow::ensure;
 use drover_host::process::print_json;
 use drover_ops::change::Change;
-use drover_proto::v1::{
-    CancelRequest, Decision, ListJobsRequest, NodeResult, Outcome, Problem, decision::Verdict,
-    rollout::Stage,
+use drover_proto::{
+    ErrorCode,
+    v1::{
+        CancelRequest, Decision, ListJobsRequest, NodeResult, Outcome, Problem, decision::Verdict,
+        rollout::Stage,
+    },
 };
 use serde_json::{Value, json};
 
@@ -227,7 +230,10 @@ async fn inspect(board: &Board, yes: bool, format: Format) -> anyhow::Result<()>
             "nothing was decided; `drover deny {}` turns it down",
             board.id()
         );
-        ensure!(show::hear_yes().await?, Problem::new("declined", why));
+        ensure!(
+            show::hear_yes().await?,
+            Problem::new(ErrorCode::Declined, why)
+        );
     }
     Ok(())
 }
@@ -323,7 +329,7 @@ async fn undo(client: &Client, id: String, flags: Flags, format: Format) -> anyh
     ensure!(
         stage == Stage::Done,
         Problem::new(
-            "unfinished",
+            ErrorCode::Unfinished,
             format!("the change is not over; end it first with `drover job {id} --cancel`")
         )
     );
@@ -337,7 +343,7 @@ async fn undo(client: &Client, id: String, flags: Flags, format: Format) -> anyh
     ensure!(
         !changed.is_empty(),
         Problem::new(
-            drover_proto::code::NO_MATCH,
+            ErrorCode::NoMatch,
             "the change left nothing on any node, so there is nothing to undo"
         )
     );

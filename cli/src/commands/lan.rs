@@ -12,7 +12,7 @@ use drover_kelpie::{
     DEFAULT_PORT,
     client::{self as lan, Device, Filter},
 };
-use drover_proto::{code, time::parse_duration, v1::Problem};
+use drover_proto::{ErrorCode, time::parse_duration, v1::Problem};
 use drover_runtime::lan::{PairingOrder, answer_pairing};
 use futures_util::future::join_all;
 use serde_json::json;
@@ -71,7 +71,7 @@ pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Re
         let state = match &contact {
             Err(_) => "offline",
             Ok(contact) if lan.is_paired(device) || contact.has_way_in() => "ready",
-            Ok(_) => lan::NEEDS_PAIRING,
+            Ok(_) => "needs_pairing",
         };
         let address = contact
             .map(|contact| contact.address)
@@ -123,7 +123,9 @@ async fn find(home: &Path, lan: &lan::Client, wanted: &str) -> Result<Found, Pro
     match (named?, device) {
         (addresses, _) if !addresses.is_empty() => Ok(Found::Server(addresses)),
         (_, Ok(device)) => Ok(Found::Device(Box::new(device))),
-        (_, Err(problem)) if problem.code == code::NO_MATCH && wanted.parse::<IpAddr>().is_ok() => {
+        (_, Err(problem))
+            if problem.code() == ErrorCode::NoMatch && wanted.parse::<IpAddr>().is_ok() =>
+        {
             Ok(Found::Server(servers::at(wanted)))
         }
         (_, Err(problem)) => Err(problem),
@@ -180,7 +182,7 @@ async fn resolve(lan: &lan::Client, wanted: &str) -> Result<Device, Problem> {
             .await;
             let missing = || {
                 Problem::new(
-                    code::NO_MATCH,
+                    ErrorCode::NoMatch,
                     format!(
                         "nothing on the LAN answers to `{wanted:.200}`; `drover discover` lists \
                          them"
@@ -200,7 +202,7 @@ pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()>
     let device = match find(home, &lan, &args.device).await? {
         Found::Device(device) => *device,
         Found::Server(_) if args.forget => bail!(Problem::new(
-            code::NO_MATCH,
+            ErrorCode::NoMatch,
             "this computer is not paired with that"
         )),
         Found::Server(addresses) => return servers::pair(home, &addresses, format).await,

@@ -4,7 +4,7 @@
 use std::io::{IsTerminal, stdin};
 
 use drover_proto::{
-    code,
+    ErrorCode,
     limits::MAX_REPLY_BYTES,
     v1::{Empty, Name, Problem, Token, access_client::AccessClient},
 };
@@ -102,7 +102,7 @@ async fn live_tokens(client: &Client, person: &str) -> Result<Vec<Token>, Proble
             .filter(|it| it.creator == person || it.creator_id == person)
             .collect()),
         // The caller has no role, so their tokens have no rights either.
-        Err(problem) if problem.code == code::NOT_ALLOWED => Ok(Vec::new()),
+        Err(problem) if problem.code() == ErrorCode::NotAllowed => Ok(Vec::new()),
         Err(problem) => Err(problem),
     }
 }

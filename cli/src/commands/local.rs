@@ -6,7 +6,7 @@ use std::{path::Path, process::Stdio, time::Duration};
 use anyhow::{Context, bail};
 use drover_host::private_file;
 use drover_kelpie::client::{self as lan, Device};
-use drover_proto::{code, names::check_name, v1::Problem};
+use drover_proto::{ErrorCode, names::check_name, v1::Problem};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
@@ -91,7 +91,7 @@ pub async fn run(home: &Path, order: Order, format: Format) -> anyhow::Result<()
     };
     let missing = || {
         Problem::new(
-            code::NO_MATCH,
+            ErrorCode::NoMatch,
             format!("there is no local browser `{name:.80}`; `drover local list` shows them"),
         )
     };

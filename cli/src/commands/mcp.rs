@@ -23,7 +23,7 @@ use drover_host::process;
 use drover_mcp::{Defaults, Fleet, Line, Toolbox, mcp::Server};
 use drover_ops::selector::Selector;
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     model_limits::NEVER,
     v1::{ModelLimits, PermissionClass, Problem},
 };
@@ -156,7 +156,7 @@ pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::R
         // none.
         Err(error) if lan.as_ref().is_some_and(lan::Lan::has_devices) => {
             let problem = Problem::new(
-                code::NO_MATCH,
+                ErrorCode::NoMatch,
                 format!("no relay is in use, and only paired devices are: {error:#}"),
             );
             Line::new(service_fn(move |_| {

@@ -12,7 +12,7 @@ use aws_lc_rs::digest;
 use data_encoding::HEXLOWER;
 use drover_device::models;
 use drover_host::private_file;
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use reqwest::{StatusCode, header, redirect::Policy};
 use serde_json::json;
 
@@ -79,7 +79,7 @@ pub async fn run(home: &Path, order: Order, format: Format) -> anyhow::Result<()
             let why = format!(
                 "this home has no model `{model:.80}`; `drover ai list` shows those it has"
             );
-            ensure!(!there.is_empty(), Problem::new(code::NO_MATCH, why));
+            ensure!(!there.is_empty(), Problem::new(ErrorCode::NoMatch, why));
             there.iter().try_for_each(fs::remove_file)?;
             Ok(format.print(&json!({ "removed": model }), &format!("Removed {model}."))?)
         }
@@ -112,7 +112,7 @@ async fn pull(home: &Path, wanted: &str, format: Format) -> anyhow::Result<()> {
         private_file::create_dir(&models::folder(home))?;
         let busy = || {
             Problem::new(
-                "busy",
+                ErrorCode::Busy,
                 "another `drover ai pull` is running in this home; wait for it",
             )
         };
@@ -168,7 +168,7 @@ async fn download(repo: &str, name: &str, part: &Path) -> anyhow::Result<()> {
         );
         ensure!(
             response.status().as_u16() < 400,
-            Problem::new("download_failed", why)
+            Problem::new(ErrorCode::DownloadFailed, why)
         );
         Ok(response)
     };
@@ -220,7 +220,7 @@ async fn download(repo: &str, name: &str, part: &Path) -> anyhow::Result<()> {
         Some(sum) if sum != sha256_of(part)? => {
             fs::remove_file(part)?;
             Err(Problem::new(
-                "bad_checksum",
+                ErrorCode::BadChecksum,
                 "the model arrived with the wrong checksum, so it was not kept; try again",
             )
             .into())

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use drover_proto::{
-    code,
+    ErrorCode,
     time::{millis, unix_ms},
     v1::{ListJobsRequest, Problem},
 };
-
 use drover_render::past::{MAX_JOBS, Past, is_work};
 
 use super::{jobs::tidy_id, look::parse_since};
@@ -93,7 +92,7 @@ async fn list(
         );
         if ids.len() > MAX_JOBS {
             return Err(Problem::new(
-                code::INVALID,
+                ErrorCode::Invalid,
                 format!("the period has more than {MAX_JOBS} jobs; choose a shorter one"),
             ));
         }

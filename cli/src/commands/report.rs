@@ -7,7 +7,7 @@ use drover_ops::operations::{
     Call, Params,
     look::{DRIFT, LOOK, Look},
 };
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use drover_render::report::{self, Now};
 use serde_json::json;
 
@@ -68,7 +68,7 @@ async fn ask(client: &Client, selector: &str, call: &Call) -> Result<Option<Boar
     )
     .await
     {
-        Err(problem) if problem.code == code::NO_MATCH => Ok(None),
+        Err(problem) if problem.code() == ErrorCode::NoMatch => Ok(None),
         board => board.map(Some),
     }
 }

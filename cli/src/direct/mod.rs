@@ -19,7 +19,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use drover_host::private_file;
 use drover_ops::selector::Selector;
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use drover_transport::RelayUrl;
 use keyring::Keyring;
 use serde::{Deserialize, Serialize};
@@ -75,19 +75,19 @@ pub async fn choose(home: &Path, via: Via, selector: Option<&str>) -> anyhow::Re
     };
     match reached.await {
         Err(why)
-            if why.code == code::UNREACHABLE
-                || why.code == code::NOT_SIGNED_IN && !Client::has_token() =>
+            if why.code() == ErrorCode::Unreachable
+                || why.code() == ErrorCode::NotSignedIn && !Client::has_token() =>
         {
             if !selector
                 .as_ref()
                 .is_some_and(|selector| selector.is_covered_by(paired.iter()))
             {
                 bail!(Problem::new(
-                    &why.code,
+                    why.code(),
                     format!("{why}. With --via lan it goes to the servers that are paired")
                 ));
             }
-            if why.code == code::UNREACHABLE {
+            if why.code() == ErrorCode::Unreachable {
                 show::note(
                     "The relay cannot be reached, so this goes over the LAN. Later commands about \
                      it need --via lan.",
@@ -103,7 +103,7 @@ async fn open(home: &Path, selector: Option<&Selector>) -> anyhow::Result<Client
     let (dir, mut wanted) = (relay_home(home), Keyring::load(home)?.servers);
     let none =
         "this computer is paired with no server; start one with --lan, and run `drover pair NAME`";
-    ensure!(!wanted.is_empty(), Problem::new(code::NO_MATCH, none));
+    ensure!(!wanted.is_empty(), Problem::new(ErrorCode::NoMatch, none));
     wanted.retain(|server| selector.is_none_or(|selector| selector.matches_names(&server)));
 
     // Held until the relay runs, so that commands which start together start one.
@@ -144,7 +144,7 @@ async fn open(home: &Path, selector: Option<&Selector>) -> anyhow::Result<Client
         };
         ensure!(
             !has_failed && Instant::now() < deadline,
-            Problem::new(code::UNREACHABLE, why())
+            Problem::new(ErrorCode::Unreachable, why())
         );
         sleep(POLL).await;
     }

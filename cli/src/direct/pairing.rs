@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{bail, ensure};
 use drover_proto::{
-    code, ids, names,
+    ErrorCode, ids, names,
     v1::{LanReply, LanRequest, Problem, lan_request::Purpose},
 };
 use drover_runtime::{
@@ -180,7 +180,7 @@ pub async fn pair(home: &Path, addresses: &[SocketAddr], format: Format) -> anyh
         .await
         .map_err(|error| {
             Problem::new(
-                code::NO_MATCH,
+                ErrorCode::NoMatch,
                 format!(
                     "no device or server answers at {} ({error}); start it with --lan",
                     addresses[0]

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, stdin};
 
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Decision, Problem, decision::Verdict, rollout::Stage},
 };
 use tokio::{
@@ -108,7 +108,7 @@ impl Approval {
                     )
                 }
             };
-            return Err(Problem::new(code::APPROVAL_REQUIRED, why).into());
+            return Err(Problem::new(ErrorCode::ApprovalRequired, why).into());
         }
         let agreed = self.yes
             || {
@@ -179,10 +179,16 @@ pub async fn decide(client: &Client, decision: Decision) -> Result<(), Problem> 
             .call(async |rpc| rpc.decide(decision.clone()).await)
             .await
         {
-            Err(problem) if problem.code != code::UNREACHABLE => {
+            Err(problem) if problem.code() != ErrorCode::Unreachable => {
                 // The first try may have been heard, and the change be over by now.
                 return if failed_at.is_some()
-                    && ["ended", "denied", "halted", "other_round"].contains(&problem.code.as_str())
+                    && [
+                        ErrorCode::Ended,
+                        ErrorCode::Denied,
+                        ErrorCode::Halted,
+                        ErrorCode::OtherRound,
+                    ]
+                    .contains(&problem.code())
                 {
                     Ok(())
                 } else {
@@ -193,7 +199,7 @@ pub async fn decide(client: &Client, decision: Decision) -> Result<(), Problem> 
                 if failed_at.get_or_insert_with(Instant::now).elapsed() > SUBMIT_PATIENCE =>
             {
                 return Err(Problem::new(
-                    code::UNREACHABLE,
+                    ErrorCode::Unreachable,
                     format!(
                         "{problem}. The relay may or may not have the decision; `drover job {id}` \
                          will tell"

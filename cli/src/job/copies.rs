@@ -3,7 +3,10 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use drover_host::process;
-use drover_proto::v1::{NodeResult, Outcome, Problem, Receipt, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{NodeResult, Outcome, Problem, Receipt, Report},
+};
 use drover_streams::{
     copy::{self, Line, Progress},
     cut_short,
@@ -198,7 +201,7 @@ impl Copies<'_> {
 
 fn not_received() -> Problem {
     Problem::new(
-        "not_received",
+        ErrorCode::NotReceived,
         "the node ended the copy before all of it had arrived; run it again to resume",
     )
 }

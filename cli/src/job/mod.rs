@@ -18,7 +18,7 @@ pub use approval::{Approval, decide, decision, pending_round};
 use drover_host::process;
 use drover_ops::operations::command::{Command, RUN};
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{NodeResult, Outcome, Problem, SubmitRequest},
 };
 pub use drover_render::{Board, board};
@@ -241,7 +241,7 @@ async fn follow(
         Ok(()) = async {
             drop(board.subscribe().wait_for(|board| board.closed).await);
             tokio::signal::ctrl_c().await
-        } => Err(anyhow!(Problem::new("interrupted", "interrupted before all of the output was shown"))),
+        } => Err(anyhow!(Problem::new(ErrorCode::Interrupted, "interrupted before all of the output was shown"))),
         never = show::progress::run(board.subscribe(), manner.format), if !manner.tail => match never {},
     }
 }
@@ -275,7 +275,7 @@ async fn watch_or_cancel(
     }
     let unfinished = || {
         Problem::new(
-            "interrupted",
+            ErrorCode::Interrupted,
             format!(
                 "the job may still be running; `drover job {id} --wait` follows it, and --cancel \
                  ends it"
@@ -289,9 +289,9 @@ async fn watch_or_cancel(
     let cancelling = async {
         watch::cancel(watcher.client, id)
             .await
-            .map_err(|problem| match problem.code.as_str() {
-                code::NO_MATCH => Problem::new(
-                    "interrupted",
+            .map_err(|problem| match problem.code() {
+                ErrorCode::NoMatch => Problem::new(
+                    ErrorCode::Interrupted,
                     "interrupted before the job was accepted; nothing was started",
                 ),
                 _ => problem,

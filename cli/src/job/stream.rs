@@ -3,11 +3,11 @@
 use std::{convert::Infallible, io, pin::pin, time::Duration};
 
 use drover_proto::{
-    code, header, ids,
+    ErrorCode, header, ids,
     limits::{MAX_FRAME_BYTES, STREAM_WINDOW_BYTES},
     v1::{Empty, NodeResult, Outcome, Problem, flow::Part, streams_client::StreamsClient},
 };
-use drover_streams::{CANCELLED, READER_LOST, Tether};
+use drover_streams::Tether;
 use futures_util::future::select_all;
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
@@ -62,7 +62,7 @@ impl Attachment {
             if self.linked.send_replace(false) {
                 broken_at = Instant::now();
             }
-            if !is_passing(&problem) && problem.code != "ended" {
+            if !is_passing(&problem) && problem.code() != ErrorCode::Ended {
                 self.tether.close(problem);
                 return std::future::pending().await;
             }
@@ -87,7 +87,7 @@ impl Attachment {
                 frames
                     .message()
                     .await?
-                    .ok_or_else(|| Problem::new(code::UNREACHABLE, "the stream ended"))?,
+                    .ok_or_else(|| Problem::new(ErrorCode::Unreachable, "the stream ended"))?,
             )?;
             self.linked
                 .send_if_modified(|linked| !std::mem::replace(linked, true));
@@ -96,7 +96,10 @@ impl Attachment {
 }
 
 fn is_passing(problem: &Problem) -> bool {
-    matches!(problem.code.as_str(), code::UNREACHABLE | "untrusted_relay")
+    matches!(
+        problem.code(),
+        ErrorCode::Unreachable | ErrorCode::UntrustedRelay
+    )
 }
 
 /// How this end leaves a stream.
@@ -211,7 +214,7 @@ impl Attendant<'_> {
         };
         let is_nodes_end = |error: &anyhow::Error| {
             error.downcast_ref().is_some_and(|problem: &Problem| {
-                [CANCELLED, READER_LOST].contains(&problem.code.as_str())
+                [ErrorCode::Cancelled, ErrorCode::ReaderLost].contains(&problem.code())
             })
         };
         let parting = match &worked {
@@ -257,7 +260,7 @@ fn is_lost(result: &NodeResult) -> bool {
         .report
         .as_ref()
         .and_then(|report| report.error.as_ref())
-        .is_some_and(|error| error.code == "node_lost")
+        .is_some_and(|error| error.code() == ErrorCode::NodeLost)
 }
 
 pub fn has_ended(result: &NodeResult) -> bool {
@@ -293,7 +296,7 @@ async fn withdraw(client: &Client, source: &Source) -> Problem {
         Source::Existing { .. } => "interrupted".to_owned(),
         Source::New(_) => match timeout(PARTING_CANCEL, watch::cancel(client, id)).await {
             Ok(Ok(())) => format!("interrupted, and {id} is cancelled"),
-            Ok(Err(problem)) if problem.code == code::NO_MATCH => {
+            Ok(Err(problem)) if problem.code() == ErrorCode::NoMatch => {
                 "interrupted before the job was accepted".to_owned()
             }
             _ => format!(
@@ -302,7 +305,7 @@ async fn withdraw(client: &Client, source: &Source) -> Problem {
             ),
         },
     };
-    Problem::new("interrupted", why)
+    Problem::new(ErrorCode::Interrupted, why)
 }
 
 /// Says how the job ended, unless that was plain, and returns the exit code.

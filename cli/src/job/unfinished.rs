@@ -5,22 +5,19 @@
 
 use drover_host::process::problem_of;
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{NodeResult, Outcome, Problem, Report},
 };
 use drover_render::board;
 
 use super::Board;
 
-const MAY_BE_UNDONE: &str = "rollout_unfinished";
-const NOT_FOLLOWED: &str = "not_followed";
-
 /// Takes in the error that has ended the following of a job, and returns the one to show.
 pub(super) fn lose_sight(board: &mut Board, error: anyhow::Error) -> anyhow::Error {
     doubt_what_may_be_rolled_back(board);
     let (problem, id) = (problem_of(&error), board.id().to_owned());
     if board.job.is_none()
-        || ![code::NO_MATCH, code::NOT_SIGNED_IN].contains(&problem.code.as_str())
+        || ![ErrorCode::NoMatch, ErrorCode::NotSignedIn].contains(&problem.code())
     {
         return error;
     }
@@ -32,7 +29,7 @@ pub(super) fn lose_sight(board: &mut Board, error: anyhow::Error) -> anyhow::Err
     for result in open {
         let report = Report::uncertain(
             "unknown",
-            NOT_FOLLOWED,
+            ErrorCode::NotFollowed,
             "this command lost the job before it ended there",
         );
         board.record(NodeResult {
@@ -40,15 +37,15 @@ pub(super) fn lose_sight(board: &mut Board, error: anyhow::Error) -> anyhow::Err
             ..result
         });
     }
-    let lost = if problem.code == code::NO_MATCH {
+    let lost = if problem.code() == ErrorCode::NoMatch {
         let why = format!(
             "the relay had accepted {id}, and no longer shows it, as after a restore; look at the \
              nodes"
         );
-        Problem::new("job_lost", why)
+        Problem::new(ErrorCode::JobLost, why)
     } else {
         Problem::new(
-            &problem.code,
+            problem.code(),
             format!("{problem}. {id} had been accepted, so do not just submit it again"),
         )
     };
@@ -70,7 +67,7 @@ fn doubt_what_may_be_rolled_back(board: &mut Board) {
             .unwrap_or_default();
         let report = Report {
             value,
-            ..Report::uncertain("applied", MAY_BE_UNDONE, why)
+            ..Report::uncertain("applied", ErrorCode::RolloutUnfinished, why)
         };
         board.record(NodeResult {
             report: Some(report),
@@ -86,7 +83,8 @@ pub(super) fn is_held_back(board: &Board, result: &NodeResult) -> bool {
         .report
         .as_ref()
         .and_then(|report| report.error.as_ref());
-    let is_doubted = problem
-        .is_some_and(|problem| [MAY_BE_UNDONE, NOT_FOLLOWED].contains(&problem.code.as_str()));
+    let is_doubted = problem.is_some_and(|problem| {
+        [ErrorCode::RolloutUnfinished, ErrorCode::NotFollowed].contains(&problem.code())
+    });
     is_doubted || board.holds_successes() && board::outcome(result) == Outcome::Succeeded
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover_proto::{
-    code,
+    ErrorCode,
     time::rough,
     v1::{
         CancelRequest, JobEvent, NodeResult, Problem, Rollout, SubmitRequest, WatchRequest,
@@ -50,7 +50,10 @@ impl Watcher<'_> {
                 }
                 Err(problem) => problem,
             };
-            if !matches!(problem.code.as_str(), code::UNREACHABLE | "untrusted_relay") {
+            if !matches!(
+                problem.code(),
+                ErrorCode::Unreachable | ErrorCode::UntrustedRelay
+            ) {
                 return Err(problem);
             }
             let since = *lost_at.get_or_insert_with(|| {
@@ -75,7 +78,7 @@ impl Watcher<'_> {
             "gave up after {}: {problem}. {state}; `drover job {id} --wait` will tell",
             rough(patience)
         );
-        Err(Problem::new(code::UNREACHABLE, why))
+        Err(Problem::new(ErrorCode::Unreachable, why))
     }
 
     async fn open(&self, source: &Source, again: bool) -> Result<Streaming<JobEvent>, Problem> {
@@ -115,7 +118,7 @@ impl Watcher<'_> {
             match events
                 .message()
                 .await?
-                .ok_or_else(|| Problem::new(code::UNREACHABLE, "it closed the stream"))?
+                .ok_or_else(|| Problem::new(ErrorCode::Unreachable, "it closed the stream"))?
                 .event
             {
                 Some(Event::Job(job)) if self.board.borrow().job.is_none() => {
@@ -155,7 +158,7 @@ pub(super) async fn cancel(client: &Client, id: &str) -> Result<(), Problem> {
             .call(async |rpc| rpc.cancel(CancelRequest { job: id.to_owned() }).await)
             .await
         {
-            Err(problem) if problem.code == code::UNREACHABLE => sleep(RETRY).await,
+            Err(problem) if problem.code() == ErrorCode::Unreachable => sleep(RETRY).await,
             answer => return answer.map(drop),
         }
     }

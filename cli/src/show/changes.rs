@@ -5,7 +5,10 @@ use std::{
     path::PathBuf,
 };
 
-use drover_proto::v1::{NodeResult, Outcome, rollout::Stage};
+use drover_proto::{
+    ErrorCode,
+    v1::{NodeResult, Outcome, rollout::Stage},
+};
 use drover_render::{
     board::will_change,
     changes::{describe, order},
@@ -77,7 +80,7 @@ pub(super) fn finish(board: &Board, results: &[(&NodeResult, Option<PathBuf>)]) 
     if let Some(why) = rollout
         .halted
         .as_ref()
-        .filter(|why| why.code == "cancelled" && !text.contains(&why.message))
+        .filter(|why| why.code() == ErrorCode::Cancelled && !text.contains(&why.message))
     {
         note(&format!("Stopped short: {why}."));
     }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use drover_llm::{Message, Prompt, Tool, ToolCall};
 use drover_ops::operations::{Call, browser};
-use drover_proto::{time::millis, v1::Outcome};
+use drover_proto::{ErrorCode, time::millis, v1::Outcome};
 use drover_runtime::Attempt;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -105,7 +105,7 @@ impl Hands<'_> {
         // The device's secrets are the page's to hold, and not the model's.
         let report = lock(&self.core.secrets).seal(&call, report);
         match &report.error {
-            Some(error) => Err(Fault::failed(&error.code, &error.message)),
+            Some(error) => Err(Fault::failed(error.code(), &error.message)),
             None => Ok(report.whole_value().unwrap_or_default()),
         }
     }
@@ -155,7 +155,7 @@ pub(super) async fn run(
 ) -> Result<Value> {
     if model.calls_tools == Some(false) {
         return Err(Fault::declined(
-            "TOOLS_NOT_SUPPORTED",
+            ErrorCode::BrowserToolsNotSupported,
             "this model calls no tools; give `context: page_text` instead",
         ));
     }
@@ -191,7 +191,7 @@ pub(super) async fn run(
             // After that it could only repeat what may have been done, or go on in a tab that is
             // not its own.
             if taken.as_ref().is_err_and(|it| {
-                it.code() == "TAB_NOT_FOUND"
+                it.code() == ErrorCode::BrowserTabNotFound
                     || matches!(*lock(&hands.progress), Progress::InFlight(_))
             }) {
                 return taken;

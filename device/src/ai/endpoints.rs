@@ -9,7 +9,7 @@ use std::{
 use drover_host::private_file;
 use drover_llm::{Health, Preset, Prompt, Service};
 use drover_proto::{
-    ids,
+    ErrorCode, ids,
     time::{iso, millis, unix_ms},
     v1::Problem,
 };
@@ -93,7 +93,8 @@ impl Endpoint {
 
 /// An endpoint may be only where a page could go.
 pub async fn admit(core: &Core, address: &str) -> Result<String> {
-    let invalid = |why: &dyn ToString| Fault::declined("INVALID_ENDPOINT_URL", why.to_string());
+    let invalid =
+        |why: &dyn ToString| Fault::declined(ErrorCode::BrowserInvalidEndpointUrl, why.to_string());
     let url = drover_llm::check_url(address).map_err(|problem| invalid(&problem))?;
     core.browser
         .shared
@@ -123,7 +124,7 @@ impl Endpoints {
         let mut next = saved.clone();
         let value = work(&mut next)?;
         private_file::write_json(&self.path, VERSION, &next)
-            .map_err(|problem| Fault::failed("STORAGE_WRITE_FAILED", problem))?;
+            .map_err(|problem| Fault::failed(ErrorCode::BrowserStorageWriteFailed, problem))?;
         *saved = next;
         Ok(value)
     }
@@ -152,7 +153,7 @@ impl Endpoints {
             .cloned();
         found.ok_or_else(|| {
             Fault::declined(
-                "ENDPOINT_NOT_FOUND",
+                ErrorCode::BrowserEndpointNotFound,
                 format!(
                     "there is no endpoint {:?}; `ai-endpoints` lists them",
                     quoted(name)
@@ -231,9 +232,9 @@ impl Endpoints {
                 Ok(models) => Ok(
                     json!({"models": models.iter().map(|id| json!({"id": id})).collect::<Value>()}),
                 ),
-                Err(problem) if problem.code == drover_llm::code::NOT_FOUND => {
-                    Err(Fault::failed("MODEL_DISCOVERY_UNSUPPORTED", problem))
-                }
+                Err(problem) if problem.code() == ErrorCode::ProviderNotFound => Err(
+                    Fault::failed(ErrorCode::BrowserModelDiscoveryUnsupported, problem),
+                ),
                 Err(problem) => Err(fault_of(problem)),
             },
             "ai-endpoint-test" => self.test(&named()?, it).await,

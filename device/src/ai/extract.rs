@@ -3,7 +3,10 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use drover_llm::Prompt;
-use drover_proto::time::{iso, unix_ms};
+use drover_proto::{
+    ErrorCode,
+    time::{iso, unix_ms},
+};
 use serde_json::{Value, json};
 
 use super::{Model, agent::Hands, infer::CAUTION};
@@ -20,7 +23,7 @@ pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Res
     let question = it.words("question").trim();
     if !(1..=MAX_QUESTION_CHARS).contains(&question.chars().count()) {
         return Err(Fault::declined(
-            "INVALID_QUESTION",
+            ErrorCode::BrowserInvalidQuestion,
             format!("a question has 1 to {MAX_QUESTION_CHARS} characters"),
         ));
     }
@@ -57,7 +60,7 @@ pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Res
         .service
         .reply(&prompt, |_| {})
         .await
-        .map_err(|problem| Fault::failed("EXTRACTION_FAILED", problem))?;
+        .map_err(|problem| Fault::failed(ErrorCode::BrowserExtractionFailed, problem))?;
     let summary = format!("{:.limit$}", reply.text.trim());
     let excerpt = |passage: &str| json!({"url": url, "excerpt": format!("{passage:.MAX_EXCERPT_CHARS$}"), "observedAt": observed_at});
     Ok(json!({

@@ -1,14 +1,14 @@
 //! `ai-infer`: one question, with what it is to be shown of a tab.
 
 use drover_llm::{Message, Prompt, Reply};
-use drover_proto::time::millis;
+use drover_proto::{ErrorCode, time::millis};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{Model, agent, agent::Hands};
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     methods::Method,
 };
 
@@ -24,7 +24,7 @@ pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Res
     let (begun, params) = (Instant::now(), &it.call.params);
     if params.contains_key("audio") {
         return Err(Fault::declined(
-            "AUDIO_NOT_SUPPORTED",
+            ErrorCode::BrowserAudioNotSupported,
             "this device's models take no speech; send text",
         ));
     }
@@ -59,7 +59,7 @@ pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Res
     }
     if prompt.messages.is_empty() && it.words("prompt").trim().is_empty() {
         return Err(Fault::declined(
-            code::MISSING_PARAM,
+            ErrorCode::BrowserMissingParam,
             "give a `prompt`, or `messages`",
         ));
     }
@@ -76,7 +76,7 @@ pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Res
     match it.text("context") {
         Some("screenshot") if model.vision == Some(false) => {
             return Err(Fault::declined(
-                "VISION_NOT_SUPPORTED",
+                ErrorCode::BrowserVisionNotSupported,
                 "this model takes no pictures; use the context page_text",
             ));
         }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use drover_llm::{Preset, Service};
-use drover_proto::{ids, time::rough};
+use drover_proto::{ErrorCode, ids, time::rough};
 use nix::sys::{prctl::set_pdeathsig, signal::Signal};
 use tokio::{
     process::{Child, Command},
@@ -30,7 +30,7 @@ pub struct Llama {
 }
 
 fn unavailable(why: impl std::fmt::Display) -> Fault {
-    Fault::failed("AI_UNAVAILABLE", why)
+    Fault::failed(ErrorCode::BrowserAiUnavailable, why)
 }
 
 impl Llama {

@@ -15,9 +15,10 @@ use std::{
     },
 };
 
-use drover_llm::{Preset, Service, code as provider};
+use drover_llm::{Preset, Service};
 use drover_ops::operations::Call;
 use drover_proto::{
+    ErrorCode,
     time::millis,
     v1::{Problem, Report},
 };
@@ -30,10 +31,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Core,
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::{Ending, Progress},
-    lock,
-    methods::{self, Method},
+    lock, methods,
+    methods::Method,
 };
 
 pub struct Ai {
@@ -61,9 +62,9 @@ struct Model {
 impl Model {
     /// In Kelpie's codes.
     fn fault(&self, problem: Problem) -> Fault {
-        match problem.code.as_str() {
-            provider::UNREACHABLE if self.is_ollama => {
-                Fault::failed("OLLAMA_DISCONNECTED", problem)
+        match problem.code() {
+            ErrorCode::ProviderUnreachable if self.is_ollama => {
+                Fault::failed(ErrorCode::BrowserOllamaDisconnected, problem)
             }
             _ => fault_of(problem),
         }
@@ -76,17 +77,17 @@ impl Model {
 }
 
 fn fault_of(problem: Problem) -> Fault {
-    let code = match problem.code.as_str() {
-        provider::UNREACHABLE => "ENDPOINT_UNREACHABLE",
-        provider::TIMEOUT => "ENDPOINT_TIMEOUT",
-        provider::AUTH => "ENDPOINT_AUTH_FAILED",
-        provider::LOADING => "ENDPOINT_LOADING",
-        provider::REDIRECT => "ENDPOINT_REDIRECT_REFUSED",
-        provider::MALFORMED => "ENDPOINT_MALFORMED_RESPONSE",
-        provider::CUT => "ENDPOINT_STREAM_TRUNCATED",
-        provider::NOT_FOUND => "MODEL_NOT_AVAILABLE",
-        provider::NO_TOOLS => "TOOLS_NOT_SUPPORTED",
-        _ => "ENDPOINT_ERROR",
+    let code = match problem.code() {
+        ErrorCode::ProviderUnreachable => ErrorCode::BrowserEndpointUnreachable,
+        ErrorCode::ProviderTimeout => ErrorCode::BrowserEndpointTimeout,
+        ErrorCode::ProviderAuthFailed => ErrorCode::BrowserEndpointAuthFailed,
+        ErrorCode::ProviderLoading => ErrorCode::BrowserEndpointLoading,
+        ErrorCode::ProviderRedirectRefused => ErrorCode::BrowserEndpointRedirectRefused,
+        ErrorCode::ProviderMalformedResponse => ErrorCode::BrowserEndpointMalformedResponse,
+        ErrorCode::ProviderStreamTruncated => ErrorCode::BrowserEndpointStreamTruncated,
+        ErrorCode::ProviderNotFound => ErrorCode::BrowserModelNotAvailable,
+        ErrorCode::ToolsNotSupported => ErrorCode::BrowserToolsNotSupported,
+        _ => ErrorCode::BrowserEndpointError,
     };
     Fault::failed(code, problem)
 }
@@ -155,8 +156,13 @@ impl Ai {
         }
     }
 
-    async fn in_use(&self, or: &str) -> Result<Model> {
-        let none = || Fault::declined(or, "this device has no model; choose one with `ai-load`");
+    async fn in_use(&self, or: ErrorCode) -> Result<Model> {
+        let none = || {
+            Fault::declined(
+                or.clone(),
+                "this device has no model; choose one with `ai-load`",
+            )
+        };
         self.model(&self.endpoints.choice().ok_or_else(none)?).await
     }
 
@@ -167,7 +173,7 @@ impl Ai {
                 let endpoint = self.endpoints.find(endpoint)?;
                 let none = || {
                     Fault::declined(
-                        "NO_MODEL_SELECTED",
+                        ErrorCode::BrowserNoModelSelected,
                         "name a `model`; `ai-endpoint-models` lists them",
                     )
                 };
@@ -192,13 +198,13 @@ impl Ai {
             }
             _ if name == "platform" => {
                 return Err(Fault::declined(
-                    "PLATFORM_AI_UNAVAILABLE",
+                    ErrorCode::BrowserPlatformAiUnavailable,
                     "Linux has no model of its own; name another",
                 ));
             }
             _ if name.is_empty() || it.text("backend").is_some() => {
                 return Err(Fault::declined(
-                    code::MISSING_PARAM,
+                    ErrorCode::BrowserMissingParam,
                     "give `model`, or `endpoint`",
                 ));
             }
@@ -213,11 +219,16 @@ impl Ai {
                 "ready" => {}
                 "model_missing" => {
                     return Err(Fault::failed(
-                        "OLLAMA_MODEL_NOT_FOUND",
+                        ErrorCode::BrowserOllamaModelNotFound,
                         format!("{}; run `ollama pull` there", health.message),
                     ));
                 }
-                _ => return Err(Fault::failed("OLLAMA_NOT_AVAILABLE", health.message)),
+                _ => {
+                    return Err(Fault::failed(
+                        ErrorCode::BrowserOllamaNotAvailable,
+                        health.message,
+                    ));
+                }
             }
         }
         let loaded = json!({"backend": choice.backend(), "model": model.name, "loadTimeMs": millis(begun.elapsed())});
@@ -273,8 +284,8 @@ impl Ai {
         let ended = tokio::select! {
             ended = work => ended,
             () = attempt.cancel.cancelled() => Err(Fault::Cancelled),
-            () = cancel.cancelled() => Err(Fault::failed("INFERENCE_CANCELLED", "`ai-cancel` ended it")),
-            _ = paused.wait_for(|paused| *paused) => Err(Fault::failed("INFERENCE_CANCELLED", "the device's owner has paused it")),
+            () = cancel.cancelled() => Err(Fault::failed(ErrorCode::BrowserInferenceCancelled, "`ai-cancel` ended it")),
+            _ = paused.wait_for(|paused| *paused) => Err(Fault::failed(ErrorCode::BrowserInferenceCancelled, "the device's owner has paused it")),
         };
         self.running.fetch_sub(1, Ordering::Relaxed);
         ended
@@ -293,13 +304,23 @@ impl Ai {
         let result = match call.operation.name {
             "ai-infer" => {
                 self.stoppable(core, attempt, async {
-                    infer::run(&self.in_use("NO_MODEL_SELECTED").await?, &hands, it).await
+                    infer::run(
+                        &self.in_use(ErrorCode::BrowserNoModelSelected).await?,
+                        &hands,
+                        it,
+                    )
+                    .await
                 })
                 .await
             }
             "extract" => {
                 self.stoppable(core, attempt, async {
-                    extract::run(&self.in_use("MODEL_NOT_READY").await?, &hands, it).await
+                    extract::run(
+                        &self.in_use(ErrorCode::BrowserModelNotReady).await?,
+                        &hands,
+                        it,
+                    )
+                    .await
                 })
                 .await
             }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use drover_ops::operations::Call;
+use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 
 use crate::fault::{self, Fault, quoted};
@@ -90,7 +91,7 @@ pub(super) fn find(home: &Path, id: &str) -> fault::Result<PathBuf> {
     };
     place(home, id)
         .filter(|file| file.is_file())
-        .ok_or_else(|| Fault::declined("MODEL_NOT_AVAILABLE", why()))
+        .ok_or_else(|| Fault::declined(ErrorCode::BrowserModelNotAvailable, why()))
 }
 
 /// The weights, and the cache for a window of 8192 tokens.
@@ -199,7 +200,7 @@ pub(super) fn fitness_reply(home: &Path, call: &Call) -> fault::Result<Value> {
     };
     let unknown = || {
         Fault::declined(
-            "MODEL_NOT_AVAILABLE",
+            ErrorCode::BrowserModelNotAvailable,
             "there is no such model; `ai-catalog` lists them",
         )
     };

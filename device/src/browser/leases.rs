@@ -13,7 +13,10 @@ use std::{
     time::Duration,
 };
 
-use drover_proto::v1::{LeaseProfile, LeaseTerms};
+use drover_proto::{
+    ErrorCode,
+    v1::{LeaseProfile, LeaseTerms},
+};
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until, timeout, timeout_at},
@@ -25,7 +28,7 @@ use tokio_util::{
 
 use super::Browser;
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     limits::LEASE_STEP_TIMEOUT,
     lock,
     tab::{Point, Settings, Tab},
@@ -111,7 +114,7 @@ impl Browser {
         let Some(lease) = self.shared.leases.current().filter(|lease| lease.id == id) else {
             let message = "the lease under which this was submitted has ended, and its tabs with \
                            it; lease again";
-            return Err(Fault::declined(code::LEASE_ENDED, message));
+            return Err(Fault::declined(ErrorCode::BrowserLeaseEnded, message));
         };
         Ok(Some(LeasedJob {
             lease_ended: lease.ended.clone(),

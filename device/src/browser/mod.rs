@@ -21,8 +21,19 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use backstage::VERIFIER;
+use callers::Callers;
+pub use downloads::Downloads;
+use drover_proto::ErrorCode;
+use engine::Engine;
 use futures_util::future::join_all;
+pub use leases::{Lease, Leases};
+pub use partitions::{Claim, check_partition_id};
+pub use places::{Place, Places, Saved};
+pub use sandboxes::check_origin;
 use serde_json::{Value, json};
+pub use start_page::{START, shown_address};
+pub use tabs::Tabs;
 use tokio::{
     sync::watch,
     time::{Instant, timeout},
@@ -30,22 +41,12 @@ use tokio::{
 
 use crate::{
     chromium::Chromium,
-    fault::{Fault, Result, code, quoted},
+    fault::{Fault, Result, quoted},
     guard::{BLANK, Guard, Proxy},
     limits::{BUSY_AFTER, HUNG_AFTER, MAX_TABS},
     lock,
     tab::{Setting, Settings, Store, Tab},
 };
-use backstage::VERIFIER;
-use callers::Callers;
-pub use downloads::Downloads;
-use engine::Engine;
-pub use leases::{Lease, Leases};
-pub use partitions::{Claim, check_partition_id};
-pub use places::{Place, Places, Saved};
-pub use sandboxes::check_origin;
-pub use start_page::{START, shown_address};
-pub use tabs::Tabs;
 
 pub struct Browser {
     pub dir: PathBuf,
@@ -192,7 +193,7 @@ impl Browser {
     pub async fn open_tab(&self, store: &Store) -> Result<Arc<Tab>> {
         if self.tabs().len() >= MAX_TABS {
             return Err(Fault::declined(
-                code::BUSY,
+                ErrorCode::BrowserBusy,
                 format!("the device has {MAX_TABS} tabs open; close some"),
             ));
         }

@@ -5,13 +5,14 @@
 
 use std::{fs, path::PathBuf, sync::Arc};
 
+use drover_proto::ErrorCode;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::{Browser, Engine, Tabs, VERIFIER};
 use crate::{
     chromium::proxy::context_options,
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     limits::MAX_ENGINES,
     lock,
     tab::Store,
@@ -33,7 +34,7 @@ pub fn check_partition_id(id: &str) -> Result<()> {
     let message = "a partition's id is 1 to 128 of A-Z a-z 0-9 . _ -, and neither `default` nor \
                    `ephemeral-…`; choose another";
     fits.then_some(())
-        .ok_or_else(|| Fault::declined("INVALID_PARTITION", message))
+        .ok_or_else(|| Fault::declined(ErrorCode::BrowserInvalidPartition, message))
 }
 
 impl Browser {
@@ -54,7 +55,7 @@ impl Browser {
                 "{MAX_ENGINES} persistent partitions are in use; close one's tabs, or use \
                  `persistent: false`"
             );
-            return Err(Fault::declined(code::BUSY, message));
+            return Err(Fault::declined(ErrorCode::BrowserBusy, message));
         }
         self.claim_engine(partition).await
     }
@@ -62,7 +63,7 @@ impl Browser {
     pub(super) async fn claim_engine(&self, partition: Option<&str>) -> Result<Claim> {
         let engine = self.engine(partition).await;
         let engine = engine
-            .map_err(|error| Fault::failed(code::BROWSER_UNAVAILABLE, format!("{error:#}")))?;
+            .map_err(|error| Fault::failed(ErrorCode::BrowserUnavailable, format!("{error:#}")))?;
         Ok(Claim {
             store: engine.store.clone(),
             _engine: engine,
@@ -155,7 +156,7 @@ impl Browser {
         }
         match tokio::fs::remove_dir_all(self.partition_dir(id)).await {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Fault::failed(
-                "PARTITION_IN_USE",
+                ErrorCode::BrowserPartitionInUse,
                 format!("cannot remove the partition's folder ({error}); try again"),
             )),
             _ => Ok(tabs.len()),

@@ -11,7 +11,7 @@ use std::{
 
 use drover_host::private_file;
 use drover_proto::{
-    ids,
+    ErrorCode, ids,
     time::{iso, unix_ms},
 };
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,7 @@ use tokio::{sync::Notify, time::sleep};
 
 use super::{Browser, start_page};
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     guard::BLANK,
     limits::{MAX_HISTORY, MAX_KEPT_URL_BYTES, SAVE_DELAY},
     lock,
@@ -107,8 +107,8 @@ impl Places {
             .await
         {
             Ok(Ok(())) => Ok(change(&mut self.read())),
-            Ok(Err(problem)) => Err(Fault::failed(code::STORAGE_WRITE_FAILED, problem)),
-            Err(error) => Err(Fault::failed(code::STORAGE_WRITE_FAILED, error)),
+            Ok(Err(problem)) => Err(Fault::failed(ErrorCode::BrowserStorageWriteFailed, problem)),
+            Err(error) => Err(Fault::failed(ErrorCode::BrowserStorageWriteFailed, error)),
         }
     }
 

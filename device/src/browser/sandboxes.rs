@@ -2,12 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use drover_proto::{model_limits::covers, v1::Sandbox};
+use drover_proto::{ErrorCode, model_limits::covers, v1::Sandbox};
 use url::Url;
 
 use super::{Browser, Claim, Shared};
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     guard::Proxy,
     lock,
 };
@@ -34,7 +34,7 @@ pub fn check_origin(sandbox: &Sandbox, address: &str) -> Result<()> {
         return Ok(());
     }
     Err(Fault::declined(
-        code::ACCESS_DENIED,
+        ErrorCode::BrowserAccessDenied,
         format!("these tabs may reach only {}", sandbox.origins.join(", ")),
     ))
 }
@@ -76,7 +76,7 @@ impl Browser {
                     let message = format!(
                         "cannot start a proxy for these tabs ({error}); close some, and try again"
                     );
-                    Fault::failed(code::BROWSER_UNAVAILABLE, message)
+                    Fault::failed(ErrorCode::BrowserUnavailable, message)
                 })?)
             }
         };

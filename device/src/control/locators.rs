@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 
 use super::Request;
@@ -61,7 +62,7 @@ async fn find(job: &Job, tab: &Arc<Tab>, steps: &[Value]) -> Result<Found> {
 /// No frame means no element.
 fn unless_missing<T>(looked: Result<T>) -> Result<Option<T>> {
     match looked {
-        Err(fault) if fault.code() == "ELEMENT_NOT_FOUND" => Ok(None),
+        Err(fault) if fault.code() == ErrorCode::BrowserElementNotFound => Ok(None),
         looked => looked.map(Some),
     }
 }

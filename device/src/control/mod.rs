@@ -4,13 +4,13 @@ mod locators;
 mod serve;
 
 use drover_ops::operations::browser::control;
-use drover_proto::v1::{Outcome, Problem, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{Outcome, Problem, Report},
+};
 pub use serve::Request;
 
-use crate::{
-    fault::code,
-    job::{Ending, Progress, Reply},
-};
+use crate::job::{Ending, Progress, Reply};
 
 /// The report's value is the reply envelope. Its error is the protocol's fixed text, free of
 /// page data; the report's own error says in full what went wrong.
@@ -29,7 +29,12 @@ pub fn report(ending: Ending) -> Report {
     let (code, message) = public_error(fault.code());
     let report = ending.progress.report(&fault);
     Report {
-        value: control::failure(code, message, ending.progress != Progress::Untouched).to_string(),
+        value: control::failure(
+            code.clone(),
+            message,
+            ending.progress != Progress::Untouched,
+        )
+        .to_string(),
         error: report
             .error
             .clone()
@@ -38,38 +43,38 @@ pub fn report(ending: Ending) -> Report {
     }
 }
 
-fn public_error(inner: &str) -> (&'static str, &'static str) {
+fn public_error(inner: ErrorCode) -> (ErrorCode, &'static str) {
     match inner {
-        code::BUSY | "RECORDING_IN_PROGRESS" => (
-            code::BUSY,
+        ErrorCode::BrowserBusy | ErrorCode::BrowserRecordingInProgress => (
+            ErrorCode::BrowserBusy,
             "Another request is running; send this one again when it has ended.",
         ),
-        code::INVALID_ARGUMENTS | code::INVALID_URL => (
-            code::INVALID_ARGUMENTS,
+        ErrorCode::BrowserInvalidArguments | ErrorCode::BrowserInvalidUrl => (
+            ErrorCode::BrowserInvalidArguments,
             "The request does not fit the protocol; see `documentation`.",
         ),
-        code::UNSUPPORTED | code::INVALID_PARAMS => (
-            code::UNSUPPORTED,
+        ErrorCode::BrowserUnsupported | ErrorCode::BrowserInvalidParams => (
+            ErrorCode::BrowserUnsupported,
             "This device cannot serve that method, option or target; see `documentation`.",
         ),
-        code::TAB_REQUIRED => (
-            code::TAB_REQUIRED,
+        ErrorCode::BrowserTabRequired => (
+            ErrorCode::BrowserTabRequired,
             "This method needs a tabId; see `tabs.list`.",
         ),
-        code::STALE_REFERENCE | code::STALE_DOCUMENT => (
-            code::STALE_REFERENCE,
+        ErrorCode::BrowserStaleReference | ErrorCode::BrowserStaleDocument => (
+            ErrorCode::BrowserStaleReference,
             "The reference no longer holds; take a new snapshot.",
         ),
-        code::ACCESS_DENIED => (
-            code::ACCESS_DENIED,
+        ErrorCode::BrowserAccessDenied => (
+            ErrorCode::BrowserAccessDenied,
             "This device does not open that address.",
         ),
-        code::TIMEOUT | code::CANCELLED => (
-            code::CANCELLED,
+        ErrorCode::BrowserTimeout | ErrorCode::BrowserCancelled => (
+            ErrorCode::BrowserCancelled,
             "The request timed out or was cancelled; observe the tab.",
         ),
         _ => (
-            code::COMMAND_FAILED,
+            ErrorCode::BrowserCommandFailed,
             "The browser could not carry out the request; observe the tab.",
         ),
     }

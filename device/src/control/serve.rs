@@ -9,13 +9,14 @@ use drover_ops::operations::{
         control::{VERSION, method_names},
     },
 };
+use drover_proto::ErrorCode;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::locators;
 use crate::{
     browser::shown_address,
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::{Address, Entry, Job, Reply, Work},
     limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT},
     tab::{Click, Destination, Framing, Key, Page, Point, Reader, Target},
@@ -35,13 +36,13 @@ pub struct Request {
 impl Request {
     pub fn check(call: &Call) -> Result<Self> {
         let checked = control::Request::check(&call.params)
-            .map_err(|it| Fault::declined(&it.code, it.message))?;
+            .map_err(|it| Fault::declined(it.code(), it.message))?;
         let timeout = match checked.params.get("timeoutMs").and_then(Value::as_f64) {
             None => DEFAULT_TIMEOUT,
             Some(ms @ 1.0..=MAX_SERVED_TIMEOUT_MS) => Duration::from_millis(ms as u64),
             Some(_) => {
                 return Err(Fault::declined(
-                    code::UNSUPPORTED,
+                    ErrorCode::BrowserUnsupported,
                     format!("give a `timeoutMs` from 1 to {MAX_SERVED_TIMEOUT_MS}"),
                 ));
             }
@@ -152,7 +153,7 @@ async fn snapshot(job: &Job, request: &Request) -> Result<Value> {
     let (json, answers) = page.read::<String>(reader, &[params]).await?;
     let unreadable = |error| {
         Fault::failed(
-            code::EVAL_ERROR,
+            ErrorCode::BrowserEvalError,
             format!("the snapshot cannot be read: {error}"),
         )
     };
@@ -177,7 +178,7 @@ async fn page_of(job: &Job, reference: &str) -> Result<Page> {
     }
     let message = "the ref is not from this tab's latest snapshot, or the page has changed since; \
                    take a new snapshot";
-    Err(Fault::declined(code::STALE_REFERENCE, message))
+    Err(Fault::declined(ErrorCode::BrowserStaleReference, message))
 }
 
 async fn click(job: &Job, reference: &str) -> Result<()> {
@@ -210,7 +211,7 @@ async fn append(job: &Job, reference: &str, text: &str) -> Result<()> {
         )
         .await
     {
-        Err(Fault::Failed(reason)) if reason.code == code::INVALID_PARAMS => {
+        Err(Fault::Failed(reason)) if reason.code == ErrorCode::BrowserInvalidParams => {
             Err(Fault::Declined(reason))
         }
         entered => entered.map(drop),
@@ -222,7 +223,7 @@ async fn screenshot(job: &Job, request: &Request) -> Result<Reply> {
     let quality = request.param::<f64>("quality").map(|quality| quality as u8);
     if quality.is_some() && !is_jpeg {
         return Err(Fault::declined(
-            code::UNSUPPORTED,
+            ErrorCode::BrowserUnsupported,
             "only a jpeg has a `quality`; leave it out",
         ));
     }

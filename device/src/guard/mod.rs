@@ -16,16 +16,17 @@ mod upstream;
 
 use std::{fmt, io, net::IpAddr};
 
-use anyhow::Context;
-use url::{Host, Url};
-
-use crate::fault::{Fault, Result, code, quoted};
 use addresses::Listener;
+use anyhow::Context;
+use drover_proto::ErrorCode;
 pub use local_network::NO_LOCAL_CALLS;
 use local_network::PublicNames;
 pub use proxy::{OwnPage, Pages, Proxy, Traffic};
 use resolver::Resolver;
 pub use upstream::Upstream;
+use url::{Host, Url};
+
+use crate::fault::{Fault, Result, quoted};
 
 pub const BLANK: &str = "about:blank";
 
@@ -111,14 +112,16 @@ impl Guard {
                 "{:?} is not an address ({error}); write it like https://example.com/",
                 quoted(address)
             );
-            Fault::declined(code::INVALID_URL, message)
+            Fault::declined(ErrorCode::BrowserInvalidUrl, message)
         })?;
         self.check_scheme(&url)?;
         let Some(target) = Target::of(&url) else {
             return Ok(url);
         };
         match self.check(&target).await {
-            Err(Failure::Denied(why)) => return Err(Fault::declined(code::ACCESS_DENIED, why)),
+            Err(Failure::Denied(why)) => {
+                return Err(Fault::declined(ErrorCode::BrowserAccessDenied, why));
+            }
             Ok(found)
                 if !found.is_empty() && found.iter().copied().all(local_network::is_local) =>
             {
@@ -157,7 +160,7 @@ impl Guard {
             && (scheme == "localhost" || scheme.contains('.'))
         {
             return Err(Fault::declined(
-                code::INVALID_URL,
+                ErrorCode::BrowserInvalidUrl,
                 "the address has no scheme; start it with http:// or https://",
             ));
         }
@@ -165,7 +168,7 @@ impl Guard {
             "this device does not open `{scheme}:` addresses; use http:// or https://, or have \
              its owner start it with --allow-scheme {scheme}"
         );
-        Err(Fault::declined(code::ACCESS_DENIED, message))
+        Err(Fault::declined(ErrorCode::BrowserAccessDenied, message))
     }
 
     /// Returns the addresses that may be dialled. There are none for a name that does not resolve
@@ -223,7 +226,7 @@ mod tests {
                 .admit(&format!("https://{host}:8443/"))
                 .await
                 .unwrap_err();
-            assert_eq!(denied.code(), code::ACCESS_DENIED, "{host}");
+            assert_eq!(denied.code(), ErrorCode::BrowserAccessDenied, "{host}");
             assert!(
                 guard(&[])
                     .admit(&format!("https://{host}:8444/"))

@@ -7,24 +7,24 @@ mod waiting;
 
 use std::{sync::Arc, time::Duration};
 
-use drover_proto::time::millis;
+use drover_proto::{ErrorCode, time::millis};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
+pub use typing::{Entry, Held};
 
 use super::{Change, Job, Progress};
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     limits::ELEMENT_POLL,
     tab::{Click, Destination, Evaluation, Key, Page, Point, Tab},
 };
-pub use typing::{Entry, Held};
 
 /// The codes of an element that may yet become usable.
-const NOT_YET: &[&str] = &[
-    "ELEMENT_NOT_FOUND",
-    "ELEMENT_NOT_VISIBLE",
-    "ELEMENT_NOT_STILL",
-    "ELEMENT_DISABLED",
+const NOT_YET: &[ErrorCode] = &[
+    ErrorCode::BrowserElementNotFound,
+    ErrorCode::BrowserElementNotVisible,
+    ErrorCode::BrowserElementNotStill,
+    ErrorCode::BrowserElementDisabled,
 ];
 
 /// A guard in a page lifts by itself this long after its input should have ended.
@@ -60,7 +60,7 @@ impl Job {
     pub async fn step(&self, tab: &Arc<Tab>, steps: isize) -> Result<()> {
         let Some(entry) = tab.history_entry(steps).await? else {
             return Err(Fault::failed(
-                code::NAVIGATION_ERROR,
+                ErrorCode::BrowserNavigationError,
                 "the tab's history ends here; navigate to an address",
             ));
         };

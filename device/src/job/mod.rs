@@ -8,7 +8,7 @@ mod sight;
 use std::sync::{Arc, Mutex};
 
 pub use actions::{Entry, Held, patiently};
-use drover_proto::v1::Sandbox;
+use drover_proto::{ErrorCode, v1::Sandbox};
 use drover_runtime::Attempt;
 pub use progress::{Change, Progress};
 pub use run::{Ending, Reply, Work, run};
@@ -17,7 +17,7 @@ use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use crate::{
     browser::{Browser, Lease},
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     limits::MAX_QUEUED_ON_TAB,
     lock,
     tab::{Counts, Page, Tab},
@@ -202,7 +202,10 @@ impl Job {
         if tab.notes().playing_script {
             let message =
                 "a script is playing in this tab; wait for it, or end it with `abort-script`";
-            return Err(Fault::declined("RECORDING_IN_PROGRESS", message));
+            return Err(Fault::declined(
+                ErrorCode::BrowserRecordingInProgress,
+                message,
+            ));
         }
         // One holds the turn and one belongs to the tab; the others wait.
         if Arc::strong_count(&tab.turn) >= MAX_QUEUED_ON_TAB + 2 {
@@ -248,7 +251,7 @@ impl Job {
         if !self.browser.shared.guard.may_show(&page.url) {
             let message =
                 "the tab shows a page whose scheme this device does not open; navigate elsewhere";
-            return Err(Fault::declined(code::ACCESS_DENIED, message));
+            return Err(Fault::declined(ErrorCode::BrowserAccessDenied, message));
         }
         lock(&self.record).page = Some((page.document.clone(), page.counts));
         Ok(page)
@@ -294,12 +297,12 @@ impl Job {
 fn stale_document() -> Fault {
     let message = "the document that this job is pinned to is gone; look at the page again and \
                    use the new `document`";
-    Fault::declined(code::STALE_DOCUMENT, message)
+    Fault::declined(ErrorCode::BrowserStaleDocument, message)
 }
 
 fn busy_tab() -> Fault {
     Fault::declined(
-        code::BUSY,
+        ErrorCode::BrowserBusy,
         "other jobs are keeping this tab busy; try again after them, or use another tab",
     )
 }

@@ -59,11 +59,13 @@ impl Progress {
 
 #[cfg(test)]
 mod tests {
+    use drover_proto::ErrorCode;
+
     use super::*;
 
     #[test]
     fn only_an_untouched_job_is_refused_and_an_unanswered_change_is_always_uncertain() {
-        let declined = Fault::declined("NO", "no");
+        let declined = Fault::declined(ErrorCode::BrowserNo, "no");
         assert_eq!(
             Progress::Untouched.report(&declined).outcome(),
             Outcome::Refused

@@ -4,12 +4,13 @@
 use std::sync::Arc;
 
 use drover_ops::operations::browser::ACTIVE_TAB;
+use drover_proto::ErrorCode;
 use url::Url;
 
 use super::Job;
 use crate::{
     browser::{Claim, check_origin},
-    fault::{Fault, Result, code, quoted},
+    fault::{Fault, Result, quoted},
     tab::Tab,
 };
 
@@ -96,7 +97,7 @@ impl Job {
         if name.eq_ignore_ascii_case(ACTIVE_TAB) {
             Ok(active)
         } else {
-            named.ok_or_else(|| Fault::declined(code::TAB_NOT_FOUND, why()))
+            named.ok_or_else(|| Fault::declined(ErrorCode::BrowserTabNotFound, why()))
         }
     }
 
@@ -109,7 +110,7 @@ impl Job {
                 let is_web = ["http", "https", "about"].contains(&url.scheme());
                 is_web
                     .then_some(url)
-                    .ok_or_else(|| Fault::declined(code::ACCESS_DENIED, why))
+                    .ok_or_else(|| Fault::declined(ErrorCode::BrowserAccessDenied, why))
             }
             None => {
                 let url = self.browser.admit(address).await?;

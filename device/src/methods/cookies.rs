@@ -1,6 +1,6 @@
 //! Cookies.
 
-use drover_proto::time::iso;
+use drover_proto::{ErrorCode, time::iso};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
@@ -8,7 +8,7 @@ use url::Url;
 use super::{Method, parse_time};
 use crate::{
     browser::Claim,
-    fault::{Fault, Result, code, quoted},
+    fault::{Fault, Result, quoted},
     job::{Change, Job},
     tab::Store,
 };
@@ -176,7 +176,7 @@ async fn partition(job: &Job, id: Option<&str>) -> Result<Place> {
                 "there is no partition {:?}; `new-tab --partition` makes one",
                 quoted(id)
             );
-            return Err(Fault::declined("INVALID_PARTITION", message));
+            return Err(Fault::declined(ErrorCode::BrowserInvalidPartition, message));
         }
     };
     Ok(Place {
@@ -212,7 +212,7 @@ pub fn address(text: &str) -> Result<Url> {
     Url::parse(text)
         .ok()
         .filter(Url::has_host)
-        .ok_or_else(|| Fault::declined(code::INVALID_URL, message()))
+        .ok_or_else(|| Fault::declined(ErrorCode::BrowserInvalidUrl, message()))
 }
 
 pub async fn get(job: &Job, method: Method<'_>) -> Result<Value> {
@@ -249,7 +249,7 @@ pub async fn set_one(job: &Job, method: Method<'_>) -> Result<Value> {
     if write(job, &place.store, &[cookie]).await? != [true] {
         let message = "the browser would not store the cookie; check its name, domain and size, \
                        and that SameSite None has `secure`";
-        return Err(Fault::failed("COOKIE_ERROR", message));
+        return Err(Fault::failed(ErrorCode::BrowserCookieError, message));
     }
     Ok(json!({}))
 }

@@ -5,7 +5,7 @@ use std::{env::consts, fs};
 use drover_host::private_file;
 use drover_ops::operations::browser::{ELSEWHERE, served};
 use drover_proto::{
-    ids,
+    ErrorCode, ids,
     time::{iso, unix_ms},
 };
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::Method;
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::Job,
     limits::{BUSY_AFTER, MAX_REPORTS},
 };
@@ -74,7 +74,7 @@ pub async fn report_issue(job: &Job, method: Method<'_>) -> Result<Value> {
     let stored = storing.await.map_err(anyhow::Error::from).flatten();
     stored.map_err(|error| {
         Fault::failed(
-            code::STORAGE_WRITE_FAILED,
+            ErrorCode::BrowserStorageWriteFailed,
             format!("cannot keep the report: {error:#}"),
         )
     })?;

@@ -1,10 +1,11 @@
 //! What passes between a page and the outside: uploads, downloads and the clipboard.
 
+use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 
 use super::{Method, cookies::address};
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::{Change, Job, Reply, patiently},
     limits::MAX_DOWNLOAD_BYTES,
     tab::{File, Purpose},
@@ -74,7 +75,7 @@ pub async fn download(job: &Job, method: Method<'_>) -> Result<Reply> {
     tokio::select! {
         Some(begun) = job.browser.shared.downloads.find(|it| it.frame == stage.tab.id) => fetch(job, &begun.id).await,
         _ = stage.tab.until_true(|state| state.counts.commits > page.counts.commits) => {
-            Err(Fault::failed(code::NAVIGATION_ERROR, "the address leads to a page on another site, not to a file; check it"))
+            Err(Fault::failed(ErrorCode::BrowserNavigationError, "the address leads to a page on another site, not to a file; check it"))
         }
     }
 }
@@ -85,7 +86,7 @@ pub async fn downloads(job: &Job, method: Method<'_>) -> Result<Reply> {
         None => Ok(json!({"count": all.len(), "downloads": all}).into()),
         Some(id) if all.iter().any(|download| download.id == id) => fetch(job, id).await,
         Some(_) => Err(Fault::failed(
-            "NOT_FOUND",
+            ErrorCode::BrowserNotFound,
             "there is no such download; `get-downloads` lists them",
         )),
     }
@@ -118,5 +119,5 @@ async fn fetch(job: &Job, id: &str) -> Result<Reply> {
         _ => "the download failed; check the address, and that the tab is signed in to its site"
             .to_owned(),
     };
-    Err(Fault::failed("DOWNLOAD_FAILED", why))
+    Err(Fault::failed(ErrorCode::BrowserDownloadFailed, why))
 }

@@ -1,10 +1,11 @@
 //! Frames and shadow roots.
 
+use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::{Job, patiently},
     limits::DEFAULT_ELEMENT_WAIT,
     tab::{Purpose, Target},
@@ -16,7 +17,7 @@ pub async fn enter(job: &Job, method: Method<'_>) -> Result<Value> {
         (None, Some(_)) => method.target(),
         _ => {
             return Err(Fault::declined(
-                code::MISSING_PARAM,
+                ErrorCode::BrowserMissingParam,
                 "give either `iframeId` or `selector`",
             ));
         }
@@ -60,13 +61,15 @@ pub async fn query_shadow(job: &Job, method: Method<'_>) -> Result<Value> {
         )
         .await
     {
-        Err(fault) if fault.code() == "ELEMENT_NOT_FOUND" => return Ok(json!({"found": false})),
+        Err(fault) if fault.code() == ErrorCode::BrowserElementNotFound => {
+            return Ok(json!({"found": false}));
+        }
         found => found?.element,
     };
     let answer = method.call_in(job, &host, "queryShadow").await?;
     if answer["found"] == false && matches!(host.has_closed_root().await, Ok(true)) {
         return Err(Fault::failed(
-            "SHADOW_ROOT_CLOSED",
+            ErrorCode::BrowserShadowRootClosed,
             "the element's shadow root is closed; `tap` can still reach into it",
         ));
     }

@@ -2,11 +2,12 @@
 
 use std::{ops::RangeInclusive, sync::Arc};
 
+use drover_proto::ErrorCode;
 use serde_json::{Map, Value, json};
 
 use super::{Method, parse_time};
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::Job,
     limits::MAX_SHOWN_BODY_CHARS,
     tab::{
@@ -234,7 +235,7 @@ async fn inspect(tab: &Tab, method: Method<'_>) -> Result<Value> {
                 logs.picked,
                 None,
                 (
-                    "NONE_SELECTED",
+                    ErrorCode::BrowserNoneSelected,
                     "no request is picked; use `network-select`",
                 ),
             ),
@@ -242,20 +243,23 @@ async fn inspect(tab: &Tab, method: Method<'_>) -> Result<Value> {
                 index,
                 None,
                 (
-                    "INVALID_INDEX",
+                    ErrorCode::BrowserInvalidIndex,
                     "no request has that index; see `network-list`",
                 ),
             ),
             (_, None, None) => {
                 return Err(Fault::declined(
-                    code::MISSING_PARAM,
+                    ErrorCode::BrowserMissingParam,
                     "give `index` or `urlPattern`",
                 ));
             }
             (_, index, pattern) => (
                 index,
                 pattern,
-                ("NOT_FOUND", "no request fits; see `network-list`"),
+                (
+                    ErrorCode::BrowserNotFound,
+                    "no request fits; see `network-list`",
+                ),
             ),
         };
         let fits = |(number, it): &(u64, &Exchange)| {

@@ -21,13 +21,16 @@ mod waiting;
 use std::time::Duration;
 
 use drover_ops::operations::{Call, browser::KELPIE_MATCHING};
-use drover_proto::v1::{Outcome, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{Outcome, Report},
+};
 pub use screenshots::{Shot, screenshot};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::{Address, Change, Ending, Job, Reply, Work},
     limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT},
     tab::{Page, Selector, Setting, Target},
@@ -155,7 +158,7 @@ impl Work for Method<'_> {
                     .all(|name| it.text(name).is_none()) =>
             {
                 return Err(Fault::declined(
-                    code::MISSING_PARAM,
+                    ErrorCode::BrowserMissingParam,
                     "give `label`, `placeholder` or `name`",
                 ));
             }

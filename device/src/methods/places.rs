@@ -1,11 +1,12 @@
 //! Bookmarks, history, the home page and the tap calibration.
 
+use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
     browser::{Place, START, Saved, shown_address},
-    fault::{Fault, Result, code, quoted},
+    fault::{Fault, Result, quoted},
     job::{Change, Job},
     limits::{MAX_BOOKMARKS, MAX_KEPT_URL_BYTES},
     tab::Point,
@@ -46,7 +47,7 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
             let differs = |place: &Place| !place.id.eq_ignore_ascii_case(method.words("id"));
             if places.read().bookmarks.iter().all(differs) {
                 return Err(Fault::declined(
-                    code::MISSING_PARAM,
+                    ErrorCode::BrowserMissingParam,
                     "no bookmark has that `id`; see `bookmarks-list`",
                 ));
             }
@@ -130,7 +131,7 @@ fn describe(saved: &Saved, method: &Method<'_>) -> Value {
 async fn keepable(job: &Job, address: &str) -> Result<String> {
     if address.len() > MAX_KEPT_URL_BYTES {
         return Err(Fault::declined(
-            code::INVALID_URL,
+            ErrorCode::BrowserInvalidUrl,
             format!("the address is longer than {MAX_KEPT_URL_BYTES} bytes; shorten it"),
         ));
     }

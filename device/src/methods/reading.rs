@@ -1,10 +1,11 @@
 //! The methods that are a function of `page/*.js`, which is given their parameters.
 
+use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::Job,
     tab::{Page, Purpose, Reader, Target},
 };
@@ -31,10 +32,15 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
     }
     let Some((in_frames, function)) = of_element(name) else {
         let message = format!("Chromium cannot do `{name}`; ask one of Kelpie's own apps");
-        return Err(Fault::declined(code::PLATFORM_NOT_SUPPORTED, message));
+        return Err(Fault::declined(
+            ErrorCode::BrowserPlatformNotSupported,
+            message,
+        ));
     };
     let (element, matches) = match subject(&job.frame().await?, method).await {
-        Err(fault) if name == "query-selector" && fault.code() == "ELEMENT_NOT_FOUND" => {
+        Err(fault)
+            if name == "query-selector" && fault.code() == ErrorCode::BrowserElementNotFound =>
+        {
             return Ok(json!({"found": false}));
         }
         found => found?,

@@ -1,5 +1,6 @@
 //! Scrolls the page, or the part of it that a person would.
 
+use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 
 use super::Method;
@@ -35,10 +36,12 @@ pub async fn to_element(job: &Job, method: Method<'_>) -> Result<Value> {
     let mut scrolls = 0;
     let found = loop {
         match page.find(method.target(), Purpose::Read).await {
-            Err(fault) if fault.code() == "ELEMENT_NOT_FOUND" && scrolls < max_scrolls => {
+            Err(fault)
+                if fault.code() == ErrorCode::BrowserElementNotFound && scrolls < max_scrolls =>
+            {
                 scrolls += 1
             }
-            Err(Fault::Failed(mut miss)) if miss.code == "ELEMENT_NOT_FOUND" => {
+            Err(Fault::Failed(mut miss)) if miss.code == ErrorCode::BrowserElementNotFound => {
                 miss.message +=
                     &format!(", or allow more than {max_scrolls} pages with `maxScrolls`");
                 return Err(Fault::Failed(miss));

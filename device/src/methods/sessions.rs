@@ -1,6 +1,6 @@
 //! A site's sign-in, as something that can be carried to other devices.
 
-use drover_proto::limits::MAX_SESSION_BYTES;
+use drover_proto::{ErrorCode, limits::MAX_SESSION_BYTES};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -9,7 +9,7 @@ use super::{
     cookies::{self, Cookie, address, is_within},
 };
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::{Change, Job},
 };
 
@@ -48,7 +48,7 @@ pub async fn save(job: &Job, method: Method<'_>) -> Result<Value> {
         .unwrap_or_default();
     if cookies.is_empty() && items.is_empty() {
         return Err(Fault::failed(
-            "NO_SESSION",
+            ErrorCode::BrowserNoSession,
             format!("the browser keeps nothing for {origin}; sign in there first"),
         ));
     }
@@ -64,7 +64,7 @@ pub async fn save(job: &Job, method: Method<'_>) -> Result<Value> {
             "the site keeps more than {} KiB; clear what it does not need to sign in",
             MAX_SESSION_BYTES >> 10
         );
-        return Err(Fault::failed(code::RESULT_TOO_LARGE, message));
+        return Err(Fault::failed(ErrorCode::BrowserResultTooLarge, message));
     }
     let mut value = session.summary();
     value["session"] = text.into();
@@ -100,7 +100,7 @@ pub async fn load(job: &Job, method: Method<'_>) -> Result<Value> {
             "the browser would not store {refused} of the {} cookies; sign in by hand",
             session.cookies.len()
         );
-        return Err(Fault::failed("COOKIE_ERROR", message));
+        return Err(Fault::failed(ErrorCode::BrowserCookieError, message));
     }
     let mut value = session.summary();
     value["expired"] = session

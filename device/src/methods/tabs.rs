@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use drover_ops::operations::browser::ACTIVE_TAB;
+use drover_proto::ErrorCode;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
     browser::{Claim, START, check_partition_id, shown_address},
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::{Change, Job},
     tab::{Answer, Destination, Setting, Tab},
 };
@@ -133,7 +134,7 @@ pub async fn open(job: &Job, method: Method<'_>) -> Result<Value> {
             {
                 let message = "that partition was made with another `persistent`; leave that out, \
                                or delete the partition";
-                return Err(Fault::declined("INVALID_PARTITION", message));
+                return Err(Fault::declined(ErrorCode::BrowserInvalidPartition, message));
             }
             job.browser
                 .partition(id, known.or(wanted).unwrap_or(true))
@@ -141,7 +142,7 @@ pub async fn open(job: &Job, method: Method<'_>) -> Result<Value> {
         }
         None if method.flag("persistent") == Some(false) => {
             return Err(Fault::declined(
-                "INVALID_PARTITION",
+                ErrorCode::BrowserInvalidPartition,
                 "only a partition can be short-lived; name one in `partition`",
             ));
         }
@@ -211,7 +212,7 @@ pub async fn answer_dialog(job: &Job, method: Method<'_>) -> Result<Value> {
     let tab = job.shared_tab().await?;
     let Some(dialog) = tab.state().dialog else {
         return Err(Fault::failed(
-            code::NO_DIALOG,
+            ErrorCode::BrowserNoDialog,
             "the page has no dialog open; `get-dialog` shows when it has",
         ));
     };

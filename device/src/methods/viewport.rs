@@ -1,5 +1,6 @@
 //! The viewport's size and turn, the window, and the pretended position.
 
+use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 
 use super::Method;
@@ -114,7 +115,7 @@ async fn shape(job: &Job, method: Method<'_>) -> Result<Value> {
         "set-viewport-preset" => {
             let unknown = || {
                 Fault::declined(
-                    "INVALID_PARAM",
+                    ErrorCode::BrowserInvalidParam,
                     "there is no such preset; `get-viewport-presets` lists them",
                 )
             };

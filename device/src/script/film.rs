@@ -4,6 +4,7 @@
 use std::{io, path::Path, process::Stdio, sync::Arc, time::Duration};
 
 use data_encoding::BASE64;
+use drover_proto::ErrorCode;
 use serde::Deserialize;
 use tokio::{
     io::AsyncWriteExt,
@@ -19,7 +20,6 @@ use crate::{
     tab::{Filming, Tab},
 };
 
-const FAILED: &str = "CAPTURE_FAILED";
 const FIRST_PICTURE: Duration = Duration::from_secs(5);
 /// The film runs on for this long, to show what the last step did.
 const TAIL: Duration = Duration::from_millis(400);
@@ -139,7 +139,7 @@ impl Film {
         }
         let ffmpeg = capture.encoder(dir).map_err(|error| {
             Fault::declined(
-                FAILED,
+                ErrorCode::BrowserCaptureFailed,
                 format!(
                     "filming needs ffmpeg on the device's PATH ({error}); on Debian: apt install \
                      ffmpeg"
@@ -171,7 +171,7 @@ impl Film {
         {
             true => Ok(Some(film)),
             false => Err(Fault::declined(
-                FAILED,
+                ErrorCode::BrowserCaptureFailed,
                 "the tab draws nothing; answer its dialog, or `switch-tab` to it",
             )),
         }
@@ -192,7 +192,7 @@ impl Film {
             .and_then(std::result::Result::ok);
         let cut_short = fed.ok_or_else(|| {
             Fault::failed(
-                FAILED,
+                ErrorCode::BrowserCaptureFailed,
                 "ffmpeg did not finish in time; lower fps or maxWidth",
             )
         })??;
@@ -200,7 +200,7 @@ impl Film {
         for (name, media_type) in self.capture.outputs() {
             let bytes = tokio::fs::read(run.dir.join(name))
                 .await
-                .map_err(|error| Fault::failed(FAILED, error))?;
+                .map_err(|error| Fault::failed(ErrorCode::BrowserCaptureFailed, error))?;
             run.add(
                 name,
                 media_type,
@@ -246,12 +246,12 @@ async fn feed(
     match ffmpeg.wait_with_output().await {
         Ok(output) if output.status.success() => Ok(cut_short),
         Ok(output) => Err(Fault::failed(
-            FAILED,
+            ErrorCode::BrowserCaptureFailed,
             format!(
                 "ffmpeg failed: {}",
                 quoted(String::from_utf8_lossy(&output.stderr).trim())
             ),
         )),
-        Err(error) => Err(Fault::failed(FAILED, error)),
+        Err(error) => Err(Fault::failed(ErrorCode::BrowserCaptureFailed, error)),
     }
 }

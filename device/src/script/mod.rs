@@ -9,6 +9,7 @@ use std::{sync::Arc, time::Duration};
 
 use drover_ops::operations::Call;
 use drover_proto::{
+    ErrorCode,
     time::millis,
     v1::{Attachment, Outcome, Problem, Report},
 };
@@ -277,7 +278,7 @@ impl Player<'_> {
                 let done = self.tried - self.failures.len();
                 Report::because(
                     Outcome::Cancelled,
-                    "SCRIPT_ABORTED",
+                    ErrorCode::BrowserScriptAborted,
                     format!("the script was aborted with {done} of {total} steps done"),
                 )
             }
@@ -290,7 +291,7 @@ impl Player<'_> {
                 let why = format!("step {index} ({}): {message}", self.plan.steps[*index].0);
                 Report {
                     phase: step.phase.clone(),
-                    ..Report::because(outcome, &code, why)
+                    ..Report::because(outcome, ErrorCode::from_wire(&code), why)
                 }
             }
             _ => {
@@ -301,7 +302,7 @@ impl Player<'_> {
                     .collect();
                 Report::because(
                     Outcome::Failed,
-                    "SCRIPT_PARTIAL_FAILURE",
+                    ErrorCode::BrowserScriptPartialFailure,
                     format!(
                         "{} of {total} steps failed, at index {}",
                         steps.len(),

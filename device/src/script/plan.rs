@@ -6,6 +6,7 @@ use drover_ops::operations::{
     Call, Params,
     browser::{KELPIE_MATCHING, MAX_TIMEOUT_MS, secrets::reads_cookies, with_kelpie_matching},
 };
+use drover_proto::ErrorCode;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -57,13 +58,13 @@ impl Plan {
         let (call, version) = (method.call, method.count("version"));
         if version.is_some_and(|version| version != 1) {
             return Err(Fault::declined(
-                "UNSUPPORTED_SCRIPT_VERSION",
+                ErrorCode::BrowserUnsupportedScriptVersion,
                 "this device plays scripts of version 1, or of none",
             ));
         }
         if method.text("sessionId").is_some() {
             return Err(Fault::declined(
-                "SESSION_UNSUPPORTED",
+                ErrorCode::BrowserSessionUnsupported,
                 "leave out `sessionId`, and run `drover session SEL load` first",
             ));
         }
@@ -83,7 +84,7 @@ impl Plan {
                 .any(|step| step.get("sensitive").is_some_and(|flag| flag == true))
         {
             return Err(Fault::declined(
-                "SENSITIVE_CAPTURE_REFUSED",
+                ErrorCode::BrowserSensitiveCaptureRefused,
                 "a script with a sensitive step is not filmed; leave out `capture`",
             ));
         }
@@ -103,9 +104,9 @@ impl Plan {
                     }),
             };
             let code = if version.is_some() {
-                "UNSUPPORTED_SCRIPT_ACTION"
+                ErrorCode::BrowserUnsupportedScriptAction
             } else {
-                "INVALID_ACTION"
+                ErrorCode::BrowserInvalidAction
             };
             let step = step.map_err(|why| {
                 Fault::declined(

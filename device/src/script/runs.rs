@@ -10,7 +10,7 @@ use std::{
 use data_encoding::{BASE64, HEXLOWER};
 use drover_host::private_file;
 use drover_ops::operations::Call;
-use drover_proto::{ids, time::millis, v1::Report};
+use drover_proto::{ErrorCode, ids, time::millis, v1::Report};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncSeekExt},
@@ -21,10 +21,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Plan;
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     limits::MAX_RUNS,
-    lock,
-    methods::{self, Method},
+    lock, methods,
+    methods::Method,
 };
 
 const DEFAULT_PIECE_BYTES: u64 = 262_144;
@@ -99,7 +99,7 @@ impl Runs {
         let answer = match (call.operation.name, run) {
             ("abort-script", Some(run)) if run.is_playing() => Ok(run.stop().await),
             ("abort-script", _) => Err(Fault::failed(
-                "NO_SCRIPT_RUNNING",
+                ErrorCode::BrowserNoScriptRunning,
                 "no script is playing; see `get-script-status`",
             )),
             ("get-script-status", Some(run)) => Ok(run.describe()),
@@ -108,7 +108,7 @@ impl Runs {
             }
             (_, Some(run)) => run.piece(method).await,
             (_, None) => Err(Fault::failed(
-                "ARTIFACT_NOT_FOUND",
+                ErrorCode::BrowserArtifactNotFound,
                 format!("no such run; the device keeps only its last {MAX_RUNS}"),
             )),
         };
@@ -185,7 +185,7 @@ impl Run {
         let state = match error {
             _ if ending.is_none() => "running",
             None => "completed",
-            Some(error) if error.code == "SCRIPT_ABORTED" => "aborted",
+            Some(error) if error.code() == ErrorCode::BrowserScriptAborted => "aborted",
             Some(_) => "failed",
         };
         json!({
@@ -209,11 +209,11 @@ impl Run {
         else {
             return Err(match self.is_playing() {
                 true => Fault::failed(
-                    "ARTIFACT_NOT_READY",
+                    ErrorCode::BrowserArtifactNotReady,
                     "the script is still playing; ask again when it has ended",
                 ),
                 false => Fault::failed(
-                    "ARTIFACT_NOT_FOUND",
+                    ErrorCode::BrowserArtifactNotFound,
                     "the run has no such artifact; see `get-script-status`",
                 ),
             });
@@ -229,7 +229,8 @@ impl Run {
         let next = offset
             + reading
                 .await
-                .map_err(|error| Fault::failed("ARTIFACT_NOT_FOUND", error))? as u64;
+                .map_err(|error| Fault::failed(ErrorCode::BrowserArtifactNotFound, error))?
+                as u64;
         (value["runId"], value["artifactId"]) = (self.id.as_str().into(), id.into());
         (value["offset"], value["nextOffset"]) = (offset.into(), next.into());
         value["eof"] = (Some(next) >= value["byteLength"].as_u64()).into();
@@ -240,7 +241,7 @@ impl Run {
 
 fn unwritable(error: std::io::Error) -> Fault {
     Fault::failed(
-        code::STORAGE_WRITE_FAILED,
+        ErrorCode::BrowserStorageWriteFailed,
         format!("cannot keep the script's artifacts ({error}); check the device's disk"),
     )
 }

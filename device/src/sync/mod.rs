@@ -5,7 +5,10 @@ mod merge;
 use std::{collections::BTreeSet, convert::Infallible, future::pending};
 
 use drover_client::Account;
-use drover_proto::v1::{Bookmarks, Problem};
+use drover_proto::{
+    ErrorCode,
+    v1::{Bookmarks, Problem},
+};
 use drover_runtime::Desk;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -115,7 +118,7 @@ async fn sync(places: &Places, account: &Account) -> Result<(), Problem> {
         }
     }
     Err(Problem::new(
-        "stale",
+        ErrorCode::Stale,
         "other devices keep changing the bookmarks; the next sync will try again",
     ))
 }
@@ -134,7 +137,7 @@ async fn adopt(
     });
     changing
         .await
-        .map_err(|fault| Problem::new("failed", fault))
+        .map_err(|fault| Problem::new(ErrorCode::Failed, fault))
 }
 
 impl Base {

@@ -1,11 +1,12 @@
 //! Screenshots.
 
+use drover_proto::ErrorCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Page, Point, Setting};
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     limits::MAX_SCREENSHOT_PIXELS,
 };
 
@@ -109,7 +110,7 @@ impl Page {
             self.call::<()>("endStretch", &[]).await?;
         }
         let data = captured
-            .map_err(|fault| fault.blamed_on(code::SCREENSHOT_FAILED))?
+            .map_err(|fault| fault.blamed_on(ErrorCode::BrowserScreenshotFailed))?
             .data;
         self.check_current()?;
         let bytes = data_encoding::BASE64
@@ -197,12 +198,12 @@ fn check_size(width: f64, height: f64) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Fault::failed(code::SCREENSHOT_FAILED, message))
+    Err(Fault::failed(ErrorCode::BrowserScreenshotFailed, message))
 }
 
 fn no_image(error: impl std::fmt::Display) -> Fault {
     Fault::failed(
-        code::SCREENSHOT_FAILED,
+        ErrorCode::BrowserScreenshotFailed,
         format!("Chromium gave no image ({error}); try a smaller one with maxWidth"),
     )
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use drover_proto::ErrorCode;
 use futures_util::future::{BoxFuture, join_all};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -128,7 +129,7 @@ impl Page {
         let holder = [self].into_iter().chain(&answers.pages).find(is_named);
         let gone = || {
             Fault::failed(
-                "ELEMENT_NOT_FOUND",
+                ErrorCode::BrowserElementNotFound,
                 "the element's frame is no longer shown; look at the page again",
             )
         };

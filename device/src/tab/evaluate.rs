@@ -1,10 +1,11 @@
 //! Runs an operator's script in the page's own world, and gives its value as JSON.
 
+use drover_proto::ErrorCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Page;
-use crate::fault::{Fault, Result, code, quoted};
+use crate::fault::{Fault, Result, quoted};
 
 const AS_JSON: &str = concat!(
     "function () { 'use strict';\n",
@@ -57,7 +58,7 @@ impl Evaluated {
             .exception
             .map(|error| error.description.unwrap_or_else(|| error.value.to_string()));
         Err(Fault::failed(
-            code::EVAL_ERROR,
+            ErrorCode::BrowserEvalError,
             format!("the script threw {}", quoted(&what.unwrap_or(thrown.text))),
         ))
     }
@@ -69,7 +70,7 @@ impl Page {
         let evaluation = self.evaluate_in(&group, expression).await;
         self.session
             .send("Runtime.releaseObjectGroup", json!({"objectGroup": group}));
-        evaluation.map_err(|fault| fault.blamed_on(code::EVAL_ERROR))
+        evaluation.map_err(|fault| fault.blamed_on(ErrorCode::BrowserEvalError))
     }
 
     /// The page keeps the value alive until its group is released.
@@ -87,7 +88,7 @@ impl Page {
             ("function", _) => {
                 let message =
                     "the script ran, and its value is a function; call that, as in (() => 1)()";
-                return Err(Fault::failed(code::EVAL_ERROR, message));
+                return Err(Fault::failed(ErrorCode::BrowserEvalError, message));
             }
             ("undefined" | "bigint", digits) => {
                 let result = digits.map(|digits| digits.trim_end_matches('n')).into();
@@ -109,7 +110,7 @@ impl Page {
             json!({"functionDeclaration": AS_JSON, "objectId": object, "returnByValue": true});
         let unreadable = |why: String| {
             Fault::failed(
-                code::EVAL_ERROR,
+                ErrorCode::BrowserEvalError,
                 format!("the script ran, and its value cannot be read ({why}); return less"),
             )
         };

@@ -1,5 +1,6 @@
 //! Finds the element that a job names, in whichever frame it is. `page/targets.js` has the rules.
 
+use drover_proto::ErrorCode;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -157,7 +158,8 @@ impl Page {
                 answers.pop(),
             )),
             Err(Fault::Failed(mut reason))
-                if reason.code == "ELEMENT_NOT_FOUND" && !frames.unread.is_empty() =>
+                if reason.code == ErrorCode::BrowserElementNotFound
+                    && !frames.unread.is_empty() =>
             {
                 reason.message += &format!(
                     " (the frame {} did not answer, and was not searched)",

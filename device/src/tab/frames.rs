@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use drover_proto::ErrorCode;
 use futures_util::future::join_all;
 use serde_json::{Map, Value, json};
 use tokio::time::timeout;
@@ -216,7 +217,7 @@ impl Page {
         else {
             self.check_current()?;
             let message = "the frame is no longer in the page; `switch-to-main` leaves it";
-            return Err(Fault::failed("ELEMENT_NOT_FOUND", message));
+            return Err(Fault::failed(ErrorCode::BrowserElementNotFound, message));
         };
         let path = [&self.path[..], path].concat();
         Ok(Self {

@@ -4,6 +4,7 @@ mod causes;
 
 use std::sync::Arc;
 
+use drover_proto::ErrorCode;
 use serde::Deserialize;
 use serde_json::json;
 use url::Url;
@@ -11,7 +12,7 @@ use url::Url;
 use super::{Counts, Tab};
 use crate::{
     chromium::proxy::PROXY_FAILED,
-    fault::{Fault, Reason, Result, code, quoted},
+    fault::{Fault, Reason, Result, quoted},
 };
 
 pub enum Destination {
@@ -122,8 +123,9 @@ impl Tab {
                     .session
                     .call("Page.navigate", json!({"url": url.as_str()}))
                     .await;
-                return started
-                    .map_err(|error| Fault::from(error).blamed_on(code::NAVIGATION_ERROR));
+                return started.map_err(|error| {
+                    Fault::from(error).blamed_on(ErrorCode::BrowserNavigationError)
+                });
             }
             Destination::Entry(entry) => {
                 ("Page.navigateToHistoryEntry", json!({"entryId": entry.id}))
@@ -162,7 +164,7 @@ impl Tab {
             Some(error) if ANSWERED.contains(&error.as_str()) => Ok(()),
             Some(error) => Err(causes::explain(&url, &error)),
             None => Err(Fault::failed(
-                code::NAVIGATION_ERROR,
+                ErrorCode::BrowserNavigationError,
                 format!("{url} did not load; check that the device can reach it"),
             )),
         }
@@ -171,12 +173,13 @@ impl Tab {
     fn judge(&self, started: &Started, before: Counts) -> Result<()> {
         let state = self.state();
         let url = quoted(&state.url);
-        let failed = |message: String| Err(Fault::failed(code::NAVIGATION_ERROR, message));
+        let failed =
+            |message: String| Err(Fault::failed(ErrorCode::BrowserNavigationError, message));
         let stayed = state.counts.commits == before.commits && state.counts.moves == before.moves;
         match started.error_text.as_str() {
             _ if started.is_download => Err(download()),
             _ if state.counts.denials > before.denials => Err(Fault::failed(
-                code::ACCESS_DENIED,
+                ErrorCode::BrowserAccessDenied,
                 "the page led to an address whose scheme this device does not open; see \
                  --allow-scheme",
             )),
@@ -195,7 +198,7 @@ impl Tab {
 
 fn download() -> Fault {
     Fault::Failed(Reason {
-        code: code::NAVIGATION_ERROR.to_owned(),
+        code: ErrorCode::BrowserNavigationError,
         message: "the address answers with a download, not a page; the tab is unchanged, and \
                   `get-downloads` has the file"
             .to_owned(),

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use drover_proto::ErrorCode;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::{Counts, Frame, State, Tab, evaluate::Evaluated};
 use crate::{
     cdp::Session,
-    fault::{Fault, Reason, Result, code},
+    fault::{Fault, Reason, Result},
 };
 
 /// The page cannot see into this world, nor change what its built-in functions do.
@@ -119,7 +120,7 @@ impl Tab {
 pub(super) fn read_answer<T: DeserializeOwned>(mut value: Value) -> Result<T> {
     let unreadable = |error| {
         Fault::failed(
-            code::EVAL_ERROR,
+            ErrorCode::BrowserEvalError,
             format!("the page's script answered oddly: {error}"),
         )
     };
@@ -127,7 +128,7 @@ pub(super) fn read_answer<T: DeserializeOwned>(mut value: Value) -> Result<T> {
         return serde_json::from_value(value).map_err(unreadable);
     };
     let reason: Reason = serde_json::from_value(problem).map_err(unreadable)?;
-    Err(if reason.code == code::STALE_REFERENCE {
+    Err(if reason.code == ErrorCode::BrowserStaleReference {
         Fault::Declined(reason)
     } else {
         Fault::Failed(reason)

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Gesture, Problem, flow::Part, gesture::Act},
 };
 use tokio::{
@@ -34,7 +34,7 @@ pub async fn obey(
         };
         if !may_control {
             return Err(Problem::new(
-                code::NOT_ALLOWED,
+                ErrorCode::NotAllowed,
                 "this view only watches; start one with `control`",
             ));
         }
@@ -46,7 +46,7 @@ pub async fn obey(
                 continue;
             }
             Ok(Err(Fault::Dialog(_))) => "the page waits for an answer to its dialog".to_owned(),
-            Ok(Err(fault)) if fault.code() != crate::fault::code::BUSY => fault.to_string(),
+            Ok(Err(fault)) if fault.code() != ErrorCode::BrowserBusy => fault.to_string(),
             held_up => {
                 // What has piled up meanwhile was aimed at a page that may be gone.
                 let piled_up: Vec<_> = std::iter::from_fn(|| tether.try_take()).collect();
@@ -86,7 +86,7 @@ async fn take_turn(tab: &Arc<Tab>) -> Result<Option<OwnedMutexGuard<()>>> {
     }
     let turn = timeout(TURN_PATIENCE, tab.turn.clone().lock_owned()).await;
     turn.map(Some)
-        .map_err(|_| Fault::declined(crate::fault::code::BUSY, "a job is working in the tab"))
+        .map_err(|_| Fault::declined(ErrorCode::BrowserBusy, "a job is working in the tab"))
 }
 
 async fn make(

@@ -14,12 +14,13 @@ use std::{
 use data_encoding::BASE64;
 use drover_ops::operations::{Call, streams::View};
 use drover_proto::{
+    ErrorCode,
     limits::MAX_FRAME_BYTES,
     time::{millis, rough},
     v1::{AttemptId, Empty, Flow, Outcome, Problem, Report, flow::Part},
 };
 use drover_runtime::Attempt;
-use drover_streams::{CANCELLED, Caller, READER_LOST, Tether, host};
+use drover_streams::{Caller, Tether, host};
 use futures_util::future::BoxFuture;
 use prompts::Prompts;
 use serde_json::json;
@@ -99,12 +100,12 @@ async fn serve(
     drop(core.browser.enter_lease(None).await);
     let ended = tokio::select! {
         biased;
-        _ = paused.wait_for(|paused| *paused) => Err(Problem::new("paused", "the device's owner has paused it")),
+        _ = paused.wait_for(|paused| *paused) => Err(Problem::new(ErrorCode::Paused, "the device's owner has paused it")),
         () = core.browser.shared.leases.until_other_than(lease) => {
-            Err(Problem::new("lease_changed", "a lease on the device has begun or ended, so this view has stopped"))
+            Err(Problem::new(ErrorCode::LeaseChanged, "a lease on the device has begun or ended, so this view has stopped"))
         }
-        () = attempt.cancel.cancelled() => Err(Problem::new(CANCELLED, "it was cancelled")),
-        () = tether.abandoned(GRACE) => Err(Problem::new(READER_LOST, format!("nobody has watched for {}", rough(GRACE)))),
+        () = attempt.cancel.cancelled() => Err(Problem::new(ErrorCode::Cancelled, "it was cancelled")),
+        () = tether.abandoned(GRACE) => Err(Problem::new(ErrorCode::ReaderLost, format!("nobody has watched for {}", rough(GRACE)))),
         never = host(&tether, callers) => match never {},
         ended = gestures::obey(&prompts, view.control, &mut gestures) => ended,
         Err(problem) = prompts.watch() => Err(problem),
@@ -116,7 +117,7 @@ async fn serve(
         Ok(()) => {
             tether.push(Part::End(Empty {}));
             drop(timeout(RETRY, tether.delivered()).await);
-            tether.close(Problem::new("ended", "the view has ended"));
+            tether.close(Problem::new(ErrorCode::Ended, "the view has ended"));
             Report {
                 value,
                 ..Report::of(Outcome::Succeeded)

@@ -9,7 +9,7 @@ use std::{future::pending, time::Duration};
 
 use drover_kelpie::server::Lan;
 use drover_ops::operations::Call;
-use drover_proto::{time::unix_ms, v1::Problem};
+use drover_proto::{ErrorCode, time::unix_ms, v1::Problem};
 use drover_runtime::{Attempt, Desk, journal::Mode};
 use futures_util::{FutureExt, future::BoxFuture};
 use panel::Panel;
@@ -138,7 +138,7 @@ pub async fn attend(
                 () = &mut watching => {
                     watching = Box::pin(front::until_taken_over(&core.browser));
                     if desk.status().mode == Mode::Active {
-                        break Some(desk.order(Mode::Paused).await.and(Err(Problem::new("paused", TAKEN_OVER))));
+                        break Some(desk.order(Mode::Paused).await.and(Err(Problem::new(ErrorCode::Paused, TAKEN_OVER))));
                     }
                 }
                 () = status.changed() => break (desk.status().mode == Mode::Active && notice == TAKEN_OVER).then_some(Ok(())),

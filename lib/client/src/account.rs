@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover_proto::{
-    code, header,
+    ErrorCode, header,
     v1::{AccountPairing, Bookmarks, Empty, PairingVerdict, Problem, people_client::PeopleClient},
 };
 use drover_transport::{Connection, Preference, RelayUrl};
@@ -54,7 +54,7 @@ impl Account {
             })
             .await
         {
-            Err(problem) if problem.code == "stale" => Ok(false),
+            Err(problem) if problem.code() == ErrorCode::Stale => Ok(false),
             written => written.map(|_| true),
         }
     }
@@ -91,7 +91,7 @@ impl Account {
         };
         let token = self.store.access_token(&sign_in, &connection).await?;
         match attempt(&token).await {
-            Err(problem) if problem.code == code::NOT_SIGNED_IN => {
+            Err(problem) if problem.code() == ErrorCode::NotSignedIn => {
                 attempt(
                     &self
                         .store
@@ -117,7 +117,7 @@ impl Account {
 async fn in_time<T>(call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Problem> {
     let late = |_| {
         Problem::new(
-            code::UNREACHABLE,
+            ErrorCode::Unreachable,
             "the relay did not answer in time; try again",
         )
     };

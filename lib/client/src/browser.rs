@@ -4,7 +4,7 @@ use std::{
     convert::Infallible, future::pending, io, net::Ipv4Addr, sync::OnceLock, time::Duration,
 };
 
-use drover_proto::{code, time::rough, v1::Problem};
+use drover_proto::{ErrorCode, time::rough, v1::Problem};
 use http::{Request, Response, StatusCode, header};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
@@ -48,7 +48,7 @@ impl Landing {
             answer = self.redirected(expected) => answer,
             answer = pasted(expected, console), if console.is_terminal() => answer,
             () = tokio::time::sleep(PATIENCE) => Err(Problem::new(
-                code::NOT_SIGNED_IN,
+                ErrorCode::NotSignedIn,
                 format!("nobody signed in within {}; try again, or use --password-stdin", rough(PATIENCE)),
             )),
         }

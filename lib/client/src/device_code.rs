@@ -2,7 +2,7 @@
 
 use std::{io, pin::Pin, sync::Mutex};
 
-use drover_proto::{code, text::inert_line, v1::Problem};
+use drover_proto::{ErrorCode, text::inert_line, v1::Problem};
 use drover_transport::{Connection, Dialer};
 use oauth2::{
     AsyncHttpClient, DeviceAuthorizationUrl, DeviceCodeErrorResponseType, HttpRequest,
@@ -62,7 +62,7 @@ impl<'a> DeviceCode<'a> {
                     if *error.error() == DeviceCodeErrorResponseType::ExpiredToken =>
                 {
                     Problem::new(
-                        code::NOT_SIGNED_IN,
+                        ErrorCode::NotSignedIn,
                         "the code has expired, or the relay has restarted; sign in again",
                     )
                 }
@@ -70,7 +70,7 @@ impl<'a> DeviceCode<'a> {
                     let why = error
                         .error_description()
                         .map_or(error.error().as_ref(), String::as_str);
-                    Problem::new(code::NOT_SIGNED_IN, inert_line(why))
+                    Problem::new(ErrorCode::NotSignedIn, inert_line(why))
                 }
                 other => oauth::strange(&other.to_string()),
             });

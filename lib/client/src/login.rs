@@ -1,19 +1,15 @@
 //! Starting and ending a sign-in.
 
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use drover_transport::{
     ConnectError, Connection, Dialer, Fingerprint, Preference, RelayUrl, Trust,
 };
 
 use crate::{
-    Console, Scope, SignIn, Store, Tokens,
-    browser::Landing,
-    console::System,
-    device_code::DeviceCode,
-    oauth::{self, Flow, TOTP_REQUIRED},
+    Console, Scope, SignIn, Store, Tokens, browser::Landing, console::System,
+    device_code::DeviceCode, oauth, oauth::Flow,
 };
 
-const UNTRUSTED_RELAY: &str = "untrusted_relay";
 const DEFAULT_USER: &str = "owner";
 const PASSWORD_TRIES: u32 = 3;
 /// A login in the terminal reads its redirect instead of following it, so nothing listens here.
@@ -141,7 +137,7 @@ pub async fn end(store: &Store, sign_in: SignIn) -> Result<RelayUrl, Problem> {
     revoked.map(|()| url).map_err(|problem| {
         let state = "signed out on this machine, but the relay was not told and keeps the sign-in \
                      until it expires";
-        Problem::new(code::UNREACHABLE, format!("{state}: {problem}"))
+        Problem::new(ErrorCode::Unreachable, format!("{state}: {problem}"))
     })
 }
 
@@ -219,7 +215,7 @@ async fn confirm(
         "if the relay printed the same fingerprint when it started, pass --ca-fingerprint {shown}"
     );
     Err(Problem::new(
-        UNTRUSTED_RELAY,
+        ErrorCode::UntrustedRelay,
         format!("{url} has a CA that this machine does not know; {advice}"),
     ))
 }
@@ -230,7 +226,7 @@ fn changed_ca(url: &RelayUrl, shown: Fingerprint) -> Problem {
          relay was set up anew or someone is in between, so get the fingerprint from its admin \
          and pass that with --ca-fingerprint"
     );
-    Problem::new(UNTRUSTED_RELAY, message)
+    Problem::new(ErrorCode::UntrustedRelay, message)
 }
 
 /// Dials after each prompt, since a person may take longer than a connection lasts.
@@ -266,13 +262,13 @@ async fn in_terminal(
         };
         tries_left -= 1;
         let submitted = match submit(how.totp.clone().unwrap_or_default()).await {
-            Err(problem) if problem.code == TOTP_REQUIRED => {
+            Err(problem) if problem.code() == ErrorCode::TotpRequired => {
                 submit(totp(console, problem).await?).await
             }
             submitted => submitted,
         };
         match submitted {
-            Err(problem) if problem.code == code::NOT_SIGNED_IN && tries_left > 0 => {
+            Err(problem) if problem.code() == ErrorCode::NotSignedIn && tries_left > 0 => {
                 console.say(&format!("{problem}\n"));
                 name = user(console, how).await?;
             }
@@ -283,7 +279,10 @@ async fn in_terminal(
 }
 
 async fn totp(console: &impl Console, asked: Problem) -> Result<String, Problem> {
-    let missing = Problem::new(code::NOT_SIGNED_IN, format!("{asked}; pass it with --totp"));
+    let missing = Problem::new(
+        ErrorCode::NotSignedIn,
+        format!("{asked}; pass it with --totp"),
+    );
     if !console.is_terminal() {
         return Err(missing);
     }

@@ -2,7 +2,7 @@
 
 use std::{io, pin::Pin, time::Duration};
 
-use drover_proto::{code, text::inert_line, time::rough, v1::Problem};
+use drover_proto::{ErrorCode, text::inert_line, time::rough, v1::Problem};
 use drover_transport::{Connection, RelayUrl};
 use http::{Request, StatusCode, header};
 use oauth2::{
@@ -19,7 +19,6 @@ use url::{Url, form_urlencoded};
 use crate::{Scope, Tokens};
 
 const CLIENT_ID: &str = "drover";
-pub(crate) const TOTP_REQUIRED: &str = "totp_required";
 pub(crate) const CALLBACK_PATH: &str = "/callback";
 /// For one request and its answer.
 pub(crate) const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(25);
@@ -128,9 +127,9 @@ impl Expected {
         field("state").filter(|state| *state == self.state)?;
         if let Some(error) = field("error") {
             let code = if error == "temporarily_unavailable" {
-                code::UNREACHABLE
+                ErrorCode::Unreachable
             } else {
-                code::NOT_SIGNED_IN
+                ErrorCode::NotSignedIn
             };
             let why = inert_line(&field("error_description").unwrap_or(error));
             return Some(Err(Problem::new(
@@ -224,11 +223,13 @@ pub(crate) fn tokens(reply: BasicTokenResponse) -> Result<Tokens, Problem> {
 
 fn refused(error: &BasicErrorResponse) -> Problem {
     let code = match error.error() {
-        BasicErrorResponseType::InvalidGrant => code::NOT_SIGNED_IN,
-        BasicErrorResponseType::Extension(name) if name == "slow_down" => code::NOT_ALLOWED,
-        BasicErrorResponseType::Extension(name) if name == TOTP_REQUIRED => TOTP_REQUIRED,
-        BasicErrorResponseType::Extension(_) => code::UNREACHABLE,
-        _ => code::INVALID,
+        BasicErrorResponseType::InvalidGrant => ErrorCode::NotSignedIn,
+        BasicErrorResponseType::Extension(name) if name == "slow_down" => ErrorCode::NotAllowed,
+        BasicErrorResponseType::Extension(name) if name == ErrorCode::TotpRequired.as_str() => {
+            ErrorCode::TotpRequired
+        }
+        BasicErrorResponseType::Extension(_) => ErrorCode::Unreachable,
+        _ => ErrorCode::Invalid,
     };
     Problem::new(
         code,
@@ -243,7 +244,7 @@ fn refused(error: &BasicErrorResponse) -> Problem {
 fn lost(error: io::Error) -> Problem {
     let cause = inert_line(&error.to_string());
     Problem::new(
-        code::UNREACHABLE,
+        ErrorCode::Unreachable,
         format!("the relay did not answer ({cause}); check the network and try again"),
     )
 }
@@ -254,7 +255,7 @@ pub(crate) fn strange(what: &str) -> Problem {
         "the relay gave an unexpected answer ({what}); check that the address is a relay's and \
          try again"
     );
-    Problem::new(code::UNREACHABLE, message)
+    Problem::new(ErrorCode::Unreachable, message)
 }
 
 pub(crate) struct Http<'a>(pub(crate) &'a Connection);

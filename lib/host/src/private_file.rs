@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 
 pub fn create_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
@@ -39,7 +39,8 @@ pub fn read_json<T: serde::de::DeserializeOwned>(
     path: &Path,
     version: u64,
 ) -> Result<Option<T>, Problem> {
-    let problem = |why: String| Problem::new("bad_home", format!("{} {why}", path.display()));
+    let problem =
+        |why: String| Problem::new(ErrorCode::BadHome, format!("{} {why}", path.display()));
     let text = match std::fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         read => {
@@ -80,7 +81,7 @@ pub fn write_json(
         });
     written.map_err(|error| {
         Problem::new(
-            "bad_home",
+            ErrorCode::BadHome,
             format!("cannot write {} ({error}); check the disk", path.display()),
         )
     })
@@ -101,14 +102,14 @@ pub fn claim(dir: &Path, user: &str) -> Result<File, Problem> {
     match create_dir(dir).and_then(|()| lock(dir)) {
         Ok(Some(lock)) => Ok(lock),
         Ok(None) => Err(Problem::new(
-            "home_in_use",
+            ErrorCode::HomeInUse,
             format!(
                 "another {user} is using {}; stop it, or give this one its own --home",
                 dir.display()
             ),
         )),
         Err(error) => Err(Problem::new(
-            "bad_home",
+            ErrorCode::BadHome,
             format!(
                 "cannot use {}: {error}; choose another folder with --home",
                 dir.display()

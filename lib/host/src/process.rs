@@ -10,7 +10,7 @@ use std::{
 };
 
 use drover_proto::{
-    code,
+    ErrorCode,
     text::{inert, inert_json},
     v1::Problem,
 };
@@ -134,17 +134,21 @@ pub fn problem_of(error: &anyhow::Error) -> Problem {
     Problem::new(
         error
             .downcast_ref::<Problem>()
-            .map_or("failed", |problem| &problem.code),
+            .map_or(ErrorCode::Failed, Problem::code),
         format!("{error:#}"),
     )
 }
 
 pub fn exit_code(problem: &Problem) -> u8 {
-    match problem.code.as_str() {
-        code::INVALID | code::APPROVAL_REQUIRED => 2,
-        code::NO_MATCH => 3,
-        code::NOT_SIGNED_IN | code::NOT_ALLOWED | "bad_token" | "revoked" | "cloned" => 4,
-        code::UNREACHABLE | "untrusted_relay" | "wrong_relay" => 5,
+    match problem.code() {
+        ErrorCode::Invalid | ErrorCode::ApprovalRequired => 2,
+        ErrorCode::NoMatch => 3,
+        ErrorCode::NotSignedIn
+        | ErrorCode::NotAllowed
+        | ErrorCode::BadToken
+        | ErrorCode::Revoked
+        | ErrorCode::Cloned => 4,
+        ErrorCode::Unreachable | ErrorCode::UntrustedRelay | ErrorCode::WrongRelay => 5,
         _ => 1,
     }
 }

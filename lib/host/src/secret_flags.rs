@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap, ffi::OsString, io, os::unix::process::CommandExt, process::Command,
 };
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 
 /// Each flag whose value may hold a secret, and the variable that stands for it.
 const FLAGS: [(&str, &str); 5] = [
@@ -36,7 +36,7 @@ pub fn hide_secret_flags() -> Result<(), Problem> {
     };
     let names = Vec::from_iter(variables.into_keys()).join(" and ");
     Err(Problem::new(
-        "failed",
+        ErrorCode::Failed,
         format!("cannot take a secret off the command line ({error}); set {names} instead"),
     ))
 }

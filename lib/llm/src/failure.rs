@@ -2,7 +2,7 @@
 
 use std::{error::Error as _, time::Duration};
 
-use drover_proto::{text::inert_line, v1::Problem};
+use drover_proto::{ErrorCode, text::inert_line, v1::Problem};
 use genai::{Error, adapter::AdapterKind, webc};
 use reqwest::{
     StatusCode,
@@ -11,21 +11,6 @@ use reqwest::{
 use serde_json::Value;
 
 use crate::reply::MAX_REPLY_BYTES;
-
-pub mod code {
-    pub const UNREACHABLE: &str = "provider_unreachable";
-    pub const TIMEOUT: &str = "provider_timeout";
-    pub const AUTH: &str = "provider_auth_failed";
-    pub const BUSY: &str = "provider_busy";
-    pub const LOADING: &str = "provider_loading";
-    pub const REDIRECT: &str = "provider_redirect_refused";
-    pub const MALFORMED: &str = "provider_malformed_response";
-    pub const CUT: &str = "provider_stream_truncated";
-    pub const NOT_FOUND: &str = "provider_not_found";
-    pub const TOO_LONG: &str = "context_too_long";
-    pub const NO_TOOLS: &str = "tools_not_supported";
-    pub const OTHER: &str = "provider_error";
-}
 
 /// No status says this, so these are the providers' own words for it.
 const TOO_LONG: [&str; 7] = [
@@ -50,7 +35,7 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
-    pub(crate) fn new(code: &str, message: impl std::fmt::Display) -> Self {
+    pub(crate) fn new(code: ErrorCode, message: impl std::fmt::Display) -> Self {
         Self {
             problem: Problem::new(code, inert_line(&message.to_string())),
             wait: None,
@@ -58,12 +43,15 @@ impl Failure {
     }
 
     pub(crate) fn cut() -> Self {
-        Self::new(code::CUT, "the provider's reply broke off; try again")
+        Self::new(
+            ErrorCode::ProviderStreamTruncated,
+            "the provider's reply broke off; try again",
+        )
     }
 
     pub(crate) fn too_much() -> Self {
         Self::new(
-            code::OTHER,
+            ErrorCode::ProviderError,
             format!(
                 "the model wrote more than {} KiB in one reply; ask for less",
                 MAX_REPLY_BYTES >> 10
@@ -72,8 +60,13 @@ impl Failure {
     }
 
     pub(crate) fn is_passing(&self) -> bool {
-        [code::UNREACHABLE, code::BUSY, code::LOADING, code::CUT]
-            .contains(&self.problem.code.as_str())
+        [
+            ErrorCode::ProviderUnreachable,
+            ErrorCode::ProviderBusy,
+            ErrorCode::ProviderLoading,
+            ErrorCode::ProviderStreamTruncated,
+        ]
+        .contains(&self.problem.code())
     }
 
     /// Providers quote a key that they refuse.
@@ -101,18 +94,32 @@ impl Failure {
             .find_map(|at| parsed.pointer(at)?.as_str());
         let says = |words: &[&str]| words.iter().any(|word| lowered.contains(word));
         let (code, advice) = match status.as_u16() {
-            300..=399 => (code::REDIRECT, "give the address that it leads to"),
-            401 | 403 => (code::AUTH, "check the key"),
-            _ if says(&["api_key_invalid"]) => (code::AUTH, "check the key"),
-            _ if says(&NO_TOOLS) => (code::NO_TOOLS, "choose a model that calls tools"),
-            status if status == 413 || status != 429 && says(&TOO_LONG) => {
-                (code::TOO_LONG, "say less, or choose a larger model")
+            300..=399 => (
+                ErrorCode::ProviderRedirectRefused,
+                "give the address that it leads to",
+            ),
+            401 | 403 => (ErrorCode::ProviderAuthFailed, "check the key"),
+            _ if says(&["api_key_invalid"]) => (ErrorCode::ProviderAuthFailed, "check the key"),
+            _ if says(&NO_TOOLS) => (
+                ErrorCode::ToolsNotSupported,
+                "choose a model that calls tools",
+            ),
+            status if status == 413 || status != 429 && says(&TOO_LONG) => (
+                ErrorCode::ContextTooLong,
+                "say less, or choose a larger model",
+            ),
+            404 => (
+                ErrorCode::ProviderNotFound,
+                "check the address and the model's name",
+            ),
+            503 if says(&["loading"]) => {
+                (ErrorCode::ProviderLoading, "try again once it has loaded")
             }
-            404 => (code::NOT_FOUND, "check the address and the model's name"),
-            503 if says(&["loading"]) => (code::LOADING, "try again once it has loaded"),
-            429 if says(&["insufficient_quota"]) => (code::OTHER, "check the account's billing"),
-            408 | 429 | 500.. => (code::BUSY, "try again later"),
-            _ => (code::OTHER, "check the provider's settings"),
+            429 if says(&["insufficient_quota"]) => {
+                (ErrorCode::ProviderError, "check the account's billing")
+            }
+            408 | 429 | 500.. => (ErrorCode::ProviderBusy, "try again later"),
+            _ => (ErrorCode::ProviderError, "check the provider's settings"),
         };
         let message = format!(
             "{advice}: the provider answered {} ({:.2000})",
@@ -130,12 +137,13 @@ impl Failure {
         let cause = cause.map_or_else(|| error.to_string(), ToString::to_string);
         match error {
             _ if error.is_connect() => Self::new(
-                code::UNREACHABLE,
+                ErrorCode::ProviderUnreachable,
                 format!("cannot reach the provider ({cause}); check its address"),
             ),
-            _ if error.is_timeout() => {
-                Self::new(code::TIMEOUT, "the provider has fallen silent; try again")
-            }
+            _ if error.is_timeout() => Self::new(
+                ErrorCode::ProviderTimeout,
+                "the provider has fallen silent; try again",
+            ),
             _ => Self::cut(),
         }
     }
@@ -187,13 +195,13 @@ impl Failure {
             Error::StreamParse { .. } | Error::JsonValueExt(_) | Error::SerdeJson(_) => {
                 Self::malformed()
             }
-            other => Self::new(code::OTHER, other),
+            other => Self::new(ErrorCode::ProviderError, other),
         }
     }
 
     pub(crate) fn malformed() -> Self {
         Self::new(
-            code::MALFORMED,
+            ErrorCode::ProviderMalformedResponse,
             "the provider's reply cannot be read; check its address and its kind",
         )
     }

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use drover_proto::{time::millis, v1::Problem};
+use drover_proto::{ErrorCode, time::millis, v1::Problem};
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::{Prompt, Service, Tool, code};
+use crate::{Prompt, Service, Tool};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -24,7 +24,7 @@ impl Service {
         let listed = timeout(LIST_TIMEOUT, self.list_models()).await;
         let silent = |_| {
             Problem::new(
-                code::TIMEOUT,
+                ErrorCode::ProviderTimeout,
                 "the provider did not list its models in time; check its address",
             )
         };
@@ -70,7 +70,7 @@ impl Service {
         };
         match self.reply_once(&prompt, &mut |_| {}).await {
             Ok(reply) => Ok(reply.calls.iter().any(|call| call.name == "echo")),
-            Err(failure) if failure.problem.code == code::NO_TOOLS => Ok(false),
+            Err(failure) if failure.problem.code() == ErrorCode::ToolsNotSupported => Ok(false),
             Err(failure) => Err(failure.without(&self.key)),
         }
     }
@@ -78,10 +78,10 @@ impl Service {
 
 impl Health {
     pub fn state_after(problem: &Problem) -> &'static str {
-        match problem.code.as_str() {
-            code::AUTH => "auth_failed",
-            code::LOADING => "loading",
-            code::BUSY => "busy",
+        match problem.code() {
+            ErrorCode::ProviderAuthFailed => "auth_failed",
+            ErrorCode::ProviderLoading => "loading",
+            ErrorCode::ProviderBusy => "busy",
             _ => "unreachable",
         }
     }

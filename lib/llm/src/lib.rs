@@ -13,7 +13,6 @@ mod reply;
 use std::time::Duration;
 
 use drover_proto::v1::Problem;
-pub use failure::code;
 use genai::{
     Client,
     adapter::AdapterKind,

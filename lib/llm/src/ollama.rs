@@ -1,6 +1,9 @@
 //! Has an Ollama download a model.
 
-use drover_proto::v1::{Problem, PullProgress};
+use drover_proto::{
+    ErrorCode,
+    v1::{Problem, PullProgress},
+};
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use reqwest::{RequestBuilder, Response};
 use serde_json::{Value, json};
@@ -9,7 +12,7 @@ use tokio_util::{
     io::StreamReader,
 };
 
-use crate::{Service, code, failure::Failure, http};
+use crate::{Service, failure::Failure, http};
 
 /// Models of Ollama's library that call tools, smallest first.
 pub const SUGGESTIONS: [&str; 4] = ["llama3.2:3b", "qwen3:8b", "qwen3:14b", "gpt-oss:20b"];
@@ -56,7 +59,7 @@ impl Service {
             let line: Value = line.parse().map_err(|_| Failure::malformed().problem)?;
             if let Some(error) = line["error"].as_str() {
                 return Err(Failure::new(
-                    code::OTHER,
+                    ErrorCode::ProviderError,
                     format!("Ollama says: {error:.400}; check the model's name"),
                 )
                 .problem);

@@ -59,7 +59,7 @@ impl Service {
             tries += 1;
             if wait > MAX_WAIT {
                 return Err(Problem::new(
-                    &problem.code,
+                    problem.code(),
                     format!("{problem}. It asks for a wait of {}", rough(wait)),
                 ));
             }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use drover_proto::{
-    code,
+    ErrorCode,
     limits::MAX_REPLY_BYTES,
     v1::{
         CancelRequest, Empty, JobEvent, Kind, ListNodesRequest, MatchRequest, Node, Outcome,
@@ -110,12 +110,12 @@ impl Fleet {
                         ..self.follow(id)
                     });
                 }
-                Err(problem) if problem.code != code::UNREACHABLE => return Err(problem),
+                Err(problem) if problem.code() != ErrorCode::Unreachable => return Err(problem),
                 Err(problem) if begun.elapsed() > PATIENCE => {
                     let doubt = format!(
                         "{problem}. The job {id} may or may not have started; ask about it first"
                     );
-                    return Err(Problem::new(code::UNREACHABLE, doubt));
+                    return Err(Problem::new(ErrorCode::Unreachable, doubt));
                 }
                 Err(_) => again = true,
             }
@@ -157,7 +157,7 @@ impl Following {
             match self.step().await {
                 Ok(()) => lost_at = None,
                 Err(problem)
-                    if problem.code != code::UNREACHABLE
+                    if problem.code() != ErrorCode::Unreachable
                         || lost_at.get_or_insert_with(Instant::now).elapsed() > PATIENCE =>
                 {
                     return Err(problem);
@@ -183,7 +183,7 @@ impl Following {
         };
         let cut = || {
             Problem::new(
-                code::UNREACHABLE,
+                ErrorCode::Unreachable,
                 "the relay has stopped answering; ask about the job again",
             )
         };

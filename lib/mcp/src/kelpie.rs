@@ -1,7 +1,7 @@
 //! Kelpie's tools, by its names and arguments, and with its envelope for an answer.
 
 use drover_ops::operations::browser::{control, mcp};
-use drover_proto::{text::inert_line, v1::Problem};
+use drover_proto::{ErrorCode, text::inert_line, v1::Problem};
 use drover_render::{Board, board::outcome};
 use serde_json::{Value, json};
 
@@ -146,13 +146,13 @@ pub(crate) fn known(value: Value) -> Answer {
 }
 
 pub(crate) fn refusal(problem: &Problem) -> Answer {
-    let code = match problem.code.as_str() {
-        "invalid" => control::INVALID_ARGUMENTS,
-        "not_allowed" | "not_signed_in" => "ACCESS_DENIED",
-        "no_match" => "DEVICE_NOT_FOUND",
-        _ => "COMMAND_FAILED",
+    let code = match problem.code() {
+        ErrorCode::Invalid => ErrorCode::BrowserInvalidArguments,
+        ErrorCode::NotAllowed | ErrorCode::NotSignedIn => ErrorCode::BrowserAccessDenied,
+        ErrorCode::NoMatch => ErrorCode::BrowserDeviceNotFound,
+        _ => ErrorCode::BrowserCommandFailed,
     };
-    let may_have_completed = problem.code == drover_proto::code::UNREACHABLE;
+    let may_have_completed = problem.code() == ErrorCode::Unreachable;
     Answer {
         head: control::failure(code, &problem.message, may_have_completed),
         failed: true,
@@ -196,7 +196,7 @@ pub(crate) fn enveloped(board: &Board, max_chars: usize, usual: Answer) -> Answe
         error => {
             let Problem { code, message } = error.clone().unwrap_or_default();
             control::failure(
-                &code,
+                ErrorCode::from_wire(&code),
                 &message,
                 outcome(result) == drover_proto::v1::Outcome::Uncertain,
             )

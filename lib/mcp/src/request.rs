@@ -11,7 +11,10 @@ use drover_ops::{
         look::{DRIFT, LOOK, Look},
     },
 };
-use drover_proto::v1::{Consent, NodeContext, Pace, Problem, SubmitRequest};
+use drover_proto::{
+    ErrorCode,
+    v1::{Consent, NodeContext, Pace, Problem, SubmitRequest},
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -204,7 +207,7 @@ fn declared(
 
 pub(crate) fn no_such_tool(name: &str) -> Problem {
     Problem::new(
-        "no_such_tool",
+        ErrorCode::NoSuchTool,
         format!("there is no tool {name:.80?}; use one of those that are listed"),
     )
 }

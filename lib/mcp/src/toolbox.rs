@@ -11,6 +11,7 @@ use std::{
 
 use drover_ops::operations::{Call, Params, browser};
 use drover_proto::{
+    ErrorCode,
     ids::Id,
     v1::{Kind, Problem, ReleaseRequest},
 };
@@ -93,7 +94,7 @@ impl Toolbox {
         };
         match serving.await {
             Ok(answer) => Ok(answer.paged(PAGE_BYTES)),
-            Err(problem) if problem.code == "no_such_tool" => Err(problem),
+            Err(problem) if problem.code() == ErrorCode::NoSuchTool => Err(problem),
             Err(problem) if is_kelpies => Ok(kelpie::refusal(&problem)),
             Err(problem) => Ok(Answer::of_problem(&problem)),
         }
@@ -190,7 +191,7 @@ impl Toolbox {
             .unwrap_or(Ok(()));
         followed.map_err(|it| {
             Problem::new(
-                &it.code,
+                it.code(),
                 format!("{it}. The job {id} has started, and {JOB} asks about it"),
             )
         })?;

@@ -8,7 +8,7 @@ use drover_ops::{
     selector::fold_names,
 };
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{NodeResult, Outcome, Problem},
 };
 use serde_json::{Value, json};
@@ -206,7 +206,7 @@ pub fn compose(all: &[Past], warnings: &mut Vec<String>) -> Result<Params, Probl
     }
     if whole.steps.is_empty() {
         return Err(Problem::new(
-            code::NO_MATCH,
+            ErrorCode::NoMatch,
             "none of those jobs did anything that a plan could repeat",
         ));
     }

@@ -3,6 +3,7 @@
 use std::{convert::Infallible, pin::pin, time::Duration};
 
 use drover_proto::{
+    ErrorCode,
     limits::STREAM_GRACE,
     time::rough,
     v1::{Flow, Problem},
@@ -10,7 +11,7 @@ use drover_proto::{
 use futures_util::StreamExt;
 use tokio::{sync::mpsc, time::timeout};
 
-use crate::{READER_LOST, Tether};
+use crate::Tether;
 
 /// How long a caller is given to read that it has been refused.
 const REFUSAL_WAIT: Duration = Duration::from_secs(5);
@@ -76,7 +77,7 @@ pub async fn host(tether: &Tether, mut callers: mpsc::Receiver<Caller>) -> Infal
                 || *session.get_or_insert(caller.first.session) != caller.first.session
             {
                 caller.refuse(Problem::new(
-                    "taken",
+                    ErrorCode::Taken,
                     "another command is serving this job; start a new one",
                 ));
             } else {
@@ -90,7 +91,7 @@ pub async fn host(tether: &Tether, mut callers: mpsc::Receiver<Caller>) -> Infal
             "it was ended after {} without the command that started it",
             rough(STREAM_GRACE)
         );
-        tether.close(Problem::new(READER_LOST, why));
+        tether.close(Problem::new(ErrorCode::ReaderLost, why));
     };
     tokio::join!(answering, giving_up);
     std::future::pending().await

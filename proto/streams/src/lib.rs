@@ -10,22 +10,19 @@ mod host;
 mod tether;
 mod tty;
 
+use drover_proto::{
+    ErrorCode,
+    v1::{Outcome, Problem, Report},
+};
 pub use host::{Caller, host};
 pub use tether::{Carrier, Tether};
 pub use tty::Tty;
 
-use drover_proto::v1::{Outcome, Problem, Report};
-
-/// Why a tether was closed, if its job was told to end.
-pub const CANCELLED: &str = "cancelled";
-/// The same, if its operator did not come back.
-pub const READER_LOST: &str = "reader_lost";
-
 /// The report of a stream that ended early.
 pub fn cut_short(problem: Problem) -> Report {
-    let outcome = match problem.code.as_str() {
-        CANCELLED | READER_LOST | copy::ABANDONED => Outcome::Cancelled,
-        copy::PROTECTED | copy::EXISTS => Outcome::Refused,
+    let outcome = match problem.code() {
+        ErrorCode::Cancelled | ErrorCode::ReaderLost | ErrorCode::Abandoned => Outcome::Cancelled,
+        ErrorCode::Protected | ErrorCode::Exists => Outcome::Refused,
         _ => Outcome::Failed,
     };
     Report::with_problem(outcome, problem)
@@ -33,7 +30,7 @@ pub fn cut_short(problem: Problem) -> Report {
 
 fn out_of_turn() -> Problem {
     Problem::new(
-        "bad_stream",
+        ErrorCode::BadStream,
         "the other end broke the stream's protocol; check that both run the same version",
     )
 }

@@ -13,7 +13,7 @@ use drover_ops::{
     selector::fold_names,
 };
 use drover_proto::{
-    code,
+    ErrorCode,
     ids::Id,
     limits::APPROVAL_LIFETIME,
     text::inert,
@@ -35,7 +35,6 @@ use crate::{
 };
 
 const MAX_SECRET_NAME_BYTES: usize = 48;
-const DENIED: &str = "denied";
 
 /// A call's arguments without its reason, which is no part of what it does.
 pub(crate) fn essence(arguments: &Value) -> Value {
@@ -101,23 +100,23 @@ fn step_lines(step: &Value) -> String {
 
 /// How a job that has ended reads on its card.
 pub(crate) fn state_of(board: &Board) -> State {
-    let has = |code: &str| {
+    let has = |code: ErrorCode| {
         board
             .unsorted()
             .filter_map(|it| it.report.as_ref()?.error.as_ref())
-            .any(|error| error.code == code)
+            .any(|error| error.code() == code)
     };
     match () {
         () if board.count(|outcome| outcome == Outcome::Uncertain) > 0 => State::Uncertain,
         () if board.count(|outcome| !outcome.is_success()) == 0 => State::Done,
         () if board.count(|it| matches!(it, Outcome::Skipped | Outcome::Unchanged))
             == board.nodes()
-            && (has(DENIED) || has("lapsed")) =>
+            && (has(ErrorCode::Denied) || has(ErrorCode::Lapsed)) =>
         {
             State::Denied
         }
-        () if has("cancelled")
-            || has("aborted")
+        () if has(ErrorCode::Cancelled)
+            || has(ErrorCode::Aborted)
             || board.count(|outcome| outcome == Outcome::Cancelled) > 0 =>
         {
             State::Stopped
@@ -160,9 +159,9 @@ impl Answer {
         let (state, mut told) = match self.serve(number, &tool, essence(&arguments)).await {
             Ok(served) => served,
             Err(problem) => {
-                let state = match problem.code.as_str() {
-                    DENIED => State::Denied,
-                    code::UNREACHABLE
+                let state = match problem.code() {
+                    ErrorCode::Denied => State::Denied,
+                    ErrorCode::Unreachable
                         if self
                             .live
                             .open_action()
@@ -265,7 +264,7 @@ impl Answer {
         let written = arguments.to_string();
         if placeholders::find(&written).any(is_foreign) || written.contains(masks::FOREIGN) {
             return Err(Problem::new(
-                code::NOT_ALLOWED,
+                ErrorCode::NotAllowed,
                 "that secret belongs to another conversation; generate one of your own",
             ));
         }
@@ -300,7 +299,7 @@ impl Answer {
             Some(Err(_)) => format!("nobody approved it within {}", rough(APPROVAL_LIFETIME)),
             _ => "the operator denied it".to_owned(),
         };
-        Err(Problem::new(DENIED, why))
+        Err(Problem::new(ErrorCode::Denied, why))
     }
 
     async fn generate(&self, number: u32, name: &str) -> Result<String, Problem> {
@@ -358,7 +357,7 @@ impl Answer {
         let why =
             "the outcome of this very call is uncertain; look at the nodes before you try it again";
         if is_blind {
-            Err(Problem::new("look_first", why))
+            Err(Problem::new(ErrorCode::LookFirst, why))
         } else {
             Ok(())
         }
@@ -384,7 +383,7 @@ impl Answer {
         self.live.save().await?;
         let submitted = toolbox.fleet.submit(&id, order).await;
         let mut job = submitted.inspect_err(|problem| {
-            if problem.code != code::UNREACHABLE {
+            if problem.code() != ErrorCode::Unreachable {
                 self.live.edit_action(number, |action| action.job.clear());
             }
         })?;

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use data_encoding::BASE64;
-use drover_llm::{Message, Progress, Prompt, Reply, Service, code};
+use drover_llm::{Message, Progress, Prompt, Reply, Service};
 use drover_mcp::{Defaults, Fleet, Toolbox, answer::PAGE_BYTES};
 use drover_proto::{
+    ErrorCode,
     time::rough,
     v1::{
         self, Attachment, ChatAnswer, ChatNotice, ChatSummary, ModelProvider, Problem,
@@ -15,10 +16,9 @@ use drover_proto::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Actor, Assistant,
-    context::{self, BYTES_PER_TOKEN, Turn},
+    Actor, Assistant, context,
+    context::{BYTES_PER_TOKEN, Turn},
     conversation::Live,
-    live_plan::STOPPED,
     masks::Masks,
     rules, tools,
 };
@@ -67,7 +67,7 @@ impl Answer {
                 "the provider has no model; an admin runs `drover provider set {} --model NAME`",
                 provider.name
             );
-            return Err(Problem::new("no_model", why));
+            return Err(Problem::new(ErrorCode::NoModel, why));
         }
         let defaults = Defaults {
             nodes: Some("all".to_owned()),
@@ -131,10 +131,10 @@ impl Answer {
                     |locked| locked.message,
                     |masks| masks.apply(&problem.message),
                 );
-                let error = Some(Problem::new(&problem.code, &text));
+                let error = Some(Problem::new(problem.code(), &text));
                 self.live.add(Kind::Notice(ChatNotice {
                     text,
-                    shared: problem.code == STOPPED,
+                    shared: problem.code() == ErrorCode::Stopped,
                     error,
                 }));
             }
@@ -151,7 +151,12 @@ impl Answer {
         self.stop
             .run_until_cancelled(work)
             .await
-            .unwrap_or_else(|| Err(Problem::new(STOPPED, "The operator stopped the answer.")))
+            .unwrap_or_else(|| {
+                Err(Problem::new(
+                    ErrorCode::Stopped,
+                    "The operator stopped the answer.",
+                ))
+            })
     }
 
     async fn converse(&self) -> Result<(), Problem> {
@@ -177,7 +182,7 @@ impl Answer {
             if reply.calls.is_empty() {
                 let silent = || {
                     Problem::new(
-                        "no_answer",
+                        ErrorCode::NoAnswer,
                         "The model said nothing; ask again, or choose another.",
                     )
                 };
@@ -193,7 +198,7 @@ impl Answer {
                     let why = format!(
                         "The answer has taken its {MAX_STEPS} steps. Say \"go on\" for more."
                     );
-                    return Err(Problem::new("step_limit", why));
+                    return Err(Problem::new(ErrorCode::StepLimit, why));
                 }
                 steps += 1;
                 self.unless_stopped(async { Ok(()) }).await?;
@@ -211,12 +216,16 @@ impl Answer {
                 .reply(&prompt, |progress| self.show(&mut entry, progress))
                 .await;
             match heard {
-                Err(problem) if problem.code == code::TOO_LONG && shrinks < MAX_SHRINKS => {
+                Err(problem)
+                    if problem.code() == ErrorCode::ContextTooLong && shrinks < MAX_SHRINKS =>
+                {
                     // What was refused says more of the real window than the setting does.
                     (course.window, shrinks) =
                         (course.window.min(tokens * 4 / 3) * 2 / 3, shrinks + 1);
                 }
-                Err(problem) if problem.code == code::NO_TOOLS && course.has_tools => {
+                Err(problem)
+                    if problem.code() == ErrorCode::ToolsNotSupported && course.has_tools =>
+                {
                     self.live
                         .notice("This model calls no tools, so it can only advise.", true);
                     course.has_tools = false;

@@ -4,6 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use drover_proto::{
+    ErrorCode,
     time::unix_ms,
     v1::{
         ChatAction, ChatEntry, ChatMessage, ChatNotice, ChatSettings, Conversation,
@@ -193,7 +194,7 @@ impl Live {
         self.change(|inner| {
             if inner.answering.is_some() || inner.retired {
                 return Err(Problem::new(
-                    "answering",
+                    ErrorCode::Answering,
                     "the assistant is still answering; wait for it, or stop it",
                 ));
             }
@@ -226,7 +227,7 @@ impl Live {
             if inner.answering.is_some() {
                 let why = "the assistant is still answering; wait for it or stop it, and then \
                            move the conversation";
-                return Err(Problem::new("answering", why));
+                return Err(Problem::new(ErrorCode::Answering, why));
             }
             inner.head.provider = provider.name.clone();
             inner.head.provider_url = provider.url.clone();
@@ -244,7 +245,7 @@ impl Live {
             inner
                 .retired
                 .then_some(())
-                .ok_or_else(|| Problem::new("answering", "stop its answer first"))
+                .ok_or_else(|| Problem::new(ErrorCode::Answering, "stop its answer first"))
         })
     }
 

@@ -33,7 +33,7 @@ use drover_database::Database;
 use drover_mcp::{Fleet, Line};
 use drover_ops::selector::{Selector, fold_names};
 use drover_proto::{
-    code,
+    ErrorCode,
     ids::Id,
     time::unix_ms,
     v1::{
@@ -139,7 +139,7 @@ impl Assistant {
             .filter(|live| live.belongs_to(actor));
         let why =
             || format!("you have no conversation `{id:.40}`; `drover chat --list` shows yours");
-        live.ok_or_else(|| Problem::new(code::NO_MATCH, why()))
+        live.ok_or_else(|| Problem::new(ErrorCode::NoMatch, why()))
     }
 
     pub async fn start(
@@ -241,7 +241,7 @@ impl Assistant {
         }
         if self.0.closing.is_cancelled() || self.0.answers.len() >= MAX_ANSWERS {
             return Err(Problem::new(
-                code::UNREACHABLE,
+                ErrorCode::Unreachable,
                 "the relay is stopping, or giving many answers; try again",
             ));
         }
@@ -306,7 +306,7 @@ impl Assistant {
                 .is_none_or(|plan| plan.entry != request.entry)
             {
                 return Err(Problem::new(
-                    "ended",
+                    ErrorCode::Ended,
                     "that plan has no step left that could run unasked",
                 ));
             }
@@ -368,7 +368,12 @@ impl Assistant {
         live: &Live,
         request: &RespondRequest,
     ) -> Result<(), Problem> {
-        let over = || Problem::new("ended", "that action is over, or has been decided already");
+        let over = || {
+            Problem::new(
+                ErrorCode::Ended,
+                "that action is over, or has been decided already",
+            )
+        };
         let (entry, action) = live
             .open_action()
             .filter(|(entry, _)| *entry == request.entry)
@@ -408,7 +413,7 @@ impl Assistant {
         let is_yes = verdict == decision::Verdict::Request;
         if is_yes && action.protected && !request.allow_protected {
             return Err(Problem::new(
-                code::APPROVAL_REQUIRED,
+                ErrorCode::ApprovalRequired,
                 "the plan has protected steps; add --allow-protected",
             ));
         }

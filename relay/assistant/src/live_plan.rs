@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use drover_proto::{
+    ErrorCode,
     time::millis,
     v1::{ChatAction, ChatEntry, LivePlan, chat_action::State, chat_entry::Kind},
 };
@@ -11,8 +12,6 @@ use crate::tools::PLAN;
 
 /// From its proposal. Long enough for slow steps, and for a relay's restart.
 const LIFETIME: Duration = Duration::from_secs(4 * 3600);
-/// The code of the notice that ends an answer which its person stopped.
-pub(crate) const STOPPED: &str = "stopped";
 
 /// The plan that was approved last. It replaces every earlier one.
 pub(crate) struct ApprovedPlan<'a> {
@@ -32,7 +31,7 @@ pub(crate) fn last_approved(entries: &[ChatEntry]) -> Option<ApprovedPlan<'_>> {
                 was_stopped |= notice
                     .error
                     .as_ref()
-                    .is_some_and(|error| error.code == STOPPED);
+                    .is_some_and(|error| error.code() == ErrorCode::Stopped);
             }
             Some(Kind::Action(action)) if action.tool == PLAN && action.state() == State::Done => {
                 return Some(ApprovedPlan {

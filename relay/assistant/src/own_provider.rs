@@ -2,7 +2,7 @@
 //! asks.
 
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Conversation, ModelProvider, Problem},
 };
 
@@ -35,14 +35,14 @@ impl Assistant {
                      ask {id} --provider {name}` moves this conversation there",
                     provider.url
                 );
-                Err(Problem::new("provider_changed", why))
+                Err(Problem::new(ErrorCode::ProviderChanged, why))
             }
             None => {
                 let why = format!(
                     "this conversation's provider `{name}` has been removed, so nothing was sent; \
                      `drover ask {id} --provider NAME` moves it to another"
                 );
-                Err(Problem::new(code::NO_MATCH, why))
+                Err(Problem::new(ErrorCode::NoMatch, why))
             }
         }
     }

@@ -66,7 +66,7 @@ impl Answer {
                 .foresee(call, index > 0, MAX_PREVIEW_BYTES / calls.len())
                 .await;
             steps.push(step.map_err(|problem| {
-                Problem::new(&problem.code, format!("step {}: {problem}", index + 1))
+                Problem::new(problem.code(), format!("step {}: {problem}", index + 1))
             })?);
         }
         let protected = steps.iter().any(|step| step.protected);

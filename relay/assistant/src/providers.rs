@@ -2,7 +2,7 @@
 
 use drover_llm::{Preset, SUGGESTIONS, Service};
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{
         CheckProviderRequest, ModelProvider, Problem, ProviderHealth, ProviderList,
         PullModelRequest, PullProgress,
@@ -121,7 +121,7 @@ impl Assistant {
             .await?
             .into_iter()
             .find(is_it)
-            .ok_or_else(|| Problem::new(code::NO_MATCH, why))
+            .ok_or_else(|| Problem::new(ErrorCode::NoMatch, why))
     }
 
     /// What it would be, once it is set.
@@ -224,7 +224,7 @@ impl Assistant {
         );
         key.map(|key| key.trim().to_owned())
             .filter(|key| !key.is_empty())
-            .ok_or_else(|| Problem::new(drover_llm::code::AUTH, why))
+            .ok_or_else(|| Problem::new(ErrorCode::ProviderAuthFailed, why))
     }
 
     /// The keys that are not in the vault. A command on the relay's own machine could print them.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use drover_mcp::answer::{Answer as Told, PAGE_BYTES, is_pending};
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{ChatNotice, Problem, chat_action::State, chat_entry::Kind},
 };
 
@@ -53,7 +53,7 @@ impl Assistant {
             let text =
                 "The relay restarted during this answer. Say \"go on\" to continue.".to_owned();
             live.add(Kind::Notice(ChatNotice {
-                error: Some(Problem::new("interrupted", &text)),
+                error: Some(Problem::new(ErrorCode::Interrupted, &text)),
                 text,
                 shared: true,
             }));
@@ -75,7 +75,7 @@ impl Assistant {
         let fleet = self.fleet(&actor, None);
         let mut job = fleet.follow(&id);
         let (state, told) = match job.until(is_pending).await {
-            Err(problem) if problem.code == code::NO_MATCH => {
+            Err(problem) if problem.code() == ErrorCode::NoMatch => {
                 (State::Stopped, Told::plain("It never started.".to_owned()))
             }
             followed => {

@@ -2,7 +2,7 @@
 
 use drover_mcp::catalogue::CHANGE_ON;
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{
         ChatSettings, Conversation, ModelLimits, PermissionClass, Problem,
         chat_settings::{Access, Mode},
@@ -60,7 +60,7 @@ pub(crate) fn check(settings: ChatSettings, tool: &str) -> Result<(), Problem> {
         }
         _ => return Ok(()),
     };
-    Err(Problem::new(code::NOT_ALLOWED, why))
+    Err(Problem::new(ErrorCode::NotAllowed, why))
 }
 
 pub(crate) fn follows_plan(settings: ChatSettings) -> bool {

@@ -2,7 +2,7 @@
 
 use drover_database::{self as sql, Database};
 use drover_proto::{
-    code,
+    ErrorCode,
     time::unix_ms,
     v1::{ChatEntry, Conversation, ModelProvider, Problem},
 };
@@ -28,7 +28,7 @@ pub(crate) struct Kept {
 fn failed(error: impl std::fmt::Display) -> Problem {
     tracing::error!("the assistant cannot use the database: {error}");
     Problem::new(
-        code::UNREACHABLE,
+        ErrorCode::Unreachable,
         "the relay cannot use its database just now; check its disk and its log",
     )
 }

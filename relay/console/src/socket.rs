@@ -18,7 +18,7 @@ use axum::{
     response::Response,
 };
 use drover_proto::{
-    code, header,
+    ErrorCode, header,
     limits::{ADMISSION_TIMEOUT, HEARTBEAT, MAX_FRAME_BYTES},
     v1::Problem,
 };
@@ -158,11 +158,11 @@ async fn call(api: Router, request: Request, down: &mpsc::Sender<Message>) -> Re
         Some(status) if status.code() == Code::Ok => Ok(()),
         Some(status) => Err(status.into()),
         None if head.status.is_success() => Err(Problem::new(
-            code::UNREACHABLE,
+            ErrorCode::Unreachable,
             "the call was cut off; try again",
         )),
         None => Err(Problem::new(
-            code::UNSUPPORTED,
+            ErrorCode::Unsupported,
             "the relay has no such call; reload the page",
         )),
     }

@@ -3,7 +3,7 @@
 
 use drover_database as sql;
 use drover_proto::{
-    ids,
+    ErrorCode, ids,
     v1::{Bookmarks, Problem},
 };
 use serde_json::Value;
@@ -63,9 +63,12 @@ impl Authority {
             Some(reply) => reply.stored()?,
             None => self.store_bookmarks(&person_id, bookmarks).await?,
         };
-        is_stored
-            .then_some(())
-            .ok_or_else(|| Problem::new("stale", "the bookmarks have changed; read them again"))
+        is_stored.then_some(()).ok_or_else(|| {
+            Problem::new(
+                ErrorCode::Stale,
+                "the bookmarks have changed; read them again",
+            )
+        })
     }
 
     async fn store_bookmarks(

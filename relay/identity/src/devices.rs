@@ -5,7 +5,7 @@
 
 use std::net::IpAddr;
 
-use drover_proto::{code, ids, time::millis, v1::Problem};
+use drover_proto::{ErrorCode, ids, time::millis, v1::Problem};
 
 use crate::{
     Authority, Grant, Scope,
@@ -13,11 +13,6 @@ use crate::{
     keys::{digest, random_secret},
     limits::POLL_INTERVAL,
 };
-
-/// The errors of RFC 8628, 3.5, as codes of problems. `slow_down` is [`code::NOT_ALLOWED`].
-pub(crate) const PENDING: &str = "authorization_pending";
-pub(crate) const DENIED: &str = "access_denied";
-pub(crate) const EXPIRED: &str = "expired_token";
 
 /// No vowels, so it spells no words, and nothing that passes for a digit (RFC 8628, 6.1).
 const ALPHABET: &[u8; 20] = b"BCDFGHJKLMNPQRSTVWXZ";
@@ -132,7 +127,7 @@ impl Authority {
         });
         let expired = || {
             Problem::new(
-                EXPIRED,
+                ErrorCode::ExpiredToken,
                 "the code has expired, or the relay has restarted; sign in again",
             )
         };
@@ -140,13 +135,16 @@ impl Authority {
         let is_hasty = |before: i64| (now - before).unsigned_abs() < millis(POLL_INTERVAL) / 2;
         match polled.ok_or_else(expired)? {
             (Some(before), None) if is_hasty(before) => {
-                Err(Problem::new(code::NOT_ALLOWED, "ask less often"))
+                Err(Problem::new(ErrorCode::NotAllowed, "ask less often"))
             }
-            (_, None) => Err(Problem::new(PENDING, "nobody has entered the code yet")),
+            (_, None) => Err(Problem::new(
+                ErrorCode::AuthorizationPending,
+                "nobody has entered the code yet",
+            )),
             (_, Some(answer)) => {
                 self.devices.take(user_code, now).ok_or_else(expired)?;
                 self.redeem(
-                    &answer.map_err(|why| Problem::new(DENIED, why))?,
+                    &answer.map_err(|why| Problem::new(ErrorCode::AccessDenied, why))?,
                     device_code,
                     NO_REDIRECT,
                     from,
@@ -167,7 +165,7 @@ impl Authority {
         });
         acted.ok_or_else(|| {
             Problem::new(
-                code::NOT_SIGNED_IN,
+                ErrorCode::NotSignedIn,
                 "that code is wrong, used or expired; compare it with the terminal's",
             )
         })

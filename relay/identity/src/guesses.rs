@@ -12,7 +12,7 @@ use std::{
 };
 
 use drover_proto::{
-    code,
+    ErrorCode,
     time::{millis, rough},
     v1::Problem,
 };
@@ -103,7 +103,7 @@ impl<Source: Clone + Eq + Hash> Guesses<Source> {
         if wait > 0 {
             let wait = rough(Duration::from_secs(wait.unsigned_abs().div_ceil(1000)));
             return Err(Problem::new(
-                code::NOT_ALLOWED,
+                ErrorCode::NotAllowed,
                 format!("too many {}; try again in {wait}", self.what),
             ));
         }

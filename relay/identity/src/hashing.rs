@@ -6,7 +6,7 @@ use argon2::{
     Argon2,
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
 };
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::limits::{MAX_RUNNING_HASHES, MAX_WAITING_HASHES};
@@ -35,7 +35,7 @@ impl Hasher {
             let message = format!(
                 "{MAX_WAITING_HASHES} passwords are waiting to be checked; try again in a moment"
             );
-            Problem::new(code::UNREACHABLE, message)
+            Problem::new(ErrorCode::Unreachable, message)
         })?;
         self.running
             .clone()
@@ -90,7 +90,7 @@ impl Turn {
 fn failed(error: impl Display) -> Problem {
     tracing::error!(%error, "hashing a password failed");
     Problem::new(
-        code::UNREACHABLE,
+        ErrorCode::Unreachable,
         "the relay could not check the password; try again, or see the relay's log",
     )
 }
@@ -120,7 +120,10 @@ mod tests {
                     .is_pending()
             );
         }
-        assert_eq!(hasher.turn().await.err().unwrap().code, code::UNREACHABLE);
+        assert_eq!(
+            hasher.turn().await.err().unwrap().code(),
+            ErrorCode::Unreachable
+        );
         drop((waiting, running));
         assert!(
             hasher

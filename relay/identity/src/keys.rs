@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError};
 use aws_lc_rs::hmac;
 use data_encoding::BASE64URL_NOPAD;
 use drover_database::{self as sql, Database};
-use drover_proto::{code, ids, v1::Problem};
+use drover_proto::{ErrorCode, ids, v1::Problem};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -146,7 +146,7 @@ async fn renew_secret(database: &Database, sealing: &SealingKeys) -> sql::Result
 
 fn signing_failed(error: jsonwebtoken::errors::Error) -> Problem {
     Problem::new(
-        code::UNREACHABLE,
+        ErrorCode::Unreachable,
         format!("the relay cannot sign tokens ({error}); try again, or restart it"),
     )
 }

@@ -30,20 +30,20 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use drover_database::{self as sql, Database, Transaction};
 use drover_proto::{
-    code, names,
+    ErrorCode, names,
     time::{millis, unix_ms},
     v1::Problem,
 };
+pub use oauth::origin_of;
+pub use recovery::Recovery;
+pub use sealing::SealingKeys;
 use serde::{Deserialize, Serialize};
+pub use vouching::Reliance;
 
 use crate::{
     devices::DeviceRequest, guesses::Allowances, hashing::Hasher, keys::Keys, vouching::Federation,
     waiting::Waiting,
 };
-pub use oauth::origin_of;
-pub use recovery::Recovery;
-pub use sealing::SealingKeys;
-pub use vouching::Reliance;
 
 /// Clones share everything.
 #[derive(Clone)]
@@ -292,14 +292,14 @@ impl Scope {
 fn store_failed(error: sql::Error) -> Problem {
     tracing::error!(%error, "the authority cannot use the database");
     Problem::new(
-        code::UNREACHABLE,
+        ErrorCode::Unreachable,
         "the relay cannot use its database just now; try again, or see the relay's log",
     )
 }
 
 fn not_signed_in(cause: &str) -> Problem {
     Problem::new(
-        code::NOT_SIGNED_IN,
+        ErrorCode::NotSignedIn,
         format!("{cause}; sign in again with `drover login`"),
     )
 }
@@ -310,5 +310,5 @@ async fn to_the_end<T: Send + 'static>(
 ) -> Result<T, Problem> {
     tokio::spawn(work)
         .await
-        .map_err(|_| Problem::new(code::UNREACHABLE, "the relay is stopping; try again"))?
+        .map_err(|_| Problem::new(ErrorCode::Unreachable, "the relay is stopping; try again"))?
 }

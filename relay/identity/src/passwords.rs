@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use drover_database::{self as sql, Transaction};
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     v1::{Problem, SetPasswordRequest},
 };
 
@@ -60,7 +60,7 @@ impl Authority {
     ) -> Result<(), Problem> {
         if caller.scope != Scope::Operator {
             let message = "a node's sign-in cannot change a password; run `drover login` first";
-            return Err(Problem::new(code::NOT_ALLOWED, message));
+            return Err(Problem::new(ErrorCode::NotAllowed, message));
         }
         self.need_password(&caller.person_id).await?;
         // The new password is checked first, so that a bad one does not spend a one-time code.
@@ -106,7 +106,7 @@ impl Authority {
             let why = "the current password is wrong, so nothing was changed. If it is forgotten, \
                        an admin runs `drover people reset-password`, and the owner runs `drover \
                        recover-owner` on the relay's host";
-            return Err(Problem::new(code::NOT_ALLOWED, why));
+            return Err(Problem::new(ErrorCode::NotAllowed, why));
         }
         self.allowances.passwords.give_back(guess);
         Ok(())
@@ -134,7 +134,7 @@ impl Authority {
         } else {
             let lapsed = || {
                 Problem::new(
-                    code::NOT_SIGNED_IN,
+                    ErrorCode::NotSignedIn,
                     "this sign-in has lapsed; give your password again",
                 )
             };
@@ -219,7 +219,7 @@ impl Authority {
             .second_factor(&person_id, typed)
             .await
             .inspect_err(|problem| {
-                if problem.code == code::NOT_SIGNED_IN {
+                if problem.code() == ErrorCode::NotSignedIn {
                     self.refused(&name, "wrong one-time code", from);
                 }
             })?;
@@ -288,7 +288,7 @@ pub(crate) async fn store_password(
 
 pub(crate) fn wrong_password() -> Problem {
     Problem::new(
-        code::NOT_SIGNED_IN,
+        ErrorCode::NotSignedIn,
         "the user name or the password is wrong; check both and try again",
     )
 }

@@ -2,7 +2,7 @@
 
 use drover_database::{self as sql, Transaction};
 use drover_proto::{
-    code,
+    ErrorCode,
     ids::Id,
     names,
     v1::{ListedPerson, Problem, change_person_request::Act},
@@ -153,7 +153,7 @@ impl Authority {
             .pop();
         found.map(ListedPerson::from).ok_or_else(|| {
             Problem::new(
-                code::NO_MATCH,
+                ErrorCode::NoMatch,
                 format!("nobody is named `{name_or_id:.80}`; `drover people` lists everybody"),
             )
         })

@@ -1,7 +1,7 @@
 //! Rotating refresh tokens, and noticing when an old one comes back.
 
 use drover_database as sql;
-use drover_proto::{ids, v1::Problem};
+use drover_proto::{ErrorCode, ids, v1::Problem};
 
 use crate::{
     Authority, Grant,
@@ -133,7 +133,7 @@ impl Authority {
             let why = "this sign-in has expired by the relay's clock, which has just jumped \
                        ahead; have its admin check the clock, or run `drover login`";
             if !(self.is_clock_sound)() {
-                return Err(Problem::new(drover_proto::code::UNREACHABLE, why));
+                return Err(Problem::new(ErrorCode::Unreachable, why));
             }
             self.end(&standing.id, Ending::Idle).await?;
             return Err(Ending::Idle.problem());

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use drover_database::{self as sql, Transaction};
-use drover_proto::{code, ids::Id, v1::Problem};
+use drover_proto::{ErrorCode, ids::Id, v1::Problem};
 
 use crate::{
     Authority, Caller, Event, Grant, Scope, keys::digest, limits::IDLE_LIFETIME, not_signed_in,
@@ -82,7 +82,7 @@ impl Ending {
     pub(crate) fn problem(self) -> Problem {
         let barred = |how| {
             Problem::new(
-                code::NOT_SIGNED_IN,
+                ErrorCode::NotSignedIn,
                 format!("this account has been {how}; ask an admin"),
             )
         };

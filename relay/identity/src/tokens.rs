@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_proto::{code, ids, limits::TICKET_LIFETIME, v1::Problem};
+use drover_proto::{ErrorCode, ids, limits::TICKET_LIFETIME, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -70,7 +70,7 @@ impl Authority {
     pub async fn check_ticket(&self, ticket: &str, node_key: &[u8]) -> Result<Ticket, Problem> {
         let refused = |cause| {
             Problem::new(
-                code::NOT_SIGNED_IN,
+                ErrorCode::NotSignedIn,
                 format!("the ticket {cause}; ask for a new one"),
             )
         };
@@ -135,7 +135,7 @@ impl Authority {
             return Ok(None);
         };
         match self.live_sign_in(&sign_in).await {
-            Err(problem) if problem.code == code::NOT_SIGNED_IN => Ok(None),
+            Err(problem) if problem.code() == ErrorCode::NotSignedIn => Ok(None),
             found => Ok(Some((found?, remaining))),
         }
     }

@@ -5,14 +5,12 @@ use aws_lc_rs::{constant_time::verify_slices_are_equal, hmac};
 use data_encoding::BASE32_NOPAD;
 use drover_database::{self as sql, Transaction};
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     v1::{Problem, TotpKey},
 };
 
 use crate::{Authority, Caller, sealing::Purpose, store_failed};
 
-/// The code of the problem that asks for one.
-pub(crate) const TOTP_REQUIRED: &str = "totp_required";
 pub(crate) const KEY_BYTES: usize = 20;
 const STEP_MS: i64 = 30_000;
 /// Steps either way, for a phone's clock and a slow typist.
@@ -108,7 +106,7 @@ impl Authority {
         };
         if typed.trim().is_empty() {
             let why = "this also needs the code from your authenticator app; give it with --totp";
-            return Err(Problem::new(TOTP_REQUIRED, why));
+            return Err(Problem::new(ErrorCode::TotpRequired, why));
         }
         self.spend_own(caller, &key, typed).await
     }
@@ -124,14 +122,14 @@ impl Authority {
         };
         if typed.trim().is_empty() {
             return Err(Problem::new(
-                TOTP_REQUIRED,
+                ErrorCode::TotpRequired,
                 "this account also needs the code from its authenticator app",
             ));
         }
         if self.spend(person_id, &key, typed).await? {
             Ok(true)
         } else {
-            Err(wrong_code(code::NOT_SIGNED_IN))
+            Err(wrong_code(ErrorCode::NotSignedIn))
         }
     }
 
@@ -139,7 +137,7 @@ impl Authority {
         if self.spend(&caller.person_id, key, typed).await? {
             Ok(())
         } else {
-            Err(wrong_code(code::NOT_ALLOWED))
+            Err(wrong_code(ErrorCode::NotAllowed))
         }
     }
 
@@ -222,10 +220,10 @@ fn unreadable_key() -> Problem {
                lost or replaced; an admin must put that back, or in a cluster let a relay lead \
                that has it. Failing that, they can run `drover people reset-totp`, and the owner \
                `drover recover-owner`";
-    Problem::new(code::NOT_SIGNED_IN, why)
+    Problem::new(ErrorCode::NotSignedIn, why)
 }
 
-fn wrong_code(code: &str) -> Problem {
+fn wrong_code(code: ErrorCode) -> Problem {
     Problem::new(
         code,
         "the one-time code is wrong or has been used; wait for the next one, and check the app's \

@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use drover_proto::{code, time::millis, v1::Problem};
+use drover_proto::{ErrorCode, time::millis, v1::Problem};
 
 use crate::limits::{MAX_WAITING, WAITING_LIFETIME};
 
@@ -24,7 +24,7 @@ impl<T> Waiting<T> {
         entries.retain(|_, (until, _)| *until > now);
         if entries.len() >= MAX_WAITING || entries.contains_key(&key) {
             return Err(Problem::new(
-                code::UNREACHABLE,
+                ErrorCode::Unreachable,
                 "too many sign-ins are under way; try again in a few minutes",
             ));
         }

@@ -2,7 +2,7 @@
 
 use drover_ops::selector::{Candidate, Selector, fold_names};
 use drover_proto::{
-    code,
+    ErrorCode,
     names::BUILT_IN_LABELS,
     v1::{NodeSet, Problem},
 };
@@ -86,7 +86,7 @@ pub(crate) fn fix(
         let why = format!(
             "`{term}` fits no node, and names are fixed now; use a label for nodes that join later"
         );
-        return Err(Problem::new(code::NO_MATCH, why));
+        return Err(Problem::new(ErrorCode::NoMatch, why));
     }
     let ids = |named: bool| {
         let nodes = nodes
@@ -106,7 +106,7 @@ pub(crate) fn fix(
     }
     if selector.picks_by_name() && reach.only.is_empty() {
         return Err(Problem::new(
-            code::NO_MATCH,
+            ErrorCode::NoMatch,
             "the selector excludes every node that it names",
         ));
     }

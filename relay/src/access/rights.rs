@@ -3,7 +3,7 @@
 use drover_identity::Person;
 use drover_ops::{access::Permission, selector::Selector};
 use drover_proto::{
-    code,
+    ErrorCode,
     ids::Id,
     v1::{Grant, NodeSet, PermissionClass, Problem, Rule},
 };
@@ -37,7 +37,7 @@ struct Permit<'a> {
 impl Access {
     /// Fails for a person or a token that is no more, and for a person who has no role.
     pub(crate) fn rights(&self, who: &Who, now_ms: u64) -> Result<Rights<'_>, Problem> {
-        let gone = |why: &str| Problem::new(code::NOT_SIGNED_IN, why);
+        let gone = |why: &str| Problem::new(ErrorCode::NotSignedIn, why);
         let person = self.people.get(&who.person).filter(|person| person.active);
         let person = person
             .ok_or_else(|| gone("this account has been disabled or removed; ask an admin"))?;
@@ -71,7 +71,7 @@ impl Access {
                 "{0} has no role here yet; ask an admin to run `drover grant {0} ROLE`",
                 person.name
             );
-            return Err(Problem::new(code::NOT_ALLOWED, why));
+            return Err(Problem::new(ErrorCode::NotAllowed, why));
         }
         let model = who
             .model

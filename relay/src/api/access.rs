@@ -1,7 +1,7 @@
 //! The service for roles, grants, tokens, policies and the audit log.
 
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     join::ApiToken,
     v1::{
         AuditPage, AuditRequest, CutAuditRequest, Empty, GrantList, GrantRequest, Name, NewToken,
@@ -151,7 +151,7 @@ impl Access for Api {
                 .map(|rights| rights.reads_audit())
         })?? {
             let why = "your roles do not allow `audit`; `drover whoami` shows them";
-            return Err(Problem::new(code::NOT_ALLOWED, why).into());
+            return Err(Problem::new(ErrorCode::NotAllowed, why).into());
         }
         let changes = self.hub.watch_fleet();
         // Whatever was done before this call is in the log that it reads.
@@ -228,7 +228,7 @@ impl Reader {
                 self.changes
                     .changed()
                     .await
-                    .map_err(|_| Problem::new(code::UNREACHABLE, "the relay is stopping"))?;
+                    .map_err(|_| Problem::new(ErrorCode::Unreachable, "the relay is stopping"))?;
                 self.last = self.store.last_audit_number().await.map_err(unreadable)?;
             }
             let (entries, end) = self

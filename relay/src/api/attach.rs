@@ -5,7 +5,7 @@ use std::time::Duration;
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use bytes::Bytes;
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     limits::{ADMISSION_TIMEOUT, LINK_SILENCE, MAX_CAPACITY},
     link_transcript, names,
     v1::{
@@ -114,7 +114,7 @@ impl Api {
 
         // A relay that cannot write its store just now has not turned the node away.
         let turned_away = |problem: Problem| {
-            if problem.code == code::UNREACHABLE {
+            if problem.code() == ErrorCode::Unreachable {
                 problem.into()
             } else {
                 refusal(problem)
@@ -202,7 +202,7 @@ impl Api {
             .filter(|(person, _)| *person == ticket.person_id)
         else {
             return Err(Problem::new(
-                code::NOT_ALLOWED,
+                ErrorCode::NotAllowed,
                 "the ticket is not from this node's owner",
             ));
         };
@@ -228,13 +228,13 @@ fn check_hello(hello: Hello, challenge: &Challenge) -> Result<Hello, Problem> {
             .is_err()
     }) {
         return Err(Problem::new(
-            code::NOT_ALLOWED,
+            ErrorCode::NotAllowed,
             "the node's signature does not fit its key and this link's challenge",
         ));
     }
     if hello.kind() == Kind::Unspecified {
         return Err(Problem::new(
-            code::UNSUPPORTED,
+            ErrorCode::Unsupported,
             "the relay does not know this kind of node; upgrade the relay",
         ));
     }

@@ -10,7 +10,7 @@ use drover_ops::{
     selector::Candidate,
 };
 use drover_proto::{
-    code,
+    ErrorCode,
     ids::Id,
     limits::{MAX_DURATION, MAX_INLINE_BODY_BYTES, MAX_SESSION_BYTES},
     time::{millis, rough},
@@ -56,7 +56,7 @@ impl Api {
             let request = request.clone();
             spawn_blocking(move || check(&request))
                 .await
-                .map_err(|error| Problem::new("failed", error))??
+                .map_err(|error| Problem::new(ErrorCode::Failed, error))??
         } else {
             check(&request)?
         };
@@ -208,7 +208,7 @@ impl Api {
                     "no match was ready for this within {}; `drover nodes` shows their states",
                     rough(patience)
                 );
-                return Err(Problem::new(code::NO_MATCH, why));
+                return Err(Problem::new(ErrorCode::NoMatch, why));
             }
             drop(timeout_at(Instant::now() + ANY_POLL, fleet.changed()).await);
         }
@@ -261,9 +261,10 @@ impl Api {
         let job = self.sight(operator, &decision.job).await?.job;
         Err(match job.rollout {
             Some(rollout) => crate::rollout::ended(&rollout),
-            None if job.finished_unix_ms.is_some() => {
-                Problem::new("ended", "the job has ended; `drover job` shows how")
-            }
+            None if job.finished_unix_ms.is_some() => Problem::new(
+                ErrorCode::Ended,
+                "the job has ended; `drover job` shows how",
+            ),
             None => Problem::invalid("this job awaits no approval; --cancel ends any job"),
         })
     }
@@ -340,13 +341,13 @@ fn try_start(
 ) -> Result<Option<Sight>, Problem> {
     if state.guard.is_closing {
         return Err(Problem::new(
-            "closing",
+            ErrorCode::Closing,
             "the relay is shutting down, so nothing was started",
         ));
     }
     if state.withdrawn.contains_key(&request.job) {
         return Err(Problem::new(
-            "cancelled",
+            ErrorCode::Cancelled,
             "the job was cancelled before it was accepted",
         ));
     }
@@ -459,9 +460,12 @@ impl<'a> Claim<'a> {
             .submitting
             .lock()
             .is_ok_and(|mut ids| ids.insert(job.to_owned()));
-        claimed
-            .then(|| Self(api, job))
-            .ok_or_else(|| Problem::new(code::UNREACHABLE, "this job is being submitted already"))
+        claimed.then(|| Self(api, job)).ok_or_else(|| {
+            Problem::new(
+                ErrorCode::Unreachable,
+                "this job is being submitted already",
+            )
+        })
     }
 }
 

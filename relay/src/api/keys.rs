@@ -1,7 +1,7 @@
 //! How the relay is to be reached and known.
 
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Problem, RelayInfo, rotate_request::Key},
 };
 use drover_transport::RelayUrl;
@@ -53,9 +53,9 @@ impl Api {
         rotated.map_err(|error| {
             Problem::new(
                 if error.is::<drover_database::Error>() {
-                    code::UNREACHABLE
+                    ErrorCode::Unreachable
                 } else {
-                    code::INVALID
+                    ErrorCode::Invalid
                 },
                 error,
             )

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::BytesMut;
 use drover_proto::{
-    code, header,
+    ErrorCode, header,
     ids::Id,
     limits::{MAX_RESULT_BYTES, PIECE_BYTES},
     v1::{
@@ -65,7 +65,7 @@ impl Link for Api {
         } = request.into_inner();
         if !relay_id.is_empty() && relay_id != self.inviter.face.relay_id {
             return Err(Problem::new(
-                "wrong_relay",
+                ErrorCode::WrongRelay,
                 "another relay answers at this address; check the address",
             )
             .into());
@@ -110,8 +110,9 @@ impl Link for Api {
         let body = self
             .hub
             .with(|state| state.dispatcher.body(&link.node, request.get_ref()))?;
-        let body =
-            body.ok_or_else(|| Problem::new(code::NO_MATCH, "this node has no such attempt open"))?;
+        let body = body.ok_or_else(|| {
+            Problem::new(ErrorCode::NoMatch, "this node has no such attempt open")
+        })?;
         Ok(Response::new(Box::pin(futures_util::stream::iter(
             Piece::split(body).map(Ok),
         ))))
@@ -158,7 +159,10 @@ impl Api {
         Ok((
             link,
             deliveries.ok_or_else(|| {
-                Problem::new(code::NOT_SIGNED_IN, "this stream belongs to no live link")
+                Problem::new(
+                    ErrorCode::NotSignedIn,
+                    "this stream belongs to no live link",
+                )
             })?,
         ))
     }

@@ -10,7 +10,7 @@ use axum::{
 use drover_identity::{Scope, origin_of};
 use drover_mcp::{Defaults, Fleet, Toolbox, mcp::Server};
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{ModelLimits, Problem},
 };
 use drover_transport::Stranger;
@@ -96,10 +96,10 @@ async fn serve(State(api): State<Api>, Query(wishes): Query<Wishes>, request: Re
 }
 
 fn refusal(problem: &Problem, origin: &str) -> Response {
-    let status = match problem.code.as_str() {
-        code::NOT_SIGNED_IN => StatusCode::UNAUTHORIZED,
-        code::NOT_ALLOWED => StatusCode::FORBIDDEN,
-        code::UNREACHABLE => StatusCode::SERVICE_UNAVAILABLE,
+    let status = match problem.code() {
+        ErrorCode::NotSignedIn => StatusCode::UNAUTHORIZED,
+        ErrorCode::NotAllowed => StatusCode::FORBIDDEN,
+        ErrorCode::Unreachable => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::BAD_REQUEST,
     };
     let mut response = (

@@ -28,7 +28,7 @@ use axum::{Router, middleware, routing::get};
 use drover_assistant::Assistant;
 use drover_identity::Authority;
 use drover_proto::{
-    code,
+    ErrorCode,
     limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
     v1::{
         Problem, access_server::AccessServer, assistant_server::AssistantServer,
@@ -139,7 +139,7 @@ pub(crate) fn router(
 
 pub(crate) fn no_such_job(id: &str) -> Problem {
     Problem::new(
-        code::NO_MATCH,
+        ErrorCode::NoMatch,
         format!("there is no job `{id:.40}`, or history has let it go; `drover jobs` lists them"),
     )
 }

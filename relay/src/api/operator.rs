@@ -3,7 +3,7 @@
 use drover_identity::limits::LINK_LIFETIME;
 use drover_ops::{operations, selector::Candidate};
 use drover_proto::{
-    code, header,
+    ErrorCode, header,
     limits::TICKET_LIFETIME,
     names,
     time::millis,
@@ -108,7 +108,7 @@ impl operator_server::Operator for Api {
             .choose(&Operator::of(&request)?, &request.get_ref().selector, kind)
             .await?;
         let (ids, warnings) = match self.hub.with(|state| selected(state, &choice))? {
-            Err(problem) if problem.code == code::NO_MATCH => Default::default(),
+            Err(problem) if problem.code() == ErrorCode::NoMatch => Default::default(),
             found => found?,
         };
         Ok(Matches { ids, warnings }.into())
@@ -186,7 +186,7 @@ impl operator_server::Operator for Api {
         let change = self.hub.change(|state| {
             let missing = || {
                 Problem::new(
-                    code::NO_MATCH,
+                    ErrorCode::NoMatch,
                     format!("no node has the name or id `{node:.80}`; `drover nodes` lists them"),
                 )
             };
@@ -211,7 +211,7 @@ impl operator_server::Operator for Api {
                     .all(|id| owner_of(id).as_ref() == Some(operator.who()))
             {
                 let why = "only an admin may revoke a node, unless it links by your own sign-in";
-                return Err(Problem::new(code::NOT_ALLOWED, why));
+                return Err(Problem::new(ErrorCode::NotAllowed, why));
             }
             let revoked = list(state, &ids, warnings);
             ids.iter().for_each(|id| state.revoke(operator.name(), id));

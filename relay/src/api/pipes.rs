@@ -7,7 +7,7 @@ use std::{
 };
 
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     limits::LINK_SILENCE,
     v1::{AttemptId, Flow, OpenPipe, PipeDown, PipeUp, Problem, relay_frame::Frame},
 };
@@ -82,7 +82,10 @@ impl<Up: Upward> Pipes<Up> {
         {
             return Ok(from_node);
         }
-        Err(Problem::new(code::UNREACHABLE, "the node is not answering"))
+        Err(Problem::new(
+            ErrorCode::Unreachable,
+            "the node is not answering",
+        ))
     }
 
     pub(super) fn answer(
@@ -99,7 +102,7 @@ impl<Up: Upward> Pipes<Up> {
                 .ok()
                 .map(|()| waiting.from_operator)
         });
-        joined.ok_or_else(|| Problem::new(code::NO_MATCH, "nobody is waiting for this pipe"))
+        joined.ok_or_else(|| Problem::new(ErrorCode::NoMatch, "nobody is waiting for this pipe"))
     }
 }
 

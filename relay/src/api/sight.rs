@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Job, JobList, Kind, ListJobsRequest, Outcome, Problem},
 };
 
@@ -226,7 +226,7 @@ impl Api {
             }
             if authorization.interactive && !who.acts_for(&authorization.who) {
                 return Err(Problem::new(
-                    code::NOT_ALLOWED,
+                    ErrorCode::NotAllowed,
                     "only whoever started it can be joined to this job",
                 ));
             }
@@ -243,7 +243,7 @@ impl Api {
         let sight = self.sight(operator, job).await?;
         if !operator.is_admin() && !operator.who().acts_for(&sight.authorization.who) {
             return Err(Problem::new(
-                code::NOT_ALLOWED,
+                ErrorCode::NotAllowed,
                 "only an admin can replay somebody else's shell",
             ));
         }

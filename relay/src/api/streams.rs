@@ -7,7 +7,7 @@ use std::sync::{
 
 use drover_ops::operations::{Call, streams::SHELL};
 use drover_proto::{
-    header,
+    ErrorCode, header,
     v1::{
         AttemptId, Flow, Problem, ReplayPiece, ReplayRequest, flow::Part, streams_server::Streams,
     },
@@ -34,7 +34,7 @@ impl Streams for Api {
         self.may_attach(&operator, &job, &node).await?;
         let call = self.running_stream(&job, &node)?.ok_or_else(|| {
             Problem::new(
-                "ended",
+                ErrorCode::Ended,
                 "the job is no shell, copy, forward or view that is running there; `drover job` \
                  shows it",
             )

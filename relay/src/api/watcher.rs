@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use drover_ops::operations::browser;
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Empty, JobEvent, Outcome, Problem, Results, Rollout, job_event::Event, rollout::Stage},
 };
 use futures_util::{StreamExt, stream};
@@ -105,7 +105,7 @@ impl Watcher {
                 self.changes
                     .changed()
                     .await
-                    .map_err(|_| Problem::new(code::UNREACHABLE, "the relay is stopping"))?;
+                    .map_err(|_| Problem::new(ErrorCode::Unreachable, "the relay is stopping"))?;
             }
             self.changes.mark_unchanged();
             // Read first, so that it is never ahead of the results.

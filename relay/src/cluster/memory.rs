@@ -15,7 +15,7 @@ use std::{
 
 use anyhow::Context;
 use drover_assistant::MemoryReplica;
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use futures_util::future::BoxFuture;
 use tokio::sync::Mutex;
 
@@ -104,7 +104,7 @@ impl MemoryReplica for Mirror {
                 tracing::error!("cannot copy {} to the database: {error:#}", page.display());
                 let why = "the page did not reach the cluster's database, so the change may be \
                            lost; read it again";
-                Problem::new("memory_failed", why)
+                Problem::new(ErrorCode::MemoryFailed, why)
             })
         })
     }

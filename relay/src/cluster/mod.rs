@@ -9,19 +9,18 @@ mod roll;
 
 use std::{sync::Arc, time::Duration};
 
+use bell::Bell;
 use drover_database as sql;
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use drover_transport::{Forwarder, RelayUrl};
+use memory::Mirror;
+pub(crate) use peers::Peers;
+use roll::{Roll, TERM};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
-
-use bell::Bell;
-use memory::Mirror;
-pub(crate) use peers::Peers;
-use roll::{Roll, TERM};
 
 use crate::{
     core::{Core, Errand},
@@ -199,7 +198,7 @@ impl Member {
             self.take_seat(Seat::Leading(core.clone()));
             self.bell.ring().await;
             tokio::select! {
-                _ = tasks.join_next() => return Err(Problem::new(code::UNREACHABLE, "this relay has given up the lead").into()),
+                _ = tasks.join_next() => return Err(Problem::new(ErrorCode::Unreachable, "this relay has given up the lead").into()),
                 () = mirror.keep() => {}
                 () = leaving.cancelled() => core.finish().await,
             }
@@ -208,7 +207,7 @@ impl Member {
         };
         let ended = tokio::select! {
             ended = serving => ended,
-            () = self.renew(epoch, &lease) => Err(Problem::new(code::UNREACHABLE, "this relay has lost the lead").into()),
+            () = self.renew(epoch, &lease) => Err(Problem::new(ErrorCode::Unreachable, "this relay has lost the lead").into()),
         };
         self.take_seat(Seat::Vacant);
         fenced.map(|database| tokio::spawn(async move { database.close().await }));
@@ -250,6 +249,6 @@ fn may_pass(error: &anyhow::Error) -> bool {
             || cause.is::<tokio::time::error::Elapsed>()
             || cause
                 .downcast_ref::<Problem>()
-                .is_some_and(|problem| problem.code == code::UNREACHABLE)
+                .is_some_and(|problem| problem.code() == ErrorCode::Unreachable)
     })
 }

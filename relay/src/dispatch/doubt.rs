@@ -14,6 +14,7 @@ use std::{
 };
 
 use drover_proto::{
+    ErrorCode,
     time::millis,
     v1::{AttemptId, Outcome, Report, StartPermit},
 };
@@ -41,14 +42,14 @@ pub(super) struct Inherited {
 pub fn went_back() -> Report {
     let why = "the relay or the node may have been put back to a snapshot in which this had not \
                ended, so it may or may not have run; check before running it again";
-    Report::uncertain("unknown", "went_back", why)
+    Report::uncertain("unknown", ErrorCode::WentBack, why)
 }
 
 pub fn is_about_lost_time(report: &Report) -> bool {
     report
         .error
         .as_ref()
-        .is_some_and(|error| error.code == "went_back")
+        .is_some_and(|error| error.code() == ErrorCode::WentBack)
 }
 
 impl Dispatcher {
@@ -259,7 +260,7 @@ impl Dispatcher {
             id,
             node,
             State::Lost(IN_DOUBT),
-            Report::uncertain("unknown", "went_back", why),
+            Report::uncertain("unknown", ErrorCode::WentBack, why),
         );
         true
     }

@@ -22,6 +22,7 @@ use bytes::Bytes;
 use doubt::{IN_DOUBT, Inherited};
 pub use doubt::{is_about_lost_time, went_back};
 use drover_proto::{
+    ErrorCode,
     limits::MAX_INLINE_BODY_BYTES,
     time::{millis, rough},
     v1::{Ask, AttemptId, Offer, Outcome, Report, StartPermit, relay_frame::Frame},
@@ -195,7 +196,7 @@ impl Dispatcher {
                 &node,
                 Report::because(
                     outcome,
-                    "cancelled",
+                    ErrorCode::Cancelled,
                     "the job was cancelled before it was sent",
                 ),
             );
@@ -320,14 +321,14 @@ impl Dispatcher {
             let has_no_record = report
                 .error
                 .as_ref()
-                .is_some_and(|error| error.code == "journal_replaced");
+                .is_some_and(|error| error.code() == ErrorCode::JournalReplaced);
             let phase = self.jobs.get(&attempt).and_then(|job| job.phases.get(node));
             let report = match (report.outcome(), phase) {
                 // The node can only blame its own journal.
                 (Outcome::Uncertain, _) if start_permit == IN_DOUBT && has_no_record => went_back(),
                 (Outcome::Undelivered, Some(phase)) => Report::uncertain(
                     phase,
-                    "journal_replaced",
+                    ErrorCode::JournalReplaced,
                     "the node had begun it, and now knows nothing of it; check before running it \
                      again",
                 ),
@@ -360,12 +361,12 @@ impl Dispatcher {
             let report = match state {
                 State::Sent(_) | State::Lost(_) => Report::uncertain(
                     self.phase(&job, node),
-                    "node_removed",
+                    ErrorCode::NodeRemoved,
                     "the node left the fleet before it answered",
                 ),
                 _ => Report::because(
                     Outcome::Undelivered,
-                    "node_removed",
+                    ErrorCode::NodeRemoved,
                     "the node left the fleet before this was sent",
                 ),
             };
@@ -444,7 +445,7 @@ impl Dispatcher {
                 Some(State::Sent(start_permit)) if lost => {
                     let why = "the node went offline and has not come back; if it does, its \
                                result will replace this";
-                    let report = Report::uncertain(self.phase(&id, node), "node_lost", why);
+                    let report = Report::uncertain(self.phase(&id, node), ErrorCode::NodeLost, why);
                     self.set(&id, node, State::Lost(start_permit), report);
                 }
                 _ => continue,
@@ -459,7 +460,11 @@ impl Dispatcher {
             if job.is_halted() {
                 for (node, _) in job.unsent() {
                     let why = "the job had halted, with more failures than --max-failures allows";
-                    self.close(id, &node, Report::because(Outcome::Skipped, "halted", why));
+                    self.close(
+                        id,
+                        &node,
+                        Report::because(Outcome::Skipped, ErrorCode::Halted, why),
+                    );
                 }
                 return;
             }
@@ -497,7 +502,7 @@ impl Dispatcher {
             self.close(
                 id,
                 node,
-                Report::because(Outcome::Undelivered, "queue_full", why),
+                Report::because(Outcome::Undelivered, ErrorCode::QueueFull, why),
             );
         } else {
             self.set(
@@ -684,13 +689,13 @@ fn offline(waited_ms: u64) -> Report {
             rough(Duration::from_millis(waited_ms))
         ),
     };
-    Report::because(Outcome::Undelivered, "offline", why)
+    Report::because(Outcome::Undelivered, ErrorCode::Offline, why)
 }
 
 fn too_busy() -> Report {
     Report::because(
         Outcome::Undelivered,
-        "busy",
+        ErrorCode::Busy,
         "the node stayed busy with other jobs; `drover jobs` shows them",
     )
 }

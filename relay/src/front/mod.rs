@@ -18,8 +18,10 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use drover_transport::{Forwarder, Passage, Stranger, owner::Reply};
+pub(crate) use origin::Entrance;
+use origin::{Origin, RECOGNISED};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::{
@@ -28,9 +30,6 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
-
-pub(crate) use origin::Entrance;
-use origin::{Origin, RECOGNISED};
 
 use crate::core::{Common, Core, Errand};
 
@@ -95,7 +94,7 @@ impl Front {
     pub(crate) async fn readiness(&self) -> Result<(), Problem> {
         if self.is_draining.load(Ordering::Relaxed) {
             return Err(Problem::new(
-                code::UNREACHABLE,
+                ErrorCode::Unreachable,
                 "the relay is shutting down",
             ));
         }
@@ -228,5 +227,5 @@ async fn enter(State(front): State<Arc<Front>>, request: Request) -> Response {
 fn no_leader() -> Problem {
     let why = "no relay of the cluster leads just now, or this one cannot reach it; check \
                PostgreSQL and --cluster-url, then try again";
-    Problem::new(code::UNREACHABLE, why)
+    Problem::new(ErrorCode::Unreachable, why)
 }

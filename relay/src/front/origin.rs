@@ -7,7 +7,7 @@ use std::{
 };
 
 use axum::{extract::Request, http::HeaderValue};
-use drover_proto::{code, header::LISTENER, ids, v1::Problem};
+use drover_proto::{ErrorCode, header::LISTENER, ids, v1::Problem};
 use drover_transport::{Peer, Plain, RelayUrl, Stranger, Transport};
 use url::Url;
 
@@ -60,7 +60,7 @@ pub(super) async fn establish(common: &Common, request: &mut Request) -> Result<
     {
         // Another relay's client may hear this, and a node would take a refusal to be for good.
         return Err(Problem::new(
-            code::UNREACHABLE,
+            ErrorCode::Unreachable,
             "the cluster's leader does not know that relay; run one release on all of them, with \
              one database",
         ));

@@ -1,7 +1,7 @@
 //! A follower's side of what it sends to the leader.
 
 use axum::{body::Body, extract::Request, http::header, response::Response};
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use drover_transport::{OWN_CA_NAME, Passage, Peer, Stranger, owner::Reply};
 use http_body_util::BodyExt;
 use serde_json::Value;
@@ -89,7 +89,7 @@ impl Front {
                 "the cluster's leader turns this relay away ({said}); if it is of an earlier \
                  release, stop it"
             );
-            return Err(Problem::new(code::UNREACHABLE, why));
+            return Err(Problem::new(ErrorCode::Unreachable, why));
         }
         let reply: Reply<Value> = serde_json::from_slice(&answer).map_err(broken)?;
         reply.map_err(|(code, message)| Problem { code, message })
@@ -126,7 +126,7 @@ fn question_about_credential(request: &Request, common: &Common) -> Option<Reque
 
 fn broken(error: impl std::fmt::Display) -> Problem {
     Problem::new(
-        code::UNREACHABLE,
+        ErrorCode::Unreachable,
         format!("the relay has lost its way to the cluster's leader ({error}); try again"),
     )
 }

@@ -9,7 +9,7 @@ use drover_ops::{
     selector::{Candidate, fold_names},
 };
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     v1::{AttemptId, Kind, NodeContext, Outcome, PermissionClass, Problem, Review, SubmitRequest},
 };
 use prost::Message;
@@ -174,7 +174,7 @@ fn require(rights: &Rights<'_>, need: &Permission, nodes: &[View<'_>]) -> Result
     let why = format!(
         "your roles do not allow `{what}` on {names:.400}, so nothing was started; {advice}"
     );
-    Err(Problem::new(code::NOT_ALLOWED, why))
+    Err(Problem::new(ErrorCode::NotAllowed, why))
 }
 
 fn digest(body_sha256: [u8; 32], order: &Order, nodes: &[(String, String)]) -> String {

@@ -17,7 +17,7 @@ use axum::{
 use drover_assistant::Actor;
 use drover_identity::{Authority, Caller, Scope};
 use drover_proto::{
-    code, header,
+    ErrorCode, header,
     join::ApiToken,
     v1::{Kind, ModelLimits, Problem},
 };
@@ -81,7 +81,7 @@ pub(crate) async fn authenticate(
         .unwrap_or_default()
         .to_owned();
     let response = match &operator.standing {
-        Err(problem) if problem.code == code::NOT_SIGNED_IN => {
+        Err(problem) if problem.code() == ErrorCode::NotSignedIn => {
             Status::from(problem.clone()).into_http()
         }
         _ if let (Some(_), Err(problem)) = (
@@ -98,7 +98,7 @@ pub(crate) async fn authenticate(
         }
     };
     if let Some(problem) = Status::from_header_map(response.headers()).map(Problem::from)
-        && [code::NOT_ALLOWED, code::NOT_SIGNED_IN].contains(&problem.code.as_str())
+        && [ErrorCode::NotAllowed, ErrorCode::NotSignedIn].contains(&problem.code())
     {
         drop(hub.with(|state| state.audit_refusal(&operator, &format!("{method:.40}: {problem}"))));
     }
@@ -209,7 +209,7 @@ pub(crate) async fn admit_model(
             .who
             .model
             .map(drop)
-            .ok_or_else(|| Problem::new(code::NOT_ALLOWED, why)),
+            .ok_or_else(|| Problem::new(ErrorCode::NotAllowed, why)),
     )
 }
 
@@ -223,7 +223,8 @@ impl Operator {
     /// Even one who has no rights.
     pub(crate) fn any<T>(request: &tonic::Request<T>) -> Result<Self, Problem> {
         let operator = request.extensions().get().cloned();
-        operator.ok_or_else(|| Problem::new(code::NOT_SIGNED_IN, "sign in with `drover login URL`"))
+        operator
+            .ok_or_else(|| Problem::new(ErrorCode::NotSignedIn, "sign in with `drover login URL`"))
     }
 
     /// One who has a role. What that allows is checked where the nodes are known.
@@ -243,7 +244,7 @@ impl Operator {
         if self.caller.scope != Scope::Node {
             Ok(self)
         } else {
-            Err(Problem::new(code::NOT_ALLOWED, why))
+            Err(Problem::new(ErrorCode::NotAllowed, why))
         }
     }
 
@@ -253,7 +254,7 @@ impl Operator {
         if self.who.token.is_empty() && self.who.model.is_none() {
             Ok(self)
         } else {
-            Err(Problem::new(code::NOT_ALLOWED, why))
+            Err(Problem::new(ErrorCode::NotAllowed, why))
         }
     }
 
@@ -306,6 +307,6 @@ impl Admin {
         let why = "only an admin may do this; `drover whoami` shows your roles";
         Some(Operator::of(request)?)
             .filter(Operator::is_admin)
-            .ok_or_else(|| Problem::new(code::NOT_ALLOWED, why))
+            .ok_or_else(|| Problem::new(ErrorCode::NotAllowed, why))
     }
 }

@@ -7,7 +7,7 @@ use drover_ops::{
     operations::{Call, browser::sandbox},
 };
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     v1::{Kind, ModelLimits, PermissionClass, Problem, Sandbox, SubmitRequest},
 };
 
@@ -38,7 +38,7 @@ pub(super) fn check_call(path: &str) -> Result<(), Problem> {
     match path.strip_prefix("/drover.v1.Operator/") {
         Some(method) if CALLS.contains(&method) => Ok(()),
         _ => Err(Problem::new(
-            code::NOT_ALLOWED,
+            ErrorCode::NotAllowed,
             "a model's credential cannot do this; ask a person to",
         )),
     }
@@ -54,7 +54,7 @@ impl Operator {
         let Some(model) = &self.who.model else {
             return Ok(Course::default());
         };
-        let refuse = |why: String| Err(Problem::new(code::NOT_ALLOWED, why));
+        let refuse = |why: String| Err(Problem::new(ErrorCode::NotAllowed, why));
         if access::is_interactive(call) {
             return refuse("a model cannot be joined to a job".to_owned());
         }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use axum::body::Body;
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -59,7 +59,7 @@ impl Tether {
     fn check(&self, state: &State) -> Result<(), Problem> {
         if state.guard.ended_sign_ins.contains_key(&self.sign_in) {
             return Err(Problem::new(
-                code::NOT_SIGNED_IN,
+                ErrorCode::NotSignedIn,
                 "this sign-in has ended; sign in again with `drover login`",
             ));
         }
@@ -67,7 +67,7 @@ impl Tether {
         match self.holds.get().is_none_or(|holds| holds(state, &rights)) {
             true => Ok(()),
             false => Err(Problem::new(
-                code::NOT_ALLOWED,
+                ErrorCode::NotAllowed,
                 "your rights to this have been taken away; ask an admin",
             )),
         }

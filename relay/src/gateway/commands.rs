@@ -5,7 +5,7 @@ use drover_ops::operations::{
     Call,
     browser::{ACTIVE_TAB, control},
 };
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use serde_json::{Value, json};
 
 const LEGACY: &str = "browser.control";
@@ -48,7 +48,7 @@ pub struct Pin {
 }
 
 fn unsupported(why: impl std::fmt::Display) -> Problem {
-    Problem::new(code::UNSUPPORTED, why)
+    Problem::new(ErrorCode::Unsupported, why)
 }
 
 fn request(method: &str, params: Value) -> Value {
@@ -228,11 +228,11 @@ impl Command {
         });
         pin.ok_or_else(|| match self.document {
             Some(_) => Problem::new(
-                "STALE_DOCUMENT",
+                ErrorCode::BrowserStaleDocument,
                 "the document that this job is pinned to is gone; look at the page again",
             ),
             None => Problem::new(
-                "TAB_NOT_FOUND",
+                ErrorCode::BrowserTabNotFound,
                 "the app has no such tab with a loaded page; `get-tabs` lists them",
             ),
         })
@@ -260,7 +260,7 @@ fn address(url: Option<&str>) -> Result<&str, Problem> {
     };
     url.filter(fits).ok_or_else(|| {
         Problem::new(
-            "INVALID_URL",
+            ErrorCode::BrowserInvalidUrl,
             "give a `url` that starts with http:// or https:// and has no password",
         )
     })
@@ -270,7 +270,7 @@ fn bounded(text: Option<&str>, min: usize, max: usize) -> Result<&str, Problem> 
     let fits = |text: &&str| (min..=max).contains(&text.encode_utf16().count());
     text.filter(fits).ok_or_else(|| {
         Problem::new(
-            "INVALID_PARAMS",
+            ErrorCode::BrowserInvalidParams,
             format!("the app takes {min} to {max} characters there"),
         )
     })

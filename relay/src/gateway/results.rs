@@ -4,7 +4,10 @@ use drover_ops::operations::{
     Call,
     browser::{ACTIVE_TAB, reply},
 };
-use drover_proto::v1::{Outcome, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{Outcome, Report},
+};
 use serde_json::{Value, json};
 
 use super::wire::Incoming;
@@ -46,22 +49,22 @@ pub fn report(call: &Call, event: &Incoming, stopped_as: Outcome) -> Report {
         // The app says the same of what never reached it and of what it stopped halfway.
         "cancelled" if call.mutates() => Report::uncertain(
             "sent",
-            "CANCELLED",
+            ErrorCode::BrowserCancelled,
             "the app stopped it or never got it, and cannot say which; look before you repeat it",
         ),
         "cancelled" => Report::because(
             stopped_as,
-            "CANCELLED",
+            ErrorCode::BrowserCancelled,
             "the app did not finish; nothing was changed, so try again",
         ),
         _ if is(DOUBTS) && call.mutates() => Report::uncertain(
             "running",
-            code,
+            ErrorCode::from_wire(code),
             format!("this may have taken effect: {error}"),
         ),
         _ if code == "COMMAND_EXPIRED" => Report::because(
             Outcome::Refused,
-            code,
+            ErrorCode::from_wire(code),
             "by the app's clock it came too late; check that clock",
         ),
         _ => Report::because(
@@ -70,7 +73,7 @@ pub fn report(call: &Call, event: &Incoming, stopped_as: Outcome) -> Report {
             } else {
                 Outcome::Failed
             },
-            code,
+            ErrorCode::from_wire(code),
             &error,
         ),
     }

@@ -13,7 +13,7 @@ use drover_ops::operations::{
     browser::{KELPIE_APP, secrets::Known},
 };
 use drover_proto::{
-    ids,
+    ErrorCode, ids,
     limits::ADMISSION_TIMEOUT,
     names,
     text::inert_line,
@@ -128,7 +128,7 @@ pub(super) async fn serve(gateway: Arc<Gateway>, socket: WebSocket, peer: Peer, 
 }
 
 fn unsent(why: &str) -> Report {
-    Report::because(Outcome::Undelivered, "never_started", why)
+    Report::because(Outcome::Undelivered, ErrorCode::NeverStarted, why)
 }
 
 async fn admit(
@@ -369,7 +369,7 @@ impl Session {
     fn translate(&mut self, offer: &Offer) -> Result<(Call, Command), Problem> {
         if offer.body_follows {
             return Err(Problem::new(
-                drover_proto::code::UNSUPPORTED,
+                ErrorCode::Unsupported,
                 "the job is too large for Kelpie's account link",
             ));
         }
@@ -379,7 +379,7 @@ impl Session {
         let command = Command::of(&call, &self.hello.capabilities, &self.hello.platform)?;
         if !self.is_ready && command.operation != "present" {
             return Err(Problem::new(
-                "paused",
+                ErrorCode::Paused,
                 "the app is paused or in the background; its owner can resume it, or try `present`",
             ));
         }
@@ -469,7 +469,7 @@ impl Session {
         let pin: Result<Pin, Report> = match (job.stopped_as, listing.state.as_str()) {
             (Some(outcome), _) => Err(Report::because(
                 outcome,
-                "CANCELLED",
+                ErrorCode::BrowserCancelled,
                 "it ended before it was sent to the app",
             )),
             (None, "completed") => job
@@ -481,7 +481,11 @@ impl Session {
                     "the app would not list its tabs ({:.300}), so nothing was sent",
                     listing.error.as_deref().unwrap_or(&listing.state)
                 );
-                Err(Report::because(Outcome::Refused, "UNAVAILABLE", why))
+                Err(Report::because(
+                    Outcome::Refused,
+                    ErrorCode::BrowserAppUnavailable,
+                    why,
+                ))
             }
         };
         match pin {

@@ -18,7 +18,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 pub use backup::{Restored, back_up, restore};
 use drover_database::Database;
 use drover_host::private_file;
-use drover_proto::{code, time::unix_ms, v1::Problem};
+use drover_proto::{ErrorCode, time::unix_ms, v1::Problem};
 use drover_transport::owner::{self, PATIENCE};
 pub use moving::move_database;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -112,7 +112,10 @@ pub(crate) async fn open_store(dir: &Path, options: &Options) -> anyhow::Result<
          start a new fleet, move {} away",
         dir.display()
     );
-    ensure!(!(is_new && has_served(dir)), Problem::new("bad_home", lost));
+    ensure!(
+        !(is_new && has_served(dir)),
+        Problem::new(ErrorCode::BadHome, lost)
+    );
     Ok(store)
 }
 
@@ -193,7 +196,7 @@ fn lost_database(dir: &Path, finding: &str) -> Problem {
          restore FILE`, or check --database. To start a new fleet, move {} away",
         dir.display()
     );
-    Problem::new("bad_home", why)
+    Problem::new(ErrorCode::BadHome, why)
 }
 
 pub(crate) async fn attend(
@@ -217,7 +220,7 @@ pub(crate) async fn attend(
                     backup::write(store, &common.dir, key.as_deref(), &common.dir.join(file)).await;
                 return written
                     .map(|()| Value::Null)
-                    .map_err(|error| Problem::new("failed", format!("{error:#}")));
+                    .map_err(|error| Problem::new(ErrorCode::Failed, format!("{error:#}")));
             }
             Order::Down => Ending::Down,
             Order::Restart => Ending::Restart,
@@ -366,7 +369,7 @@ fn existing(home: &Path) -> Result<PathBuf, Problem> {
     );
     Some(home.join("relay"))
         .filter(|dir| dir.join("lock").exists())
-        .ok_or_else(|| Problem::new(code::NO_MATCH, why))
+        .ok_or_else(|| Problem::new(ErrorCode::NoMatch, why))
 }
 
 /// Files that root made would be closed to the relay.

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use anyhow::{Context, ensure};
 use drover_database::{self as sql, Address, Database};
 use drover_host::private_file;
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 
 use super::{DATABASE, backup::open_restored, check_owner, existing};
 use crate::{face::Keys, store::files};
@@ -20,7 +20,7 @@ pub async fn move_database(home: &Path, address: &Address) -> anyhow::Result<u64
     check_owner(&dir)?;
     let running = || {
         Problem::new(
-            "home_in_use",
+            ErrorCode::HomeInUse,
             "the relay is running; stop it with `drover down`. Its jobs go on meanwhile",
         )
     };

@@ -3,7 +3,7 @@
 use drover_identity::Person;
 use drover_ops::selector::fold_names;
 use drover_proto::{
-    code, names, v1,
+    ErrorCode, names, v1,
     v1::{Grant, GrantList, GrantRequest, NodeSet, PermissionClass, Problem, Role, RoleList, Rule},
 };
 
@@ -252,7 +252,7 @@ impl State {
                 "`{name}` is built in or still held; `drover grants` and `drover token list` show \
                  by whom"
             );
-            return Err(Problem::new("in_use", why));
+            return Err(Problem::new(ErrorCode::InUse, why));
         }
         self.audit(by.name(), "delete_role", &name, String::new());
         let deleted = self.keep::<Role>(&name, None);
@@ -280,7 +280,7 @@ impl State {
                     "nobody is named `{text:.80}`; they must be added or sign in first, or write \
                      group:NAME"
                 );
-                Problem::new(code::NO_MATCH, why)
+                Problem::new(ErrorCode::NoMatch, why)
             });
         };
         if group.is_empty() || group.len() > MAX_GROUP_BYTES || group.contains(char::is_control) {
@@ -406,7 +406,7 @@ impl State {
         if grants.is_empty() {
             let why = kept.map_or(String::new(), |kept| format!(", though {kept}"));
             return Err(Problem::new(
-                code::NO_MATCH,
+                ErrorCode::NoMatch,
                 format!("there is no such grant{why}; `drover grants` lists them"),
             ));
         }

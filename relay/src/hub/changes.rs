@@ -8,7 +8,7 @@ use drover_ops::{
     selector::{Candidate, Selector},
 };
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Kind, NodeContext, NodeState, Pace, PermissionClass, Problem, Rollout, SubmitRequest},
 };
 
@@ -69,12 +69,12 @@ impl State {
         let none = || {
             let why = "no device is ready to verify the change, so nothing was started; `drover \
                        nodes kind=device` lists them";
-            Problem::new(code::NO_MATCH, why)
+            Problem::new(ErrorCode::NoMatch, why)
         };
         let (matches, idle) = self
             .select_allowed(choice, &[Permission::of(PermissionClass::PageAct)])
             .map_err(|problem| {
-                if problem.code == code::NO_MATCH {
+                if problem.code() == ErrorCode::NoMatch {
                     none()
                 } else {
                     problem

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use drover_proto::{
-    names,
+    ErrorCode, names,
     v1::{Node, Problem, relay_frame::Frame},
 };
 
@@ -16,7 +16,7 @@ impl State {
         let mut node = self.view(member).describe(self.now_ms);
         if let Some(old) = self.registry.predecessor(&member.record) {
             node.notes.push(Problem::new(
-                "name_taken",
+                ErrorCode::NameTaken,
                 names::explain_suffix(&node.name, &old.name),
             ));
         }

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::Weak, time::Duration};
 
 use drover_ops::access::Permission;
 use drover_proto::{
-    code,
+    ErrorCode,
     ids::Id,
     time::millis,
     v1::{AttemptId, Outcome, PermissionClass, Problem, Report},
@@ -175,7 +175,7 @@ impl State {
         let has_room = jobs == 0 || jobs < MAX_OPEN_JOBS && attempts <= MAX_OPEN_ATTEMPTS;
         has_room
             .then_some(())
-            .ok_or_else(|| Problem::new("too_many_jobs", why()))
+            .ok_or_else(|| Problem::new(ErrorCode::TooManyJobs, why()))
     }
 
     pub(crate) fn cancel_everything(&mut self) {
@@ -216,11 +216,11 @@ impl State {
                 .nodes_with(|it| matches!(it, Outcome::Running | Outcome::Uncertain))
                 .any(|node| is_barred(&node));
         let lost = Problem::new(
-            code::NOT_ALLOWED,
+            ErrorCode::NotAllowed,
             format!("{} lost the right to this before it was sent", job.operator),
         );
         let new_policy = Problem::new(
-            crate::rollout::NEEDS_APPROVAL,
+            ErrorCode::NeedsApproval,
             "a new policy wants a second person for this; submit it again",
         );
         let is_unchecked = job

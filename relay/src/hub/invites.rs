@@ -1,7 +1,7 @@
 //! Making, listing and ending invites. An invite lasts only while its maker could make it again.
 
 use drover_proto::{
-    code,
+    ErrorCode,
     time::iso,
     v1::{InviteList, Problem},
 };
@@ -16,7 +16,7 @@ impl State {
             // The right may have gone since the call began.
             if !self.rights(maker)?.is_admin() {
                 return Err(Problem::new(
-                    code::NOT_ALLOWED,
+                    ErrorCode::NotAllowed,
                     "only an admin may invite; `drover whoami` shows your roles",
                 ));
             }
@@ -53,7 +53,7 @@ impl State {
         else {
             let why = "there is no such invite, or it has ended already; `drover invites` lists \
                        the open ones";
-            return Err(Problem::new(code::NO_MATCH, why));
+            return Err(Problem::new(ErrorCode::NoMatch, why));
         };
         let revoked = invite.describe();
         self.end_invite(actor, invite, "");

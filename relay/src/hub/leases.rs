@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use drover_identity::Caller;
 use drover_ops::{access::Permission, selector::Candidate};
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     time::rough,
     v1::{
         Kind, LeaseProfile, LeaseRequest, LeaseTerms, Outcome, PermissionClass, Problem, Report,
@@ -153,7 +153,7 @@ impl State {
             );
             Some((
                 view.id().to_owned(),
-                Report::because(Outcome::Refused, "leased", why),
+                Report::because(Outcome::Refused, ErrorCode::Leased, why),
             ))
         };
         nodes.iter().filter_map(refusal).collect()
@@ -281,7 +281,7 @@ impl State {
             .collect();
         if ids.is_empty() && is_person && !self.lease_refusals(&matches, by).is_empty() {
             return Err(Problem::new(
-                code::NOT_ALLOWED,
+                ErrorCode::NotAllowed,
                 "another sign-in holds that lease; --force frees it all the same",
             ));
         }

@@ -4,9 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use drover_proto::{
-    code, ids, names,
+    ErrorCode, ids, names,
     time::unix_ms,
-    v1::{self, AttemptId, Hello, Problem, RelayFrame, RelayInfo, Welcome, relay_frame::Frame},
+    v1,
+    v1::{AttemptId, Hello, Problem, RelayFrame, RelayInfo, Welcome, relay_frame::Frame},
 };
 use drover_transport::{Peer, Transport};
 use tokio::{
@@ -244,7 +245,7 @@ impl State {
             if owner.map(|owner| &owner.id) != ticket.as_ref().map(|ticket| &ticket.person_id) {
                 let why = "this node was enrolled under another sign-in, or by a token; link it \
                            that way, or add --new-identity";
-                return Err(Problem::new(code::NOT_ALLOWED, why));
+                return Err(Problem::new(ErrorCode::NotAllowed, why));
             }
             return Ok(id);
         }
@@ -282,7 +283,7 @@ impl State {
             format!("from {}", peer.address.ip()),
         );
         Problem::new(
-            "cloned",
+            ErrorCode::Cloned,
             "another machine is linked with this node's key, so one of the two homes is a clone \
              of the other; enrol the clone afresh with `--join TOKEN --name NAME --new-identity`, \
              and start the original again",
@@ -350,7 +351,7 @@ impl State {
         };
         let fitted = |why: Problem| {
             Problem::new(
-                &names::coerce(&why.code),
+                ErrorCode::from_wire(&names::coerce(&why.code)),
                 format!("{:.MAX_REASON_CHARS$}", why.message),
             )
         };

@@ -29,19 +29,18 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
+pub(crate) use continuity::{Continuity, last_mark};
 use drover_database as sql;
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{AuditEntry, Problem, Report, relay_frame::Frame},
 };
-use tokio::sync::{Notify, oneshot, watch};
-
-pub(crate) use continuity::{Continuity, last_mark};
 pub(crate) use leases::Granted;
 pub(crate) use links::{Applicant, LinkHandle, LinkId, Outbox};
 pub(crate) use masking::{mask_job, mask_report};
 pub(crate) use passing::Mailbox;
 pub(crate) use selection::Choice;
+use tokio::sync::{Notify, oneshot, watch};
 
 use crate::{
     access::{Access, OpenJob},
@@ -442,7 +441,7 @@ impl Batch {
 
 fn store_trouble() -> Problem {
     Problem::new(
-        code::UNREACHABLE,
+        ErrorCode::Unreachable,
         "the relay cannot write its database just now; check its disk and its log, then try again",
     )
 }
@@ -451,10 +450,10 @@ fn store_trouble() -> Problem {
 pub(crate) fn unreadable(error: sql::Error) -> Problem {
     tracing::error!("cannot read the database: {error}");
     if crate::home::damage::note(&error) {
-        return Problem::new("bad_home", crate::home::damage::ADVICE);
+        return Problem::new(ErrorCode::BadHome, crate::home::damage::ADVICE);
     }
     Problem::new(
-        code::UNREACHABLE,
+        ErrorCode::Unreachable,
         "the relay cannot read its database just now; check its log, then try again",
     )
 }

@@ -1,7 +1,8 @@
 //! What is decided about an attempt at the moment that it leaves for its node.
 
-use drover_proto::v1::{
-    AttemptId, Intent, Kind, Offer, Outcome, PermissionClass, Report, relay_frame::Frame,
+use drover_proto::{
+    ErrorCode,
+    v1::{AttemptId, Intent, Kind, Offer, Outcome, PermissionClass, Report, relay_frame::Frame},
 };
 
 use super::State;
@@ -35,7 +36,7 @@ impl State {
             self.dispatcher.finished(
                 node,
                 attempt,
-                Report::uncertain("unknown", "job_damaged", why),
+                Report::uncertain("unknown", ErrorCode::JobDamaged, why),
             );
             return false;
         }
@@ -59,7 +60,7 @@ impl State {
                 self.dispatcher.finished(
                     node,
                     attempt,
-                    Report::uncertain("unknown", "relay_upgraded", why),
+                    Report::uncertain("unknown", ErrorCode::RelayUpgraded, why),
                 );
                 return false;
             };
@@ -110,7 +111,11 @@ impl State {
             _ => "upgrade it with `drover upgrade SEL`",
         };
         let why = format!("its agent is too old to do this safely, so it was not sent; {remedy}");
-        Some(Report::because(Outcome::Refused, "agent_too_old", why))
+        Some(Report::because(
+            Outcome::Refused,
+            ErrorCode::AgentTooOld,
+            why,
+        ))
     }
 }
 

@@ -1,7 +1,7 @@
 //! What admins do to policies, and the secrets that sign their webhooks.
 
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{NodeSet, PermissionClass, Policy, PolicyList, Problem},
     webhook,
 };
@@ -84,7 +84,7 @@ impl State {
         let name = name.trim().to_ascii_lowercase();
         let none = || {
             Problem::new(
-                code::NO_MATCH,
+                ErrorCode::NoMatch,
                 "there is no such policy; `drover policy list` shows them",
             )
         };

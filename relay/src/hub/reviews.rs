@@ -3,7 +3,7 @@
 use data_encoding::HEXLOWER;
 use drover_ops::access::Permission;
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     limits::APPROVAL_LIFETIME,
     time::{iso, millis, rough},
     v1::{
@@ -108,7 +108,7 @@ impl State {
         }
         let why = "the job has nodes or classes that your roles do not allow; ask somebody who \
                    could have submitted it";
-        Err(Problem::new(code::NOT_ALLOWED, why))
+        Err(Problem::new(ErrorCode::NotAllowed, why))
     }
 
     /// Says in advance what a decision would be refused for, so that a screen need not offer it.
@@ -167,14 +167,14 @@ impl State {
             Verdict::Deny if is_held => {
                 let denied = Report::because(
                     Outcome::Skipped,
-                    "denied",
+                    ErrorCode::Denied,
                     format!("{} denied the job", by.name()),
                 );
                 self.dispatcher.withdraw(&whole_job, &denied);
             }
             Verdict::Pause | Verdict::Resume if is_held => {
                 return Err(Problem::new(
-                    "pending",
+                    ErrorCode::Pending,
                     "it awaits `drover approve` or `drover deny`",
                 ));
             }
@@ -288,7 +288,7 @@ impl State {
                     "the change is protected, and the roles of {name} do not allow `protected` on \
                      its nodes"
                 );
-                return Err(Problem::new(code::NOT_ALLOWED, why));
+                return Err(Problem::new(ErrorCode::NotAllowed, why));
             }
         }
         if !authorization.needs.contains(&need) {
@@ -337,7 +337,7 @@ impl State {
             "the policy {policies} wants a second person, and you and your tokens count as one; \
              ask somebody else to run `drover approve {id}`"
         );
-        Err(Problem::new(code::NOT_ALLOWED, why))
+        Err(Problem::new(ErrorCode::NotAllowed, why))
     }
 
     /// Late nodes have previews that neither the submitter nor the second person has seen.
@@ -399,7 +399,7 @@ impl State {
                 "nobody approved the job within {}; submit it again",
                 rough(APPROVAL_LIFETIME)
             );
-            let lapsed = Report::because(Outcome::Skipped, "lapsed", why);
+            let lapsed = Report::because(Outcome::Skipped, ErrorCode::Lapsed, why);
             self.dispatcher.withdraw(
                 &AttemptId {
                     job: id.clone(),
@@ -481,5 +481,5 @@ fn not_agreed(id: &str, job: &OpenJob) -> Problem {
             job.operator
         )
     };
-    Problem::new(code::NOT_ALLOWED, why)
+    Problem::new(ErrorCode::NotAllowed, why)
 }

@@ -7,7 +7,7 @@ use drover_ops::{
     selector::{Selector, fold_names},
 };
 use drover_proto::{
-    code,
+    ErrorCode,
     limits::MAX_SESSION_BYTES,
     v1::{
         NodeContext, NodeSet, PermissionClass, Problem, Secret, SecretList, SecretRequest,
@@ -162,7 +162,7 @@ impl State {
                  --replace to make up a new one",
                 request.name
             );
-            return Err(Problem::new("exists", why));
+            return Err(Problem::new(ErrorCode::Exists, why));
         }
         let number = self.keep_secret(by.name(), &request.name, request.value, scope)?;
         self.drop_secrets(
@@ -235,7 +235,7 @@ impl State {
         let why = "your roles do not allow `secrets`; `drover whoami` shows them";
         let rights = Some(self.rights(by.who())?)
             .filter(|rights| rights.is_granted(PermissionClass::Secrets));
-        rights.ok_or_else(|| Problem::new(code::NOT_ALLOWED, why))
+        rights.ok_or_else(|| Problem::new(ErrorCode::NotAllowed, why))
     }
 
     /// The ids that a secret is kept for, sorted. Only an admin's can follow labels to nodes that
@@ -253,7 +253,7 @@ impl State {
         ids.sort();
         Some(ids)
             .filter(|nodes| !nodes.is_empty())
-            .ok_or_else(|| Problem::new(code::NO_MATCH, why))
+            .ok_or_else(|| Problem::new(ErrorCode::NoMatch, why))
     }
 
     fn keep_secret(
@@ -430,7 +430,7 @@ impl State {
         if found.is_empty() {
             let why =
                 format!("there is no such secret `{name:.80}`; `drover secret list` shows them");
-            return Err(Problem::new(code::NO_MATCH, why));
+            return Err(Problem::new(ErrorCode::NoMatch, why));
         }
         Ok(found.into_iter().cloned().collect())
     }
@@ -462,7 +462,7 @@ impl State {
                 "the policy {policy} wants a second person for this secret, so only a job can use \
                  it"
             );
-            return Err(Problem::new(code::NOT_ALLOWED, why));
+            return Err(Problem::new(ErrorCode::NotAllowed, why));
         }
         let value = self.vault.unseal(secret)?;
         self.audit_secret(by.name(), "reveal_secret", secret);
@@ -482,7 +482,7 @@ impl State {
         {
             by.note_concern(Concern::Nodes(self.scope_today(secret), None));
             let why = "the secret also serves nodes outside your rights; ask an admin";
-            return Err(Problem::new(code::NOT_ALLOWED, why));
+            return Err(Problem::new(ErrorCode::NotAllowed, why));
         }
         let mut secrets: Vec<Secret> = doomed
             .iter()
@@ -549,5 +549,5 @@ fn missing(name: &str) -> Problem {
              makes one"
         ),
     };
-    Problem::new("no_such_secret", why)
+    Problem::new(ErrorCode::NoSuchSecret, why)
 }

@@ -7,7 +7,7 @@ use drover_ops::{
     selector::{Candidate, Selector},
 };
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     v1::{Kind, NodeState, Outcome, Problem},
 };
 
@@ -106,7 +106,7 @@ impl State {
                 .map(|bound| format!(" within `{bound:.200}`"))
                 .collect();
             return Err(Problem::new(
-                code::NO_MATCH,
+                ErrorCode::NoMatch,
                 format!(
                     "no {noun} matches `{text:.200}`{within}; `drover nodes` lists names and \
                      labels"
@@ -138,7 +138,7 @@ impl State {
             let why = format!(
                 "your roles allow `{needs}` on none of the matches; `drover whoami` shows them"
             );
-            return Err(Problem::new(code::NOT_ALLOWED, why));
+            return Err(Problem::new(ErrorCode::NotAllowed, why));
         }
         Ok((matches, warnings))
     }

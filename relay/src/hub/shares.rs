@@ -2,7 +2,7 @@
 
 use drover_ops::selector::Candidate;
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Grant, GrantList, GrantRequest, NodeSet, Problem},
 };
 
@@ -61,7 +61,7 @@ impl State {
         });
         if grants.is_empty() {
             return Err(Problem::new(
-                code::NO_MATCH,
+                ErrorCode::NoMatch,
                 "there is no such share; `drover grants` lists them",
             ));
         }
@@ -92,7 +92,7 @@ impl State {
         if nodes.is_empty() {
             let why = "none of those nodes links by your sign-in; rights on the fleet's nodes \
                        come from `drover grant`";
-            return Err(Problem::new(code::NOT_ALLOWED, why));
+            return Err(Problem::new(ErrorCode::NotAllowed, why));
         }
         Ok(nodes
             .iter()

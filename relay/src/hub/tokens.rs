@@ -5,7 +5,7 @@ use std::time::Duration;
 use drover_identity::{Caller, Scope};
 use drover_ops::access::Permission;
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     ids::Id,
     join::ApiToken,
     limits::MAX_DURATION,
@@ -31,7 +31,7 @@ impl State {
             .filter(|known| known.secret_hash == hash[..]);
         let unknown = || {
             Problem::new(
-                code::NOT_SIGNED_IN,
+                ErrorCode::NotSignedIn,
                 "this relay does not know the token; check DROVER_TOKEN",
             )
         };
@@ -140,7 +140,7 @@ impl State {
             .or((role.name == ADMIN && everywhere && !by.is_admin()).then(|| ADMIN.into()))
         {
             Some(lacking) => Err(Problem::new(
-                code::NOT_ALLOWED,
+                ErrorCode::NotAllowed,
                 format!(
                     "a token cannot exceed its creator, and you lack `{lacking}`; choose a lesser \
                      role"
@@ -185,7 +185,7 @@ impl State {
         };
         let none = || {
             Problem::new(
-                code::NO_MATCH,
+                ErrorCode::NoMatch,
                 "there is no such token; `drover token list` shows them. Name somebody else's as \
                  PERSON/NAME",
             )

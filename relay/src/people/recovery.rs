@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, ensure};
 use drover_host::private_file;
 use drover_identity::Recovery;
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use tokio::time::{Instant, sleep};
 
 use crate::{core::Errand, front::Front};
@@ -85,7 +85,7 @@ pub(super) async fn take_up<F: Future<Output = Result<(), Problem>>>(
     let cleared = match done {
         Ok(()) => fs::remove_file(&path),
         // The database may be usable again at the next look.
-        Err(problem) if problem.code == code::UNREACHABLE => return,
+        Err(problem) if problem.code() == ErrorCode::Unreachable => return,
         Err(problem) => {
             tracing::warn!("the owner's password is unchanged, and {FILE} is set aside: {problem}");
             fs::rename(&path, path.with_extension("refused"))

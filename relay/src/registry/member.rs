@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 use bytes::Bytes;
 use drover_ops::{operations::browser::KELPIE_APP, selector::Candidate};
 use drover_proto::{
+    ErrorCode,
     time::rough,
     v1::{Facts, Kind, Node, NodeState, Outcome, Problem},
 };
@@ -198,13 +199,13 @@ impl Member {
     fn notes(&self, now_ms: u64) -> Vec<Problem> {
         let mut notes = Vec::new();
         if self.record.absence == Absence::Stopped {
-            notes.push(Problem::new("stopped", "stopped by its owner"));
+            notes.push(Problem::new(ErrorCode::Stopped, "stopped by its owner"));
         }
         if let Some((at_ms, from)) = self.clash {
             let ago = Duration::from_millis(now_ms.saturating_sub(at_ms));
             notes.extend((ago < CLASH_SHOWN).then(|| {
                 Problem::new(
-                    "cloned",
+                    ErrorCode::Cloned,
                     format!(
                         "it has a clone: a second machine with its key, at {from}, was refused {} \
                          ago",
@@ -219,7 +220,7 @@ impl Member {
         {
             let left = rough(Duration::from_millis(until_ms - now_ms));
             notes.push(Problem::new(
-                "leased",
+                ErrorCode::Leased,
                 format!("leased by {holder} for {left} more"),
             ));
         }
@@ -227,7 +228,7 @@ impl Member {
             notes.extend(link.away.clone());
             notes.extend(
                 link.disk_full
-                    .then(|| Problem::new("disk_full", "its disk is full")),
+                    .then(|| Problem::new(ErrorCode::DiskFull, "its disk is full")),
             );
             let gap = Duration::from_millis(link.clock_ahead_ms.unsigned_abs());
             let side = if link.clock_ahead_ms > 0 {
@@ -237,7 +238,7 @@ impl Member {
             };
             notes.extend((gap > CLOCK_TOLERANCE).then(|| {
                 Problem::new(
-                    "clock",
+                    ErrorCode::Clock,
                     format!("its clock is {} {side} the relay's", rough(gap)),
                 )
             }));

@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
 use drover_proto::{
+    ErrorCode,
     ids::{self, Id},
     names,
     v1::{Hello, Kind, Problem},
 };
-
 pub(crate) use invite::Invite;
 pub(crate) use member::{Absence, Lease, Member, Owner, Record, View};
 
@@ -137,7 +137,7 @@ impl Registry {
         };
         let id = Id::Node.generate();
         let name = match self.check_free(&hello.name) {
-            Err(taken) if taken.code == "name_taken" && hello.name_is_default => {
+            Err(taken) if taken.code() == ErrorCode::NameTaken && hello.name_is_default => {
                 names::with_suffix(&hello.name, &id)
             }
             checked => checked.map(|()| hello.name.clone())?,
@@ -193,7 +193,7 @@ impl Registry {
             }
         };
         Err(Problem::new(
-            "bad_token",
+            ErrorCode::BadToken,
             format!("{why}; get a new token with `drover invite` and give it with --join"),
         ))
     }
@@ -205,7 +205,7 @@ impl Registry {
                 "another node is already named `{name}`; choose another name, or free this one \
                  with `drover revoke {name}`"
             );
-            return Err(Problem::new("name_taken", why));
+            return Err(Problem::new(ErrorCode::NameTaken, why));
         }
         Ok(())
     }
@@ -246,7 +246,7 @@ impl Registry {
 
 pub(crate) fn revoked() -> Problem {
     Problem::new(
-        "revoked",
+        ErrorCode::Revoked,
         "this node has been revoked; to enrol it afresh, start it with `--join TOKEN \
          --new-identity`",
     )

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use drover_ops::{change::Change, operations::Call};
 use drover_proto::{
-    code,
+    ErrorCode,
     limits::APPROVAL_LIFETIME,
     time::rough,
     v1,
@@ -19,9 +19,6 @@ use crate::dispatch::{Attempt, Dispatcher, Effect, Order, Saved, State, went_bac
 
 /// Well within what a device's queue holds.
 const MAX_VERIFYING: usize = 32;
-pub(crate) const NEEDS_APPROVAL: &str = "needs_approval";
-const ABORTED: &str = "cancelled";
-const HALTED: &str = "halted";
 
 pub(super) struct Rollout {
     pub order: Order,
@@ -160,7 +157,7 @@ impl Rollout {
         self.state
             .halted
             .as_ref()
-            .is_some_and(|why| why.code == ABORTED)
+            .is_some_and(|why| why.code() == ErrorCode::Cancelled)
     }
 
     pub(super) fn awaits_late_results(&self) -> bool {
@@ -201,7 +198,7 @@ impl Rollout {
             {
                 let why = "the change is protected: it could cut a node off; add \
                            --allow-protected to approve it";
-                return Err(Problem::new(code::APPROVAL_REQUIRED, why));
+                return Err(Problem::new(ErrorCode::ApprovalRequired, why));
             }
             (Verdict::Approve, Stage::Pending) => {
                 self.state.consent = Some(Consent {
@@ -213,7 +210,7 @@ impl Rollout {
             }
             (Verdict::Deny, Stage::Previewing | Stage::Pending) => {
                 self.halt(
-                    Problem::new("denied", format!("{actor} denied the change")),
+                    Problem::new(ErrorCode::Denied, format!("{actor} denied the change")),
                     desk,
                     dispatcher,
                 );
@@ -226,19 +223,19 @@ impl Rollout {
             (Verdict::Approve, Stage::Rolling | Stage::Paused) => {}
             (_, Stage::Previewing) => {
                 return Err(Problem::new(
-                    "previewing",
+                    ErrorCode::Previewing,
                     "its preview is not complete yet; try again then",
                 ));
             }
             (_, Stage::Pending) => {
                 return Err(Problem::new(
-                    "pending",
+                    ErrorCode::Pending,
                     "it awaits `drover approve` or `drover deny`",
                 ));
             }
             _ => {
                 return Err(Problem::new(
-                    "approved",
+                    ErrorCode::Approved,
                     "it has been approved already; `drover job ID --cancel` aborts it",
                 ));
             }
@@ -248,15 +245,17 @@ impl Rollout {
 
     pub(super) fn abort(&mut self, desk: &mut Desk, dispatcher: &mut Dispatcher) {
         let why = match &self.state.halted {
-            Some(halted) if self.settings.rollback && halted.code == HALTED => format!(
-                "{halted}, and its rollback was cancelled; `drover job {} --undo` takes back what \
+            Some(halted) if self.settings.rollback && halted.code() == ErrorCode::Halted => {
+                format!(
+                    "{halted}, and its rollback was cancelled; `drover job {} --undo` takes back what \
                  remains",
-                self.order.id.job
-            ),
+                    self.order.id.job
+                )
+            }
             Some(halted) => halted.message.clone(),
             None => "the change was cancelled".to_owned(),
         };
-        self.halt(Problem::new(ABORTED, why), desk, dispatcher);
+        self.halt(Problem::new(ErrorCode::Cancelled, why), desk, dispatcher);
         for position in self.at(Standing::Applying) {
             dispatcher.cancel(&self.step_id(*position, Part::Apply));
         }
@@ -296,7 +295,7 @@ impl Rollout {
         // A change that was only withdrawn from its other nodes is still to be rolled back if it
         // fails.
         let is_withdrawn =
-            |why: &Problem| [code::NOT_ALLOWED, NEEDS_APPROVAL].contains(&why.code.as_str());
+            |why: &Problem| [ErrorCode::NotAllowed, ErrorCode::NeedsApproval].contains(&why.code());
         if self.state.halted.as_ref().is_none_or(is_withdrawn)
             && tolerated.is_some_and(|tolerated| self.failures > tolerated)
         {
@@ -304,7 +303,7 @@ impl Rollout {
                 "the rollout halted when {} failed",
                 member.attempt.node_name
             );
-            self.halt(Problem::new(HALTED, why), desk, dispatcher);
+            self.halt(Problem::new(ErrorCode::Halted, why), desk, dispatcher);
         }
     }
 
@@ -328,7 +327,7 @@ impl Rollout {
                 "the change did not start within {} of its preview; submit it again",
                 rough(APPROVAL_LIFETIME)
             );
-            self.halt(Problem::new("lapsed", why), desk, dispatcher);
+            self.halt(Problem::new(ErrorCode::Lapsed, why), desk, dispatcher);
         }
         if self.state.stage() == Stage::Rolling {
             self.apply_next(desk, dispatcher);
@@ -349,7 +348,7 @@ impl Rollout {
                 .state
                 .halted
                 .as_ref()
-                .is_some_and(|why| why.code == HALTED);
+                .is_some_and(|why| why.code() == ErrorCode::Halted);
         if rolls_back && is_quiet(self) && !self.at(Standing::Applied).is_empty() {
             self.undo_last_batch(desk, dispatcher);
         } else if is_quiet(self)

@@ -1,6 +1,6 @@
 //! What becomes of a change when the relay's record of it may be from a snapshot.
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 
 use super::{Desk, Rollouts, change::Rollout, member::Standing, steps::Part};
 use crate::dispatch::{Dispatcher, first_sequence_after_loss, went_back};
@@ -25,7 +25,7 @@ impl Rollout {
                    ended; submit it again, and its preview will show what remains";
         self.state
             .halted
-            .get_or_insert_with(|| Problem::new("went_back", why));
+            .get_or_insert_with(|| Problem::new(ErrorCode::WentBack, why));
         self.sequence = self.sequence.max(first_sequence_after_loss(desk.now_ms));
         dispatcher.doubt_job(&self.order.id.job);
         for position in 0..self.members.len() as u32 {

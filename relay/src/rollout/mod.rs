@@ -14,13 +14,14 @@ mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_proto::v1::{self, Decision, Problem, Report};
-
-pub(crate) use change::NEEDS_APPROVAL;
+use change::Rollout;
+use drover_proto::{
+    ErrorCode,
+    v1::{self, Decision, Problem, Report},
+};
 pub use member::{Progress, StoredNode, Target};
 
 use crate::dispatch::{Attempt, Dispatcher, Effect, Order, Saved};
-use change::Rollout;
 
 /// A change as the store holds it.
 pub struct Stored {
@@ -217,14 +218,17 @@ impl Rollouts {
 pub fn other_round() -> Problem {
     let why = "nodes have come late, and their preview needs an approval of its own; `drover job \
                ID` shows it";
-    Problem::new("other_round", why)
+    Problem::new(ErrorCode::OtherRound, why)
 }
 
 /// Why a change that is over takes no decision.
 pub fn ended(rollout: &v1::Rollout) -> Problem {
     match &rollout.halted {
-        Some(why) => Problem::new(&why.code, format!("it is too late for that: {why}")),
-        None => Problem::new("ended", "the change has ended; `drover job` shows how"),
+        Some(why) => Problem::new(why.code(), format!("it is too late for that: {why}")),
+        None => Problem::new(
+            ErrorCode::Ended,
+            "the change has ended; `drover job` shows how",
+        ),
     }
 }
 

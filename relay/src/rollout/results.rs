@@ -1,7 +1,10 @@
 //! What the result of a step means for its node.
 
 use drover_ops::change::{Account, Sighting};
-use drover_proto::v1::{Attachment, Outcome, Problem, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{Attachment, Outcome, Problem, Report},
+};
 
 use super::{
     Desk,
@@ -74,7 +77,7 @@ impl Rollout {
             (Outcome::Uncertain, _) if is_about_lost_time(&report) && !self.consent().dry_run => {}
             (Outcome::Succeeded | Outcome::Uncertain, _) => {
                 let why = "the node did not finish its preview, so it was not sent the change";
-                report = Report::because(Outcome::Undelivered, "no_preview", why);
+                report = Report::because(Outcome::Undelivered, ErrorCode::NoPreview, why);
             }
             _ => {}
         }
@@ -91,7 +94,7 @@ impl Rollout {
         member.progress.lost = matches!(preview, State::Lost(_));
         let was_never_sent = matches!(report.outcome(), Outcome::Undelivered | Outcome::Skipped);
         let report = match self.state.halted.clone() {
-            Some(why) if was_never_sent && why.code != "went_back" => {
+            Some(why) if was_never_sent && why.code() != ErrorCode::WentBack => {
                 Report::with_problem(Outcome::Skipped, why)
             }
             _ if is_about_lost_time(&report) => report,
@@ -142,7 +145,7 @@ impl Rollout {
         {
             let why = "it answered after the rollout had given it up, so it was neither verified \
                        nor rolled back";
-            report.error = Some(Problem::new("unverified", why));
+            report.error = Some(Problem::new(ErrorCode::Unverified, why));
         }
         self.set(position, Standing::Done, report, desk);
     }
@@ -170,7 +173,7 @@ impl Rollout {
         if let Some(error) = &error {
             member.progress.cause.get_or_insert_with(|| {
                 Problem::new(
-                    "verify_failed",
+                    ErrorCode::VerifyFailed,
                     format!("{device} could not verify {url}: {error}"),
                 )
             });
@@ -213,7 +216,7 @@ impl Rollout {
         );
         let trouble = undo.error.as_ref().map_or("", |error| &error.message);
         let (outcome, message) = match undo.outcome() {
-            Outcome::RolledBack => (Outcome::RolledBack, cause.message),
+            Outcome::RolledBack => (Outcome::RolledBack, cause.message.clone()),
             Outcome::Failed if !undo.value.is_empty() => {
                 (Outcome::Failed, format!("{cause}; {trouble}"))
             }
@@ -242,7 +245,7 @@ impl Rollout {
             attachment: applied.attachment,
             phase: undo.phase,
             duration_ms: applied.duration_ms.saturating_add(undo.duration_ms),
-            ..Report::because(outcome, &cause.code, message)
+            ..Report::because(outcome, cause.code(), message)
         };
         self.set(position, Standing::Done, report, desk);
     }

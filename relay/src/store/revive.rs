@@ -3,6 +3,7 @@
 
 use drover_database::{self as sql, Transaction};
 use drover_proto::{
+    ErrorCode,
     time::unix_ms,
     v1::{AuditEntry, Outcome, Problem, Report, Rollout, rollout::Stage},
 };
@@ -75,7 +76,7 @@ async fn close(db: &mut Transaction, job: &str) -> sql::Result<()> {
     let update = update
         .bind(job)
         .bind(Outcome::Uncertain as i32)
-        .bind(Report::uncertain("unknown", "restored", WHY).encode_to_vec());
+        .bind(Report::uncertain("unknown", ErrorCode::Restored, WHY).encode_to_vec());
     update
         .bind(Outcome::Waiting as i32)
         .bind(Outcome::Running as i32)
@@ -86,7 +87,7 @@ async fn close(db: &mut Transaction, job: &str) -> sql::Result<()> {
         let rollout = Rollout {
             stage: Stage::Done.into(),
             lapses_unix_ms: 0,
-            halted: Some(Problem::new("restored", WHY)),
+            halted: Some(Problem::new(ErrorCode::Restored, WHY)),
             ..rollout
         };
         let update =

@@ -8,7 +8,7 @@ use std::{
 use argon2::{Algorithm, Argon2, Params, Version};
 use drover_host::private_file;
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     v1::{Problem, VaultState, vault_request::Order},
 };
 use tokio::sync::Mutex;
@@ -150,7 +150,7 @@ impl Keeper {
     /// With a passphrase it tries that; without, every other method.
     async fn unlock(&self, passphrase: Option<String>) -> Result<(), Problem> {
         let mut trouble = Problem::new(
-            "vault_locked",
+            ErrorCode::VaultLocked,
             match passphrase {
                 Some(_) => "the vault has no passphrase; `drover vault` shows how it opens",
                 None => "it opens only with its passphrase; run `drover vault unlock`",
@@ -163,7 +163,7 @@ impl Keeper {
         {
             let wrong = || {
                 Problem::new(
-                    code::NOT_ALLOWED,
+                    ErrorCode::NotAllowed,
                     format!("that {} does not open the vault", method.name),
                 )
             };
@@ -223,7 +223,7 @@ impl Keeper {
                 .collect();
             if others.len() == state.vault.methods.len() {
                 return Err(Problem::new(
-                    code::NO_MATCH,
+                    ErrorCode::NoMatch,
                     "the vault has no such method; `drover vault` lists them",
                 ));
             }
@@ -269,7 +269,7 @@ impl Keeper {
             "cannot use the key file {}: {error}; check --vault-key",
             self.key_file.display()
         );
-        Problem::new("vault_locked", why)
+        Problem::new(ErrorCode::VaultLocked, why)
     }
 }
 
@@ -308,5 +308,5 @@ async fn blocking<T: Send + 'static>(
 ) -> Result<T, Problem> {
     tokio::task::spawn_blocking(work)
         .await
-        .map_err(|error| Problem::new("relay_fault", error))?
+        .map_err(|error| Problem::new(ErrorCode::RelayFault, error))?
 }

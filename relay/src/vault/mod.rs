@@ -10,10 +10,9 @@ use chacha20poly1305::{
     KeyInit, XChaCha20Poly1305,
     aead::{Aead, Payload},
 };
-use drover_proto::{ids, v1::Problem};
-use prost::Message;
-
+use drover_proto::{ErrorCode, ids, v1::Problem};
 pub(crate) use keeper::{Heritage, Keeper, Share, is_wrong_key_file};
+use prost::Message;
 
 const NONCE_BYTES: usize = 24;
 const GENERATED_CHARS: usize = 32;
@@ -216,7 +215,7 @@ impl Vault {
             .open(&secret.value, &secret.scope());
         let damaged = || {
             Problem::new(
-                "vault_damaged",
+                ErrorCode::VaultDamaged,
                 format!("the secret `{}` is damaged; set it again", secret.name),
             )
         };
@@ -238,7 +237,7 @@ pub(crate) fn generate() -> String {
 
 fn locked() -> Problem {
     Problem::new(
-        "vault_locked",
+        ErrorCode::VaultLocked,
         "the relay's vault is locked; `drover vault` shows how it opens",
     )
 }

@@ -3,7 +3,7 @@
 
 use std::{os::unix::net::UnixStream, time::Duration};
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use ssh_agent_client_rs::{Client, Identity};
 use ssh_key::{HashAlg, PublicKey};
 
@@ -12,7 +12,7 @@ const AGENT_TIMEOUT: Duration = Duration::from_secs(20);
 
 fn trouble(why: impl std::fmt::Display) -> Problem {
     Problem::new(
-        "ssh_agent",
+        ErrorCode::SshAgent,
         format!(
             "the relay's SSH agent: {why}; check SSH_AUTH_SOCK and `ssh-add -l` where the relay \
              runs"

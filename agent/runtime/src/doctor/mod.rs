@@ -9,7 +9,7 @@ use bytes::Bytes;
 use drover_client::{SignIn, Store};
 use drover_host::process;
 use drover_proto::{
-    code, header,
+    ErrorCode, header,
     join::ApiToken,
     text::inert_line,
     v1::{
@@ -194,7 +194,7 @@ impl Args {
         match (std::env::var("DROVER_TOKEN"), &self.url) {
             (Ok(text), _) => {
                 let token: ApiToken = text.parse().map_err(|why| {
-                    Problem::new(code::NOT_SIGNED_IN, format!("DROVER_TOKEN: {why}"))
+                    Problem::new(ErrorCode::NotSignedIn, format!("DROVER_TOKEN: {why}"))
                 })?;
                 let url =
                     address(&std::env::var("DROVER_RELAY").unwrap_or(token.0.relay_url.clone()))?;
@@ -208,7 +208,7 @@ impl Args {
             (_, url) => {
                 let current = || {
                     store.current().map(Some).or_else(|it| {
-                        if it.code == code::NOT_SIGNED_IN {
+                        if it.code() == ErrorCode::NotSignedIn {
                             Ok(None)
                         } else {
                             Err(it)
@@ -285,7 +285,7 @@ impl Credential {
                 me.name
             );
             if me.roles.is_empty() {
-                Err(Problem::new(code::NOT_ALLOWED, why))
+                Err(Problem::new(ErrorCode::NotAllowed, why))
             } else {
                 Ok(format!("signed in as {}", me.name))
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use drover_transport::{ConnectError, Connection, Dialer, Preference, RelayUrl, Transport, Trust};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -29,7 +29,7 @@ pub(super) async fn examine(
         .iter()
         .map(|proxy| Verdict::Ok.on("proxy", format!("HTTPS_PROXY sends TCP through {proxy}")))
         .collect();
-    let unreachable = || Problem::new(code::UNREACHABLE, "");
+    let unreachable = || Problem::new(ErrorCode::Unreachable, "");
     match (resolve(url).await, &proxy) {
         (Ok(addresses), _) => checks.push(Verdict::Ok.on("dns", addresses)),
         (Err(why), Some(_)) => {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use drover_host::private_file;
 use drover_ops::operations::Call;
 use drover_proto::{
+    ErrorCode,
     time::unix_ms,
     v1::{AttemptId, LanNote, LanNotes, Offer, Problem},
 };
@@ -134,7 +135,7 @@ impl Logbook {
              its relay back"
         );
         if is_full {
-            Err(Problem::new("log_full", why))
+            Err(Problem::new(ErrorCode::LogFull, why))
         } else {
             Ok(())
         }
@@ -215,7 +216,7 @@ impl Logbook {
             private_file::write_json(&copy.path, VERSION, &copy)
         })
         .await;
-        written.map_err(|error| Problem::new("agent_fault", error))?
+        written.map_err(|error| Problem::new(ErrorCode::AgentFault, error))?
     }
 }
 

@@ -15,7 +15,7 @@ use std::{
 
 use anyhow::Context;
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Empty, LanReply, LanRequest, Problem, lan_request::Purpose},
 };
 use drover_transport::direct::{Channel, Identity};
@@ -145,7 +145,7 @@ impl<E: Executor> Porter<E> {
         let outcome = match (knock.purpose(), visitor) {
             (Purpose::Pair, _) => self.pair(&mut channel, &knock.name).await?,
             (_, None) => Err(Problem::new(
-                "needs_pairing",
+                ErrorCode::NeedsPairing,
                 format!("this computer is not paired; run `drover pair {name}`"),
             )),
             (Purpose::Forget, Some(visitor)) => self
@@ -153,7 +153,7 @@ impl<E: Executor> Porter<E> {
                 .revoke(&visitor.key)
                 .map(|gone| self.note(Note::Unpair, gone)),
             (Purpose::Work, _) if self.desk.activity.borrow().mode == Mode::Stopped => {
-                Err(Problem::new("stopped", "its owner has stopped it"))
+                Err(Problem::new(ErrorCode::Stopped, "its owner has stopped it"))
             }
             (Purpose::Work, Some(visitor)) => {
                 drop(stranger);
@@ -191,7 +191,7 @@ impl<E: Executor> Porter<E> {
                 refusal: None,
             })
             .await?;
-        let no = |why: &str| Problem::new(code::NOT_ALLOWED, why);
+        let no = |why: &str| Problem::new(ErrorCode::NotAllowed, why);
         tokio::select! {
             decided = timeout(PAIRING_PATIENCE, decided) => Ok(match decided {
                 Ok(Ok(())) => Ok(()),

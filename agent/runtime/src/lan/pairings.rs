@@ -8,7 +8,7 @@ use std::{
 use data_encoding::HEXLOWER;
 use drover_host::private_file;
 use drover_proto::{
-    code, ids, names,
+    ErrorCode, ids, names,
     time::{iso, unix_ms},
     v1::Problem,
 };
@@ -66,7 +66,7 @@ impl Pairings {
         });
         let damaged = || {
             Problem::new(
-                "bad_home",
+                ErrorCode::BadHome,
                 format!("{} is damaged; remove it, and pair again", path.display()),
             )
         };
@@ -163,7 +163,7 @@ impl Pairings {
             let why = format!(
                 "it has {MAX_REQUESTS} requests or {MAX_CLIENTS} pairings; its owner can end some"
             );
-            return Err(Problem::new("busy", why));
+            return Err(Problem::new(ErrorCode::Busy, why));
         }
         let visitor = Visitor {
             key: channel.peer.to_string(),
@@ -197,7 +197,7 @@ impl Pairings {
             .position(|request| digits(&request.code) == digits(typed))
             .ok_or_else(|| {
                 Problem::new(
-                    code::NO_MATCH,
+                    ErrorCode::NoMatch,
                     "no request has that code; give the one that `drover pair` is showing now",
                 )
             })?;
@@ -258,7 +258,7 @@ fn only<'a>(visitors: impl Iterator<Item = &'a Visitor>, name: &str) -> Result<u
     {
         [(index, _)] => Ok(index),
         [] => Err(Problem::new(
-            code::NO_MATCH,
+            ErrorCode::NoMatch,
             "there is no such computer; `drover-agent pairing` lists them",
         )),
         _ => Err(Problem::invalid(

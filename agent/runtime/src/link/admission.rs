@@ -4,7 +4,7 @@ use aws_lc_rs::signature::KeyPair;
 use bytes::Bytes;
 use drover_client::Store;
 use drover_proto::{
-    code,
+    ErrorCode,
     limits::{ADMISSION_TIMEOUT, MAX_FRAME_BYTES},
     link_transcript, names,
     v1::{
@@ -134,7 +134,7 @@ impl<E: Executor> Link<E> {
                  --relay, or enrol again with --new-identity",
                 self.enrolment.relay
             );
-            let problem = Problem::new("wrong_relay", why);
+            let problem = Problem::new(ErrorCode::WrongRelay, why);
             return Err(if self.enrolment.admitted.is_some() {
                 Break::Lost(problem)
             } else {
@@ -188,14 +188,14 @@ impl Tickets {
     pub(super) async fn fetch(&self) -> Result<String, Break> {
         self.fetch_with_sign_in()
             .await
-            .map_err(|problem| match problem.code.as_str() {
-                code::NOT_SIGNED_IN => {
+            .map_err(|problem| match problem.code() {
+                ErrorCode::NotSignedIn => {
                     let why = format!(
                         "the sign-in that this node links by has ended; start it with `--sign-in \
                          {}`",
                         self.relay
                     );
-                    Break::Refused(Problem::new(code::NOT_SIGNED_IN, why))
+                    Break::Refused(Problem::new(ErrorCode::NotSignedIn, why))
                 }
                 _ => Break::Lost(problem),
             })
@@ -205,13 +205,13 @@ impl Tickets {
         let sign_in = self
             .sign_ins
             .get(&self.relay)?
-            .ok_or_else(|| Problem::new(code::NOT_SIGNED_IN, "signed out"))?;
+            .ok_or_else(|| Problem::new(ErrorCode::NotSignedIn, "signed out"))?;
         let token = self
             .sign_ins
             .access_token(&sign_in, &self.connection)
             .await?;
         match self.request(&token).await {
-            Err(problem) if problem.code == code::NOT_SIGNED_IN => {
+            Err(problem) if problem.code() == ErrorCode::NotSignedIn => {
                 self.request(
                     &self
                         .sign_ins

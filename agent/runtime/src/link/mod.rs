@@ -10,7 +10,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use aws_lc_rs::signature::Ed25519KeyPair;
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     text::inert_line,
     time::unix_ms,
     v1::{Hello, Problem, Status},
@@ -86,7 +86,7 @@ impl From<tonic::Status> for Break {
 
 impl Break {
     fn lost(why: &str) -> Self {
-        Self::Lost(Problem::new(code::UNREACHABLE, why))
+        Self::Lost(Problem::new(ErrorCode::Unreachable, why))
     }
 }
 
@@ -130,7 +130,8 @@ impl<E: Executor> Link<E> {
             match ended {
                 Ok(()) => {}
                 Err(Break::Refused(problem))
-                    if problem.code == code::NOT_SIGNED_IN && self.sign_in_changes.is_some() =>
+                    if problem.code() == ErrorCode::NotSignedIn
+                        && self.sign_in_changes.is_some() =>
                 {
                     shutdown.run_until_cancelled(self.await_sign_in()).await;
                 }
@@ -168,8 +169,9 @@ impl<E: Executor> Link<E> {
                 .sign_ins
                 .get(&self.enrolment.relay)
                 .map_err(Break::Lost)?;
-            let sign_in = sign_in
-                .ok_or_else(|| Break::Refused(Problem::new(code::NOT_SIGNED_IN, "signed out")))?;
+            let sign_in = sign_in.ok_or_else(|| {
+                Break::Refused(Problem::new(ErrorCode::NotSignedIn, "signed out"))
+            })?;
             if self.enrolment.admitted.is_none() || self.state.borrow().signed_out {
                 self.enrolment.trust = sign_in.trust;
             }
@@ -220,7 +222,7 @@ impl<E: Executor> Link<E> {
     async fn tell_worker(&self, input: Input) -> Result<(), Break> {
         let failed = |_| {
             Break::Refused(Problem::new(
-                "agent_fault",
+                ErrorCode::AgentFault,
                 "the agent failed; its log says where",
             ))
         };

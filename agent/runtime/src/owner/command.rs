@@ -5,7 +5,7 @@ use std::{fmt, io::Write, path::Path};
 use anyhow::{Context, bail};
 use drover_host::private_file;
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Kind, Problem},
 };
 use drover_transport::owner::{PATIENCE, ask};
@@ -68,7 +68,7 @@ impl OwnerCommand {
                  --home",
                 home.display()
             );
-            bail!(Problem::new(code::NO_MATCH, why));
+            bail!(Problem::new(ErrorCode::NoMatch, why));
         }
         let mut stdout = std::io::stdout();
         if json {
@@ -135,7 +135,7 @@ pub async fn ask_executor(
             "no agent answers in {} ({error}); start it, or give its --home",
             dir.display()
         );
-        Problem::new(code::NO_MATCH, why)
+        Problem::new(ErrorCode::NoMatch, why)
     };
     ask(dir, Request::Executor { executor: order }, PATIENCE)
         .await

@@ -2,7 +2,10 @@
 
 use drover_client::{Account, Console, Login, Scope, Store};
 use drover_ops::operations::Call;
-use drover_proto::v1::{Problem, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{Problem, Report},
+};
 use drover_transport::{Fingerprint, Preference, RelayUrl};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -65,7 +68,7 @@ impl Desk {
             .map_err(|error| {
                 let why = "the order holds for now, but will not survive a restart, because the \
                            journal cannot be written";
-                Problem::new("failed", format!("{why}: {error}"))
+                Problem::new(ErrorCode::Failed, format!("{why}: {error}"))
             })
     }
 

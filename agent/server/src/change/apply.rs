@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_ops::change::{Account, Action, Entry, State, Step};
 use drover_proto::{
+    ErrorCode,
     limits::REBOOT_PATIENCE,
     time::{millis, rough},
     v1::{Outcome, Problem, Report},
@@ -38,14 +39,14 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
     }
     if seen.fingerprint != steps.node_context.fingerprint {
         return Err(Problem::new(
-            "stale_preview",
+            ErrorCode::StalePreview,
             "the node, or a secret that it needs, has changed since its preview, so nothing was \
              done; preview it again",
         ));
     }
     if seen.account.protected && !steps.node_context.allow_protected {
         return Err(Problem::new(
-            "protected",
+            ErrorCode::Protected,
             "the change is protected, so nothing was done; add --allow-protected",
         ));
     }
@@ -171,7 +172,7 @@ fn take_step(
                  itself",
                 plan.entry.summary
             );
-            return Err(Problem::new("protected", why));
+            return Err(Problem::new(ErrorCode::Protected, why));
         }
         doing.record.note_goal(steps.task, step, &goal, &plan);
         let entry = if is_hidden {
@@ -214,7 +215,7 @@ fn await_reboot(doing: Doing<'_>) -> Option<Report> {
         None => give_up(
             doing,
             Problem::new(
-                "no_reboot",
+                ErrorCode::NoReboot,
                 format!(
                     "the node did not go down within {}",
                     rough(REBOOT_PATIENCE / 2)
@@ -241,7 +242,7 @@ fn conclude(mut doing: Doing<'_>) -> Option<Report> {
         remains => doing.end(
             Outcome::Failed,
             Some(Problem::new(
-                "irreversible",
+                ErrorCode::Irreversible,
                 format!("this remains: {remains}"),
             )),
         ),
@@ -307,11 +308,14 @@ pub(super) fn settle_interrupted(mut doing: Doing<'_>) -> Report {
     let phase = doing.record.phase.clone();
     if doing.record.guarded {
         let why = format!("the change was interrupted while {phase}, and so never confirmed");
-        return undo::undo_because(doing, Problem::new("unconfirmed", why));
+        return undo::undo_because(doing, Problem::new(ErrorCode::Unconfirmed, why));
     }
     let why = format!(
         "the change was interrupted; look at the node, or take it back with `drover job {} --undo`",
         doing.record.job
     );
-    doing.end(Outcome::Uncertain, Some(Problem::new("interrupted", why)))
+    doing.end(
+        Outcome::Uncertain,
+        Some(Problem::new(ErrorCode::Interrupted, why)),
+    )
 }

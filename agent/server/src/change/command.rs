@@ -7,6 +7,7 @@ use drover_ops::{
     operations::command::Command,
 };
 use drover_proto::{
+    ErrorCode,
     time::{millis, parse_duration},
     v1::Problem,
 };
@@ -101,13 +102,18 @@ pub(super) fn plan(run: &Run) -> Plan<'_> {
             keep_children: run.keep_children,
             ..Command::default()
         };
-        execute(doing, command, "command_failed", "the command")?;
+        execute(doing, command, ErrorCode::CommandFailed, "the command")?;
         doing.took_effect();
         Ok(())
     })
 }
 
-fn execute(doing: &mut Doing<'_>, command: Command, code: &str, what: &str) -> Result<(), Problem> {
+fn execute(
+    doing: &mut Doing<'_>,
+    command: Command,
+    code: ErrorCode,
+    what: &str,
+) -> Result<(), Problem> {
     let (task, undoing) = (doing.task, doing.undoing);
     let cancel = || if undoing { Ok(()) } else { task.check_cancel() };
     let ran = step::run(task, command, &cancel)?;
@@ -138,7 +144,7 @@ pub(super) fn check(doing: &mut Doing<'_>) -> Result<(), Problem> {
         timeout_ms: Some(millis(CHECK_TIMEOUT)),
         ..Command::default()
     };
-    let checked = execute(doing, command, "check_failed", "the check");
+    let checked = execute(doing, command, ErrorCode::CheckFailed, "the check");
     doing.settle_entry(&checked);
     checked
 }

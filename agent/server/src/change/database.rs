@@ -1,7 +1,7 @@
 //! A database and the user who owns it.
 
 use drover_ops::change::Entry;
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -99,7 +99,7 @@ impl DatabaseGoal {
                  changes; set the secret to that one, change it with `ALTER USER`, or name \
                  another user"
             );
-            return Err(Problem::new("database_refused", why));
+            return Err(Problem::new(ErrorCode::DatabaseRefused, why));
         }
         if !found.user && found.has_wider_account {
             let why = format!(
@@ -107,7 +107,7 @@ impl DatabaseGoal {
                  {user}@localhost would take over its sign-ins from this machine; name another \
                  user with --user"
             );
-            return Err(Problem::new("database_refused", why));
+            return Err(Problem::new(ErrorCode::DatabaseRefused, why));
         }
         if found.database && found.user && found.signs_in(user, password, Some(database))? {
             return Ok(Plan::reached(entry.summary));
@@ -132,7 +132,7 @@ impl DatabaseGoal {
             doing.took_effect();
             let refused = || {
                 Problem::new(
-                    "database_failed",
+                    ErrorCode::DatabaseFailed,
                     format!("{user}@localhost cannot sign in to {database}"),
                 )
             };

@@ -16,7 +16,7 @@ use std::{
 use data_encoding::BASE64;
 use drover_host::private_file;
 use drover_ops::change::{Entry, ServiceVerb};
-use drover_proto::{limits::MAX_FILE_BYTES, v1::Problem};
+use drover_proto::{ErrorCode, limits::MAX_FILE_BYTES, v1::Problem};
 pub(super) use found::FoundDrift;
 pub(super) use put_back::goals_putting_back;
 use serde::{Deserialize, Serialize};
@@ -322,15 +322,16 @@ fn baselines(task: &Task) -> Result<Vec<Baseline>, Problem> {
         .into_iter()
         .flatten()
         .flatten();
-    let read = |file: fs::DirEntry| {
-        let bytes =
-            fs::read(file.path()).map_err(|error| files::trouble("read", &file.path(), error))?;
-        Baseline::parse(&bytes).map_err(|_| {
+    let read =
+        |file: fs::DirEntry| {
+            let bytes = fs::read(file.path())
+                .map_err(|error| files::trouble("read", &file.path(), error))?;
+            Baseline::parse(&bytes).map_err(|_| {
             let why = "is damaged; delete it on the node, and the one thing that it describes is \
                        no longer watched for drift";
-            Problem::new("bad_home", format!("{} {why}", file.path().display()))
+            Problem::new(ErrorCode::BadHome, format!("{} {why}", file.path().display()))
         })
-    };
+        };
     // A name with a dot is one that is being written.
     let mut baselines: Vec<Baseline> = stored
         .filter(|file| !file.file_name().to_string_lossy().starts_with('.'))
@@ -347,7 +348,7 @@ fn compare(task: &Task, only: &[String]) -> Result<(usize, Vec<Drifted>), Proble
         .find(|name| !watched.iter().any(|was| was.subject.is_named(name)))
     {
         return Err(Problem::new(
-            "not_watched",
+            ErrorCode::NotWatched,
             format!("no change has touched {unknown} here, so it cannot drift"),
         ));
     }
@@ -609,7 +610,7 @@ pub(super) fn check_last_changed_by(
 ) -> Result<(), Problem> {
     match baseline_of(task, subject).filter(|was| was.job != job) {
         Some(was) => Err(Problem::new(
-            "changed_since",
+            ErrorCode::ChangedSince,
             format!("{} has changed it since, so that stays normal", was.job),
         )),
         None => Ok(()),

@@ -9,7 +9,10 @@ use drover_ops::{
     change::{Action, Change, Entry, Step, headline, placeholders, placeholders::Placeholder},
     operations::Params,
 };
-use drover_proto::v1::{NodeContext, Problem};
+use drover_proto::{
+    ErrorCode,
+    v1::{NodeContext, Problem},
+};
 
 use super::{
     database::DatabaseGoal,
@@ -38,7 +41,7 @@ impl<'a> Steps<'a> {
         node_context: &'a NodeContext,
     ) -> Result<Self, Problem> {
         if let Some(why) = node_context.withheld.values().next() {
-            return Err(Problem::new("no_secret", why));
+            return Err(Problem::new(ErrorCode::NoSecret, why));
         }
         let value = |placeholder: Placeholder<'_>| value_of(node_context, placeholder);
         let parse = |(index, fields): (u32, &mut Params)| {
@@ -48,7 +51,7 @@ impl<'a> Steps<'a> {
             fields.remove("base64");
             step.transpose().map_err(|flaw| {
                 Problem::new(
-                    &flaw.problem.code,
+                    flaw.problem.code(),
                     format!("step {}: {}", index + 1, flaw.problem),
                 )
             })
@@ -85,7 +88,7 @@ impl<'a> Steps<'a> {
         if self.steps.len() == 1 {
             problem
         } else {
-            Problem::new(&problem.code, format!("step {}: {problem}", index + 1))
+            Problem::new(problem.code(), format!("step {}: {problem}", index + 1))
         }
     }
 
@@ -198,10 +201,11 @@ fn value_of(node_context: &NodeContext, placeholder: Placeholder<'_>) -> Result<
             .get(key)
             .cloned()
             .ok_or_else(|| placeholders::no_such_label(key)),
-        Placeholder::Secret(name) => {
-            node_context.secrets.get(name).cloned().ok_or_else(|| {
-                Problem::new("no_secret", format!("the relay sent no secret `{name}`"))
-            })
-        }
+        Placeholder::Secret(name) => node_context.secrets.get(name).cloned().ok_or_else(|| {
+            Problem::new(
+                ErrorCode::NoSecret,
+                format!("the relay sent no secret `{name}`"),
+            )
+        }),
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use drover_ops::change::Entry;
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 use super::goal::Plan;
@@ -57,7 +57,7 @@ impl Firewall {
     pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
         let unreadable = || {
             Problem::new(
-                "firewall_failed",
+                ErrorCode::FirewallFailed,
                 "nft cannot list the firewall's rules; run it on the node",
             )
         };
@@ -107,7 +107,7 @@ impl Firewall {
                 if failures.is_empty() {
                     Ok(())
                 } else {
-                    Err(Problem::new("firewall_failed", failures.join("; ")))
+                    Err(Problem::new(ErrorCode::FirewallFailed, failures.join("; ")))
                 }
             },
         ))

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use drover_proto::{time::rough, v1::Problem};
+use drover_proto::{ErrorCode, time::rough, v1::Problem};
 
 use super::{
     apply,
@@ -44,7 +44,8 @@ pub(super) fn arm(doing: &mut Doing<'_>) -> Result<(), Problem> {
     }
     doing.enter("arming the lockout guard")?;
     let task = doing.task;
-    let program = std::env::current_exe().map_err(|error| Problem::new("guard_failed", error))?;
+    let program =
+        std::env::current_exe().map_err(|error| Problem::new(ErrorCode::GuardFailed, error))?;
     // After an upgrade the new program is at the old one's path.
     let program = program
         .to_string_lossy()
@@ -59,7 +60,7 @@ pub(super) fn arm(doing: &mut Doing<'_>) -> Result<(), Problem> {
     ];
     let unarmed = |problem| {
         Problem::new(
-            "guard_failed",
+            ErrorCode::GuardFailed,
             format!("the lockout guard could not be armed, so nothing was done: {problem}"),
         )
     };
@@ -91,7 +92,7 @@ pub(super) fn confirm(doing: &mut Doing<'_>) -> Result<(), Problem> {
     });
     linked.unwrap_or_else(|| {
         Err(Problem::new(
-            "locked_out",
+            ErrorCode::LockedOut,
             format!(
                 "the node could open no new link to the relay within {}",
                 rough(patience)

@@ -11,7 +11,7 @@ use std::{
 };
 
 use drover_ops::change::Entry;
-use drover_proto::{limits::MAX_FILE_BYTES, v1::Problem};
+use drover_proto::{ErrorCode, limits::MAX_FILE_BYTES, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 use super::{doing::Doing, file::PathGoal, goal::Plan, record::Way};
@@ -54,7 +54,7 @@ impl Missing {
             }
             let found = match Place::exactly(&path)?.find(MAX_FILE_BYTES) {
                 Ok(found) if found.stamp.shape != Shape::Special => found,
-                Err(problem) if problem.code != "too_large" => return Err(problem),
+                Err(problem) if problem.code() != ErrorCode::TooLarge => return Err(problem),
                 _ => {
                     doing.prepare(Way::None(format!(
                         "the loss of the old {}, of which there is no backup",

@@ -7,7 +7,7 @@ use std::{
 };
 
 use drover_ops::change::{Entry, PackageVerb, ServiceVerb};
-use drover_proto::{code, time::rough, v1::Problem};
+use drover_proto::{ErrorCode, time::rough, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -24,10 +24,11 @@ use super::{
 };
 use crate::{
     system::{
-        apt::{self, Order, Package, Simulation},
+        apt,
+        apt::{Order, Package, Simulation},
         program::Ran,
     },
-    task::{CANCELLED, Task, poll},
+    task::{Task, poll},
 };
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -134,7 +135,7 @@ impl PackageGoal {
                 let why = format!(
                     "removing them would also remove {other}, which {later}; remove that first"
                 );
-                return Err(Problem::new("package_refused", why));
+                return Err(Problem::new(ErrorCode::PackageRefused, why));
             }
             entry
                 .notes
@@ -189,12 +190,12 @@ impl PackageGoal {
         if !nix::unistd::geteuid().is_root() {
             let why =
                 "the agent does not run as root, so it cannot change packages; run it as root";
-            return Err(Problem::new(code::UNSUPPORTED, why));
+            return Err(Problem::new(ErrorCode::Unsupported, why));
         }
         if apt::was_interrupted() {
             let why = "dpkg was interrupted on this node, so apt refuses all work; run `dpkg \
                        --configure -a` there";
-            return Err(Problem::new("package_refused", why));
+            return Err(Problem::new(ErrorCode::PackageRefused, why));
         }
         if self.verb == PackageVerb::Upgrade
             && let Some(absent) = names.iter().find(|name| !is_installed(known, name))
@@ -206,7 +207,7 @@ impl PackageGoal {
                 ),
                 false => format!("{absent} is not installed, so it cannot be upgraded; install it"),
             };
-            return Err(Problem::new("package_refused", why));
+            return Err(Problem::new(ErrorCode::PackageRefused, why));
         }
         Ok(())
     }
@@ -229,7 +230,7 @@ impl PackageGoal {
         }
         let failure = match package_lists::refresh(task) {
             Ok(()) => return apt::simulate(self.order(), names),
-            Err(problem) if problem.code == CANCELLED => return Err(problem),
+            Err(problem) if problem.code() == ErrorCode::Cancelled => return Err(problem),
             Err(problem) => problem,
         };
         let unrefreshed = format!("the package lists could not be refreshed ({failure})");
@@ -238,11 +239,11 @@ impl PackageGoal {
                 "{unrefreshed}, so nobody knows which upgrades are due; check the node's apt \
                  sources"
             );
-            return Err(Problem::new("refresh_failed", why));
+            return Err(Problem::new(ErrorCode::RefreshFailed, why));
         }
         entry.notes.push(format!("{unrefreshed}, and may be old"));
         apt::simulate(self.order(), names)
-            .map_err(|problem| Problem::new(&problem.code, format!("{problem}; {unrefreshed}")))
+            .map_err(|problem| Problem::new(problem.code(), format!("{problem}; {unrefreshed}")))
     }
 
     /// After another program has had the packages.
@@ -259,7 +260,7 @@ impl PackageGoal {
         {
             let why = "after the other program, apt would remove more than was previewed; preview \
                        it again";
-            return Err(Problem::new("stale_preview", why));
+            return Err(Problem::new(ErrorCode::StalePreview, why));
         }
         Ok(now)
     }
@@ -409,7 +410,7 @@ fn require_success(doing: &mut Doing<'_>, apt: &Ran) -> Result<(), Problem> {
     // dpkg's cause can come many lines before the last.
     doing.show_output(&format!("{}{}", apt.stdout, apt.stderr));
     Err(Problem::new(
-        "package_failed",
+        ErrorCode::PackageFailed,
         format!("apt-get failed: {}", apt.complaint()),
     ))
 }
@@ -430,7 +431,7 @@ fn check_result(simulation: &Simulation, after: &Known) -> Result<(), Problem> {
             let why = format!(
                 "apt-get ended well, but {name} is not as it should be; see `dpkg --audit`"
             );
-            Err(Problem::new("package_failed", why))
+            Err(Problem::new(ErrorCode::PackageFailed, why))
         }
         None => Ok(()),
     }
@@ -500,7 +501,7 @@ fn await_lock(doing: &mut Doing<'_>) -> Result<bool, Problem> {
     });
     let late = || {
         Problem::new(
-            "package_locked",
+            ErrorCode::PackageLocked,
             format!(
                 "{holder} has held the package lock for {}; try again when it has ended",
                 rough(patience)

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_ops::change::ServiceVerb;
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 
 use super::{
     doing::Doing,
@@ -89,7 +89,7 @@ pub(super) fn require_recovery(doing: &Doing<'_>) -> Result<(), Problem> {
         "{name} ran until a package restarted it, and is now {state}; `drover look SEL logs \
          {name}` says why"
     );
-    Err(Problem::new("service_failed", why))
+    Err(Problem::new(ErrorCode::ServiceFailed, why))
 }
 
 /// The daemons that are down or keep crashing, each with its state.

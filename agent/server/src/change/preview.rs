@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_lc_rs::hmac;
 use drover_ops::change::{Account, Action, Entry, State, Step};
-use drover_proto::{code, time::rough, v1::Problem};
+use drover_proto::{ErrorCode, time::rough, v1::Problem};
 
 use super::{
     drift::{self, Subject},
@@ -14,21 +14,25 @@ use super::{
     planned_links::PlannedLinks,
     privacy, undo,
 };
-use crate::{files, masks, system::systemd, task::CANCELLED};
+use crate::{files, masks, system::systemd};
 
 /// For all of a change's diffs together.
 const MAX_DIFFS_BYTES: usize = 512 << 10;
 /// No earlier step can cure these.
-const LASTING: [&str; 6] = [
-    code::UNSUPPORTED,
-    code::INVALID,
-    CANCELLED,
-    "own_data",
-    "secret_file",
-    "no_secret",
+const LASTING: [ErrorCode; 6] = [
+    ErrorCode::Unsupported,
+    ErrorCode::Invalid,
+    ErrorCode::Cancelled,
+    ErrorCode::OwnData,
+    ErrorCode::SecretFile,
+    ErrorCode::NoSecret,
 ];
 /// Nor can an earlier step on a service cure these.
-const BEYOND_SERVICES: [&str; 3] = ["no_such_service", "service_unusable", "permission_denied"];
+const BEYOND_SERVICES: [ErrorCode; 3] = [
+    ErrorCode::NoSuchService,
+    ErrorCode::ServiceUnusable,
+    ErrorCode::PermissionDenied,
+];
 
 #[derive(Default)]
 pub(super) struct Preview {
@@ -323,9 +327,9 @@ impl Preview {
         let may_come_right = |subject: &Subject| {
             self.touched.contains(subject) || drift::is_as_left_by(steps.task, job, subject)
         };
-        match problem.code.as_str() {
-            "no_backup" => true,
-            "changed_since" => !goal.subjects().iter().any(may_come_right),
+        match problem.code() {
+            ErrorCode::NoBackup => true,
+            ErrorCode::ChangedSince => !goal.subjects().iter().any(may_come_right),
             _ => false,
         }
     }
@@ -351,7 +355,7 @@ impl Preview {
             return match self.account.remains.as_slice() {
                 [] => Ok(()),
                 remains => Err(Problem::new(
-                    "irreversible",
+                    ErrorCode::Irreversible,
                     format!("nothing of it can be undone: {}", remains.join("; ")),
                 )),
             };
@@ -394,7 +398,7 @@ impl Preview {
 
 /// `causes` are the reaches of the earlier steps that bear on the one with this problem.
 fn may_be_cured(problem: &Problem, causes: &[&Reach]) -> bool {
-    let code = problem.code.as_str();
+    let code = problem.code();
     let can_cure =
         |cause: &&Reach| !matches!(cause, Reach::System) || !BEYOND_SERVICES.contains(&code);
     !LASTING.contains(&code) && causes.iter().any(can_cure)

@@ -7,7 +7,7 @@
 use std::path::Path;
 
 use drover_ops::change::{Action, Entry, Run, Step};
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 
 use super::{
     command,
@@ -16,10 +16,7 @@ use super::{
     file,
     goal::{Goal, Reach},
 };
-use crate::{
-    files::{self, public},
-    look::private::PRIVATE,
-};
+use crate::{files, files::public};
 
 const NOT_SHOWN: &str =
     "what is there now may be private, and is not shown without the class `look-private`";
@@ -105,7 +102,7 @@ fn check_subjects(steps: &Steps<'_>, step: &Step) -> Result<(), Problem> {
     }
     // This one names the file of which no copy is kept.
     let goals = steps.goals(step).map_err(|problem| {
-        if problem.code == "no_copy" {
+        if problem.code() == ErrorCode::NoCopy {
             refused()
         } else {
             problem
@@ -130,12 +127,12 @@ pub(super) fn check_redirect(steps: &Steps<'_>) -> Result<(), Problem> {
     }
     let why = "its path leads through a link that an earlier step changes, which needs the class \
                `look-private`; give the real path";
-    Err(Problem::new(PRIVATE, why))
+    Err(Problem::new(ErrorCode::Private, why))
 }
 
 fn refusal(cause: &str) -> Problem {
     Problem::new(
-        PRIVATE,
+        ErrorCode::Private,
         format!("{cause}, which needs the class `look-private`; a person who has that can do it"),
     )
 }

@@ -14,6 +14,7 @@ use std::{
 use drover_host::private_file;
 use drover_ops::change::{Account, ServiceVerb};
 use drover_proto::{
+    ErrorCode,
     ids::Id,
     time::{rough, unix_ms},
     v1::{AttemptId, Outcome, Problem, Report},
@@ -124,7 +125,7 @@ pub(super) fn lock(task: &Task, may_cancel: bool) -> Result<File, Problem> {
     );
     let late = || {
         Problem::new(
-            "busy",
+            ErrorCode::Busy,
             format!(
                 "another change has held the node for {}; `drover jobs` shows it",
                 rough(LOCK_PATIENCE)
@@ -136,7 +137,7 @@ pub(super) fn lock(task: &Task, may_cancel: bool) -> Result<File, Problem> {
 
 pub(super) fn no_backup(error: io::Error) -> Problem {
     Problem::new(
-        "no_backup",
+        ErrorCode::NoBackup,
         format!("the node cannot keep a backup ({error}), so it went no further; check its disk"),
     )
 }
@@ -235,7 +236,7 @@ impl Record {
         Some(Report {
             error: problem
                 .as_ref()
-                .map(|(code, message)| Problem::new(code, message)),
+                .map(|(code, message)| Problem::new(ErrorCode::from_wire(code), message)),
             value: self.account.to_json(),
             phase: if outcome == Outcome::Uncertain {
                 self.phase.clone()

@@ -9,7 +9,7 @@ pub(super) mod watch;
 use std::{collections::BTreeMap, path::Path};
 
 use drover_ops::change::{Entry, ServiceVerb};
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 pub(super) use members::Members;
 use reload::Reload;
 use serde::{Deserialize, Serialize};
@@ -53,7 +53,7 @@ pub(super) struct ServiceGoal {
 pub(crate) fn existing_unit(name: &str) -> Result<Unit, Problem> {
     let missing = || {
         Problem::new(
-            "no_such_service",
+            ErrorCode::NoSuchService,
             format!("there is no service {name}; `drover look SEL services` lists them"),
         )
     };
@@ -242,7 +242,7 @@ fn validate_before_reload(
                 "{} would reject its files and keep the old settings, so it was not reloaded",
                 reloaded.id()
             );
-            return Err(Problem::new("validation_failed", why));
+            return Err(Problem::new(ErrorCode::ValidationFailed, why));
         }
     }
     Ok(())
@@ -449,7 +449,7 @@ fn explain(
         format!(": {detail}")
     };
     Problem::new(
-        "service_failed",
+        ErrorCode::ServiceFailed,
         format!(
             "the {} of {name} failed, and {subject} is {state}{detail}",
             verb.name()

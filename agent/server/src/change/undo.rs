@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_ops::change::{ServiceVerb, State};
-use drover_proto::v1::{Outcome, Problem, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{Outcome, Problem, Report},
+};
 
 use super::{
     doing::Doing,
@@ -117,13 +120,13 @@ pub(super) fn undo_because(mut doing: Doing<'_>, why: Problem) -> Report {
     let moves = order(&doing.record);
     undo(&mut doing, &moves);
     // After a crash, that the first act took effect may be written nowhere.
-    let took_effect =
-        doing.record.took_effect || why.code == "unconfirmed" && !doing.record.inverses.is_empty();
+    let took_effect = doing.record.took_effect
+        || why.code() == ErrorCode::Unconfirmed && !doing.record.inverses.is_empty();
     match doing.record.account.remains.join("; ") {
         remains if !remains.is_empty() => doing.end(
             Outcome::Failed,
             Some(Problem::new(
-                &why.code,
+                why.code(),
                 format!("{why}; this remains: {remains}"),
             )),
         ),
@@ -135,7 +138,7 @@ pub(super) fn undo_because(mut doing: Doing<'_>, why: Problem) -> Report {
 fn record_of(task: &Task, job: &str) -> Result<Record, Problem> {
     let gone = || {
         Problem::new(
-            "no_backup",
+            ErrorCode::NoBackup,
             format!(
                 "the node keeps no record of {job}: it changed nothing here, or its backups have \
                  expired"
@@ -205,7 +208,7 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
         remains if !remains.is_empty() => doing.end(
             Outcome::Failed,
             Some(Problem::new(
-                "irreversible",
+                ErrorCode::Irreversible,
                 format!("this remains: {remains}"),
             )),
         ),
@@ -213,7 +216,7 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
         _ => doing.end(
             Outcome::Failed,
             Some(Problem::new(
-                "irreversible",
+                ErrorCode::Irreversible,
                 "it left nothing that could be undone",
             )),
         ),
@@ -242,7 +245,7 @@ pub(super) fn check_unlinked(task: &Task, job: &str) -> Result<(), Problem> {
                 target.display(),
                 link.display()
             );
-            return Err(Problem::new("in_use", why));
+            return Err(Problem::new(ErrorCode::InUse, why));
         }
     }
     Ok(())

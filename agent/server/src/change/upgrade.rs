@@ -11,7 +11,7 @@ use std::{
 use drover_host::private_file;
 use drover_ops::change::{Change, Entry};
 use drover_proto::{
-    code, release,
+    ErrorCode, release,
     release::{AGENT, Program, Release},
     time::rough,
     v1::Problem,
@@ -44,7 +44,7 @@ impl AgentGoal {
     pub(super) fn new(task: &Task, change: &Change, release: &str) -> Result<Self, Problem> {
         own_path(task)?;
         let key = drover_runtime::release_key(task.dir())
-            .map_err(|error| Problem::new(code::UNSUPPORTED, error))?;
+            .map_err(|error| Problem::new(ErrorCode::Unsupported, error))?;
         let program = Release::parse(release.as_bytes())?
             .verified(AGENT, &key)?
             .clone();
@@ -137,7 +137,7 @@ impl AgentGoal {
         match std::fs::File::open(path).and_then(Program::of) {
             Ok(now) if now.sha256 == self.program.sha256 => Ok(()),
             _ => Err(Problem::new(
-                "upgrade_failed",
+                ErrorCode::UpgradeFailed,
                 format!(
                     "the node keeps its old agent: {}",
                     verdict.unwrap_or_default()
@@ -154,7 +154,7 @@ impl AgentGoal {
         }
         let failed = |why: &dyn std::fmt::Display| {
             Problem::new(
-                "download_failed",
+                ErrorCode::DownloadFailed,
                 format!("cannot fetch the agent from the relay: {why:#}"),
             )
         };
@@ -186,5 +186,5 @@ fn own_path(task: &Task) -> Result<&Path, Problem> {
         .program
         .as_deref()
         .map(Path::new)
-        .ok_or_else(|| Problem::new(code::UNSUPPORTED, why))
+        .ok_or_else(|| Problem::new(ErrorCode::Unsupported, why))
 }

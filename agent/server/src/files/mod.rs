@@ -9,8 +9,7 @@ mod stamp;
 
 use std::path::Path;
 
-use drover_proto::v1::Problem;
-
+use drover_proto::{ErrorCode, v1::Problem};
 pub(crate) use place::{Found, MAX_LINKS, Place};
 pub(crate) use stamp::{Shape, Stamp, digest};
 
@@ -40,7 +39,7 @@ pub(crate) fn refuse_own_data(task: &Task, path: &Path) -> Result<(), Problem> {
 pub(crate) fn refuse_own_data_in(dir: &Path, path: &Path) -> Result<(), Problem> {
     if dir.parent().is_some_and(|home| path.starts_with(home)) || homes::is_drovers(path) {
         return Err(Problem::new(
-            "own_data",
+            ErrorCode::OwnData,
             format!(
                 "{} is Drover's own data, which it neither shows nor changes",
                 path.display()
@@ -59,13 +58,14 @@ pub(crate) fn trouble(doing: &str, path: &Path, error: std::io::Error) -> Proble
     use std::io::ErrorKind;
     let (code, advice) = match error.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            ("disk_full", "; free some space, then try again")
+            (ErrorCode::DiskFull, "; free some space, then try again")
         }
-        ErrorKind::PermissionDenied => {
-            ("permission_denied", "; check which user the agent runs as")
-        }
-        ErrorKind::NotFound => ("not_found", "; check the path"),
-        _ => ("file_failed", ""),
+        ErrorKind::PermissionDenied => (
+            ErrorCode::PermissionDenied,
+            "; check which user the agent runs as",
+        ),
+        ErrorKind::NotFound => (ErrorCode::NotFound, "; check the path"),
+        _ => (ErrorCode::FileFailed, ""),
     };
     Problem::new(
         code,

@@ -14,7 +14,7 @@ use std::{
 
 use aws_lc_rs::digest::{Context, SHA256};
 use data_encoding::HEXLOWER;
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use nix::{
     fcntl::{OFlag, open, openat},
     sys::stat::Mode,
@@ -53,7 +53,7 @@ impl Place {
             }
         }
         Err(Problem::new(
-            "file_failed",
+            ErrorCode::FileFailed,
             format!("the links at {} go round in a circle", asked.display()),
         ))
     }
@@ -129,7 +129,7 @@ impl Place {
                 format!("{} KiB", limit >> 10)
             };
             return Err(Problem::new(
-                "too_large",
+                ErrorCode::TooLarge,
                 format!(
                     "{} is larger than {size}; use a command for it",
                     self.path.display()

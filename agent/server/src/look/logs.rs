@@ -6,7 +6,7 @@ use drover_ops::{
     mask::CUT_MARK,
     operations::look::{DEFAULT_LOG_ENTRIES, Look},
 };
-use drover_proto::{time::parse_duration, v1::Problem};
+use drover_proto::{ErrorCode, time::parse_duration, v1::Problem};
 use regex_lite::RegexBuilder;
 use serde_json::{Value, json};
 
@@ -36,8 +36,8 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
         .transpose()
         .map_err(|error| Problem::invalid(format!("--grep: {error}")))?;
     // Masked first, or a pattern could spell a secret out letter by letter.
-    let mut masks =
-        LatestMasks::load(task.dir()).map_err(|error| Problem::new("cannot_start", error))?;
+    let mut masks = LatestMasks::load(task.dir())
+        .map_err(|error| Problem::new(ErrorCode::CannotStart, error))?;
     let mut wanted = |entry: Entry| {
         let mut message = masks.get().text(&entry.message);
         let matches = grep.as_ref().is_none_or(|grep| grep.is_match(&message));
@@ -86,7 +86,7 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
         true
     })?;
     task.check_cancel().and(Err(Problem::new(
-        "program_failed",
+        ErrorCode::ProgramFailed,
         "journalctl ended by itself; look again",
     )))
 }

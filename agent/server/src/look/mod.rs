@@ -6,17 +6,14 @@ pub(crate) mod private;
 
 use drover_ops::operations::{Call, look::Look};
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Outcome, Problem, Report},
 };
 use serde_json::{Value, json};
 
 use crate::{
-    system::{
-        journal, openrc, proc, software,
-        systemd::{self, Unit},
-    },
-    task::{CANCELLED, Task},
+    system::{journal, openrc, proc, software, systemd, systemd::Unit},
+    task::Task,
 };
 
 const MAX_PROCESSES: usize = 500;
@@ -45,16 +42,16 @@ fn report(read: Result<Value, Problem>) -> Report {
 
 /// For a problem that came before anything was changed.
 pub(crate) fn outcome_of(problem: &Problem) -> Outcome {
-    match problem.code.as_str() {
-        code::UNSUPPORTED
-        | "secret_file"
-        | "own_data"
-        | "stale_preview"
-        | "protected"
-        | "no_backup" => Outcome::Refused,
-        private::PRIVATE => Outcome::Refused,
-        CANCELLED => Outcome::Cancelled,
-        "timed_out" => Outcome::TimedOut,
+    match problem.code() {
+        ErrorCode::Unsupported
+        | ErrorCode::SecretFile
+        | ErrorCode::OwnData
+        | ErrorCode::StalePreview
+        | ErrorCode::Protected
+        | ErrorCode::NoBackup => Outcome::Refused,
+        ErrorCode::Private => Outcome::Refused,
+        ErrorCode::Cancelled => Outcome::Cancelled,
+        ErrorCode::TimedOut => Outcome::TimedOut,
         _ => Outcome::Failed,
     }
 }
@@ -106,7 +103,7 @@ fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
         ("folder", Some(path)) => paths::folder(task, path.as_ref(), look)?,
         (other, _) => {
             return Err(Problem::new(
-                code::UNSUPPORTED,
+                ErrorCode::Unsupported,
                 format!("this node cannot look at `{other}`"),
             ));
         }

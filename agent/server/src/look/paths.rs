@@ -9,7 +9,7 @@ use std::{
 };
 
 use drover_ops::operations::look::Look;
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use serde_json::{Value, json};
 
 use super::private;
@@ -46,7 +46,7 @@ fn find(task: &Task, asked: &Path, noun: &str) -> Result<(Place, Found), Problem
     check_mode(&found)?;
     match &found.stamp.shape {
         Shape::Absent => Err(Problem::new(
-            "not_found",
+            ErrorCode::NotFound,
             format!("there is no {noun} {}", asked.display()),
         )),
         shape if shape.noun() != noun => Err(Problem::invalid(format!(
@@ -60,7 +60,7 @@ fn find(task: &Task, asked: &Path, noun: &str) -> Result<(Place, Found), Problem
 
 fn secret(path: &Path) -> Problem {
     Problem::new(
-        "secret_file",
+        ErrorCode::SecretFile,
         format!(
             "{} holds secrets, so it is not shown; only a command can read it",
             path.display()
@@ -78,11 +78,11 @@ pub(super) fn file(task: &Task, asked: &Path) -> Result<Value, Problem> {
             "{} has hard links, whose names may mark it as secret; only a command can read it",
             asked.display()
         );
-        return Err(Problem::new("secret_file", why));
+        return Err(Problem::new(ErrorCode::SecretFile, why));
     }
     if !files::is_text(&found.content) {
         return Err(Problem::new(
-            "not_text",
+            ErrorCode::NotText,
             format!(
                 "{} is not text; fetch it with `drover run --raw -- cat`",
                 asked.display()

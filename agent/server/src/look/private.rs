@@ -2,19 +2,17 @@
 
 use std::path::Path;
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use serde_json::Value;
 
 use crate::{files::public, task::Task};
-
-pub(crate) const PRIVATE: &str = "private";
 
 pub(crate) fn refusal(what: impl std::fmt::Display) -> Problem {
     let why = format!(
         "only some users of this machine may read {what}; that needs the class `look-private`, \
          which a look asks for with `private`"
     );
-    Problem::new(PRIVATE, why)
+    Problem::new(ErrorCode::Private, why)
 }
 
 /// Call it before anything is read at the path, so that no other error tells what is there.

@@ -12,7 +12,7 @@ use drover_host::{
     AGENT_HOME, DEVICE_HOME, HomeOption, RELAY_HOME, SETTINGS, private_file, process,
 };
 use drover_ops::change::ServiceVerb;
-use drover_proto::{code, text::inert_line, v1::Problem};
+use drover_proto::{ErrorCode, text::inert_line, v1::Problem};
 use serde_json::json;
 
 use crate::system::{program::Program, systemd};
@@ -105,7 +105,7 @@ impl Cleanup {
         }
         if !list.is_empty() && !self.dry_run {
             let declined = Problem::new(
-                code::APPROVAL_REQUIRED,
+                ErrorCode::ApprovalRequired,
                 "nothing was removed; answer yes, or add --yes",
             );
             ensure!(self.yes || !json && is_confirmed()?, declined);
@@ -254,7 +254,7 @@ impl Found {
         ensure!(
             guarding.is_none(),
             Problem::new(
-                "busy",
+                ErrorCode::Busy,
                 "a protected change is under way, and could not be undone; wait until it has ended"
             )
         );
@@ -272,7 +272,7 @@ impl Found {
                 "a process is using {}; stop it first, so that nothing is half removed",
                 folder.display()
             );
-            private_file::lock(folder)?.ok_or_else(|| Problem::new("home_in_use", why))?;
+            private_file::lock(folder)?.ok_or_else(|| Problem::new(ErrorCode::HomeInUse, why))?;
         }
         for service in &self.services {
             systemd::order(ServiceVerb::Stop, service)

@@ -14,7 +14,7 @@ use clap::CommandFactory;
 pub use cleanup::Cleanup;
 use drover_host::{AGENT_HOME, HomeOption, SETTINGS, config, private_file, process};
 use drover_ops::change::ServiceVerb;
-use drover_proto::{time::rough, v1::Problem};
+use drover_proto::{ErrorCode, time::rough, v1::Problem};
 use drover_runtime::OwnerCommand;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -101,7 +101,7 @@ async fn join(home: &Path, node: drover_runtime::Options) -> anyhow::Result<()> 
     );
     let late = || {
         Problem::new(
-            drover_proto::code::UNREACHABLE,
+            ErrorCode::Unreachable,
             format!(
                 "no link within {}; `drover-agent doctor` says why",
                 rough(PATIENCE)

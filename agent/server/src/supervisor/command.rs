@@ -10,6 +10,7 @@ use std::{
 
 use drover_ops::{change::placeholders, mask, operations::command::Command};
 use drover_proto::{
+    ErrorCode,
     limits::{DEFAULT_COMMAND_TIMEOUT, LIVE_OUTPUT_BYTES, PIECE_BYTES, RAW_READER_GRACE},
     time::{millis, rough},
     v1::{Outcome, Problem, Report},
@@ -169,11 +170,11 @@ impl Running {
         let reason = tokio::select! {
             () = self.pump_until(shared, |tree| tree.exit.is_some()) => return None,
             () = sleep(limit) => {
-                Report::because(Outcome::TimedOut, "timed_out", format!("it was ended after {}; allow more with --timeout", rough(limit)))
+                Report::because(Outcome::TimedOut, ErrorCode::TimedOut, format!("it was ended after {}; allow more with --timeout", rough(limit)))
             }
-            why = super::cancelled(shared) => Report::because(Outcome::Cancelled, "cancelled", why),
+            why = super::cancelled(shared) => Report::because(Outcome::Cancelled, ErrorCode::Cancelled, why),
             () = super::unread_for(shared, RAW_READER_GRACE), if raw => {
-                Report::because(Outcome::Cancelled, "reader_lost", "it was ended because its reader went away; its input was not closed first")
+                Report::because(Outcome::Cancelled, ErrorCode::ReaderLost, "it was ended because its reader went away; its input was not closed first")
             }
         };
         // A command that has just ended by itself keeps its own outcome.
@@ -265,7 +266,7 @@ impl Running {
             None => {
                 return Report::uncertain(
                     "ending",
-                    "unkillable",
+                    ErrorCode::Unkillable,
                     "it did not end when killed, and may still be running; look for it with ps",
                 );
             }
@@ -280,12 +281,12 @@ impl Running {
         });
         if !self.tree.gone && !spared {
             report.error = Some(Problem::new(
-                "children_remain",
+                ErrorCode::ChildrenRemain,
                 "some of its child processes did not end when killed; look for them with ps",
             ));
         } else if !self.ended_children.is_empty() {
             report.error = Some(Problem::new(
-                "children_ended",
+                ErrorCode::ChildrenEnded,
                 self.describe_ended_children(),
             ));
         }

@@ -11,7 +11,10 @@ use std::{
 };
 
 use drover_ops::operations::command::Command;
-use drover_proto::v1::{Outcome, Problem, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{Outcome, Problem, Report},
+};
 use nix::{
     sys::{
         memfd::{MFdFlags, memfd_create},
@@ -29,9 +32,6 @@ use crate::{
     },
     wire::Spec,
 };
-
-const NOT_FOUND: &str = "command_not_found";
-const NOT_EXECUTABLE: &str = "not_executable";
 
 /// Where a new process says why it could not become the command.
 pub(super) struct Failure(pipe::Receiver);
@@ -55,9 +55,12 @@ impl Failure {
             .ok()
             .filter(|length| *length > 0)?;
         let problem = Problem::decode(&buffer[..length]).unwrap_or_default();
-        let exit_code = [(NOT_FOUND, 127), (NOT_EXECUTABLE, 126)]
-            .into_iter()
-            .find(|(code, _)| *code == problem.code);
+        let exit_code = [
+            (ErrorCode::CommandNotFound, 127),
+            (ErrorCode::NotExecutable, 126),
+        ]
+        .into_iter()
+        .find(|(code, _)| *code == problem.code());
         Some(Report {
             exit_code: exit_code.map(|(_, number)| number),
             error: Some(problem),
@@ -94,7 +97,7 @@ pub(super) fn become_command(
     }
     .map_err(|error| {
         Problem::new(
-            "script_failed",
+            ErrorCode::ScriptFailed,
             format!("cannot hold the script in memory: {error}"),
         )
     })?;
@@ -120,7 +123,7 @@ pub(super) fn become_command(
     let error = process.exec();
     Err(match error.kind() {
         io::ErrorKind::NotFound if argv[0].contains(' ') => Problem::new(
-            NOT_FOUND,
+            ErrorCode::CommandNotFound,
             format!(
                 "there is no program {:?}; several words are not read by a shell, so quote the \
                  whole command as one",
@@ -128,13 +131,16 @@ pub(super) fn become_command(
             ),
         ),
         io::ErrorKind::NotFound => Problem::new(
-            NOT_FOUND,
+            ErrorCode::CommandNotFound,
             format!(
                 "there is no program {:?} on this node; check its name and PATH",
                 argv[0]
             ),
         ),
-        _ => Problem::new(NOT_EXECUTABLE, format!("cannot run {:?}: {error}", argv[0])),
+        _ => Problem::new(
+            ErrorCode::NotExecutable,
+            format!("cannot run {:?}: {error}", argv[0]),
+        ),
     })
 }
 
@@ -156,8 +162,12 @@ fn restore_signals() {
 /// The first terminal that a session's leader opens becomes its controlling one.
 fn take_terminal(name: &str, other: Option<&User>) -> Result<(), Problem> {
     let terminal = File::options().read(true).write(true).open(name);
-    let terminal = terminal
-        .map_err(|error| Problem::new("terminal_failed", format!("cannot open {name}: {error}")))?;
+    let terminal = terminal.map_err(|error| {
+        Problem::new(
+            ErrorCode::TerminalFailed,
+            format!("cannot open {name}: {error}"),
+        )
+    })?;
     // Where this fails so does becoming the user, which says why.
     let _ = unistd::fchown(&terminal, other.map(|user| user.uid), None);
     Ok(())
@@ -187,7 +197,7 @@ fn switch_to(user: &User) -> Result<(), Problem> {
         .and_then(|()| unistd::setuid(user.uid))
         .map_err(|error| {
             Problem::new(
-                "cannot_switch_user",
+                ErrorCode::CannotSwitchUser,
                 format!(
                     "cannot become {:?} ({}); only an agent that runs as root can",
                     user.name,
@@ -229,7 +239,7 @@ fn enter(cwd: Option<&str>, home: &Path) -> Result<(), Problem> {
     let folder = home.join(Path::new(cwd).strip_prefix("~").unwrap_or(Path::new(cwd)));
     std::env::set_current_dir(&folder).map_err(|error| {
         Problem::new(
-            "bad_folder",
+            ErrorCode::BadFolder,
             format!("cannot enter {folder:?}: {error}; check --cwd"),
         )
     })

@@ -17,6 +17,7 @@ use command::{Purpose, Running};
 use drover_host::private_file;
 use drover_ops::operations::command::{Command, RUN};
 use drover_proto::{
+    ErrorCode,
     limits::RAW_READER_GRACE,
     v1::{Empty, Outcome, Report},
 };
@@ -101,12 +102,12 @@ pub(crate) async fn run(
         Some(Ok(running)) => running.finish(&shared).await,
         Some(Err(error)) => Report::because(
             Outcome::Refused,
-            "cannot_start",
+            ErrorCode::CannotStart,
             format!("the node could not start a process: {error}"),
         ),
         None => Report::because(
             Outcome::Undelivered,
-            "never_started",
+            ErrorCode::NeverStarted,
             "the agent stopped just before starting it; it is safe to run again",
         ),
     };

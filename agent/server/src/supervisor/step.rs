@@ -15,6 +15,7 @@ use std::{
 
 use drover_ops::operations::command::Command;
 use drover_proto::{
+    ErrorCode,
     limits::DEFAULT_COMMAND_TIMEOUT,
     time::rough,
     v1::{Outcome, Problem, Report},
@@ -30,7 +31,7 @@ use super::{
     command::{Purpose, Running},
 };
 use crate::{
-    task::{CANCELLED, Task, poll},
+    task::{Task, poll},
     wire::Spec,
 };
 
@@ -56,7 +57,10 @@ pub(crate) fn run(
     cancel: &dyn Fn() -> Result<(), Problem>,
 ) -> Result<Ran, Problem> {
     let cannot = |error: io::Error| {
-        Problem::new("program_failed", format!("cannot start a process: {error}"))
+        Problem::new(
+            ErrorCode::ProgramFailed,
+            format!("cannot start a process: {error}"),
+        )
     };
     cancel()?;
     command.cwd = Some(format!(
@@ -98,7 +102,10 @@ pub(crate) fn run(
             // what the death of the change's own supervisor means too, and the agent finds out from
             // the record how far it had come.
             let _ = raise(Signal::SIGKILL);
-            Err(Problem::new("supervisor_lost", "its supervisor was killed"))
+            Err(Problem::new(
+                ErrorCode::SupervisorLost,
+                "its supervisor was killed",
+            ))
         }
     }
 }
@@ -162,7 +169,7 @@ fn interpret(command: &Command, report: Report, cancelled: Option<Problem>) -> R
                 .timeout_ms
                 .map_or(DEFAULT_COMMAND_TIMEOUT, Duration::from_millis);
             ran.cut_short = Some(Problem::new(
-                "timed_out",
+                ErrorCode::TimedOut,
                 format!("the command was ended after {}", rough(limit)),
             ));
         }
@@ -170,7 +177,7 @@ fn interpret(command: &Command, report: Report, cancelled: Option<Problem>) -> R
             ran.cut_short = Some(
                 cancelled
                     .or(problem)
-                    .unwrap_or_else(|| Problem::new(CANCELLED, "it was ended")),
+                    .unwrap_or_else(|| Problem::new(ErrorCode::Cancelled, "it was ended")),
             )
         }
     }
@@ -203,7 +210,7 @@ async fn supervise() -> io::Result<()> {
         Ok(running) => running.finish(&shared).await,
         Err(error) => Report::because(
             Outcome::Refused,
-            "cannot_start",
+            ErrorCode::CannotStart,
             format!("cannot start a process: {error}"),
         ),
     };

@@ -7,14 +7,12 @@ use drover_ops::operations::{
     streams::{FORWARD, LISTEN, SHELL, Tunnel},
 };
 use drover_proto::{
+    ErrorCode,
     limits::STREAM_WINDOW_BYTES,
     time::millis,
     v1::{Outcome, Problem, Report},
 };
-use drover_streams::{
-    CANCELLED, Caller, Tether, cut_short, host,
-    tunnel::{self, Role},
-};
+use drover_streams::{Caller, Tether, cut_short, host, tunnel, tunnel::Role};
 use tokio::{
     runtime::Handle,
     sync::{mpsc, oneshot},
@@ -86,7 +84,7 @@ async fn serve_one_caller(
         Ok(tunnel::serve(&tether, role).await)
     };
     let cancelling = async {
-        tether.close(Problem::new(CANCELLED, cancelled(shared).await));
+        tether.close(Problem::new(ErrorCode::Cancelled, cancelled(shared).await));
         std::future::pending().await
     };
     tokio::select! {
@@ -102,14 +100,14 @@ async fn copy(call: Call, spec: Spec, tether: Tether) -> Result<Report, Problem>
         .spawn(move || drop(done.send(transfer::serve(&call, &spec, &tether, &runtime))))
         .map_err(|error| {
             Problem::new(
-                "cannot_start",
+                ErrorCode::CannotStart,
                 format!("the node could not start a thread: {error}"),
             )
         })?;
     let crashed = |_| {
         Report::uncertain(
             "copying",
-            "agent_fault",
+            ErrorCode::AgentFault,
             "the copy failed midway; run it again to be sure of it",
         )
     };

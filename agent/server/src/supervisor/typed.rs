@@ -4,7 +4,7 @@ use std::{thread, time::Duration};
 
 use drover_ops::operations::Call;
 use drover_proto::{
-    code,
+    ErrorCode,
     limits::{PIECE_BYTES, RAW_READER_GRACE},
     time::{millis, rough},
     v1::{Outcome, Problem, Report},
@@ -59,7 +59,7 @@ pub(super) async fn serve(spec: Spec, shared: &Shared) -> Option<Report> {
         Err(_) if spec.operation == RESUME => {}
         Err(error) => drop(done.send(Some(Report::because(
             Outcome::Refused,
-            "cannot_start",
+            ErrorCode::CannotStart,
             error,
         )))),
     };
@@ -68,7 +68,7 @@ pub(super) async fn serve(spec: Spec, shared: &Shared) -> Option<Report> {
         report = &mut report => report.ok()??,
         () = sleep(LOOK_TIMEOUT), if reads && !follows => {
             let why = format!("the node gave no answer within {}; one of its file systems may hang", rough(LOOK_TIMEOUT));
-            Report::because(Outcome::TimedOut, "timed_out", why)
+            Report::because(Outcome::TimedOut, ErrorCode::TimedOut, why)
         }
         () = super::unread_for(shared, RAW_READER_GRACE), if follows => {
             shared.signal(&|signals| signals.cancelled = Some("its reader went away"));
@@ -90,7 +90,7 @@ fn perform(mut task: Task, call: Result<Call, Problem>) -> Option<Report> {
             "drift" => look::drift(&task),
             other => Report::because(
                 Outcome::Refused,
-                code::UNSUPPORTED,
+                ErrorCode::Unsupported,
                 format!("a server does not serve `{other}`"),
             ),
         },

@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeMap, ffi::CString, sync::Mutex};
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use nix::unistd::{self, Gid, Group, Uid, User};
 
 use super::program::{Program, is_installed};
@@ -24,7 +24,7 @@ pub(crate) fn user(name: &str) -> Option<User> {
 pub(crate) fn require_user(name: &str) -> Result<User, Problem> {
     user(name).ok_or_else(|| {
         Problem::new(
-            "no_such_user",
+            ErrorCode::NoSuchUser,
             format!("there is no user {name:?} on this node; check --user"),
         )
     })
@@ -43,7 +43,7 @@ pub(crate) fn own_user() -> Option<User> {
 pub(crate) fn groups_of(user: &User) -> Result<Vec<Gid>, Problem> {
     let failed = |why: &dyn std::fmt::Display| {
         Problem::new(
-            "cannot_switch_user",
+            ErrorCode::CannotSwitchUser,
             format!("cannot find the groups of {:?}: {why}", user.name),
         )
     };

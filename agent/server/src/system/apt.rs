@@ -7,7 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use nix::fcntl::{FcntlArg, fcntl};
 use percent_encoding::percent_decode_str;
 
@@ -62,7 +62,7 @@ pub(crate) struct Simulation {
 pub(crate) fn packages() -> Result<BTreeMap<String, Package>, Problem> {
     if !is_installed("apt-get") {
         return Err(Problem::new(
-            code::UNSUPPORTED,
+            ErrorCode::Unsupported,
             "this node has no apt; use a command for its package manager",
         ));
     }
@@ -175,7 +175,7 @@ pub(crate) fn simulate(order: Order, names: &[String]) -> Result<Simulation, Pro
     } else {
         format!("apt-get: {}", ran.complaint())
     };
-    Err(Problem::new("package_refused", why))
+    Err(Problem::new(ErrorCode::PackageRefused, why))
 }
 
 /// The words in the indented lines that follow `heading`.

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::{Group, Pid, geteuid, getgroups},
@@ -84,7 +84,10 @@ impl Query<'_> {
     ) -> Result<(), Problem> {
         systemd::require()?;
         let failed = |error: std::io::Error| {
-            Problem::new("program_failed", format!("cannot run journalctl: {error}"))
+            Problem::new(
+                ErrorCode::ProgramFailed,
+                format!("cannot run journalctl: {error}"),
+            )
         };
         let fixed = [
             "--no-pager",
@@ -130,7 +133,7 @@ impl Query<'_> {
         match output.status.code() {
             // Having no journal that it may open is a failure to journalctl.
             Some(1..) if is_readable() => Err(Problem::new(
-                "program_failed",
+                ErrorCode::ProgramFailed,
                 format!(
                     "journalctl: {}",
                     String::from_utf8_lossy(&output.stderr).trim()

@@ -1,7 +1,7 @@
 //! A local MariaDB or MySQL server, as its administrator. Names have been checked to need no
 //! escaping.
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 
 use super::program::{Program, is_installed};
 
@@ -24,7 +24,7 @@ pub(crate) struct Found {
 fn client() -> Result<&'static str, Problem> {
     let missing = || {
         Problem::new(
-            "no_database",
+            ErrorCode::NoDatabase,
             "MariaDB is not installed; install mariadb-server first",
         )
     };
@@ -70,7 +70,7 @@ pub(crate) fn execute(sql: &str) -> Result<String, Problem> {
         _ => "",
     };
     Err(Problem::new(
-        "database_failed",
+        ErrorCode::DatabaseFailed,
         format!("MariaDB: {error}{advice}"),
     ))
 }
@@ -93,7 +93,7 @@ pub(crate) fn require_administrator() -> Result<(), Problem> {
          agent as root",
         account.trim()
     );
-    Err(Problem::new("database_refused", why))
+    Err(Problem::new(ErrorCode::DatabaseRefused, why))
 }
 
 /// In a grant `_` matches any character, unless it is escaped.
@@ -132,7 +132,7 @@ pub(crate) fn find(database: &str, user: &str) -> Result<Found, Problem> {
     let cells: Vec<&str> = row.trim_end().split('\t').collect();
     let unreadable = || {
         Problem::new(
-            "database_failed",
+            ErrorCode::DatabaseFailed,
             format!("MariaDB gave an answer that is no count: {row}"),
         )
     };

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use serde_json::{Value, json};
 
 use super::program::Program;
@@ -25,7 +25,7 @@ pub(crate) fn list_services() -> Result<Vec<Value>, Problem> {
     let rows: Vec<Value> = listed.stdout.lines().filter_map(service).collect();
     if rows.is_empty() && !listed.status.success() {
         return Err(Problem::new(
-            "program_failed",
+            ErrorCode::ProgramFailed,
             format!("rc-status: {}", listed.complaint()),
         ));
     }

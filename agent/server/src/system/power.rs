@@ -1,6 +1,6 @@
 //! Whether the agent may reboot the node.
 
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 
 use super::{program::Program, systemd::Unit};
 
@@ -16,7 +16,7 @@ pub(crate) fn check_may_reboot() -> Result<(), Problem> {
         .starts_with("masked")
     {
         return Err(Problem::new(
-            "reboot_refused",
+            ErrorCode::RebootRefused,
             "reboot.target is masked, so the node cannot reboot; unmask it first",
         ));
     }
@@ -34,5 +34,5 @@ pub(crate) fn check_may_reboot() -> Result<(), Problem> {
     }
     let why =
         "the agent does not run as root, and its user may not reboot the node; run it as root";
-    Err(Problem::new(code::UNSUPPORTED, why))
+    Err(Problem::new(ErrorCode::Unsupported, why))
 }

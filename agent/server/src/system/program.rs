@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use drover_proto::{time::rough, v1::Problem};
+use drover_proto::{ErrorCode, time::rough, v1::Problem};
 use nix::{
     fcntl::{FcntlArg, OFlag, fcntl},
     sys::{
@@ -148,7 +148,10 @@ impl<'a> Program<'a> {
     pub(crate) fn run(mut self) -> Result<Ran, Problem> {
         let name = self.command.get_program().to_string_lossy().into_owned();
         let cannot = |error: io::Error| {
-            Problem::new("program_failed", format!("cannot run {name}: {error}"))
+            Problem::new(
+                ErrorCode::ProgramFailed,
+                format!("cannot run {name}: {error}"),
+            )
         };
         let outputs = self.connect().map_err(cannot)?;
         let mut child = self.command.process_group(0).spawn().map_err(cannot)?;
@@ -173,7 +176,7 @@ impl<'a> Program<'a> {
         let _ = killpg(group, Signal::SIGKILL);
         let late = || {
             Problem::new(
-                "timed_out",
+                ErrorCode::TimedOut,
                 format!("{name} was ended after {}", rough(self.patience)),
             )
         };
@@ -193,7 +196,7 @@ impl<'a> Program<'a> {
             Ok(ran.stdout)
         } else {
             Err(Problem::new(
-                "program_failed",
+                ErrorCode::ProgramFailed,
                 format!("{name}: {}", ran.complaint()),
             ))
         }

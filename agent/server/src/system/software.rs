@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 
 use super::{
     apt,
@@ -22,7 +22,7 @@ pub(crate) fn installed() -> Result<Vec<(String, String)>, Problem> {
         }
     }
     Err(Problem::new(
-        code::UNSUPPORTED,
+        ErrorCode::Unsupported,
         "this node has none of dpkg, rpm, apk and pacman; use a command instead",
     ))
 }

@@ -13,7 +13,7 @@ use std::{
 
 use drover_host::private_file;
 use drover_ops::change::ServiceVerb;
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use serde_json::{Value, json};
 
 use super::{init_script, program::Program};
@@ -37,7 +37,7 @@ pub(crate) fn is_present() -> bool {
 pub(crate) fn require() -> Result<(), Problem> {
     let absent = || {
         Problem::new(
-            code::UNSUPPORTED,
+            ErrorCode::Unsupported,
             "systemd does not run this node; use a command instead",
         )
     };
@@ -437,7 +437,7 @@ impl KeptLoaded {
     pub(crate) fn new(unit: &str) -> Result<Self, Problem> {
         let failed = |why: &dyn Display| {
             Problem::new(
-                "service_failed",
+                ErrorCode::ServiceFailed,
                 format!("systemd-run cannot watch {unit}: {why}"),
             )
         };
@@ -539,7 +539,7 @@ pub(crate) fn install_guard(unit: &str, argv: &[String]) -> Result<(), Problem> 
     };
     write().map_err(|error| {
         Problem::new(
-            "guard_failed",
+            ErrorCode::GuardFailed,
             format!("cannot write {}: {error}", file.display()),
         )
     })?;

@@ -9,7 +9,7 @@ use anyhow::{bail, ensure};
 use drover_host::{process, process::print_json};
 use drover_mcp::catalogue::CHANGE_ON;
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{
         ChatEntry, ChatSettings, Problem, RespondRequest,
         chat_action::State,
@@ -215,7 +215,7 @@ async fn attend(
                 show::note(&format!("Waiting; {how}."));
             } else {
                 bail!(Problem::new(
-                    code::APPROVAL_REQUIRED,
+                    ErrorCode::ApprovalRequired,
                     format!("that was not done, with no terminal to ask on; {how}")
                 ));
             }
@@ -230,7 +230,7 @@ async fn attend(
                 }
             }
             _ = interrupt.recv() => {
-                let left = || Problem::new("interrupted", format!("the answer may still go on; `drover chat {}` shows it", talk.id));
+                let left = || Problem::new(ErrorCode::Interrupted, format!("the answer may still go on; `drover chat {}` shows it", talk.id));
                 ensure!(!std::mem::replace(&mut is_stopping, true), left());
                 show::note("Stopping the answer. Ctrl-C again stops waiting for that.");
                 tokio::select! {
@@ -346,7 +346,7 @@ pub async fn decide(
             return Ok(format.print(&document, "The plan is withdrawn; its remaining steps need a new approval.")?);
         }
         let (entry, action) = question
-            .ok_or_else(|| Problem::new("ended", format!("that awaits no approval; `drover chat {id}` shows why")))?;
+            .ok_or_else(|| Problem::new(ErrorCode::Ended, format!("that awaits no approval; `drover chat {id}` shows why")))?;
         let asks = approval.is_some_and(|it| !it.yes) && io::stdin().is_terminal();
         if approval.is_some() && (asks || format == Format::People) {
             show::chat::card(&action).iter().try_for_each(|piece| piece.print(format))?;
@@ -355,7 +355,7 @@ pub async fn decide(
             show::note("Approve it? [y/N]");
             ensure!(
                 show::hear_yes().await?,
-                Problem::new("declined", format!("nothing was decided; `drover deny {id}` turns it down"))
+                Problem::new(ErrorCode::Declined, format!("nothing was decided; `drover deny {id}` turns it down"))
             );
         }
         let verdict = if approval.is_some() { Verdict::Approve } else { Verdict::Deny }.into();

@@ -11,7 +11,7 @@ use drover_ops::{
     },
     selector::fold_names,
 };
-use drover_proto::{names::is_name_char, v1::Problem};
+use drover_proto::{ErrorCode, names::is_name_char, v1::Problem};
 use drover_streams::copy::{self, Line, Listing, Local};
 
 use crate::{
@@ -89,7 +89,7 @@ pub async fn upload(
     });
     ensure!(
         !reached.is_empty(),
-        Problem::new("not_attached", why.unwrap_or_default())
+        Problem::new(ErrorCode::NotAttached, why.unwrap_or_default())
     );
     let names = fold_names(reached.iter().map(|result| result.node.as_str()));
     let rest = if missed.is_empty() {

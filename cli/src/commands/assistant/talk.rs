@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use drover_proto::{
-    code,
-    ids::{self, Id},
+    ErrorCode, ids,
+    ids::Id,
     v1::{
         AdjustRequest, ChatAction, ChatEntry, ChatSettings, Conversation, Empty, LivePlan, Name,
         Problem, RespondRequest, SayRequest,
@@ -122,7 +122,9 @@ async fn insist<T>(attempt: impl AsyncFn() -> Result<T, Problem>) -> Result<T, P
     let begun = Instant::now();
     loop {
         match attempt().await {
-            Err(problem) if problem.code == code::UNREACHABLE && begun.elapsed() < PATIENCE => {
+            Err(problem)
+                if problem.code() == ErrorCode::Unreachable && begun.elapsed() < PATIENCE =>
+            {
                 sleep(RETRY).await
             }
             ended => return ended,
@@ -155,7 +157,7 @@ impl Talk<'_> {
     pub async fn follow(self, transcript: &Sender<Transcript>) -> Problem {
         loop {
             let Err(problem) = self.hear(transcript).await;
-            if problem.code != code::UNREACHABLE {
+            if problem.code() != ErrorCode::Unreachable {
                 return problem;
             }
             transcript.send_modify(|known| known.lost = Some(problem));
@@ -191,7 +193,7 @@ impl Talk<'_> {
             });
         }
         Err(Problem::new(
-            code::UNREACHABLE,
+            ErrorCode::Unreachable,
             "the relay has stopped answering",
         ))
     }

@@ -74,7 +74,7 @@ pub async fn run(way: &Way, group: &Group, keep_going: bool, format: Format) -> 
     let (mut input, mut worst) = (BufReader::new(tokio::io::stdin()), 0);
     for number in 1.. {
         let at_line =
-            |problem: Problem| Problem::new(&problem.code, format!("line {number}: {problem}"));
+            |problem: Problem| Problem::new(problem.code(), format!("line {number}: {problem}"));
         let mut line = String::new();
         match (&mut input)
             .take(MAX_CHANGE_BYTES as u64)

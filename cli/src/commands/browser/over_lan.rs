@@ -1,12 +1,12 @@
 //! A job without a relay: the CLI itself calls each device, once.
 
-use drover_kelpie::client::{Client, Device, NEEDS_PAIRING};
+use drover_kelpie::client::{Client, Device};
 use drover_ops::{
     operations::{Call, browser::secrets},
     selector::Selector,
 };
 use drover_proto::{
-    code, ids, names,
+    ErrorCode, ids, names,
     v1::{Job, NodeResult, Outcome, Problem, Report},
 };
 use futures_util::{StreamExt, future::join_all, stream};
@@ -67,7 +67,7 @@ pub async fn select(
     });
     if devices.is_empty() {
         return Err(Problem::new(
-            code::NO_MATCH,
+            ErrorCode::NoMatch,
             format!(
                 "no device matches `{:.200}`; `drover discover` lists them",
                 group.nodes
@@ -115,7 +115,7 @@ pub async fn run(
         devices = vec![
             devices[first.ok_or_else(|| {
                 Problem::new(
-                    code::NO_MATCH,
+                    ErrorCode::NoMatch,
                     "no match on the LAN is paired and answers; see `drover discover`",
                 )
             })?],
@@ -182,7 +182,7 @@ async fn attempt(
             "it is not running; `drover local launch {}` starts it",
             device.name
         );
-        return Report::because(Outcome::Undelivered, "offline", why);
+        return Report::because(Outcome::Undelivered, ErrorCode::Offline, why);
     }
     let contact = match interrupted.run_until_cancelled(lan.reach(device)).await {
         Some(Ok(contact)) => contact,
@@ -190,7 +190,7 @@ async fn attempt(
         None => {
             return Report::because(
                 Outcome::Skipped,
-                "cancelled",
+                ErrorCode::Cancelled,
                 "interrupted before it was sent",
             );
         }
@@ -204,7 +204,7 @@ async fn attempt(
             if report
                 .error
                 .as_ref()
-                .is_some_and(|error| error.code == NEEDS_PAIRING) =>
+                .is_some_and(|error| error.code() == ErrorCode::NeedsPairing) =>
         {
             Report {
                 outcome: Outcome::Undelivered.into(),
@@ -214,12 +214,12 @@ async fn attempt(
         Some(report) => report,
         None if call.mutates() => Report::uncertain(
             "sent",
-            "interrupted",
+            ErrorCode::Interrupted,
             "interrupted after it was sent; the device goes on with it",
         ),
         None => Report::because(
             Outcome::Cancelled,
-            "interrupted",
+            ErrorCode::Interrupted,
             "interrupted before it answered",
         ),
     }

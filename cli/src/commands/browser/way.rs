@@ -7,7 +7,7 @@ use drover_client::Store;
 use drover_kelpie::client::{self as lan, Device};
 use drover_ops::{operations::Call, selector::Selector};
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{ListNodesRequest, NodeList, Problem},
 };
 
@@ -40,8 +40,8 @@ impl Way {
             Via::Auto if is_local => None,
             Via::Auto => match Self::through_relay(home, group).await {
                 Err(problem)
-                    if [code::UNREACHABLE, code::NOT_SIGNED_IN]
-                        .contains(&problem.code.as_str()) =>
+                    if [ErrorCode::Unreachable, ErrorCode::NotSignedIn]
+                        .contains(&problem.code()) =>
                 {
                     check_fallback(home, &selector, &lan, &problem)?;
                     Some(problem)
@@ -51,7 +51,7 @@ impl Way {
                     if selector.is_covered_by(lan.known().unwrap_or_default().iter()) =>
                 {
                     match list(&client, &nodes).await {
-                        Err(problem) if problem.code == code::NO_MATCH => Some(problem),
+                        Err(problem) if problem.code() == ErrorCode::NoMatch => Some(problem),
                         _ => return Ok(Self::Relay(client, nodes)),
                     }
                 }
@@ -64,7 +64,7 @@ impl Way {
         };
         match (found, why) {
             (Ok(devices), why) => {
-                if let Some(why) = why.filter(|why| why.code == code::UNREACHABLE) {
+                if let Some(why) = why.filter(|why| why.code() == ErrorCode::Unreachable) {
                     show::note(&format!(
                         "The relay cannot be reached ({why}), so this goes over the LAN."
                     ));
@@ -72,7 +72,7 @@ impl Way {
                 Ok(Self::Lan(lan, devices))
             }
             (Err(problem), Some(why)) => Err(Problem::new(
-                &why.code,
+                why.code(),
                 format!("{why}. And on the LAN: {problem}"),
             )),
             (Err(problem), None) => Err(problem),
@@ -97,7 +97,7 @@ impl Way {
             .join(",")
         {
             ids if ids.is_empty() => Err(Problem::new(
-                code::NO_MATCH,
+                ErrorCode::NoMatch,
                 "no device is left by --platform, --include and --exclude",
             )),
             ids => Ok(Self::Relay(client, ids)),
@@ -166,7 +166,7 @@ fn check_fallback(
         return Ok(());
     }
     Err(Problem::new(
-        &why.code,
+        why.code(),
         format!("{why}. Nothing was sent; with --via lan it goes to the devices on this LAN"),
     ))
 }

@@ -21,7 +21,7 @@ use drover_ops::{
     selector::Selector,
 };
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     v1::{Job, Kind, ModelLimits, Node, NodeResult, NodeState, Outcome, Problem, Report, Sandbox},
 };
 use drover_render::Board;
@@ -100,7 +100,7 @@ impl Lan {
             let is_unreachable = relay
                 .connection()
                 .await
-                .is_err_and(|why| why.code == code::UNREACHABLE);
+                .is_err_and(|why| why.code() == ErrorCode::Unreachable);
             *unreachable_at = is_unreachable.then(Instant::now);
         }
         unreachable_at.is_some()
@@ -120,7 +120,12 @@ impl Lan {
         }
         let listed = Fleet(relay.line(&self.model)).nodes(&order.selector).await;
         listed.is_err_and(|why| {
-            [code::UNREACHABLE, code::NOT_SIGNED_IN, code::NO_MATCH].contains(&why.code.as_str())
+            [
+                ErrorCode::Unreachable,
+                ErrorCode::NotSignedIn,
+                ErrorCode::NoMatch,
+            ]
+            .contains(&why.code())
         })
     }
 
@@ -135,7 +140,7 @@ impl Lan {
     fn admit(&self, order: &Order, devices: &[Device], has_read: bool) -> Result<bool, Problem> {
         let refuse = |why: &str| {
             Err(Problem::new(
-                code::NOT_ALLOWED,
+                ErrorCode::NotAllowed,
                 format!("{why}; nothing was sent"),
             ))
         };
@@ -184,7 +189,7 @@ impl Lan {
     /// A device that does not answer where it was last seen is looked for.
     async fn reach(&self, device: &Device) -> Result<Contact, Problem> {
         let problem = match self.lan.reach(device).await {
-            Err(problem) if problem.code == lan::OFFLINE => problem,
+            Err(problem) if problem.code() == ErrorCode::Offline => problem,
             reached => return reached,
         };
         let found = self.lan.discover(IMPLICIT_SCAN).await?;

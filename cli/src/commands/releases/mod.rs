@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use drover_host::private_file;
 use drover_proto::{
-    code,
+    ErrorCode,
     release::{AGENT, FORMAT, INDEX, Program, Release, Signer},
     v1::Problem,
 };
@@ -54,7 +54,7 @@ async fn fetch(client: &Client, name: &str, bytes: u64) -> anyhow::Result<Vec<u8
         .await;
     Ok(fetched.map_err(|error| {
         Problem::new(
-            code::UNREACHABLE,
+            ErrorCode::Unreachable,
             format!("the relay did not give {name}: {error}"),
         )
     })?)
@@ -71,7 +71,7 @@ pub async fn upgrade(
     let mut release = Release::parse(&fetch(client, INDEX, 0).await?)?;
     release.programs.retain(|name, _| name.starts_with(AGENT));
     let none = Problem::new(
-        code::UNSUPPORTED,
+        ErrorCode::Unsupported,
         "the relay has no drover-agent to give out; install one beside it, or give it --releases",
     );
     ensure!(!release.programs.is_empty(), none);

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, ensure};
 use drover_host::private_file;
 use drover_proto::{
-    code, release,
+    ErrorCode, release,
     release::{CLI, INDEX, Program, Release},
     v1::Problem,
 };
@@ -63,7 +63,7 @@ impl Source {
             Self::Web(address) => {
                 let failed = |error| {
                     Problem::new(
-                        code::UNREACHABLE,
+                        ErrorCode::Unreachable,
                         format!(
                             "cannot fetch {name}: {:#}; check --source",
                             anyhow::Error::new(error)

@@ -12,6 +12,7 @@ use drover_ops::operations::{
     streams::{DOWNLOAD, Transfer, UPLOAD, is_file_name, split_home},
 };
 use drover_proto::{
+    ErrorCode,
     names::{check_name, is_name_char},
     v1::{Problem, flow::Part},
 };
@@ -286,7 +287,7 @@ fn receiving(destination: &Path, naming: Naming, apart: bool) -> Work {
         let folder = destination.join(node);
         let unmade = |error| {
             Problem::new(
-                "file_failed",
+                ErrorCode::FileFailed,
                 format!("cannot make {}: {error}", folder.display()),
             )
         };

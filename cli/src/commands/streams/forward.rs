@@ -12,11 +12,11 @@ use drover_ops::operations::{
     Call,
     streams::{FORWARD, LISTEN, Tunnel, split_address},
 };
-use drover_proto::v1::{Outcome, Problem};
-use drover_streams::{
-    READER_LOST,
-    tunnel::{self, Role},
+use drover_proto::{
+    ErrorCode,
+    v1::{Outcome, Problem},
 };
+use drover_streams::{tunnel, tunnel::Role};
 use serde_json::json;
 use tokio::io::{AsyncWrite, Stdout};
 
@@ -32,7 +32,11 @@ use crate::{
 const LOOPBACK: &str = "127.0.0.1";
 /// A forward that ends for one of these has been outlasted by its link or its node, and is started
 /// again.
-const OUTLASTED: [&str; 3] = [READER_LOST, "agent_restarted", "supervisor_lost"];
+const OUTLASTED: [ErrorCode; 3] = [
+    ErrorCode::ReaderLost,
+    ErrorCode::AgentRestarted,
+    ErrorCode::SupervisorLost,
+];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -110,9 +114,7 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         let error = board
             .single()
             .and_then(|result| result.report.as_ref()?.error.as_ref());
-        match error
-            .filter(|error| parting == Parting::Over && OUTLASTED.contains(&error.code.as_str()))
-        {
+        match error.filter(|error| parting == Parting::Over && OUTLASTED.contains(&error.code())) {
             Some(error) => show::note(&format!(
                 "{} has ended ({error}). Starting another.",
                 board.id()

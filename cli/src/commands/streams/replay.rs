@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use data_encoding::HEXLOWER;
 use drover_host::private_file;
 use drover_proto::{
-    code,
+    ErrorCode,
     ids::sha256,
     limits::{MAX_RECORDING_BYTES, MAX_REPLY_BYTES},
     time::parse_duration,
@@ -61,7 +61,7 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
     ensure!(
         end.sha256.is_empty() || end.sha256 == digest,
         Problem::new(
-            "bad_checksum",
+            ErrorCode::BadChecksum,
             "the recording no longer has the hash that it had when it ended; the relay's database \
              was altered"
         )
@@ -89,7 +89,7 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         let mut signals = Signals::new()?;
         let played = tokio::select! {
             played = play(&cast, &args) => played,
-            () = signals.next() => Err(Problem::new("interrupted", "interrupted before the end of the recording").into()),
+            () = signals.next() => Err(Problem::new(ErrorCode::Interrupted, "interrupted before the end of the recording").into()),
         };
         if io::stdout().is_terminal() {
             io::stdout().write_all(RESET.as_bytes())?;
@@ -122,7 +122,7 @@ async fn fetch(client: &Client, job: &str) -> Result<(Vec<u8>, RecordingEnd), Pr
         }
     }
     Err(Problem::new(
-        code::UNREACHABLE,
+        ErrorCode::Unreachable,
         "the recording did not arrive whole; try again",
     ))
 }

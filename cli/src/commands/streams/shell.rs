@@ -12,6 +12,7 @@ use drover_ops::operations::{
     streams::{SHELL, Shell, is_term},
 };
 use drover_proto::{
+    ErrorCode,
     time::{millis, parse_duration},
     v1::{Problem, flow::Part},
 };
@@ -144,7 +145,7 @@ async fn running_shell(client: &Client, id: String) -> anyhow::Result<Source> {
     ensure!(
         !board.single().is_some_and(job::stream::has_ended),
         Problem::new(
-            "ended",
+            ErrorCode::Ended,
             format!("that shell has ended; `drover replay {id}` plays it")
         )
     );

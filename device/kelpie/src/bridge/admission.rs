@@ -12,7 +12,7 @@ use std::{
 
 use data_encoding::HEXLOWER;
 use drover_host::private_file;
-use drover_proto::{code, ids, v1::Problem};
+use drover_proto::{ErrorCode, ids, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 use super::{Remembered, VERSION, phone::Phone};
@@ -93,7 +93,7 @@ pub fn apps(home: &Path) -> Result<Vec<App>, Problem> {
     let dir = home.join("bridge");
     if !dir.exists() {
         return Err(Problem::new(
-            code::NO_MATCH,
+            ErrorCode::NoMatch,
             "no bridge has run in this home; start one with `drover bridge`",
         ));
     }
@@ -130,7 +130,7 @@ pub fn admit(home: &Path, wanted: &str, secrets: bool) -> Result<App, Problem> {
     }
     let unknown = || {
         Problem::new(
-            code::NO_MATCH,
+            ErrorCode::NoMatch,
             "the bridge has seen no such app; `drover bridge apps` lists them",
         )
     };
@@ -152,7 +152,7 @@ pub fn admit(home: &Path, wanted: &str, secrets: bool) -> Result<App, Problem> {
 
 fn unusable(path: &Path, error: &io::Error) -> Problem {
     Problem::new(
-        "bad_home",
+        ErrorCode::BadHome,
         format!(
             "cannot use {} ({error}); check its owner and the disk",
             path.display()

@@ -18,7 +18,7 @@ use admission::Admission;
 pub use admission::{App, admit, apps};
 use anyhow::Context;
 use drover_host::private_file;
-use drover_proto::{names::parse_pair, text::inert_line, v1::Problem};
+use drover_proto::{ErrorCode, names::parse_pair, text::inert_line, v1::Problem};
 use futures_util::{
     StreamExt,
     future::{LocalBoxFuture, join_all},
@@ -245,7 +245,7 @@ impl Bridge<'_> {
         let home = admission::home_of(&self.dir, &app.borrow());
         while let Err(error) = self.run_node(&home, &app).await {
             let problem = drover_host::process::problem_of(&error);
-            if problem.code == "revoked" {
+            if problem.code() == ErrorCode::Revoked {
                 return tracing::warn!(
                     "it has been revoked, so it is left out; remove {} to enrol it again",
                     home.display()

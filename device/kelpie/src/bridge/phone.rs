@@ -13,6 +13,7 @@ use drover_ops::operations::{
     browser::{KELPIE_APP, secrets, secrets::Known},
 };
 use drover_proto::{
+    ErrorCode,
     time::millis,
     v1::{Kind, Outcome, Problem, Report},
 };
@@ -25,7 +26,7 @@ use tokio::{
 
 use super::admission::Admission;
 use crate::{
-    client::{Client, Contact, Device, NEEDS_PAIRING, OFFLINE},
+    client::{Client, Contact, Device},
     lock,
 };
 
@@ -54,7 +55,7 @@ struct Shared {
     secrets: Mutex<Known>,
 }
 
-fn away(code: &str, why: &str) -> Option<Problem> {
+fn away(code: ErrorCode, why: &str) -> Option<Problem> {
     Some(Problem::new(code, why))
 }
 
@@ -67,7 +68,7 @@ impl Executor for Phone {
     type Options = Options;
 
     async fn open(options: Options, _context: Context) -> anyhow::Result<Self> {
-        let absence = watch::Sender::new(away(OFFLINE, "the bridge is looking for it"));
+        let absence = watch::Sender::new(away(ErrorCode::Offline, "the bridge is looking for it"));
         Ok(Self(Arc::new(Shared {
             options,
             absence,
@@ -110,11 +111,11 @@ impl Executor for Phone {
             }
             let absence = match self.0.check(&device).await {
                 Ok(()) => None,
-                Err(problem) if problem.code == NEEDS_PAIRING => {
+                Err(problem) if problem.code() == ErrorCode::NeedsPairing => {
                     self.0.pair(&device, &mut ask_from).await
                 }
-                Err(problem) if problem.code == OFFLINE => {
-                    away(OFFLINE, "asleep, or not on the bridge's network")
+                Err(problem) if problem.code() == ErrorCode::Offline => {
+                    away(ErrorCode::Offline, "asleep, or not on the bridge's network")
                 }
                 Err(problem) => Some(problem),
             };
@@ -132,7 +133,7 @@ impl Executor for Phone {
         Box::pin(async move {
             if call.is_stream() {
                 let why = "a Kelpie app has no live view; take a screenshot instead";
-                return Report::because(Outcome::Refused, drover_proto::code::UNSUPPORTED, why);
+                return Report::because(Outcome::Refused, ErrorCode::Unsupported, why);
             }
             let (begun, device) = (Instant::now(), shared.options.app.borrow().clone());
             let has_secrets = !secrets::wanted(&call).is_empty();
@@ -141,14 +142,19 @@ impl Executor for Phone {
             {
                 Ok(_) if attempt.cancel.is_cancelled() => Report::because(
                     Outcome::Cancelled,
-                    "cancelled",
+                    ErrorCode::Cancelled,
                     "nothing was sent to the app",
                 ),
                 Ok(contact) => shared.forward(&contact, &call, &attempt).await,
                 Err(problem) => Report::with_problem(Outcome::Refused, problem),
             };
             if report.error.as_ref().is_some_and(|error| {
-                [OFFLINE, NEEDS_PAIRING, "no_answer"].contains(&error.code.as_str())
+                [
+                    ErrorCode::Offline,
+                    ErrorCode::NeedsPairing,
+                    ErrorCode::NoAnswer,
+                ]
+                .contains(&error.code())
             }) {
                 shared.doubt.notify_one();
             }
@@ -196,7 +202,7 @@ impl Shared {
                  admit {} --secrets`",
                 device.name
             );
-            return Err(Problem::new("secrets_not_allowed", why));
+            return Err(Problem::new(ErrorCode::SecretsNotAllowed, why));
         }
         Ok(contact)
     }
@@ -209,7 +215,7 @@ impl Shared {
             .await;
         report
             .error
-            .filter(|error| [NEEDS_PAIRING, OFFLINE].contains(&error.code.as_str()))
+            .filter(|error| [ErrorCode::NeedsPairing, ErrorCode::Offline].contains(&error.code()))
             .map_or(Ok(()), Err)
     }
 
@@ -219,7 +225,7 @@ impl Shared {
         if ask_from.is_some_and(|from| from <= Instant::now()) {
             let waiting = |name: &str| {
                 self.set_absence(away(
-                    NEEDS_PAIRING,
+                    ErrorCode::NeedsPairing,
                     &format!("needs pairing: approve {name} on it"),
                 ))
             };
@@ -231,22 +237,25 @@ impl Shared {
             .await
             {
                 Ok(_) => return None,
-                Err(problem) if problem.code == OFFLINE => {
-                    return away(NEEDS_PAIRING, "needs pairing, and has gone to sleep");
+                Err(problem) if problem.code() == ErrorCode::Offline => {
+                    return away(
+                        ErrorCode::NeedsPairing,
+                        "needs pairing, and has gone to sleep",
+                    );
                 }
                 Err(problem) => {
-                    *ask_from =
-                        (problem.code != crate::client::DENIED).then(|| Instant::now() + ASK_AGAIN)
+                    *ask_from = (problem.code() != ErrorCode::PairDenied)
+                        .then(|| Instant::now() + ASK_AGAIN)
                 }
             }
         }
         match ask_from {
             Some(_) => away(
-                NEEDS_PAIRING,
+                ErrorCode::NeedsPairing,
                 "needs pairing: nobody approved, and it is asked again every 10 minutes",
             ),
             None => away(
-                NEEDS_PAIRING,
+                ErrorCode::NeedsPairing,
                 "needs pairing: its owner said no; restart the bridge to ask again",
             ),
         }
@@ -264,8 +273,8 @@ impl Shared {
         tokio::select! {
             report = client.call(contact, call) => report,
             () = giving_up => match call.mutates() {
-                true => Report::uncertain("sent", "cancelled", "the app cannot be made to stop, and has not answered; look at it"),
-                false => Report::because(Outcome::Cancelled, "cancelled", "the job was cancelled"),
+                true => Report::uncertain("sent", ErrorCode::Cancelled, "the app cannot be made to stop, and has not answered; look at it"),
+                false => Report::because(Outcome::Cancelled, ErrorCode::Cancelled, "the job was cancelled"),
             },
         }
     }

@@ -3,7 +3,10 @@
 use std::{net::SocketAddr, time::Duration};
 
 use drover_client::{Account, Store};
-use drover_proto::v1::{AccountPairing, Problem};
+use drover_proto::{
+    ErrorCode,
+    v1::{AccountPairing, Problem},
+};
 use drover_transport::{Preference, RelayUrl};
 use serde_json::json;
 use tokio::time::Instant;
@@ -90,7 +93,7 @@ impl Client {
             .filter(|_| reply["status"] == "account_challenge");
         let challenge = challenge.ok_or_else(|| {
             Problem::new(
-                "pair_failed",
+                ErrorCode::PairFailed,
                 "the device does not pair by account; leave out --account",
             )
         })?;

@@ -7,15 +7,14 @@ use drover_ops::operations::{
     Call,
     browser::{KELPIE_MATCHING, control, reply, takes_selectors},
 };
-use drover_proto::v1::{Outcome, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{Outcome, Report},
+};
 use prost::Message;
 use serde_json::Value;
 
-use super::{
-    Client, Contact, NEEDS_PAIRING, OFFLINE,
-    http::{self, Failure},
-    needs_pairing, stock,
-};
+use super::{Client, Contact, http, http::Failure, needs_pairing, stock};
 use crate::{CONTROL_PATH, REPORT_HEADER, lock};
 
 /// Well past any time that a device allows itself.
@@ -52,7 +51,7 @@ impl Client {
         if report
             .error
             .as_ref()
-            .is_some_and(|error| error.code == NEEDS_PAIRING)
+            .is_some_and(|error| error.code() == ErrorCode::NeedsPairing)
             && contact.device.local.is_none()
         {
             lock(&self.passes).retain(|pass| pass.address != contact.address);
@@ -109,12 +108,12 @@ impl Contact {
         let unanswered = |why: String| match mutates {
             true => Report::uncertain(
                 "sent",
-                "no_answer",
+                ErrorCode::NoAnswer,
                 format!("this may have taken effect: {why}; look before you repeat it"),
             ),
             false => Report::because(
                 Outcome::Failed,
-                "no_answer",
+                ErrorCode::NoAnswer,
                 format!("{why}; nothing was changed, so try again"),
             ),
         };
@@ -126,7 +125,7 @@ impl Contact {
         let answer = match http::send(self.address, request, patience).await {
             Ok(answer) => answer,
             Err(Failure::Unsent(why)) => {
-                return Report::because(Outcome::Undelivered, OFFLINE, why);
+                return Report::because(Outcome::Undelivered, ErrorCode::Offline, why);
             }
             Err(Failure::Unanswered(why)) => return unanswered(why),
         };

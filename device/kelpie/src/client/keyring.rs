@@ -8,7 +8,7 @@ use std::{
 use aws_lc_rs::signature::Ed25519KeyPair;
 use data_encoding::HEXLOWER;
 use drover_host::private_file;
-use drover_proto::{ids, v1::Problem};
+use drover_proto::{ErrorCode, ids, v1::Problem};
 use drover_transport::RelayUrl;
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +49,7 @@ impl Contents {
             .and_then(|seed| Ed25519KeyPair::from_seed_unchecked(&seed).ok());
         key.ok_or_else(|| {
             Problem::new(
-                "bad_home",
+                ErrorCode::BadHome,
                 "the key in paired.json is damaged; remove that file and pair again",
             )
         })
@@ -92,7 +92,7 @@ impl Keyring {
             .and_then(|file| file.lock().map(|()| file))
             .map_err(|error| {
                 Problem::new(
-                    "bad_home",
+                    ErrorCode::BadHome,
                     format!(
                         "cannot use {}: {error}; choose another folder with --home",
                         self.home.display()

@@ -18,18 +18,14 @@ use std::{
 pub use discovery::Sightings;
 use drover_host::private_file;
 use drover_ops::selector::Candidate;
-use drover_proto::{names, v1::Problem};
+use drover_proto::{ErrorCode, names, v1::Problem};
 use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
 use keyring::{Entry, Keyring};
-pub(crate) use pairing::DENIED;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Readiness;
 
-/// The code of a problem that pairing would solve.
-pub const NEEDS_PAIRING: &str = "needs_pairing";
-pub const OFFLINE: &str = "offline";
 /// For a device to say who it is.
 const GREETING: Duration = Duration::from_millis(1500);
 
@@ -360,7 +356,7 @@ impl Client {
         }
         let why = "it does not answer on the LAN; see that it is awake, with the app in front, \
                    and on this network";
-        let (address, is_open) = answer.ok_or_else(|| Problem::new(OFFLINE, why))?;
+        let (address, is_open) = answer.ok_or_else(|| Problem::new(ErrorCode::Offline, why))?;
         let launch_token = device
             .local
             .as_deref()
@@ -407,7 +403,7 @@ fn running(dir: &Path) -> Option<Readiness> {
 
 fn needs_pairing(device: &Device) -> Problem {
     Problem::new(
-        NEEDS_PAIRING,
+        ErrorCode::NeedsPairing,
         format!(
             "it needs pairing; run `drover pair {}`, and approve on the device",
             device.name

@@ -5,18 +5,17 @@ use std::time::Duration;
 
 use aws_lc_rs::signature::KeyPair;
 use data_encoding::HEXLOWER;
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Client, Contact, Device, OFFLINE,
-    http::{self, Failure, Request},
+    Client, Contact, Device, http,
+    http::{Failure, Request},
     keyring::Entry,
     needs_pairing,
 };
 
-pub const DENIED: &str = "pair_denied";
 const POLL: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(300);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,12 +34,13 @@ pub(super) fn own_name() -> String {
 
 pub(super) async fn ask(contact: &Contact, request: Request<'_>) -> Result<Value, Problem> {
     let reply = http::send(contact.address, request, REPLY_TIMEOUT).await;
-    let reply = reply
-        .map_err(|(Failure::Unsent(why) | Failure::Unanswered(why))| Problem::new(OFFLINE, why))?;
+    let reply = reply.map_err(|(Failure::Unsent(why) | Failure::Unanswered(why))| {
+        Problem::new(ErrorCode::Offline, why)
+    })?;
     match (reply.status, reply.body["error"]["code"].as_str()) {
         (200..300, _) => Ok(reply.body),
         (_, Some("DENIED")) => Err(Problem::new(
-            DENIED,
+            ErrorCode::PairDenied,
             "the device said no a short while ago; ask again in 10 minutes",
         )),
         (status, code) => {
@@ -49,7 +49,7 @@ pub(super) async fn ask(contact: &Contact, request: Request<'_>) -> Result<Value
                 .or(code)
                 .unwrap_or("no reason given");
             Err(Problem::new(
-                "pair_failed",
+                ErrorCode::PairFailed,
                 format!("the device would not pair (HTTP {status}): {why:.300}"),
             ))
         }
@@ -138,7 +138,7 @@ pub(super) fn token_in(approval: &Value) -> Result<String, Problem> {
         .filter(|token| token.len() <= 512 && token.bytes().all(|byte| byte.is_ascii_graphic()));
     token.map(str::to_owned).ok_or_else(|| {
         Problem::new(
-            "pair_failed",
+            ErrorCode::PairFailed,
             "the device approved, and gave no usable token; try again",
         )
     })
@@ -158,10 +158,15 @@ async fn await_verdict(contact: &Contact, request_id: &str) -> Result<Value, Pro
         match reply["status"].as_str().unwrap_or_default() {
             "pending" => sleep(POLL).await,
             "approved" => return Ok(reply),
-            "denied" => return Err(Problem::new(DENIED, "the device's owner said no")),
+            "denied" => {
+                return Err(Problem::new(
+                    ErrorCode::PairDenied,
+                    "the device's owner said no",
+                ));
+            }
             "error" => {
                 return Err(Problem::new(
-                    "pair_failed",
+                    ErrorCode::PairFailed,
                     "the device could not store the pairing; check its disk",
                 ));
             }
@@ -169,7 +174,7 @@ async fn await_verdict(contact: &Contact, request_id: &str) -> Result<Value, Pro
         }
     }
     Err(Problem::new(
-        "pair_expired",
+        ErrorCode::PairExpired,
         "the request lapsed, or a newer one took its place; run `drover pair` again",
     ))
 }

@@ -2,6 +2,7 @@
 
 use drover_ops::operations::{Call, browser::ACTIVE_TAB};
 use drover_proto::{
+    ErrorCode,
     time::iso,
     v1::{Outcome, Report},
 };
@@ -13,7 +14,7 @@ use super::Contact;
 const DROVERS_OWN: &[&str] = &["add", "askFirst", "document", "nth", "partial", "video"];
 
 pub fn unsupported(why: &str) -> Report {
-    Report::because(Outcome::Refused, drover_proto::code::UNSUPPORTED, why)
+    Report::because(Outcome::Refused, ErrorCode::Unsupported, why)
 }
 
 pub async fn call(contact: &Contact, call: &Call) -> Report {
@@ -74,7 +75,7 @@ async fn find_tab(contact: &Contact, wanted: &str) -> Result<Value, Box<Report>>
     let missing = || {
         Box::new(Report::because(
             Outcome::Refused,
-            "TAB_NOT_FOUND",
+            ErrorCode::BrowserTabNotFound,
             "this device has no such tab; `get-tabs` lists them",
         ))
     };

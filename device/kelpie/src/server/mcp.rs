@@ -8,6 +8,7 @@ use drover_ops::operations::{
         served,
     },
 };
+use drover_proto::ErrorCode;
 use drover_runtime::Executor;
 use http::{Method, header, request::Parts};
 use hyper::body::Incoming;
@@ -207,9 +208,11 @@ impl<E: Executor> Site<E> {
         let error = &body["error"];
         Ok(
             match error["code"].as_str().zip(error["message"].as_str()) {
-                Some((code, message)) => {
-                    control::failure(code, message, error["operationMayHaveCompleted"] == true)
-                }
+                Some((code, message)) => control::failure(
+                    ErrorCode::from_wire(code),
+                    message,
+                    error["operationMayHaveCompleted"] == true,
+                ),
                 None => control::success(body),
             },
         )

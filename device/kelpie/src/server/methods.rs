@@ -2,7 +2,10 @@
 
 use data_encoding::BASE64;
 use drover_ops::operations::{Call, Operation, Params, Shape, browser, browser::control};
-use drover_proto::v1::{NodeContext, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{NodeContext, Report},
+};
 use drover_runtime::{Attempt, Executor};
 use prost::Message;
 use serde_json::{Value, json};
@@ -206,7 +209,7 @@ impl<E: Executor> Site<E> {
             .whole_value()
             .unwrap_or_else(|| match operation.name {
                 "control" => control::failure(
-                    "ACCESS_DENIED",
+                    ErrorCode::BrowserAccessDenied,
                     "The device's owner does not allow that now.",
                     false,
                 ),
@@ -265,7 +268,7 @@ impl<E: Executor> Site<E> {
             let (code, message) = ("WEBVIEW_ERROR", "the device failed; its log says where");
             Report {
                 value: Refusal::new(500, code, message).body().to_string(),
-                ..Report::uncertain("running", code, message)
+                ..Report::uncertain("running", ErrorCode::from_wire(code), message)
             }
         })
     }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use data_encoding::{BASE64URL_NOPAD, HEXLOWER};
 use drover_proto::{
-    code, ids,
+    ErrorCode, ids,
     text::is_active,
     time::iso,
     v1::{AccountPairing, Problem},
@@ -402,7 +402,7 @@ impl Pairings {
         let mut asking = self.requests.iter_mut().filter(fits);
         let request = asking.next().ok_or_else(|| {
             Problem::new(
-                code::NO_MATCH,
+                ErrorCode::NoMatch,
                 "no such request is waiting; `drover pairing` lists them",
             )
         })?;
@@ -426,7 +426,7 @@ impl Pairings {
             .filter(|it| it.id.eq_ignore_ascii_case(id) || it.name == id);
         let (Some(client), None) = (fitting.next().cloned(), fitting.next()) else {
             return Err(Problem::new(
-                code::NO_MATCH,
+                ErrorCode::NoMatch,
                 "that names no single client; `drover pairing` lists their ids",
             ));
         };

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{clicking::until_still, patiently};
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::Job,
     limits::ELEMENT_POLL,
     tab::{Click, Found, Page, Purpose, Target},
@@ -56,7 +57,7 @@ impl Job {
         .await?
         {
             let message = "the box was clicked, and the page kept it as it was; look at the page";
-            return Err(Fault::failed(code::WEBVIEW_ERROR, message));
+            return Err(Fault::failed(ErrorCode::BrowserWebviewError, message));
         }
         Ok(found)
     }
@@ -93,7 +94,7 @@ impl Job {
         {
             let message =
                 "the option was chosen, and the page went back to the one before; look at the page";
-            return Err(Fault::failed(code::WEBVIEW_ERROR, message));
+            return Err(Fault::failed(ErrorCode::BrowserWebviewError, message));
         }
         Ok(Choice {
             list: found,

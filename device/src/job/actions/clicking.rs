@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use drover_proto::ErrorCode;
 use serde_json::json;
 
 use super::patiently;
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::{Change, Job, Progress},
     tab::{Click, Found, Page, Point, Purpose, Target},
 };
@@ -57,7 +58,7 @@ impl Job {
             self.advance(Progress::InFlight(Change::Input));
             let message = "the page was not seen to get the click; if the browser shows a prompt \
                            of its own, reload";
-            return Err(Fault::failed(code::WEBVIEW_ERROR, message));
+            return Err(Fault::failed(ErrorCode::BrowserWebviewError, message));
         }
         Ok(())
     }
@@ -70,7 +71,7 @@ pub(super) async fn until_still<T, F: Future<Output = Result<T>>>(
     aim: impl Fn() -> F,
 ) -> Result<T> {
     match patiently(patience, &aim).await {
-        Err(fault) if fault.code() == "ELEMENT_NOT_STILL" => aim().await,
+        Err(fault) if fault.code() == ErrorCode::BrowserElementNotStill => aim().await,
         aimed => aimed,
     }
 }

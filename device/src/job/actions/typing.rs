@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use drover_proto::time::millis;
+use drover_proto::{ErrorCode, time::millis};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{GUARD_MARGIN, Guarded, patiently};
 use crate::{
-    fault::{Fault, Result, code},
+    fault::{Fault, Result},
     job::Job,
     tab::{Found, Key, Page, Purpose, Target},
 };
@@ -178,7 +178,7 @@ impl Job {
              one, name it as {}",
             found.facts.description["selector"]
         );
-        Err(Fault::declined(code::ACCESS_DENIED, message))
+        Err(Fault::declined(ErrorCode::BrowserAccessDenied, message))
     }
 
     async fn send_text(
@@ -242,7 +242,7 @@ fn lost_focus(found: &Found, typed: usize) -> Fault {
     };
     let selector = &found.facts.description["selector"];
     Fault::failed(
-        "FOCUS_LOST",
+        ErrorCode::BrowserFocusLost,
         format!("the page takes the focus away from {selector}, so {done}; look at the page"),
     )
 }

@@ -1,5 +1,6 @@
 //! Waits for an element to come or to go.
 
+use drover_proto::ErrorCode;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::sleep;
@@ -38,7 +39,7 @@ impl Job {
                     }
                     state.to_owned()
                 }
-                Err(Fault::Failed(miss)) if miss.code == "ELEMENT_NOT_FOUND" => {
+                Err(Fault::Failed(miss)) if miss.code == ErrorCode::BrowserElementNotFound => {
                     let facts = miss.diagnostics.unwrap_or_default();
                     // "Saving changes" has not gone while "Saving changes to disk" shows, unless
                     // they are two things.

@@ -1,6 +1,8 @@
 //! Puts Chromium's network errors into words.
 
-use crate::fault::{Fault, code};
+use drover_proto::ErrorCode;
+
+use crate::fault::Fault;
 
 const TRUST: &str = "the site's certificate is self-signed, or from an authority that the device \
                      does not trust; add that authority to Chromium's certificates on the device";
@@ -98,7 +100,7 @@ pub fn explain(url: &str, error: &str) -> Fault {
     let name = error.trim_start_matches("net::ERR_");
     if let Some(why) = name.strip_prefix("BLOCKED_BY_CLIENT: ") {
         return Fault::failed(
-            code::ACCESS_DENIED,
+            ErrorCode::BrowserAccessDenied,
             format!("the address leads to one that is blocked: {why}"),
         );
     }
@@ -114,5 +116,5 @@ pub fn explain(url: &str, error: &str) -> Fault {
             "{url} did not load ({error}); check the address and that the device can reach it"
         ),
     };
-    Fault::failed(code::NAVIGATION_ERROR, message)
+    Fault::failed(ErrorCode::BrowserNavigationError, message)
 }

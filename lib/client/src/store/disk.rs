@@ -9,7 +9,7 @@ use std::{
 };
 
 use drover_host::private_file;
-use drover_proto::{code, time::rough, v1::Problem};
+use drover_proto::{ErrorCode, time::rough, v1::Problem};
 use tokio::time::{Instant, sleep};
 
 use super::contents::Contents;
@@ -111,7 +111,7 @@ fn failed(verb: &str, path: &Path, error: &io::Error) -> Problem {
         "cannot {verb} {} ({error}); check its permissions and the disk's free space",
         path.display()
     );
-    Problem::new(code::UNREACHABLE, message)
+    Problem::new(ErrorCode::Unreachable, message)
 }
 
 fn still_locked(path: &Path) -> Problem {
@@ -120,7 +120,7 @@ fn still_locked(path: &Path) -> Problem {
         "{path} stayed locked for {waited}; resume or end the Drover process that holds it, and \
          try again"
     );
-    Problem::new(code::UNREACHABLE, message)
+    Problem::new(ErrorCode::Unreachable, message)
 }
 
 #[cfg(test)]

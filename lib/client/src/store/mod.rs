@@ -14,7 +14,7 @@ use std::{
 
 pub use contexts::{Context, choose_context};
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Problem, RelayInfo},
 };
 use drover_transport::{Connection, RelayUrl, Trust};
@@ -215,7 +215,7 @@ impl Store {
                     },
                 );
             }
-            Err(problem) if problem.code == code::NOT_SIGNED_IN => {
+            Err(problem) if problem.code() == ErrorCode::NotSignedIn => {
                 let mut contents = self.read_locked(lock)?;
                 contents.set_tokens(url, None);
                 // The relay's reason matters more than a failure to drop tokens that no longer
@@ -281,5 +281,5 @@ pub(crate) fn not_signed_in(relay: Option<&RelayUrl>) -> Problem {
         None => "not signed in; run `drover login URL`, or start a relay here with `drover up`"
             .to_owned(),
     };
-    Problem::new(code::NOT_SIGNED_IN, message)
+    Problem::new(ErrorCode::NotSignedIn, message)
 }

@@ -12,7 +12,7 @@ use std::{collections::BTreeSet, time::Duration};
 pub use account::{Account, Entry, Sighting, State};
 pub use checks::parse_mode;
 use drover_proto::{
-    code,
+    ErrorCode,
     limits::DEFAULT_REVERT_AFTER,
     time::parse_duration,
     v1::{Kind, Problem},
@@ -120,7 +120,7 @@ impl Flaw {
 
     fn unsupported(field: &str, why: impl std::fmt::Display) -> Self {
         Self {
-            problem: Problem::new(code::UNSUPPORTED, why),
+            problem: Problem::new(ErrorCode::Unsupported, why),
             ..Self::new(field, "")
         }
     }
@@ -129,7 +129,7 @@ impl Flaw {
 impl From<Flaw> for Problem {
     fn from(Flaw { step, problem, .. }: Flaw) -> Self {
         match step {
-            Some(index) => Self::new(&problem.code, format!("step {}: {problem}", index + 1)),
+            Some(index) => Self::new(problem.code(), format!("step {}: {problem}", index + 1)),
             None => problem,
         }
     }

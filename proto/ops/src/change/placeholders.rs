@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use drover_proto::{names::is_name_char, v1::Problem};
+use drover_proto::{ErrorCode, names::is_name_char, v1::Problem};
 
 const MAX_SECRET_NAME_CHARS: usize = 64;
 const MAX_PLACEHOLDER_BYTES: usize = 128;
@@ -156,7 +156,7 @@ fn splice<'a>(
 
 pub fn no_such_label(key: &str) -> Problem {
     Problem::new(
-        "no_such_label",
+        ErrorCode::NoSuchLabel,
         format!("the node has no label `{key:.80}`; give it one with `drover label`"),
     )
 }

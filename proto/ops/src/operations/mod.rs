@@ -9,7 +9,7 @@ mod reference;
 pub mod streams;
 
 use drover_proto::{
-    code,
+    ErrorCode,
     limits::{MAX_BODY_BYTES, MAX_CHANGE_BYTES},
     time::parse_duration,
     v1::{Body, Kind, Problem},
@@ -96,7 +96,7 @@ impl Call {
             .find(|operation| operation.name == name)
             .ok_or_else(|| {
                 Problem::new(
-                    code::UNSUPPORTED,
+                    ErrorCode::Unsupported,
                     format!("this version of Drover has no operation {name:?}; upgrade it"),
                 )
             })?;
@@ -108,7 +108,7 @@ impl Call {
                 "in this version of Drover `{name}` has no parameter {unknown:?}; leave it out or \
                  upgrade"
             );
-            return Err(Problem::new(code::UNSUPPORTED, message));
+            return Err(Problem::new(ErrorCode::Unsupported, message));
         }
         operation
             .params

@@ -11,7 +11,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_proto::v1::{Empty, FileEntry, Problem, file_entry::Kind};
+use drover_proto::{
+    ErrorCode,
+    v1::{Empty, FileEntry, Problem, file_entry::Kind},
+};
 
 use super::{
     Rules,
@@ -102,7 +105,7 @@ impl Listing {
                     let why = format!(
                         "{first} and {second} have the same name; copy them to different folders"
                     );
-                    return Err(Problem::new("same_name", why));
+                    return Err(Problem::new(ErrorCode::SameName, why));
                 }
             }
         }
@@ -290,7 +293,7 @@ impl Source {
         } else {
             let special = || {
                 Problem::new(
-                    "not_a_file",
+                    ErrorCode::NotAFile,
                     format!("{} is not an ordinary file", asked.display()),
                 )
             };

@@ -25,26 +25,21 @@ use std::{
 
 use aws_lc_rs::digest::{Context, SHA256};
 use data_encoding::HEXLOWER;
-use drover_proto::v1::{Outcome, Problem, Receipt, Report, flow::Part};
-use serde_json::json;
-use tokio::runtime::Handle;
-
+use drover_proto::{
+    ErrorCode,
+    v1::{Outcome, Problem, Receipt, Report, flow::Part},
+};
 pub use listing::Listing;
 pub use names::check_count;
 pub use receive::receive;
 pub use send::send;
+use serde_json::json;
 pub use target::{Destination, Naming};
+use tokio::runtime::Handle;
 pub use wildcards::{expand, has_wildcard};
 
 use crate::Tether;
 
-/// The code of a refusal to write a protected file.
-pub const PROTECTED: &str = "protected";
-/// The code of a refusal to replace what is there.
-pub const EXISTS: &str = "exists";
-/// The code of the failure by which a sender says that it will not resume, so that nothing is kept
-/// for it.
-pub const ABANDONED: &str = "abandoned";
 /// Large, since each piece costs every process on its way a turn.
 const PIECE_BYTES: usize = 256 << 10;
 
@@ -140,7 +135,7 @@ pub fn report(receipt: &Receipt) -> Report {
             value["left_out"] = json!({"count": count, "reasons": receipt.reasons});
             Report::because(
                 Outcome::Failed,
-                "incomplete",
+                ErrorCode::Incomplete,
                 format!("{count} left out, and the rest copied"),
             )
         }
@@ -155,11 +150,13 @@ fn trouble(doing: &str, path: &Path, error: impl Into<io::Error>) -> Problem {
     let error = error.into();
     let (code, advice) = match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-            ("disk_full", "; free some space, then try again")
+            (ErrorCode::DiskFull, "; free some space, then try again")
         }
-        io::ErrorKind::PermissionDenied => ("permission_denied", "; check its owner and mode"),
-        io::ErrorKind::NotFound => ("not_found", "; check the path"),
-        _ => ("file_failed", ""),
+        io::ErrorKind::PermissionDenied => {
+            (ErrorCode::PermissionDenied, "; check its owner and mode")
+        }
+        io::ErrorKind::NotFound => (ErrorCode::NotFound, "; check the path"),
+        _ => (ErrorCode::FileFailed, ""),
     };
     Problem::new(
         code,

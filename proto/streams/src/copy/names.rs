@@ -9,7 +9,10 @@ use std::{
 
 use bytes::Bytes;
 use drover_ops::operations::streams::is_file_name;
-use drover_proto::v1::{FileEntry, Problem, file_entry::Kind};
+use drover_proto::{
+    ErrorCode,
+    v1::{FileEntry, Problem, file_entry::Kind},
+};
 
 use super::wildcards::matches;
 
@@ -34,7 +37,7 @@ impl Budget {
                 "a copy has at most {entries} entries and {mib} MiB of names; copy it in parts, \
                  or as an archive"
             );
-            return Err(Problem::new("too_large", why));
+            return Err(Problem::new(ErrorCode::TooLarge, why));
         }
         Ok(())
     }
@@ -82,7 +85,7 @@ impl Names {
                 "the sender named {:.200?}, which cannot be in this copy; nothing was written",
                 path_of(entry).to_string_lossy()
             );
-            return Err(Problem::new("bad_name", why));
+            return Err(Problem::new(ErrorCode::BadName, why));
         }
         self.1.spend(path.len() + extra)
     }
@@ -113,7 +116,7 @@ pub(super) fn check_requested<'a>(
         "the sender named {:.200?}, which was not asked for; nothing was written",
         name.to_string_lossy()
     );
-    Err(Problem::new("bad_name", why))
+    Err(Problem::new(ErrorCode::BadName, why))
 }
 
 /// Whether a link at `path` leads to something in the same copy. It may climb only at its start,

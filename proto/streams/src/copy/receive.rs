@@ -4,11 +4,14 @@ use std::{fs::File, io::Write, os::unix::fs::MetadataExt, sync::atomic::Ordering
 
 use aws_lc_rs::digest::{Context, SHA256};
 use bytes::Bytes;
-use drover_proto::v1::{Empty, FileEntry, Have, Problem, Receipt, file_entry::Kind, flow::Part};
+use drover_proto::{
+    ErrorCode,
+    v1::{Empty, FileEntry, Have, Problem, Receipt, file_entry::Kind, flow::Part},
+};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use super::{
-    ABANDONED, Destination, EXISTS, Line, Naming, Rules, hard_links,
+    Destination, Line, Naming, Rules, hard_links,
     names::{Names, check_requested, path_of, stays_inside},
     staging::Staging,
     target::Target,
@@ -90,7 +93,13 @@ fn receive_all(
         // What has arrived is kept for the next try, unless it fills the disk, cannot be believed
         // or is unwanted.
         Err(problem)
-            if !["disk_full", BAD_CHECKSUM, ABANDONED, EXISTS].contains(&problem.code.as_str()) =>
+            if ![
+                ErrorCode::DiskFull,
+                ErrorCode::BadChecksum,
+                ErrorCode::Abandoned,
+                ErrorCode::Exists,
+            ]
+            .contains(&problem.code()) =>
         {
             staging.remove_if_empty()
         }
@@ -98,8 +107,6 @@ fn receive_all(
     }
     done
 }
-
-const BAD_CHECKSUM: &str = "bad_checksum";
 
 /// Everything is judged before anything is written.
 fn hear_list(
@@ -266,7 +273,7 @@ impl Gathering<'_> {
         };
         if sum.finish().as_ref() != sha256 {
             let why = "a file arrived with the wrong checksum, so nothing was replaced; try again";
-            return Err(Problem::new(BAD_CHECKSUM, why));
+            return Err(Problem::new(ErrorCode::BadChecksum, why));
         }
         part.map_or(Ok(()), |part| self.target.dress(entry, &part))
             .map_err(failed)?;

@@ -8,7 +8,10 @@ use std::{
 };
 
 use aws_lc_rs::digest::{Context, SHA256};
-use drover_proto::v1::{Empty, FileEntry, Have, Problem, Receipt, file_entry::Kind, flow::Part};
+use drover_proto::{
+    ErrorCode,
+    v1::{Empty, FileEntry, Have, Problem, Receipt, file_entry::Kind, flow::Part},
+};
 
 use super::{
     Line, Listing, PIECE_BYTES,
@@ -83,7 +86,7 @@ fn send_file(
     let (mut file, name) = (listing.open(entry)?, listing.name_of(entry));
     let changed = || {
         Problem::new(
-            "changed_meanwhile",
+            ErrorCode::ChangedMeanwhile,
             format!(
                 "{} changed while it was being copied; try again",
                 name.display()

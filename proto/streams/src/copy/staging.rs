@@ -15,7 +15,7 @@ use std::{
 };
 
 use data_encoding::HEXLOWER;
-use drover_proto::{ids::sha256, v1::Problem};
+use drover_proto::{ErrorCode, ids::sha256, v1::Problem};
 use nix::unistd::geteuid;
 
 use super::{folder::Folder, trouble};
@@ -55,7 +55,7 @@ impl Staging {
             thread::sleep(POLL);
         }
         Err(Problem::new(
-            "busy",
+            ErrorCode::Busy,
             format!(
                 "another copy is still writing {}; try again when it has ended",
                 root.display()
@@ -99,7 +99,7 @@ impl Staging {
                 while done.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
                     if self.folder.at(WANTED).exists() {
                         tether.close(Problem::new(
-                            "superseded",
+                            ErrorCode::Superseded,
                             "a later copy to the same place has taken over",
                         ));
                     }

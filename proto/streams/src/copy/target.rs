@@ -16,7 +16,7 @@ use std::{
 };
 
 use drover_proto::{
-    ids,
+    ErrorCode, ids,
     v1::{FileEntry, Problem, file_entry::Kind},
 };
 use nix::{
@@ -29,7 +29,7 @@ use nix::{
 use xattr::FileExt;
 
 use super::{
-    EXISTS, Rules,
+    Rules,
     folder::{Folder, beneath, split},
     names::path_of,
     staging::Staging,
@@ -88,7 +88,7 @@ impl<'a> Target<'a> {
     ) -> Result<Self, Problem> {
         if path.as_os_str().as_bytes().ends_with(b"/") && !path.is_dir() {
             return Err(Problem::new(
-                "not_found",
+                ErrorCode::NotFound,
                 format!("there is no folder {}; make it first", path.display()),
             ));
         }
@@ -169,7 +169,7 @@ impl<'a> Target<'a> {
                     "{} is {kind}, unlike what would replace it; move it away first",
                     asked.display()
                 );
-                return Err(Problem::new("in_the_way", why));
+                return Err(Problem::new(ErrorCode::InTheWay, why));
             }
         }
         self.rules.may_write([&asked, &real]).map(|()| true)
@@ -186,7 +186,7 @@ impl<'a> Target<'a> {
         }
         let [asked, _] = self.paths(entry);
         Err(Problem::new(
-            EXISTS,
+            ErrorCode::Exists,
             format!("{} exists, so nothing was replaced", asked.display()),
         ))
     }

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use nix::libc;
 
 use super::{Rules, folder::Folder, listing::names_in, names::Budget};
@@ -72,7 +72,7 @@ pub fn expand(
     }
     if found.is_empty() && literal.symlink_metadata().is_err() {
         return Err(Problem::new(
-            "not_found",
+            ErrorCode::NotFound,
             format!("nothing matches {}; check the pattern", literal.display()),
         ));
     }

@@ -8,6 +8,7 @@ use std::{collections::BTreeMap, io, sync::atomic::Ordering, time::Duration};
 use connection::{Connection, Handle, Shared};
 use drover_ops::operations::streams::split_address;
 use drover_proto::{
+    ErrorCode,
     limits::{MAX_FORWARDED, STREAM_GRACE},
     v1::{Empty, Outcome, Problem, Report, Traffic, flow::Part, traffic::Event},
 };
@@ -40,7 +41,7 @@ pub async fn bind(address: &str) -> Result<TcpListener, Problem> {
         .await
         .map_err(|error| {
             Problem::new(
-                "cannot_listen",
+                ErrorCode::CannotListen,
                 format!("cannot listen on {address}: {error}; choose another address or port"),
             )
         })
@@ -111,7 +112,7 @@ pub async fn single(
                 _ => return Err(out_of_turn()),
             },
             Some(Ok((_, ended))) = switch.tasks.join_next() => {
-                return ended.map_err(|why| Problem::new("connection_failed", why));
+                return ended.map_err(|why| Problem::new(ErrorCode::ConnectionFailed, why));
             }
         }
     }
@@ -174,7 +175,7 @@ impl Switch {
         let draining = async { while self.tasks.join_next().await.is_some() {} };
         tokio::select! {
             drained = timeout(STREAM_GRACE, draining) => {
-                drained.map_err(|_| Problem::new("undrained", "a connection never took the last of what was sent to it"))
+                drained.map_err(|_| Problem::new(ErrorCode::Undrained, "a connection never took the last of what was sent to it"))
             }
             problem = self.shared.tether.closed() => Err(problem),
         }
@@ -200,7 +201,7 @@ impl Switch {
         // draining here.
         if id != self.opened || self.tasks.len() >= 2 * MAX_FORWARDED {
             return Err(Problem::new(
-                "too_many_connections",
+                ErrorCode::TooManyConnections,
                 "the other end opened more connections than it may",
             ));
         }

@@ -7,7 +7,9 @@ pub(crate) mod tcp;
 
 use std::{pin::pin, str::FromStr, sync::Arc, time::Duration};
 
-use drover_proto::{code, v1::Problem};
+pub use connection::Connection;
+use drover_proto::{ErrorCode, v1::Problem};
+pub use forward::{Forwarder, Passage};
 use futures_util::{
     StreamExt,
     future::{Either, select},
@@ -15,9 +17,6 @@ use futures_util::{
 };
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::time::{Instant, sleep, timeout};
-
-pub use connection::Connection;
-pub use forward::{Forwarder, Passage};
 
 use crate::{
     BoxError, Fingerprint, NoRoom, RelayUrl, Transport, Trust,
@@ -303,10 +302,10 @@ impl FromStr for Preference {
 impl From<ConnectError> for Problem {
     fn from(error: ConnectError) -> Self {
         let code = match error {
-            ConnectError::Unreachable { .. } | ConnectError::Full { .. } => code::UNREACHABLE,
+            ConnectError::Unreachable { .. } | ConnectError::Full { .. } => ErrorCode::Unreachable,
             ConnectError::UnknownCa(_)
             | ConnectError::WrongCa(_)
-            | ConnectError::Certificate(_) => "untrusted_relay",
+            | ConnectError::Certificate(_) => ErrorCode::UntrustedRelay,
         };
         Self::new(code, error)
     }

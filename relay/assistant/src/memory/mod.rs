@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use drover_mcp::Fleet;
 use drover_proto::{
-    code,
+    ErrorCode,
     text::inert_line,
     time::{iso, unix_ms},
     v1::{ListJobsRequest, MemoryPage, Node, Problem},
@@ -171,7 +171,7 @@ impl Assistant {
         {
             let why = "other people's assistants read memory, so writing it needs the class \
                        `change` there";
-            return Err(Problem::new(code::NOT_ALLOWED, why));
+            return Err(Problem::new(ErrorCode::NotAllowed, why));
         }
         Ok((
             self.book(node.as_ref()),
@@ -194,7 +194,7 @@ impl Assistant {
             match wanted.version.is_empty() || wanted.version == shelf::version(&old) {
                 true => Ok(text),
                 false => Err(Problem::new(
-                    "stale",
+                    ErrorCode::Stale,
                     "somebody has changed the page since you read it; read it again",
                 )),
             }

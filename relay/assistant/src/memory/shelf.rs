@@ -10,7 +10,7 @@ use std::{
 
 use data_encoding::HEXLOWER;
 use drover_host::private_file;
-use drover_proto::{ids, v1::Problem};
+use drover_proto::{ErrorCode, ids, v1::Problem};
 
 pub(crate) const INDEX: &str = "MEMORY";
 const MAX_PAGE_BYTES: usize = 256 << 10;
@@ -55,7 +55,7 @@ fn tidy(text: &str) -> String {
 
 fn trouble(path: &Path, why: impl std::fmt::Display) -> Problem {
     Problem::new(
-        "memory_failed",
+        ErrorCode::MemoryFailed,
         format!("{} on the relay: {why}", path.display()),
     )
 }

@@ -22,18 +22,16 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use drover_transport::{Peer, Plain, RelayUrl};
+pub(crate) use provider::Confirmation;
 use serde_json::{Value, json};
 
 use crate::{
     Authority, Scope,
-    devices::{DENIED, EXPIRED, PENDING},
     limits::{MAX_FORM_BYTES, REQUEST_TIMEOUT},
     providers::Provider,
-    totp::TOTP_REQUIRED,
 };
-pub(crate) use provider::Confirmation;
 
 const CLIENT_ID: &str = "drover";
 const AUTHORIZE_PATH: &str = "/oauth/authorize";
@@ -96,7 +94,7 @@ async fn bounded_and_private(request: Request, next: Next) -> Response {
         .and_then(Result::ok)
         .unwrap_or_else(|| {
             Refusal::from(Problem::new(
-                code::UNREACHABLE,
+                ErrorCode::Unreachable,
                 "the request took too long; try again",
             ))
             .into_response()
@@ -202,13 +200,13 @@ impl Refusal {
 impl From<Problem> for Refusal {
     /// Clients discard their sign-in on `invalid_grant`, so a passing fault must never become one.
     fn from(problem: Problem) -> Self {
-        let (status, error) = match problem.code.as_str() {
-            code::NOT_SIGNED_IN => (StatusCode::BAD_REQUEST, "invalid_grant"),
-            code::NOT_ALLOWED => (StatusCode::TOO_MANY_REQUESTS, "slow_down"),
-            TOTP_REQUIRED => (StatusCode::BAD_REQUEST, TOTP_REQUIRED),
-            PENDING => (StatusCode::BAD_REQUEST, PENDING),
-            DENIED => (StatusCode::BAD_REQUEST, DENIED),
-            EXPIRED => (StatusCode::BAD_REQUEST, EXPIRED),
+        let (status, error) = match problem.code() {
+            ErrorCode::NotSignedIn => (StatusCode::BAD_REQUEST, "invalid_grant"),
+            ErrorCode::NotAllowed => (StatusCode::TOO_MANY_REQUESTS, "slow_down"),
+            ErrorCode::TotpRequired => (StatusCode::BAD_REQUEST, "totp_required"),
+            ErrorCode::AuthorizationPending => (StatusCode::BAD_REQUEST, "authorization_pending"),
+            ErrorCode::AccessDenied => (StatusCode::BAD_REQUEST, "access_denied"),
+            ErrorCode::ExpiredToken => (StatusCode::BAD_REQUEST, "expired_token"),
             _ => (StatusCode::SERVICE_UNAVAILABLE, "temporarily_unavailable"),
         };
         Self {

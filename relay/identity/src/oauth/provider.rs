@@ -12,7 +12,7 @@ use axum::{
     http::{HeaderMap, header},
     response::{IntoResponse, Redirect, Response},
 };
-use drover_proto::{code, ids, v1::Problem};
+use drover_proto::{ErrorCode, ids, v1::Problem};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -25,7 +25,6 @@ use super::{
 use crate::{
     Authority,
     codes::{Proof, Terms},
-    devices::DENIED,
     limits::WAITING_LIFETIME,
     providers::{Fault, Trip},
     sign_ins::Ending,
@@ -168,7 +167,9 @@ pub(super) async fn confirm(
             )
         })?;
         Ok(match destination {
-            _ if deny.is_some() => authority.turn_away(&destination, Refusal::new(DENIED, REFUSED)),
+            _ if deny.is_some() => {
+                authority.turn_away(&destination, Refusal::new("access_denied", REFUSED))
+            }
             Destination::Here(terms, callback) => callback
                 .with(&[("code", &authority.issue_code(&proof, &terms).await?)])
                 .into_response(),
@@ -334,7 +335,7 @@ fn cookie(state: &str, value: &str, seconds: u64) -> [(header::HeaderName, Strin
 /// What the provider got wrong is for the admin to see too.
 fn logged(fault: Fault) -> Problem {
     let problem = Problem::from(fault);
-    if problem.code == code::UNREACHABLE {
+    if problem.code() == ErrorCode::Unreachable {
         tracing::warn!("a sign-in failed: {problem}");
     }
     problem

@@ -3,7 +3,7 @@
 //! A person has no rights until they are granted some, but they do take a name, and grants are made
 //! by name.
 
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 
 use super::{Address, Identity};
 
@@ -51,7 +51,7 @@ impl Admission {
         } else {
             return Ok(());
         };
-        Err(Problem::new(code::NOT_SIGNED_IN, why))
+        Err(Problem::new(ErrorCode::NotSignedIn, why))
     }
 
     fn allows_domain(&self, address: &Address) -> bool {

@@ -8,16 +8,16 @@ mod uoa;
 
 use std::fmt;
 
-use drover_proto::{code, text::inert_line, v1::Problem};
+pub use admission::Admission;
+use drover_proto::{ErrorCode, text::inert_line, v1::Problem};
+pub use http::Http;
+pub use oidc::{Oidc, OidcSettings};
 use serde::{Deserialize, Serialize};
+pub(crate) use uoa::account::{AccountReply, AccountRequest};
+pub use uoa::{Uoa, UoaClient};
 use url::Url;
 
 use crate::{SealingKeys, sealing::Purpose};
-pub use admission::Admission;
-pub use http::Http;
-pub use oidc::{Oidc, OidcSettings};
-pub(crate) use uoa::account::{AccountReply, AccountRequest};
-pub use uoa::{Uoa, UoaClient};
 
 pub enum Provider {
     Oidc(Box<Oidc>),
@@ -204,9 +204,9 @@ impl fmt::Display for Fault {
 impl From<Fault> for Problem {
     fn from(fault: Fault) -> Self {
         let code = if matches!(fault, Fault::Refused(_)) {
-            code::NOT_SIGNED_IN
+            ErrorCode::NotSignedIn
         } else {
-            code::UNREACHABLE
+            ErrorCode::Unreachable
         };
         Self::new(
             code,

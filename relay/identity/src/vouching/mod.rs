@@ -7,7 +7,7 @@ mod recheck;
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use drover_database::{self as sql, Transaction};
-use drover_proto::{code, ids, names, v1::Problem};
+use drover_proto::{ErrorCode, ids, names, v1::Problem};
 use drover_transport::RelayUrl;
 use tokio::sync::{Mutex, watch};
 use url::Url;
@@ -162,7 +162,7 @@ impl Authority {
         let person = self.person_at(issuer, &identity.subject).await?;
         person.ok_or_else(|| {
             Problem::new(
-                code::NOT_SIGNED_IN,
+                ErrorCode::NotSignedIn,
                 "this account has just been removed; ask an admin",
             )
         })

@@ -2,7 +2,7 @@
 
 use drover_identity::{Caller, limits::MAX_BOOKMARKS_BYTES};
 use drover_proto::{
-    code,
+    ErrorCode,
     limits::TICKET_LIFETIME,
     v1::{AccountPairing, Bookmarks},
 };
@@ -52,8 +52,8 @@ async fn of_two_writes_from_one_version_only_one_is_stored() {
                 .replace_bookmarks(&me, &next)
                 .await
                 .unwrap_err()
-                .code,
-            code::INVALID
+                .code(),
+            ErrorCode::Invalid
         );
     }
     assert_eq!(relay.authority.bookmarks(&me).await.unwrap().list, "[2]");

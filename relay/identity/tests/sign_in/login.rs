@@ -3,7 +3,7 @@
 use std::{sync::Mutex, time::Duration};
 
 use drover_client::{Console, Login, Scope, SignIn, Store, login_on, logout};
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use drover_transport::{Fingerprint, Preference, Transport, Trust};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -188,7 +188,7 @@ async fn a_login_ends_the_one_it_replaces_but_a_failed_one_does_not() {
     let refused = Person::piping("not the password")
         .log_in(&relay, &store, Scope::Operator, &how)
         .await;
-    assert_eq!(refused.unwrap_err().code, code::NOT_SIGNED_IN);
+    assert_eq!(refused.unwrap_err().code(), ErrorCode::NotSignedIn);
     assert!(token(&relay, &store).await.unwrap() == first && relay.accepts(&first).await);
 
     let (url, over_tcp) = (relay.dialer.url.clone(), Preference::Only(Transport::Tcp));

@@ -4,7 +4,7 @@ use drover_identity::{
     Event,
     limits::{FREE_GUESSES, GUESS_INTERVAL, MAX_PASSWORD_CHARS},
 };
-use drover_proto::code;
+use drover_proto::ErrorCode;
 
 use crate::relay::{PASSWORD, REDIRECT, Relay, VERIFIER, assert_invalid_grant};
 
@@ -80,8 +80,8 @@ async fn a_new_password_ends_other_operators_and_spares_nodes() {
             .set_password(&as_node, &change_to("a new password"), None)
             .await
             .unwrap_err()
-            .code,
-        code::NOT_ALLOWED
+            .code(),
+        ErrorCode::NotAllowed
     );
     let me = relay
         .authority
@@ -137,8 +137,8 @@ async fn unusable_passwords_and_a_second_owner_change_nothing() {
                 .set_password(&me, &change_to(password), None)
                 .await
                 .unwrap_err()
-                .code,
-            code::INVALID
+                .code(),
+            ErrorCode::Invalid
         );
     }
     assert_eq!(
@@ -147,8 +147,8 @@ async fn unusable_passwords_and_a_second_owner_change_nothing() {
             .create_owner("another password")
             .await
             .unwrap_err()
-            .code,
-        code::INVALID
+            .code(),
+        ErrorCode::Invalid
     );
     assert_eq!(relay.submit(&[]).await.status(), 303);
 }

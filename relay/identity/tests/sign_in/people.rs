@@ -2,7 +2,7 @@
 
 use drover_identity::{Event, Grant};
 use drover_proto::{
-    code,
+    ErrorCode,
     v1::{Empty, change_person_request::Act},
 };
 
@@ -97,8 +97,8 @@ async fn a_name_is_free_after_its_person_is_removed_but_the_id_is_not() {
                 .add_person("owner", name, PASSWORD)
                 .await
                 .unwrap_err()
-                .code,
-            code::INVALID
+                .code(),
+            ErrorCode::Invalid
         );
     }
     let grant = sign_in(&relay, "ada", "operator").await;
@@ -140,7 +140,7 @@ async fn a_name_is_free_after_its_person_is_removed_but_the_id_is_not() {
         .authority
         .change_person("owner", &first.id, Act::Enable(Empty {}))
         .await;
-    assert_eq!(revived.unwrap_err().code, code::NO_MATCH);
+    assert_eq!(revived.unwrap_err().code(), ErrorCode::NoMatch);
     assert_eq!(relay.authority.people().await.unwrap().len(), 2);
 }
 

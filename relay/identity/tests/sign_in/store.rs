@@ -15,7 +15,7 @@ use std::{
 use drover_client::{Store, logout};
 use drover_host::private_file;
 use drover_identity::limits::{ACCESS_TOKEN_LIFETIME, REPEAT_WINDOW};
-use drover_proto::{code, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use tokio::task::JoinSet;
 
 use crate::relay::Relay;
@@ -137,8 +137,8 @@ async fn a_broken_connection_or_database_keeps_the_sign_in() {
             .access_token(&store.current().unwrap(), &closed)
             .await
             .unwrap_err()
-            .code,
-        code::UNREACHABLE
+            .code(),
+        ErrorCode::Unreachable
     );
 
     drover_database::query("ALTER TABLE sign_ins RENAME TO away")
@@ -146,8 +146,8 @@ async fn a_broken_connection_or_database_keeps_the_sign_in() {
         .await
         .unwrap();
     assert_eq!(
-        token(&relay, &store).await.unwrap_err().code,
-        code::UNREACHABLE
+        token(&relay, &store).await.unwrap_err().code(),
+        ErrorCode::Unreachable
     );
     drover_database::query("ALTER TABLE away RENAME TO sign_ins")
         .execute(&relay.database)
@@ -168,7 +168,7 @@ async fn a_client_that_lost_a_refresh_for_too_long_is_told_to_sign_in_again() {
 
     let problem = token(&relay, &store).await.unwrap_err();
     assert!(
-        problem.code == code::NOT_SIGNED_IN && problem.message.contains("sign in again"),
+        problem.code() == ErrorCode::NotSignedIn && problem.message.contains("sign in again"),
         "{problem}"
     );
     assert!(
@@ -225,7 +225,7 @@ async fn logout_ends_the_sign_in_and_remembers_the_relay() {
         Some(relay.dialer.url.clone())
     );
     assert!(!relay.accepts(&access_token).await);
-    assert_eq!(store.current().unwrap_err().code, code::NOT_SIGNED_IN);
+    assert_eq!(store.current().unwrap_err().code(), ErrorCode::NotSignedIn);
     assert_eq!(store.last_relay().unwrap(), Some(relay.dialer.url.clone()));
     assert_eq!(logout(&store).await.unwrap(), None);
 }
@@ -237,7 +237,8 @@ async fn logout_forgets_the_tokens_even_if_the_relay_is_down() {
     relay.stop().await;
     let problem = logout(&store).await.unwrap_err();
     assert!(
-        problem.code == code::UNREACHABLE && problem.message.contains("signed out on this machine"),
+        problem.code() == ErrorCode::Unreachable
+            && problem.message.contains("signed out on this machine"),
         "{problem}"
     );
     assert!(

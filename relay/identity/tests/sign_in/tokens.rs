@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use data_encoding::BASE64URL_NOPAD;
 use drover_identity::limits::ACCESS_TOKEN_LIFETIME;
-use drover_proto::{code, limits::TICKET_LIFETIME};
+use drover_proto::{ErrorCode, limits::TICKET_LIFETIME};
 use jsonwebtoken::{EncodingKey, Header};
 use serde_json::Value;
 
@@ -99,8 +99,13 @@ async fn forgeries_and_the_other_class_are_refused() {
     let (token, ticket) = access_token_and_ticket(&relay).await;
     for forged in forgeries(&token).iter().chain([&ticket]) {
         assert_eq!(
-            relay.authority.authenticate(forged).await.unwrap_err().code,
-            code::NOT_SIGNED_IN
+            relay
+                .authority
+                .authenticate(forged)
+                .await
+                .unwrap_err()
+                .code(),
+            ErrorCode::NotSignedIn
         );
     }
     for forged in forgeries(&ticket).iter().chain([&token]) {
@@ -110,8 +115,8 @@ async fn forgeries_and_the_other_class_are_refused() {
                 .check_ticket(forged, NODE_KEY)
                 .await
                 .unwrap_err()
-                .code,
-            code::NOT_SIGNED_IN
+                .code(),
+            ErrorCode::NotSignedIn
         );
     }
     assert_invalid_grant(relay.refresh(&token).await, "another relay");

@@ -13,7 +13,7 @@ use cast::Cast;
 use data_encoding::HEXLOWER;
 use drover_ops::operations::{Call, streams::Shell};
 use drover_proto::{
-    code,
+    ErrorCode,
     limits::MAX_RECORDING_BYTES,
     v1::{AttemptId, Flow, Problem, flow::Part},
 };
@@ -61,7 +61,7 @@ impl Answer {
             let why = format!(
                 "the shell was ended because its recording has reached {limit} MiB; open a new one"
             );
-            Part::Failure(Problem::new("recording_full", why))
+            Part::Failure(Problem::new(ErrorCode::RecordingFull, why))
         });
         Flow {
             recorder: true,
@@ -118,7 +118,7 @@ impl Api {
     async fn record(&self, job: &str, node: &str) -> Result<(), Problem> {
         if let Some(call) = self.running_stream(job, node)? {
             self.fetch_recording(job, node, &call).await?;
-            return Err(Problem::new(code::UNREACHABLE, "the stream ended"));
+            return Err(Problem::new(ErrorCode::Unreachable, "the stream ended"));
         }
         self.seal(
             job,
@@ -280,7 +280,7 @@ impl Api {
     async fn find_recording(&self, job: &str) -> Result<Recording, Problem> {
         let missing = || {
             Problem::new(
-                code::NO_MATCH,
+                ErrorCode::NoMatch,
                 format!("{job} has no recording; only a shell that has started has one"),
             )
         };

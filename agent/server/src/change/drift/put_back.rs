@@ -1,7 +1,7 @@
 //! The goals that return what has drifted to its baseline.
 
 use drover_ops::change::{PackageVerb, ServiceVerb};
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 
 use super::{Condition, Drifted, Subject, compare, reloads};
 use crate::{
@@ -63,7 +63,7 @@ impl Drifted {
         let subject = &self.was.subject;
         let cannot = |why: &str| {
             Problem::new(
-                "no_copy",
+                ErrorCode::NoCopy,
                 format!("{subject} cannot be put back, since {why}; accept it, or name the others"),
             )
         };

@@ -15,7 +15,7 @@ use std::{borrow::Cow, fs, os::unix::fs::MetadataExt, path::PathBuf};
 
 pub(super) use diff::diff;
 use drover_ops::change::Entry;
-use drover_proto::{limits::MAX_FILE_BYTES, v1::Problem};
+use drover_proto::{ErrorCode, limits::MAX_FILE_BYTES, v1::Problem};
 use edits::EditMark;
 use serde::{Deserialize, Serialize};
 pub(super) use steps::{
@@ -150,7 +150,7 @@ impl PathGoal {
                  overwrites it",
                 self.path.display()
             );
-            return Err(Problem::new("changed_since", why));
+            return Err(Problem::new(ErrorCode::ChangedSince, why));
         }
         let rewrites = found.stamp.shape != self.want.shape;
         let content = if rewrites {
@@ -238,7 +238,7 @@ impl PathGoal {
         };
         match &self.want.shape {
             Shape::File { sha256 } if *sha256 != files::digest(&content) => Err(Problem::new(
-                "no_backup",
+                ErrorCode::NoBackup,
                 format!("the backup of {} is gone or damaged", self.path.display()),
             )),
             _ => Ok(content),
@@ -281,7 +281,7 @@ impl PathGoal {
         if place.stamp(MAX_FILE_BYTES)? != found.stamp {
             doing.unprepare();
             return Err(Problem::new(
-                "stale_preview",
+                ErrorCode::StalePreview,
                 format!("another program changed {name} just now; preview it again"),
             ));
         }
@@ -292,7 +292,7 @@ impl PathGoal {
         place.restore_label(&found.stamp, &self.want)?;
         if place.stamp(MAX_FILE_BYTES)? != self.want {
             return Err(Problem::new(
-                "file_failed",
+                ErrorCode::FileFailed,
                 format!("{name} does not read back as it was written"),
             ));
         }

@@ -2,7 +2,7 @@
 
 use std::{fs::File, os::fd::AsRawFd, path::Path};
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use nix::{
     sys::{
         statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, PROC_SUPER_MAGIC, SYSFS_MAGIC, statfs},
@@ -69,7 +69,7 @@ fn check_kinds(path: &Path, now: &Stamp, want: &Stamp, alters_folder: bool) -> R
     }
     if alters_folder && proc::is_mount_point(path) {
         return Err(Problem::new(
-            "mount_point",
+            ErrorCode::MountPoint,
             format!("{} is a mount point; unmount it first", path.display()),
         ));
     }
@@ -77,7 +77,7 @@ fn check_kinds(path: &Path, now: &Stamp, want: &Stamp, alters_folder: bool) -> R
     {
         let (now, want) = (now.shape.noun(), want.shape.noun());
         return Err(Problem::new(
-            "wrong_kind",
+            ErrorCode::WrongKind,
             format!(
                 "{} is a {now}, not a {want}; remove it first",
                 path.display()
@@ -99,14 +99,14 @@ fn check_file_system(path: &Path, altered: &Path, rewrites: bool) -> Result<(), 
             "{} belongs to the kernel, and is on no disk; set it with a command",
             path.display()
         );
-        return Err(Problem::new("wrong_kind", why));
+        return Err(Problem::new(ErrorCode::WrongKind, why));
     }
     if statvfs(altered).is_ok_and(|found| found.flags().contains(FsFlags::ST_RDONLY)) {
         let why = format!(
             "{} is on a file system that is mounted read-only; remount it first",
             path.display()
         );
-        return Err(Problem::new("read_only_mount", why));
+        return Err(Problem::new(ErrorCode::ReadOnlyMount, why));
     }
     Ok(())
 }
@@ -138,7 +138,7 @@ pub(super) fn check_space(place: &Place, bytes: usize) -> Result<(), Problem> {
         "the disk of {} {lack}; free some space, then try again",
         place.path.display()
     );
-    Err(Problem::new("disk_full", why))
+    Err(Problem::new(ErrorCode::DiskFull, why))
 }
 
 fn check_lock(path: &Path, file: &File) -> Result<(), Problem> {
@@ -151,7 +151,7 @@ fn check_lock(path: &Path, file: &File) -> Result<(), Problem> {
     };
     match LOCKS.iter().find(|(flag, ..)| flags & flag != 0) {
         Some((_, name, letter)) => Err(Problem::new(
-            "immutable",
+            ErrorCode::Immutable,
             format!(
                 "{} is {name}; `chattr -{letter}` lifts that",
                 path.display()
@@ -194,7 +194,7 @@ fn check_owners(path: &Path, now: &Stamp, want: &Stamp, is_made_anew: bool) -> R
 fn not_root(consequence: String) -> Problem {
     let user = proc::user_name(geteuid().as_raw());
     Problem::new(
-        "permission_denied",
+        ErrorCode::PermissionDenied,
         format!("the agent runs as {user}, not as root, and {consequence}"),
     )
 }

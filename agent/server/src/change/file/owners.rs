@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 
 use super::PathGoal;
 use crate::{
@@ -62,7 +62,7 @@ impl PathGoal {
             "{path} belonged to {owner}, whose number is now that of {heir}; make that account \
              again first"
         );
-        Err(Problem::new("no_such_user", why))
+        Err(Problem::new(ErrorCode::NoSuchUser, why))
     }
 
     /// For one whose owner may come with an earlier goal.
@@ -96,7 +96,7 @@ fn id_or_number(known: Option<u32>, what: &str, name: &str) -> Result<u32, Probl
     let id = known.or(name.parse().ok()).filter(|id| *id != u32::MAX);
     id.ok_or_else(|| {
         Problem::new(
-            "no_such_user",
+            ErrorCode::NoSuchUser,
             format!("there is no {what} {name:?} on this node"),
         )
     })

@@ -8,7 +8,7 @@ use std::{
 
 use data_encoding::BASE64;
 use drover_ops::change::{Action, Entry, Ownership, Step, parse_mode};
-use drover_proto::{limits::MAX_FILE_BYTES, v1::Problem};
+use drover_proto::{ErrorCode, limits::MAX_FILE_BYTES, v1::Problem};
 
 use super::{
     EditMark, PathGoal, diff, fresh,
@@ -203,7 +203,7 @@ struct Here<'a> {
 type Goals = Result<Vec<PathGoal>, Problem>;
 
 impl Here<'_> {
-    fn impossible(&self, code: &str, why: impl std::fmt::Display) -> Problem {
+    fn impossible(&self, code: ErrorCode, why: impl std::fmt::Display) -> Problem {
         Problem::new(code, format!("{} {why}", self.place.path.display()))
     }
 
@@ -211,14 +211,14 @@ impl Here<'_> {
     fn require(&self, nouns: &[&str]) -> Result<(), Problem> {
         match self.found.stamp.shape.noun() {
             "nothing" if !nouns.contains(&"nothing") => {
-                Err(self.impossible("not_found", "does not exist; check the path"))
+                Err(self.impossible(ErrorCode::NotFound, "does not exist; check the path"))
             }
             "nothing" if !self.place.has_folder() => Err(self.impossible(
-                "no_such_folder",
+                ErrorCode::NoSuchFolder,
                 "is in a folder that does not exist; make that first",
             )),
             noun if !nouns.contains(&noun) => Err(self.impossible(
-                "wrong_kind",
+                ErrorCode::WrongKind,
                 format!("is a {noun}, not a {}; check the path", nouns[0]),
             )),
             _ => Ok(()),
@@ -235,7 +235,7 @@ impl Here<'_> {
         }
         if files::is_secret(task, self.asked, &self.place, &self.found) {
             return Err(self.impossible(
-                "secret_file",
+                ErrorCode::SecretFile,
                 "holds secrets, so it is not compared; leave out `if_sha256`",
             ));
         }
@@ -246,7 +246,7 @@ impl Here<'_> {
                 Ok(())
             }
             _ => Err(self.impossible(
-                "changed_since",
+                ErrorCode::ChangedSince,
                 "has changed since this edit began, so it is left alone; start again from what it \
                  holds now",
             )),
@@ -283,7 +283,7 @@ impl Here<'_> {
         self.require(&["file", "nothing"])?;
         if content.len() > MAX_FILE_BYTES {
             return Err(self.impossible(
-                "too_large",
+                ErrorCode::TooLarge,
                 format!("would be larger than {} MiB", MAX_FILE_BYTES >> 20),
             ));
         }
@@ -354,50 +354,53 @@ impl Here<'_> {
             && files::is_secret(self.steps.task, self.asked, &self.place, &self.found)
         {
             return Err(self.impossible(
-                "secret_file",
+                ErrorCode::SecretFile,
                 "holds secrets, so it can only be written whole; use `write`, with \
                  `{{secret:NAME}}` for each",
             ));
         }
         if !files::is_text(&self.found.content) {
-            return Err(self.impossible("not_text", "is not text, so it can only be written whole"));
+            return Err(self.impossible(
+                ErrorCode::NotText,
+                "is not text, so it can only be written whole",
+            ));
         }
         match edited {
             Ok(content) => self.write(content, &Ownership::default()),
             Err(Unclear::Absent) => Err(self.impossible(
-                "text_not_found",
+                ErrorCode::TextNotFound,
                 "holds neither the old text nor the new; look at the file",
             )),
             Err(Unclear::InComment) => Err(self.impossible(
-                "text_not_found",
+                ErrorCode::TextNotFound,
                 "does not hold the old text, and has the new only in a comment; look at the file",
             )),
             Err(Unclear::InWord(word)) => Err(self.impossible(
-                "text_not_found",
+                ErrorCode::TextNotFound,
                 format!(
                     "does not hold the old text, and has the new only within {word:?}; if that is \
                      right, give all of that"
                 ),
             )),
             Err(Unclear::OldInComment) => Err(self.impossible(
-                "text_not_found",
+                ErrorCode::TextNotFound,
                 "holds the old text only in a comment, where it sets nothing; begin the old text \
                  with the comment's mark",
             )),
             Err(Unclear::OldInWord(word)) => Err(self.impossible(
-                "text_not_found",
+                ErrorCode::TextNotFound,
                 format!(
                     "holds the old text only within {word:?}; if that is what to change, give \
                      whole words"
                 ),
             )),
             Err(Unclear::Respelt) => Err(self.impossible(
-                "text_not_found",
+                ErrorCode::TextNotFound,
                 "holds the old text only with other spaces, tabs or letter case; give it exactly \
                  as it is there",
             )),
             Err(Unclear::Repeated(times)) => Err(self.impossible(
-                "text_ambiguous",
+                ErrorCode::TextAmbiguous,
                 format!("holds the old text {times} times; give more of what surrounds it"),
             )),
         }
@@ -468,7 +471,7 @@ impl Here<'_> {
         }
         if !goals.is_empty() && !recursive {
             return Err(self.impossible(
-                "not_empty",
+                ErrorCode::NotEmpty,
                 "is a folder that is not empty; say `recursive` to remove what it holds too",
             ));
         }
@@ -491,14 +494,14 @@ impl Here<'_> {
             if goals.len() == MAX_REMOVED {
                 let why =
                     format!("holds more than {MAX_REMOVED} entries; remove it with a command");
-                return Err(self.impossible("too_large", why));
+                return Err(self.impossible(ErrorCode::TooLarge, why));
             }
             if !(kind.is_file() || kind.is_dir() || kind.is_symlink()) || path.to_str().is_none() {
                 let why = format!(
                     "holds {}, which cannot be backed up; remove that with a command",
                     path.display()
                 );
-                return Err(self.impossible("too_large", why));
+                return Err(self.impossible(ErrorCode::TooLarge, why));
             }
             goals.push(PathGoal {
                 path: path.clone(),
@@ -532,7 +535,7 @@ impl Here<'_> {
         });
         let (record, old) = found.ok_or_else(|| {
             self.impossible(
-                "no_backup",
+                ErrorCode::NoBackup,
                 "has no such backup; `drover look SEL backups` lists them",
             )
         })?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use drover_ops::change::Entry;
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 
 use super::PathGoal;
 use crate::{
@@ -45,7 +45,7 @@ impl Validation {
                     "{reader} would ignore {}: {why}; correct it, or give `validate: none`",
                     path.display()
                 );
-                Problem::new("validation_failed", why)
+                Problem::new(ErrorCode::ValidationFailed, why)
             };
             cron::check(path, &goal.want, &goal.content).map_err(|why| ignored("cron", &why))?;
             mariadb::check(path, &goal.want, &goal.content)
@@ -122,7 +122,7 @@ fn check_json(
                 "{} would not be JSON ({after}); correct it, or give `validate: none`",
                 goal.path.display()
             );
-            return Err(Problem::new("validation_failed", why));
+            return Err(Problem::new(ErrorCode::ValidationFailed, why));
         }
     }
     Ok(())
@@ -164,5 +164,5 @@ pub(super) fn judge(
         validator.name,
         path.display()
     );
-    Err(Problem::new("validation_failed", why))
+    Err(Problem::new(ErrorCode::ValidationFailed, why))
 }

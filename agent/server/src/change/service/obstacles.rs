@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use drover_ops::change::ServiceVerb;
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use nix::{
     sys::statvfs::{FsFlags, statvfs},
     unistd::geteuid,
@@ -33,7 +33,7 @@ pub(super) fn check(
                 verb.name(),
                 unit.id()
             );
-            return Err(Problem::new("permission_denied", why));
+            return Err(Problem::new(ErrorCode::PermissionDenied, why));
         }
         notes.push(format!(
             "the agent runs as {user}, so this works only if a polkit rule allows it"
@@ -41,7 +41,7 @@ pub(super) fn check(
     }
     if let Some(why) = why_unusable(verb, unit)? {
         return Err(Problem::new(
-            "service_unusable",
+            ErrorCode::ServiceUnusable,
             format!("{} {why}", unit.id()),
         ));
     }
@@ -53,14 +53,14 @@ pub(super) fn check(
             "{} is not running, so it cannot reload; start it instead",
             unit.id()
         );
-        return Err(Problem::new("service_refused", why));
+        return Err(Problem::new(ErrorCode::ServiceRefused, why));
     }
     if !is_undo && let Some(service) = service_in_the_way(verb, unit)? {
         let why = format!(
             "systemd cannot start {} while {service} runs; stop that in an earlier step",
             unit.id()
         );
-        return Err(Problem::new("service_refused", why));
+        return Err(Problem::new(ErrorCode::ServiceRefused, why));
     }
     if verb == ServiceVerb::Stop {
         for trigger in unit.related(&["TriggeredBy"]) {
@@ -168,7 +168,7 @@ pub(super) fn check_reached(verb: ServiceVerb, unit: &Unit, is_undo: bool) -> Re
             "{} cannot be disabled, since it starts with {other}; mask it with a command",
             unit.id()
         );
-        return Err(Problem::new("service_unusable", why));
+        return Err(Problem::new(ErrorCode::ServiceUnusable, why));
     }
     Ok(())
 }

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use drover_ops::change::ServiceVerb;
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 
 use super::Members;
 use crate::system::{
@@ -47,7 +47,7 @@ pub(super) fn check_none(verb: ServiceVerb, unit: &Unit, members: &Members) -> R
                 "{}; stop it the way it was started{next}",
                 describe(unit, pid)
             );
-            return Err(Problem::new("service_refused", why));
+            return Err(Problem::new(ErrorCode::ServiceRefused, why));
         }
     }
     Ok(())

@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, time::Duration};
 
 use drover_proto::{
+    ErrorCode,
     limits::STREAM_WINDOW_BYTES,
     v1::{Problem, flow::Part},
 };
@@ -69,7 +70,10 @@ impl Door {
     fn admit(&mut self, caller: Caller) -> Visit {
         let (session, taken_over) = (
             caller.first.session,
-            Problem::new("taken", "another terminal has attached to the shell"),
+            Problem::new(
+                ErrorCode::Taken,
+                "another terminal has attached to the shell",
+            ),
         );
         if caller.first.recorder {
             tokio::spawn(caller.carry(&self.recorder));

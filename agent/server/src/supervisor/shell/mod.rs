@@ -11,11 +11,12 @@ use bytes::{Buf, Bytes};
 use door::{Door, Visit};
 use drover_ops::operations::{Call, streams::Shell};
 use drover_proto::{
+    ErrorCode,
     limits::{DEFAULT_SHELL_LINGER, RAW_READER_GRACE, STREAM_GRACE},
     time::rough,
     v1::{Empty, Outcome, Problem, Report, Window, flow::Part},
 };
-use drover_streams::{CANCELLED, Caller, READER_LOST, cut_short};
+use drover_streams::{Caller, cut_short};
 pub(super) use processes::Processes;
 use processes::Pty;
 use screen::Screen;
@@ -81,7 +82,7 @@ pub(super) async fn serve(
         };
         let parts = start().map_err(|error| {
             Problem::new(
-                "cannot_start",
+                ErrorCode::CannotStart,
                 format!("the node could not open a terminal: {error}"),
             )
         })?;
@@ -123,16 +124,16 @@ async fn first_window(door: &mut Door, shared: &Shared) -> Result<Window, Proble
             visit = door.next(true, STREAM_GRACE) => match visit {
                 Visit::Part(Part::Window(window)) => return Ok(screen::within_bounds(window)),
                 Visit::Part(Part::End(_)) => return Err(hung_up()),
-                Visit::Abandoned => return Err(Problem::new(READER_LOST, "nobody attached to it, so it never started")),
+                Visit::Abandoned => return Err(Problem::new(ErrorCode::ReaderLost, "nobody attached to it, so it never started")),
                 _ => {}
             },
-            why = cancelled(shared) => return Err(Problem::new(CANCELLED, why)),
+            why = cancelled(shared) => return Err(Problem::new(ErrorCode::Cancelled, why)),
         }
     }
 }
 
 fn hung_up() -> Problem {
-    Problem::new(processes::HUNG_UP, "its operator hung up")
+    Problem::new(ErrorCode::HungUp, "its operator hung up")
 }
 
 impl Session<'_> {
@@ -162,14 +163,14 @@ impl Session<'_> {
                     self.input.advance(written.unwrap_or(self.input.len()));
                 }
                 output = self.pty.tty.read(), if !waits_for_viewer && !waits_for_tape => {
-                    let output = output.map_err(|error| Problem::new("terminal_failed", format!("its terminal failed: {error}")))?;
+                    let output = output.map_err(|error| Problem::new(ErrorCode::TerminalFailed, format!("its terminal failed: {error}")))?;
                     self.show(output, viewer.has_room());
                 }
                 _ = viewer.room(), if waits_for_viewer => {}
                 room = self.tape.room(), if waits_for_tape => room?,
                 () = sleep_until(self.tape.due.unwrap_or_else(Instant::now)), if self.tape.due.is_some() => self.tape.flush(),
                 () = processes.exit() => return Ok(()),
-                why = &mut cancel => return Err(Problem::new(CANCELLED, why)),
+                why = &mut cancel => return Err(Problem::new(ErrorCode::Cancelled, why)),
             }
         }
     }
@@ -183,7 +184,7 @@ impl Session<'_> {
             Visit::Newcomer => self.view = View::New,
             Visit::Abandoned => {
                 return Err(Problem::new(
-                    READER_LOST,
+                    ErrorCode::ReaderLost,
                     format!("it was ended after {} with nobody attached", rough(linger)),
                 ));
             }

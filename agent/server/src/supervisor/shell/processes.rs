@@ -11,8 +11,11 @@ use std::{
 };
 
 use drover_ops::operations::{command::Command, streams::Shell};
-use drover_proto::v1::{Outcome, Problem, Report, Window};
-use drover_streams::{CANCELLED, Tty};
+use drover_proto::{
+    ErrorCode,
+    v1::{Outcome, Problem, Report, Window},
+};
+use drover_streams::Tty;
 use nix::{
     fcntl::OFlag,
     pty::{grantpt, posix_openpt, ptsname_r, unlockpt},
@@ -36,8 +39,6 @@ use crate::{
     },
     wire::Spec,
 };
-
-pub(super) const HUNG_UP: &str = "hung_up";
 
 /// Dropping it hangs the terminal up.
 pub(super) struct Pty {
@@ -146,7 +147,9 @@ impl Processes {
     /// Call it once the terminal is hung up. As with ssh, that spares what was started to outlive
     /// it, such as tmux. A cancel spares nothing, and nor does a shell that will not go.
     pub(super) async fn end(&mut self, ended: Result<(), Problem>) -> Report {
-        let is_cancel = ended.as_ref().is_err_and(|why| why.code == CANCELLED);
+        let is_cancel = ended
+            .as_ref()
+            .is_err_and(|why| why.code() == ErrorCode::Cancelled);
         if is_cancel || timeout(TERM_GRACE, self.exit()).await.is_err() {
             [Signal::SIGTERM, Signal::SIGCONT]
                 .into_iter()
@@ -169,7 +172,7 @@ impl Processes {
             .unwrap_or_else(|| match (self.tree.exit, ended) {
                 (None, _) => Report::uncertain(
                     "ending",
-                    "unkillable",
+                    ErrorCode::Unkillable,
                     "it did not end when killed; look for it with ps",
                 ),
                 (_, Err(why)) => Report::with_problem(Outcome::Cancelled, why),

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, bail};
 use drover_proto::{
-    code,
+    ErrorCode,
     text::inert_json,
     v1::{AuditEntry, CutAuditRequest, Problem},
 };
@@ -79,13 +79,13 @@ pub async fn run(
         hash: last.hash.clone(),
     };
     if let Err(problem) = ask(client, async |rpc| rpc.cut_audit(cut.clone()).await).await {
-        let state = match problem.code.as_str() {
-            code::NOT_ALLOWED => format!("The log was not cut, so {name} is only a copy"),
+        let state = match problem.code() {
+            ErrorCode::NotAllowed => format!("The log was not cut, so {name} is only a copy"),
             _ => format!(
                 "Keep {name}; `drover audit --action cut_audit` shows whether the log was cut"
             ),
         };
-        bail!(Problem::new(&problem.code, format!("{problem}. {state}")));
+        bail!(Problem::new(problem.code(), format!("{problem}. {state}")));
     }
     let document =
         json!({ "archived": count, "through": last.to_string(), "file": name.to_string() });

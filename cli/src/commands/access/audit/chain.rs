@@ -13,6 +13,7 @@ use std::{
 use anyhow::Context;
 use drover_host::private_file;
 use drover_proto::{
+    ErrorCode,
     audit::CUT_ACTION,
     time::millis,
     v1::{AuditEntry, AuditRequest, Problem},
@@ -253,7 +254,7 @@ impl Chain {
                 "the log was cut after entry {cut}, and you last verified entry {least}; give the \
                  archive that holds the entries in between with --with-archive FILE"
             );
-            return Err(Problem::new("audit_cut", why));
+            return Err(Problem::new(ErrorCode::AuditCut, why));
         }
         Ok(self)
     }
@@ -302,7 +303,7 @@ fn check_hash(entry: &AuditEntry, previous: &str) -> Result<(), Problem> {
 
 fn broken(why: String) -> Problem {
     Problem::new(
-        "audit_broken",
+        ErrorCode::AuditBroken,
         format!("the audit log does not hold: {why}; compare it with an export"),
     )
 }

@@ -12,7 +12,7 @@ use std::{
 use anyhow::ensure;
 use drover_host::process::print_json;
 use drover_proto::{
-    code,
+    ErrorCode,
     text::inert_line,
     time::{iso, millis, parse_duration, unix_ms},
     v1::{AuditEntry, AuditRequest, Problem},
@@ -241,7 +241,7 @@ async fn read(
                     Ok(Some(page)) => page,
                     Ok(None) => {
                         break Problem::new(
-                            code::UNREACHABLE,
+                            ErrorCode::Unreachable,
                             "the relay closed the stream before its end",
                         );
                     }
@@ -260,7 +260,7 @@ async fn read(
             Err(problem) => problem,
         };
         ensure!(
-            request.follow && has_begun && problem.code == code::UNREACHABLE,
+            request.follow && has_begun && problem.code() == ErrorCode::Unreachable,
             problem
         );
         if !std::mem::replace(&mut is_lost, true) {

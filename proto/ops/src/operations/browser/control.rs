@@ -1,12 +1,11 @@
 //! The schema of Kelpie's browser-control protocol, version 1.
 
-use drover_proto::v1::Problem;
+use drover_proto::{ErrorCode, v1::Problem};
 use serde_json::{Map, Value, json};
 
 use crate::operations::Params;
 
 pub const VERSION: u8 = 1;
-pub const INVALID_ARGUMENTS: &str = "INVALID_ARGUMENTS";
 
 #[derive(Debug, Clone, Copy)]
 enum Rule {
@@ -204,7 +203,7 @@ pub fn success(value: Value) -> Value {
     reply
 }
 
-pub fn failure(code: &str, message: &str, may_have_completed: bool) -> Value {
+pub fn failure(code: ErrorCode, message: &str, may_have_completed: bool) -> Value {
     let error = json!({"code": code, "message": message, "mayHaveCompleted": may_have_completed});
     json!({"version": VERSION, "ok": false, "error": error})
 }
@@ -243,7 +242,7 @@ impl Request {
         };
         if request.tab_id.is_none() && request.needs_tab() {
             return Err(Problem::new(
-                "TAB_REQUIRED",
+                ErrorCode::BrowserTabRequired,
                 format!("`{name}` needs a `tabId`; `--tab active` will do"),
             ));
         }
@@ -327,7 +326,7 @@ fn check_fields(given: &Map<String, Value>, fields: &[Field]) -> Result<(), Prob
 }
 
 fn invalid(message: impl std::fmt::Display) -> Problem {
-    Problem::new(INVALID_ARGUMENTS, message)
+    Problem::new(ErrorCode::BrowserInvalidArguments, message)
 }
 
 #[cfg(test)]

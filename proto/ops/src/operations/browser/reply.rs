@@ -1,7 +1,10 @@
 //! Between a report and the JSON in which Kelpie's apps answer.
 
 use data_encoding::BASE64;
-use drover_proto::v1::{Attachment, Outcome, Problem, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{Attachment, Outcome, Problem, Report},
+};
 use serde_json::Value;
 
 /// Where a reply may hold a file in base64.
@@ -13,25 +16,25 @@ const FILES: &[&str] = &[
     "/data",
 ];
 /// An error with one of these codes means that nothing was tried.
-const REFUSALS: &[&str] = &[
-    "ACCESS_DENIED",
-    "ACCOUNT_SURFACE_FORBIDDEN",
-    "BUSY",
-    "DENIED",
-    "FORBIDDEN",
-    "INVALID_ARGUMENTS",
-    "INVALID_URL",
-    "MISSING_PARAM",
-    "PLATFORM_NOT_SUPPORTED",
-    "RECORDING_IN_PROGRESS",
-    "STALE_DOCUMENT",
-    "STALE_REFERENCE",
-    "TAB_NOT_ACTIVE",
-    "TAB_NOT_FOUND",
-    "TAB_PIN_MISMATCH",
-    "TAB_REQUIRED",
-    "UNAUTHORIZED",
-    "UNSUPPORTED",
+const REFUSALS: &[ErrorCode] = &[
+    ErrorCode::BrowserAccessDenied,
+    ErrorCode::BrowserAccountSurfaceForbidden,
+    ErrorCode::BrowserBusy,
+    ErrorCode::BrowserDenied,
+    ErrorCode::BrowserForbidden,
+    ErrorCode::BrowserInvalidArguments,
+    ErrorCode::BrowserInvalidUrl,
+    ErrorCode::BrowserMissingParam,
+    ErrorCode::BrowserPlatformNotSupported,
+    ErrorCode::BrowserRecordingInProgress,
+    ErrorCode::BrowserStaleDocument,
+    ErrorCode::BrowserStaleReference,
+    ErrorCode::BrowserTabNotActive,
+    ErrorCode::BrowserTabNotFound,
+    ErrorCode::BrowserTabPinMismatch,
+    ErrorCode::BrowserTabRequired,
+    ErrorCode::BrowserUnauthorized,
+    ErrorCode::BrowserUnsupported,
 ];
 const MAX_ERROR_CHARS: usize = 4096;
 
@@ -46,25 +49,25 @@ pub fn read(mut reply: Value, accepted: bool) -> Report {
         )
     };
     let problem = Problem::new(
-        &text("code", "COMMAND_FAILED"),
+        ErrorCode::from_wire(&text("code", "COMMAND_FAILED")),
         text("message", "the device gave no reason"),
     );
-    let report = match problem.code.as_str() {
+    let report = match problem.code() {
         _ if !failed => Report::of(Outcome::Succeeded),
         _ if error["mayHaveCompleted"] == true || error["operationMayHaveCompleted"] == true => {
             Report::uncertain(
                 "running",
-                &problem.code,
+                problem.code(),
                 format!("this may have taken effect: {problem}"),
             )
         }
         _ if reply["aborted"] == true => Report::because(
             Outcome::Cancelled,
-            "SCRIPT_ABORTED",
+            ErrorCode::BrowserScriptAborted,
             "the script was aborted",
         ),
-        "TIMEOUT" => Report::with_problem(Outcome::TimedOut, problem),
-        "CANCELLED" => Report::with_problem(Outcome::Cancelled, problem),
+        ErrorCode::BrowserTimeout => Report::with_problem(Outcome::TimedOut, problem),
+        ErrorCode::BrowserCancelled => Report::with_problem(Outcome::Cancelled, problem),
         code if REFUSALS.contains(&code) => Report::with_problem(Outcome::Refused, problem),
         _ => Report::with_problem(Outcome::Failed, problem),
     };

@@ -6,7 +6,10 @@
 
 use std::collections::BTreeMap;
 
-use drover_proto::v1::{Kind, NodeContext, Problem, Report};
+use drover_proto::{
+    ErrorCode,
+    v1::{Kind, NodeContext, Problem, Report},
+};
 use serde_json::Value;
 
 use crate::{
@@ -165,7 +168,7 @@ impl Known {
             return Ok(());
         };
         if let Some(why) = node_context.withheld.values().next() {
-            return Err(Problem::new("no_such_secret", why));
+            return Err(Problem::new(ErrorCode::NoSuchSecret, why));
         }
         let mut has_news = false;
         for (name, value) in node_context

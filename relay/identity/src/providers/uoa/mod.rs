@@ -9,8 +9,10 @@ mod keys;
 
 use std::sync::Arc;
 
+pub use client::UoaClient;
 use data_encoding::HEXLOWER;
-use drover_proto::{code, ids, time::unix_ms, v1::Problem};
+use drover_proto::{ErrorCode, ids, time::unix_ms, v1::Problem};
+use keys::KeySet;
 use openidconnect::HttpResponse;
 use reqwest::RequestBuilder;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -21,8 +23,6 @@ use super::{
     Fault, Http, Identity, Trip, Voucher,
     http::{Published, check_private},
 };
-pub use client::UoaClient;
-use keys::KeySet;
 
 const PAIRING_SCOPE: &str = "kelpie.connect";
 
@@ -86,7 +86,7 @@ impl Uoa {
             .await?;
         if reply.status() == 401 {
             return Err(Problem::new(
-                code::NOT_SIGNED_IN,
+                ErrorCode::NotSignedIn,
                 "UOA refuses its ticket, or the relay's --uoa-secret",
             ));
         }
