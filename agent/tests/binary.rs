@@ -1,5 +1,5 @@
 //! `drover-agent` with no relay. Having this test also makes `cargo test` build the binary for the
-//! stories.
+//! end-to-end tests.
 #![allow(clippy::unwrap_used)]
 
 use std::process::Command;

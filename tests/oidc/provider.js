@@ -1,4 +1,4 @@
-// A real OpenID Connect provider for the stories. Its one argument is a folder with `cert.pem`,
+// A real OpenID Connect provider for the tests. Its one argument is a folder with `cert.pem`,
 // `key.pem` and `settings.json`. It reads the settings again at each request, and prints a line for
 // each grant that it serves.
 

@@ -12,12 +12,12 @@ use crate::harness::until;
 const AGENT_ALONE: &str = "pkill -9 -f '^/usr/local/bin/drover-agent --home'";
 const EVERYTHING: &str = "systemctl kill --signal=KILL drover-agent 'drover-commands-*'";
 
-struct Story {
+struct Scenario {
     host: Host,
     site: Site,
 }
 
-impl Story {
+impl Scenario {
     fn start() -> Self {
         let site = Site::start();
         let host = Host::node(&site, "web", "", "");
@@ -106,7 +106,7 @@ impl Story {
 #[test]
 #[ignore = "needs root; run ./tests/run"]
 fn a_file_is_wholly_old_or_wholly_new_and_its_backup_exists() {
-    let story = Story::start();
+    let scenario = Scenario::start();
     let reset = "mkdir -p /srv/d; printf old >/srv/d/f";
     let state = "[ \"$(ls -A /srv/d)\" = f ]; grep -q old /srv/d/f || grep -rqx old \
                  /var/lib/drover/server/changes; cat /srv/d/f";
@@ -121,7 +121,7 @@ fn a_file_is_wholly_old_or_wholly_new_and_its_backup_exists() {
         "true",
         "--check",
     ];
-    story.interrupt(
+    scenario.interrupt(
         &[&write[..], &["true"]].concat(),
         &[
             "starting",
@@ -134,7 +134,7 @@ fn a_file_is_wholly_old_or_wholly_new_and_its_backup_exists() {
         state,
         "succeeded",
     );
-    story.interrupt(
+    scenario.interrupt(
         &[&write[..], &["false"]].concat(),
         &["undoing"],
         reset,
@@ -143,7 +143,7 @@ fn a_file_is_wholly_old_or_wholly_new_and_its_backup_exists() {
     );
     let removed = "if [ -e /srv/d/f ]; then cat /srv/d/f; else grep -rqx old \
                    /var/lib/drover/server/changes; echo new; fi";
-    story.interrupt(
+    scenario.interrupt(
         &["file", "web", "remove", "/srv/d/f"],
         &["removing"],
         reset,
@@ -155,13 +155,13 @@ fn a_file_is_wholly_old_or_wholly_new_and_its_backup_exists() {
 #[test]
 #[ignore = "needs root; run ./tests/run"]
 fn services_packages_and_commands_end_truly_or_uncertain_with_their_phase() {
-    let story = Story::start();
-    story.host.write(
+    let scenario = Scenario::start();
+    scenario.host.write(
         "/etc/systemd/system/app.service",
         "[Service]\nExecStart=sleep 1000\n",
     );
     let running = "systemctl is-active -q app && echo new || echo old";
-    story.interrupt(
+    scenario.interrupt(
         &["service", "web", "start", "app"],
         &["starting app"],
         "systemctl stop app",
@@ -169,9 +169,9 @@ fn services_packages_and_commands_end_truly_or_uncertain_with_their_phase() {
         "succeeded",
     );
 
-    story.host.stock("tool", "1", "", "");
+    scenario.host.stock("tool", "1", "", "");
     let installed = "dpkg -s tool >/dev/null 2>&1 && echo new || echo old";
-    story.interrupt(
+    scenario.interrupt(
         &["package", "web", "install", "tool"],
         &["installing"],
         "dpkg --purge tool",
@@ -179,11 +179,11 @@ fn services_packages_and_commands_end_truly_or_uncertain_with_their_phase() {
         "succeeded",
     );
 
-    let plan = story
+    let plan = scenario
         .site
         .fleet
         .plan("- run: echo new >>/srv/ran\n  undo: rm -f /srv/ran\n");
-    story.interrupt(
+    scenario.interrupt(
         &["apply", "web", &plan],
         &["running"],
         "rm -f /srv/ran",
@@ -195,13 +195,13 @@ fn services_packages_and_commands_end_truly_or_uncertain_with_their_phase() {
 #[test]
 #[ignore = "needs root; run ./tests/run"]
 fn a_database_is_made_or_uncertain_and_a_reboot_is_never_guessed() {
-    let story = Story::start();
-    story.host.install("mariadb-server");
+    let scenario = Scenario::start();
+    scenario.host.install("mariadb-server");
     let (reset, state) = (
         "mariadb -e 'DROP DATABASE IF EXISTS shop; DROP USER IF EXISTS shop@localhost'",
         "mariadb shop -e '' && echo new || echo old",
     );
-    story.interrupt(
+    scenario.interrupt(
         &["database", "web", "create", "shop"],
         &["creating"],
         reset,
@@ -209,7 +209,7 @@ fn a_database_is_made_or_uncertain_and_a_reboot_is_never_guessed() {
         "succeeded",
     );
 
-    let Story { host, site } = story;
+    let Scenario { host, site } = scenario;
     let job = site.fleet.begin(&["reboot", "web"]);
     until("it is about to reboot", || host.phase() == "rebooting");
     host.reset();

@@ -1,6 +1,6 @@
-//! Stories that need root: firewalls, full disks, wrong clocks, other users and systemd.
+//! Tests that need root: firewalls, full disks, wrong clocks, other users and systemd.
 //!
-//! All of that is set up inside namespaces that the story makes, with no route out of them.
+//! All of that is set up inside namespaces that the test makes, with no route out of them.
 
 mod rig;
 

@@ -16,7 +16,8 @@ use futures_util::{StreamExt, future::join_all, stream};
 use http::Request;
 use http_body_util::{BodyExt, Full, StreamBody};
 use quinn::{
-    ConnectionError, SendStream, crypto::rustls::QuicClientConfig, crypto::rustls::QuicServerConfig,
+    ConnectionError, SendStream,
+    crypto::rustls::{QuicClientConfig, QuicServerConfig},
 };
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use tokio::time::timeout;

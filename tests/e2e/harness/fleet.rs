@@ -74,7 +74,7 @@ impl Fleet {
         fleet
     }
 
-    /// Under `tests/with-postgres` the story's relay is a follower in a cluster, and so passes
+    /// Under `tests/with-postgres` the test's relay is a follower in a cluster, and so passes
     /// everything on.
     fn start_leader(&mut self, server: &str, args: &[&str]) {
         let name = format!("t{}", drover_proto::ids::secret());

@@ -1,4 +1,4 @@
-//! Stories with Kelpie's protocols: the LAN from both sides, the bridge and the gateway.
+//! Tests with Kelpie's protocols: the LAN from both sides, the bridge and the gateway.
 //!
 //! No real Kelpie app or UOA can run here. `phone`, `app` and `uoa` are strict fakes, written from
 //! the protocols' descriptions.

@@ -1,4 +1,4 @@
-//! Stories on the built binaries, and the model test.
+//! End-to-end tests on the built binaries, and the model test.
 //!
 //! Tests that need an installed program or root are marked `ignore`; `tests/run` runs those too.
 #![allow(clippy::unwrap_used)]

@@ -1,4 +1,4 @@
-//! Drift in files. Services and packages drift in the stories that have a host.
+//! Drift in files. Services and packages drift in the tests that have a host.
 
 use std::{
     fs::{self, Permissions},

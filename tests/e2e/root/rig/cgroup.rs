@@ -1,4 +1,4 @@
-//! A cgroup that holds all that a story starts on one machine, daemons included.
+//! A cgroup that holds all that a test starts on one machine, daemons included.
 
 use std::{
     fs, io,

@@ -10,7 +10,7 @@ use nix::{
 use super::{Machine, Site, needs};
 use crate::harness::{Output, Process, binary, command, eventually, until};
 
-/// For installing MariaDB, on a machine that runs other stories too.
+/// For installing MariaDB, on a machine that runs other tests too.
 pub const INSTALL_PATIENCE: Duration = Duration::from_secs(900);
 pub const AGENT: &str = "/usr/local/bin/drover-agent";
 /// nspawn exits with 133 for a reboot, and with 1 if its init is killed. The kernel stays, so it is

@@ -13,7 +13,6 @@ use drover_proto::{
 };
 use drover_relay::dispatch::{START_WINDOW, State};
 use fastrand::Rng;
-
 use node::Node;
 use relay::{Marked, Relay};
 

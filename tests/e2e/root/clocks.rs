@@ -19,7 +19,7 @@ fn behind(machine: &Machine, seconds: u64) -> Vec<String> {
         "LD_PRELOAD",
     ]))
     .wait();
-    // Not `faketime` itself, which would stand between the story and the agent's signals.
+    // Not `faketime` itself, which would stand between the test and the agent's signals.
     let library = format!("LD_PRELOAD={}", find.exits(0).stdout.trim());
     let words = [
         "env".into(),

@@ -5,7 +5,12 @@ mod plans;
 mod room;
 mod strangers;
 
-use std::{fs, process::Command, thread::sleep, time::Duration, time::Instant};
+use std::{
+    fs,
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
 use crate::harness::{Output, PATIENCE, Process, peak_memory_mib};
 
