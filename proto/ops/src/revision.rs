@@ -6,16 +6,9 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
 use crate::{
-    access, credential_files,
-    operations::{
-        Call,
-        browser::{sandbox, secrets},
-        command::RUN,
-        look::LOOK,
-    },
+    access,
+    operations::{Call, Params, ParamsExt, Revision, browser::sandbox},
 };
 
 /// The revision of this build. Raise it with each release that adds a safeguard which [`needed`]
@@ -51,84 +44,45 @@ pub fn needed(call: &Call, public_only: bool) -> u32 {
     if public_only && access::could_show_private(call) {
         return 1;
     }
-    // An older agent would give the command the placeholder itself.
-    if call.operation.name == RUN.name && !secrets::wanted(call).is_empty() {
-        return 1;
-    }
-    if looks_at_drovers_own_file(call) {
-        return 1;
-    }
-    if clicks_by_text(call) {
-        return 1;
-    }
-    if call.is_change() && !steps_of(call).all(is_safe_on_first_agent) {
-        return 1;
-    }
-    0
+    call.operation.revision.needed(&call.params)
 }
 
 /// The same for a call in a model's own tabs. An agent of revision 0 takes only those that stay
 /// inside them.
 pub fn needed_in_sandbox(call: &Call) -> u32 {
-    (!sandbox::holds(call) || clicks_by_text(call)).into()
+    if !sandbox::holds(call) {
+        return 1;
+    }
+    call.operation.revision.needed(&call.params)
 }
 
-fn steps_of(call: &Call) -> impl Iterator<Item = &Value> {
-    call.params
-        .get("steps")
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten()
-}
-
-/// An agent of revision 0 undoes an install by purging, and a database by dropping it whole. It
-/// takes a service for good while a unit that belongs to it has failed. A `revert` or a `put_back`
-/// can come to any of those.
-fn is_safe_on_first_agent(step: &Value) -> bool {
-    let path = Path::new(step["path"].as_str().unwrap_or_default());
-    match step["step"].as_str().unwrap_or_default() {
-        "run" | "reboot" | "upgrade" | "accept" => true,
-        "write" | "edit" | "append" | "permissions" | "folder" | "link" | "remove" | "restore" => {
-            // This drops doubled slashes and dots.
-            let path: PathBuf = path.components().collect();
-            !DELICATE_PATHS
-                .iter()
-                .any(|start| path.to_string_lossy().starts_with(start))
+impl Revision {
+    pub(crate) fn needed(self, params: &Params) -> u32 {
+        match self {
+            Self::Any => 0,
+            Self::One => 1,
+            Self::OneIf(applies) => applies(params).into(),
         }
-        _ => false,
     }
 }
 
-/// A device of revision 0 clicks the first text that holds the words, so "Book 1" can click "Book
-/// 10".
-fn clicks_by_text(call: &Call) -> bool {
-    let could_be_text = |selector: Option<&Value>| {
-        let selector = selector.and_then(Value::as_str).unwrap_or_default();
-        let names_id_or_class = selector
-            .as_bytes()
-            .windows(2)
-            .any(|it| b"#.".contains(&it[0]) && it[1].is_ascii_alphabetic());
-        !(selector.is_empty() || names_id_or_class || selector.contains(['[', '>']))
-    };
-    let mut actions = call
-        .params
-        .get("actions")
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten();
-    (call.operation.name == "click" && could_be_text(call.params.get("selector")))
-        || actions
-            .any(|action| action["action"] == "click" && could_be_text(action.get("selector")))
+/// Whether a step's `path` is among the [`DELICATE_PATHS`].
+pub(crate) fn has_delicate_path(step: &Params) -> bool {
+    // This drops doubled slashes and dots.
+    let path: PathBuf = Path::new(step.text("path")).components().collect();
+    let path = path.to_string_lossy();
+    DELICATE_PATHS.iter().any(|start| path.starts_with(start))
 }
 
-/// An agent of revision 0 guards only its own home.
-fn looks_at_drovers_own_file(call: &Call) -> bool {
-    let path = call
-        .params
-        .get("argument")
-        .and_then(Value::as_str)
-        .unwrap_or_default();
-    call.operation.name == LOOK.name && credential_files::has_credentials_name(Path::new(path))
+/// Whether a click's `selector` could be text. A device of revision 0 clicks the first text that
+/// holds the words, so "Book 1" can click "Book 10".
+pub(crate) fn clicks_by_text(click: &Params) -> bool {
+    let selector = click.text("selector");
+    let names_id_or_class = selector
+        .as_bytes()
+        .windows(2)
+        .any(|pair| b"#.".contains(&pair[0]) && pair[1].is_ascii_alphabetic());
+    !(selector.is_empty() || names_id_or_class || selector.contains(['[', '>']))
 }
 
 #[cfg(test)]

@@ -301,7 +301,7 @@ fn step(
                     .fields
                     .iter()
                     .skip(1)
-                    .chain(COMMON_FIELDS)
+                    .chain(COMMON_FIELDS.iter())
                     .map(|field| field.name);
                 return Err(unknown(
                     line,

@@ -6,8 +6,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Action, COMMON_FIELDS, Flaw, Ownership, PackageVerb, Run, STEP_KINDS, Step, StepKind,
+    Action, Flaw, Ownership, PackageVerb, Run, STEP_KINDS, Step, StepKind,
     placeholders::{self, Filler, Placeholder},
+    steps::{CommonFields, Validation},
 };
 use crate::{
     operations::{
@@ -45,12 +46,24 @@ impl Step {
                 check_text(field, text).map_err(|why| Flaw::new(field, why))?;
             }
         }
-        let mut step = Self::deserialize(filled).map_err(|error| Flaw::new(kind.name, error))?;
-        step.name
-            .iter_mut()
-            .chain(&mut step.if_changed)
-            .for_each(|name| *name = name.to_lowercase());
-        step.check_whole().map(|()| step)
+        let step = Self::read(filled).map_err(|error| Flaw::new(kind.name, error))?;
+        step.check_whole()?;
+        Ok(step)
+    }
+
+    fn read(fields: Params) -> Result<Self, serde_json::Error> {
+        let common = CommonFields::deserialize(&fields)?;
+        Ok(Self {
+            name: common.name.map(|name| name.to_lowercase()),
+            if_changed: common
+                .if_changed
+                .iter()
+                .map(|name| name.to_lowercase())
+                .collect(),
+            literal: common.literal,
+            validate: Validation::deserialize(&fields)?.validate,
+            action: Action::deserialize(fields)?,
+        })
     }
 
     /// What no field shows by itself.
@@ -134,7 +147,7 @@ fn check_shapes(fields: &Params) -> Result<&'static StepKind, Flaw> {
         );
         return Err(Flaw::unsupported(unknown, why));
     }
-    for field in kind.fields.iter().chain(COMMON_FIELDS) {
+    for field in kind.all_fields() {
         field
             .check(fields.get(field.name))
             .map_err(|problem| Flaw {

@@ -2,29 +2,37 @@
 //! undone.
 
 mod account;
+mod action;
 mod checks;
 mod kinds;
 pub mod placeholders;
-mod steps;
+pub mod steps;
 
 use std::{collections::BTreeSet, time::Duration};
 
 pub use account::{Account, Entry, Sighting, State};
+// TEMPORARY
+pub use action::Action;
 pub use checks::parse_mode;
 use drover_proto::{
     ErrorCode,
     limits::DEFAULT_REVERT_AFTER,
     time::parse_duration,
-    v1::{Kind, Problem},
+    v1::{Kind, PermissionClass, Problem},
 };
-pub use kinds::{COMMON_FIELDS, STEP_KINDS, StepKind, headline};
+pub use kinds::{COMMON_FIELDS, StepKind, StepType, headline};
 use placeholders::Placeholder;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use steps::{Action, Ownership, PackageVerb, Run, ServiceVerb, Step};
+pub use steps::{Ownership, PackageVerb, Run, STEP_KINDS, ServiceVerb, Step};
 
 use crate::{
-    operations::{Call, Operation, Param, Params, Shape},
+    access::Permission,
+    operations::{
+        Call, Effect, Hidden, ModelScope, Operation, OperationType, Params, ParamsExt, Revision,
+        Summary, entry,
+    },
     selector::Selector,
 };
 
@@ -33,71 +41,76 @@ pub const MAX_STEPS: usize = 200;
 const MIN_REVERT_AFTER: Duration = Duration::from_secs(5);
 const MAX_REVERT_AFTER: Duration = Duration::from_secs(3600);
 
-pub static CHANGE: Operation = Operation {
-    name: "change",
-    kind: Kind::Server,
-    mutates: |_| true,
-    help: "Preview typed steps on servers and, once that is approved, roll them out",
-    params: &[
-        Param::required("steps", Shape::Steps, "What to do, in order"),
-        Param::optional("title", Shape::Text, "What to call the change in listings"),
-        Param::optional(
-            "check",
-            Shape::Text,
-            "Run this command on each changed node, and undo the node if it fails",
-        ),
-        Param::optional(
-            "verify_url",
-            Shape::Text,
-            "Load this page on devices for each changed node, and undo the node if that fails; \
-             {node} and {LABEL} are filled in",
-        ),
-        Param::optional("verify_text", Shape::Text, "Text that the page must show"),
-        Param::optional(
-            "verify_from",
-            Shape::Text,
-            "The devices that load the page; one that is ready unless given",
-        ),
-        Param::optional(
-            "rollback",
-            Shape::Flag,
-            "When the rollout halts, also undo the nodes changed before, last first",
-        ),
-        Param::optional(
-            "revert_after",
-            Shape::Duration,
-            "Undo a protected change or an upgrade unless the node opens a new link within this \
-             long; 60s unless given",
-        ),
-        Param::optional(
-            "generate",
-            Shape::TextList,
-            "Secrets to make up for each node that has none of that name",
-        ),
-    ],
-};
+pub static CHANGE: Operation = entry!(Change);
 
-/// The parameters of [`CHANGE`]. Steps stay JSON until a node has filled in their placeholders.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+/// Steps stay JSON until a node has filled in their placeholders.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(extend("required" = ["steps"]))]
 pub struct Change {
+    /// What to do, in order
+    #[schemars(extend("format" = "steps"))]
     pub steps: Vec<Params>,
+    /// What to call the change in listings
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    /// Run this command on each changed node, and undo the node if it fails
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
+    /// Load this page on devices for each changed node, and undo the node if that fails; {node} and
+    /// {LABEL} are filled in
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify_url: Option<String>,
+    /// Text that the page must show
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify_text: Option<String>,
+    /// The devices that load the page; one that is ready unless given
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify_from: Option<String>,
+    /// When the rollout halts, also undo the nodes changed before, last first
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rollback: bool,
+    /// Undo a protected change or an upgrade unless the node opens a new link within this long; 60s
+    /// unless given
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "duration"))]
     pub revert_after: Option<String>,
+    /// Secrets to make up for each node that has none of that name
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub generate: Vec<String>,
+}
+
+impl OperationType for Change {
+    const NAME: &str = "change";
+    const HELP: &str = "Preview typed steps on servers and, once that is approved, roll them out";
+    const KIND: Kind = Kind::Server;
+    const EFFECT: Effect = Effect::Mutates;
+    const MODEL_SCOPE: ModelScope = ModelScope::WholeNode;
+    // Its steps hold placeholders only, which each node fills in.
+    const HIDES: &[Hidden] = &[];
+    const SUMMARY: Summary = Summary::Text(summary);
+    const REVISION: Revision = Revision::OneIf(|params| {
+        params
+            .objects("steps")
+            .any(|step| kinds::revision(step) > 0)
+    });
+    const CARRIES_FILES: bool = true;
+
+    fn permissions(params: &Params) -> Vec<Permission> {
+        let mut permissions = vec![Permission::controlling(PermissionClass::Change, "")];
+        if params.contains_key("check") {
+            permissions.push(Permission::controlling(PermissionClass::Command, ""));
+        }
+        if params.contains_key("generate") {
+            permissions.push(Permission::of(PermissionClass::Secrets));
+        }
+        permissions.extend(params.objects("steps").flat_map(kinds::permissions));
+        permissions
+    }
+
+    fn could_show_private(params: &Params) -> bool {
+        params.objects("steps").any(kinds::could_show_private)
+    }
 }
 
 /// What is wrong with a change, and where, so that a plan's reader can name the line.
@@ -255,18 +268,15 @@ pub fn placeholders_of(step: &Params) -> BTreeSet<Placeholder<'_>> {
         .collect()
 }
 
-pub(crate) fn summary(params: &Params) -> String {
-    let steps = params
-        .get("steps")
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_object);
-    let text = match params.get("title").and_then(Value::as_str) {
+fn summary(params: &Params) -> String {
+    match params.get("title").and_then(Value::as_str) {
         Some(title) => format!("apply {title}"),
-        None => steps.map(kinds::headline).collect::<Vec<_>>().join("; "),
-    };
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+        None => params
+            .objects("steps")
+            .map(headline)
+            .collect::<Vec<_>>()
+            .join("; "),
+    }
 }
 
 #[cfg(test)]

@@ -105,6 +105,17 @@ pub fn find(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
     braced(text, 2).filter_map(|(_, inside)| read(inside))
 }
 
+pub fn secret_names(text: &str) -> impl Iterator<Item = &str> {
+    find(text).filter_map(|placeholder| match placeholder {
+        Placeholder::Secret(name) => Some(name),
+        Placeholder::Node | Placeholder::Label(_) => None,
+    })
+}
+
+pub fn names_a_secret(text: &str) -> bool {
+    secret_names(text).next().is_some()
+}
+
 /// One pass, so a value that looks like a placeholder stays as it is.
 pub fn fill(text: &str, value: Filler<'_>) -> Result<String, Problem> {
     splice(

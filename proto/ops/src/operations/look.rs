@@ -1,9 +1,16 @@
 //! The operations that read a server and change nothing.
 
-use drover_proto::v1::{Kind, Problem};
+use std::path::Path;
+
+use drover_proto::v1::{Kind, PermissionClass, Problem};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Param, Shape};
+use super::{
+    Effect, Hidden, ModelScope, Operation, OperationType, Params, ParamsExt, Revision, Summary,
+    choice, entry,
+};
+use crate::{access::Permission, credential_files};
 
 pub const DEFAULT_LOG_ENTRIES: u32 = 100;
 const MAX_LOG_ENTRIES: i64 = 500;
@@ -12,134 +19,162 @@ const MAX_ARGUMENT_BYTES: usize = 200;
 const MAX_FILTER_BYTES: usize = 100;
 const MAX_PATH_BYTES: usize = 4095;
 
-pub const SUBJECTS: &[&str] = &[
-    "system",
-    "services",
-    "software",
-    "ports",
-    "disks",
-    "processes",
-    "logs",
-    "file",
-    "folder",
-    "backups",
-];
+pub const SUBJECTS: &[&str] = Subject::NAMES;
 
-pub static LOOK: Operation = Operation {
-    name: "look",
-    kind: Kind::Server,
-    mutates: |_| false,
-    help: "Read facts from servers, as structured values",
-    params: &[
-        Param::required("at", Shape::Choice(SUBJECTS), "What to look at"),
-        Param::optional(
-            "argument",
-            Shape::Text,
-            "A path for file, folder and backups, a service for services and logs, part of a name \
-             for software and processes",
-        ),
-        Param::optional(
-            "since",
-            Shape::Duration,
-            "Only log entries that are at most this old",
-        ),
-        Param::optional(
-            "grep",
-            Shape::Text,
-            "Only log entries that match this regular expression",
-        ),
-        Param::optional(
-            "lines",
-            Shape::Integer {
-                min: 1,
-                max: MAX_LOG_ENTRIES,
-            },
-            "How many of the newest log entries; 100 unless given",
-        ),
-        Param::optional(
-            "follow",
-            Shape::Flag,
-            "Go on to show log entries as they are written",
-        ),
-        Param::optional(
-            "name",
-            Shape::Text,
-            "Only a folder's entries that have this in their name",
-        ),
-        Param::optional(
-            "skip",
-            Shape::Integer {
-                min: 0,
-                max: MAX_SKIPPED,
-            },
-            "Leave out this many of a folder's first entries",
-        ),
-        Param::optional(
-            "private",
-            Shape::Flag,
-            "Ask to read what only some users may",
-        ),
-    ],
-};
+pub static LOOK: Operation = entry!(Look);
+pub static DRIFT: Operation = entry!(Drift);
 
-pub static DRIFT: Operation = Operation {
-    name: "drift",
-    kind: Kind::Server,
-    mutates: |_| false,
-    help: "Compare files, services and packages with how changes left them",
-    params: &[],
-};
+choice! {
+    pub enum Subject {
+        System = "system",
+        Services = "services",
+        Software = "software",
+        Ports = "ports",
+        Disks = "disks",
+        Processes = "processes",
+        Logs = "logs",
+        File = "file",
+        Folder = "folder",
+        Backups = "backups",
+    }
+}
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(extend("required" = ["at"]))]
 pub struct Look {
+    /// What to look at
+    #[schemars(with = "Subject")]
     pub at: String,
+    /// A path for file, folder and backups, a service for services and logs, part of a name for
+    /// software and processes
     #[serde(skip_serializing_if = "Option::is_none")]
     pub argument: Option<String>,
+    /// Only log entries that are at most this old
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "duration"))]
     pub since: Option<String>,
+    /// Only log entries that match this regular expression
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grep: Option<String>,
+    /// How many of the newest log entries; 100 unless given
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MAX_LOG_ENTRIES))]
     pub lines: Option<u32>,
+    /// Go on to show log entries as they are written
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub follow: bool,
+    /// Only a folder's entries that have this in their name
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// Leave out this many of a folder's first entries
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = MAX_SKIPPED))]
     pub skip: Option<u32>,
+    /// Ask to read what only some users may
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub private: bool,
 }
 
+impl OperationType for Look {
+    const NAME: &str = "look";
+    const HELP: &str = "Read facts from servers, as structured values";
+    const KIND: Kind = Kind::Server;
+    const EFFECT: Effect = Effect::Reads;
+    const MODEL_SCOPE: ModelScope = ModelScope::WholeNode;
+    const HIDES: &[Hidden] = &[];
+    const SUMMARY: Summary = Summary::FirstParam;
+    // An agent of revision 0 guards the credentials in its own home only.
+    const REVISION: Revision = Revision::OneIf(|params| {
+        credential_files::has_credentials_name(Path::new(params.text("argument")))
+    });
+
+    fn permissions(params: &Params) -> Vec<Permission> {
+        let mut permissions = vec![Permission::of(PermissionClass::Look)];
+        // Only some of a machine's users may read its journal, so no part of `logs` is public.
+        if params.flag("private") || params.text("at") == Subject::Logs.name() {
+            permissions.push(Permission::of(PermissionClass::LookPrivate));
+        }
+        permissions
+    }
+
+    fn could_show_private(params: &Params) -> bool {
+        match Subject::named(params.text("at")) {
+            Some(Subject::File | Subject::Folder | Subject::Backups | Subject::Logs) | None => true,
+            // One service comes with its newest log entries.
+            Some(Subject::Services) => params.contains_key("argument"),
+            Some(
+                Subject::System
+                | Subject::Software
+                | Subject::Ports
+                | Subject::Disks
+                | Subject::Processes,
+            ) => false,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+pub struct Drift {}
+
+impl OperationType for Drift {
+    const NAME: &str = "drift";
+    const HELP: &str = "Compare files, services and packages with how changes left them";
+    const KIND: Kind = Kind::Server;
+    const EFFECT: Effect = Effect::Reads;
+    const MODEL_SCOPE: ModelScope = ModelScope::WholeNode;
+    const HIDES: &[Hidden] = &[];
+    const SUMMARY: Summary = Summary::FirstParam;
+    const REVISION: Revision = Revision::Any;
+
+    fn permissions(_: &Params) -> Vec<Permission> {
+        vec![Permission::of(PermissionClass::Look)]
+    }
+
+    fn could_show_private(_: &Params) -> bool {
+        true
+    }
+}
+
 impl Look {
-    /// Checks what the declaration's shapes cannot.
+    /// It is `None` only for a look that has not been checked as a call.
+    pub fn subject(&self) -> Option<Subject> {
+        Subject::named(&self.at)
+    }
+
+    /// Checks what the schema cannot.
     pub fn check(&self) -> Result<(), Problem> {
-        let at = self.at.as_str();
-        if at != "logs"
-            && (self.since.is_some() || self.grep.is_some() || self.lines.is_some() || self.follow)
-        {
+        let has_log_options =
+            self.since.is_some() || self.grep.is_some() || self.lines.is_some() || self.follow;
+        if has_log_options && self.subject() != Some(Subject::Logs) {
             return Err(Problem::invalid(
                 "--since, --grep, --lines and --follow are for `logs`; leave them out",
             ));
         }
-        if at != "folder" && (self.name.is_some() || self.skip.is_some()) {
+        let has_folder_options = self.name.is_some() || self.skip.is_some();
+        if has_folder_options && self.subject() != Some(Subject::Folder) {
             return Err(Problem::invalid(
                 "--name and --skip are for `folder`; leave them out",
             ));
         }
-        let checked = match (at, self.argument.as_deref()) {
-            ("file" | "folder", None) => Err(format!("name the {at} by its whole path")),
-            ("file" | "folder" | "backups", Some(path)) => check_path(path),
-            ("services" | "logs", Some(name)) => check_service(name),
-            ("software" | "processes", Some(filter)) => check_filter(filter),
+        self.check_argument().map_err(Problem::invalid)?;
+        for filter in self.grep.iter().chain(&self.name) {
+            check_filter(filter).map_err(Problem::invalid)?;
+        }
+        Ok(())
+    }
+
+    fn check_argument(&self) -> Result<(), String> {
+        use Subject::{Backups, File, Folder, Logs, Processes, Services, Software};
+        let at = &self.at;
+        match (self.subject(), self.argument.as_deref()) {
+            (Some(File | Folder), None) => Err(format!("name the {at} by its whole path")),
+            (Some(File | Folder | Backups), Some(path)) => check_path(path),
+            (Some(Services | Logs), Some(name)) => check_service(name),
+            (Some(Software | Processes), Some(filter)) => check_filter(filter),
             (_, Some(_)) => Err(format!("`{at}` takes no argument; leave it out")),
             (_, None) => Ok(()),
-        };
-        let mut filters = self.grep.iter().chain(&self.name);
-        checked
-            .and_then(|()| filters.try_for_each(|filter| check_filter(filter)))
-            .map_err(Problem::invalid)
+        }
     }
 }
 
@@ -155,7 +190,7 @@ pub fn check_path(path: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// One unit's name, which no program can take for an option or a pattern.
+/// Accepts one unit's name, which no program can take for an option or a pattern.
 pub fn check_service(name: &str) -> Result<(), String> {
     let fits = |c: char| c.is_ascii_alphanumeric() || "_.@:-\\".contains(c);
     if name.is_empty()

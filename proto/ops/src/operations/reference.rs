@@ -2,10 +2,8 @@
 
 use std::{env, fmt::Write, fs};
 
-use super::{Param, browser};
+use super::{Param, ParamList, browser};
 use crate::change::{COMMON_FIELDS, STEP_KINDS};
-
-const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs");
 
 const INTRODUCTION: &str = "# Operations
 
@@ -33,17 +31,17 @@ fn render() -> String {
             operation.kind.name()
         )
         .unwrap();
-        page += &table(operation.params);
+        page += &table(operation.params.iter());
     }
     page += STEPS;
-    page += &table(COMMON_FIELDS);
+    page += &table(COMMON_FIELDS.iter());
     for kind in STEP_KINDS {
         write!(
             page,
             "\n## Step `{}`\n\n{}.\n{}",
             kind.name,
             kind.help,
-            table(kind.fields)
+            table(kind.fields.iter())
         )
         .unwrap();
     }
@@ -61,11 +59,12 @@ These parameters mean the same wherever a method also takes them:
 ";
 
 fn render_methods() -> String {
-    let common = [browser::TAB, browser::DOCUMENT, browser::TIMEOUT];
-    let mut page = METHODS.to_owned() + &table(&common);
+    static IN_PAGE: ParamList = ParamList::of::<browser::InPage>();
+    let common = ["tabId", "document", "timeout"].map(|name| IN_PAGE.named(name).unwrap());
+    let mut page = METHODS.to_owned() + &table(common);
     for group in browser::GROUPS.iter().chain([&browser::ELSEWHERE]) {
         write!(page, "\n## {}\n", group.title).unwrap();
-        for browser::Method { operation, answers } in group.methods {
+        for browser::GroupEntry { operation, answers } in group.methods {
             let is_common = |param: &&Param| common.iter().any(|known| known.help == param.help);
             let (shared, own): (Vec<&Param>, Vec<&Param>) =
                 operation.params.iter().partition(is_common);
@@ -116,19 +115,20 @@ fn table<'a>(params: impl IntoIterator<Item = &'a Param>) -> String {
     }
 }
 
+/// Compares a generated file with what is on disk. `path` starts at this crate's folder.
+pub(super) fn assert_current(path: &str, content: &str) {
+    let path = format!("{}/{path}", env!("CARGO_MANIFEST_DIR"));
+    if env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(&path, content).unwrap();
+    }
+    assert!(
+        fs::read_to_string(&path).unwrap() == content,
+        "{path} is out of date; run `UPDATE_DOCS=1 cargo test -p drover-ops`"
+    );
+}
+
 #[test]
 fn the_reference_pages_are_current() {
-    for (name, page) in [
-        ("operations.md", render()),
-        ("methods.md", render_methods()),
-    ] {
-        let path = format!("{DOCS}/{name}");
-        if env::var_os("UPDATE_DOCS").is_some() {
-            fs::write(&path, &page).unwrap();
-        }
-        assert!(
-            fs::read_to_string(path).unwrap() == page,
-            "run `UPDATE_DOCS=1 cargo test -p drover-ops`"
-        );
-    }
+    assert_current("../../docs/operations.md", &render());
+    assert_current("../../docs/methods.md", &render_methods());
 }

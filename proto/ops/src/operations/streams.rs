@@ -1,9 +1,16 @@
 //! The operations whose bytes travel on a stream of their own: shells, copies, forwards and views.
 
-use drover_proto::v1::{Kind, Problem};
+use drover_proto::v1::{Kind, PermissionClass, Problem};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Operation, Param, Shape};
+use super::{
+    Effect, Hidden, ModelScope, Operation, OperationType, Params, ParamsExt, Revision, Stream,
+    Summary,
+    browser::{Access, page_permissions},
+    entry,
+};
+use crate::access::Permission;
 
 const MAX_PATH_BYTES: usize = 4095;
 const MAX_PATHS: usize = 1000;
@@ -11,162 +18,265 @@ const MAX_HOST_BYTES: usize = 253;
 const MAX_TERM_BYTES: usize = 64;
 const MAX_LINGER_MS: i64 = 86_400_000;
 
-const USER: Param = Param::optional(
-    "user",
-    Shape::Text,
-    "Act as this user, by name or number; the agent must be root",
-);
-const PATH: Param = Param::required(
-    "path",
-    Shape::Text,
-    "On the node; a relative one starts at the user's home",
-);
-const EXPAND: Param = Param::optional(
-    "expand",
-    Shape::Flag,
-    "Read a leading ~NAME as that user's home and, in a download, expand wildcards",
-);
+pub static SHELL: Operation = entry!(Shell);
+pub static UPLOAD: Operation = entry!(Upload);
+pub static DOWNLOAD: Operation = entry!(Download);
+pub static FORWARD: Operation = entry!(Forward);
+pub static LISTEN: Operation = entry!(Listen);
+pub static VIEW: Operation = entry!(View);
 
-pub static SHELL: Operation = Operation {
-    name: "shell",
-    kind: Kind::Server,
-    mutates: |_| true,
-    help: "Open a recorded terminal on one server",
-    params: &[
-        Param::optional(
-            "argv",
-            Shape::TextList,
-            "Run this instead of the login shell; one word is a shell script",
-        ),
-        USER,
-        Param::optional(
-            "term",
-            Shape::Text,
-            "The kind of terminal, as TERM names it",
-        ),
-        Param::optional(
-            "linger_ms",
-            Shape::Integer {
-                min: 1000,
-                max: MAX_LINGER_MS,
-            },
-            "End the shell once nobody has been attached for this long; 15m unless given",
-        ),
-    ],
-};
+// TEMPORARY: match on `ServerOperation`, or ask `Call::is_stream`. It leaves `view` out, which no
+// server is given.
+pub static ALL: [&Operation; 5] = [&SHELL, &UPLOAD, &DOWNLOAD, &FORWARD, &LISTEN];
 
-pub static UPLOAD: Operation = Operation {
-    name: "upload",
-    kind: Kind::Server,
-    mutates: |_| true,
-    help: "Copy a file or a folder to servers",
-    params: &[
-        PATH,
-        Param::optional(
-            "name",
-            Shape::Text,
-            "What to call the copy if `path` is a folder",
-        ),
-        USER,
-        Param::optional(
-            "allow_protected",
-            Shape::Flag,
-            "Also write files that could cut a node off",
-        ),
-        Param::optional(
-            "keep_existing",
-            Shape::Flag,
-            "Refuse the copy if it would replace anything",
-        ),
-        EXPAND,
-    ],
-};
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Shell {
+    /// Run this instead of the login shell; one word is a shell script
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub argv: Vec<String>,
+    /// Act as this user, by name or number; the agent must be root
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// The kind of terminal, as TERM names it
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub term: Option<String>,
+    /// End the shell once nobody has been attached for this long; 15m unless given
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1000, max = MAX_LINGER_MS))]
+    pub linger_ms: Option<u64>,
+}
 
-/// Plain `download` and `forward` are browser methods.
-pub static DOWNLOAD: Operation = Operation {
-    name: "download-files",
-    kind: Kind::Server,
-    mutates: |_| false,
-    help: "Copy a file or a folder from servers",
-    params: &[
-        PATH,
-        USER,
-        EXPAND,
-        Param::optional(
-            "more_paths",
-            Shape::TextList,
-            "Other paths to copy along with `path`; needs `together`",
-        ),
-        Param::optional(
-            "together",
-            Shape::Flag,
-            "Send all that is named as the content of one folder",
-        ),
-    ],
-};
+impl OperationType for Shell {
+    const NAME: &str = "shell";
+    const HELP: &str = "Open a recorded terminal on one server";
+    const KIND: Kind = Kind::Server;
+    const EFFECT: Effect = Effect::Mutates;
+    const MODEL_SCOPE: ModelScope = ModelScope::WholeNode;
+    const HIDES: &[Hidden] = &[];
+    const SUMMARY: Summary = Summary::Words(summary_words);
+    const REVISION: Revision = Revision::Any;
+    const STREAM: Stream = Stream::OneNode;
 
-pub static FORWARD: Operation = Operation {
-    name: "forward-port",
-    kind: Kind::Server,
-    mutates: |_| true,
-    help: "Carry the operator's TCP connections to an address that one node can reach",
-    params: &[Param::required(
-        "address",
-        Shape::Text,
-        "Where the node connects to, as HOST:PORT",
-    )],
-};
+    fn permissions(params: &Params) -> Vec<Permission> {
+        vec![Permission::controlling(
+            PermissionClass::Shell,
+            params.text("user"),
+        )]
+    }
 
-pub static LISTEN: Operation = Operation {
-    name: "listen",
-    kind: Kind::Server,
-    mutates: |_| true,
-    help: "Listen on one node, which may also be a device named outright, and carry its TCP \
-           connections to the operator",
-    params: &[Param::required(
-        "address",
-        Shape::Text,
-        "Where the node listens, as HOST:PORT; port 0 picks a free one",
-    )],
-};
+    fn could_show_private(_: &Params) -> bool {
+        false
+    }
 
-pub static VIEW: Operation = Operation {
-    name: "view",
-    kind: Kind::Device,
-    mutates: |params| params.get("control").is_some_and(|flag| flag == true),
-    help: "Show the active tab of devices live, as the console does",
-    params: &[
-        Param::optional("control", Shape::Flag, "Also take mouse and keyboard"),
-        Param::optional(
-            "logs",
-            Shape::Flag,
-            "Also show the tab's console messages and requests",
-        ),
-        Param::optional(
-            "max_width",
-            Shape::Integer {
-                min: View::MIN_WIDTH as i64,
-                max: 1920,
-            },
-            "Of a picture, in pixels; 1280 unless given",
-        ),
-        Param::optional(
-            "fps",
-            Shape::Integer { min: 1, max: 30 },
-            "At most this many pictures a second; 20 unless given",
-        ),
-    ],
-};
+    fn check_params(params: &Params) -> Result<(), Problem> {
+        let shell = Self::deserialize(params).map_err(Problem::invalid)?;
+        for word in &shell.argv {
+            refuse_nul(word)?;
+        }
+        check_user(shell.user.as_deref())?;
+        if shell.term.is_some_and(|term| !is_term(&term)) {
+            return Err(Problem::invalid(
+                "`term` must be a terminal's name, such as xterm-256color",
+            ));
+        }
+        Ok(())
+    }
+}
 
-pub static ALL: [&Operation; 6] = [&SHELL, &UPLOAD, &DOWNLOAD, &FORWARD, &LISTEN, &VIEW];
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Upload {
+    /// On the node; a relative one starts at the user's home
+    pub path: String,
+    /// What to call the copy if `path` is a folder
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Act as this user, by name or number; the agent must be root
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// Also write files that could cut a node off
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_protected: bool,
+    /// Refuse the copy if it would replace anything
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep_existing: bool,
+    /// Read a leading ~NAME as that user's home and, in a download, expand wildcards
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expand: bool,
+}
 
-/// The parameters of [`VIEW`].
-#[derive(Debug, Clone, Deserialize)]
+impl OperationType for Upload {
+    const NAME: &str = "upload";
+    const HELP: &str = "Copy a file or a folder to servers";
+    const KIND: Kind = Kind::Server;
+    const EFFECT: Effect = Effect::Mutates;
+    const MODEL_SCOPE: ModelScope = ModelScope::WholeNode;
+    const HIDES: &[Hidden] = &[];
+    const SUMMARY: Summary = Summary::Words(summary_words);
+    const REVISION: Revision = Revision::Any;
+    const STREAM: Stream = Stream::ManyNodes;
+
+    fn permissions(params: &Params) -> Vec<Permission> {
+        let mut permissions = vec![Permission::controlling(
+            PermissionClass::Copy,
+            params.text("user"),
+        )];
+        if params.flag("allow_protected") {
+            permissions.push(Permission::of(PermissionClass::Protected));
+        }
+        permissions
+    }
+
+    fn could_show_private(_: &Params) -> bool {
+        false
+    }
+
+    fn check_params(params: &Params) -> Result<(), Problem> {
+        let upload = Self::deserialize(params).map_err(Problem::invalid)?;
+        check_user(upload.user.as_deref())?;
+        check_path(&upload.path)?;
+        if upload
+            .name
+            .is_some_and(|name| !is_file_name(name.as_bytes()))
+        {
+            return Err(Problem::invalid(
+                "`name` must be one file's name, without a slash",
+            ));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Download {
+    /// On the node; a relative one starts at the user's home
+    pub path: String,
+    /// Act as this user, by name or number; the agent must be root
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// Read a leading ~NAME as that user's home and, in a download, expand wildcards
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expand: bool,
+    /// Other paths to copy along with `path`; needs `together`
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_paths: Vec<String>,
+    /// Send all that is named as the content of one folder
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub together: bool,
+}
+
+impl OperationType for Download {
+    // Plain `download` is a browser method.
+    const NAME: &str = "download-files";
+    const HELP: &str = "Copy a file or a folder from servers";
+    const KIND: Kind = Kind::Server;
+    const EFFECT: Effect = Effect::Reads;
+    const MODEL_SCOPE: ModelScope = ModelScope::WholeNode;
+    const HIDES: &[Hidden] = &[];
+    const SUMMARY: Summary = Summary::Words(summary_words);
+    const REVISION: Revision = Revision::Any;
+    const STREAM: Stream = Stream::ManyNodes;
+
+    fn permissions(params: &Params) -> Vec<Permission> {
+        vec![Permission {
+            user: params.text("user").to_owned(),
+            ..Permission::of(PermissionClass::Copy)
+        }]
+    }
+
+    fn could_show_private(_: &Params) -> bool {
+        false
+    }
+
+    fn check_params(params: &Params) -> Result<(), Problem> {
+        let download = Self::deserialize(params).map_err(Problem::invalid)?;
+        check_user(download.user.as_deref())?;
+        if download.more_paths.len() >= MAX_PATHS {
+            return Err(Problem::invalid(format!(
+                "a copy names at most {MAX_PATHS} paths; use a wildcard"
+            )));
+        }
+        check_path(&download.path)?;
+        download
+            .more_paths
+            .iter()
+            .try_for_each(|path| check_path(path))
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Forward {
+    /// Where the node connects to, as HOST:PORT
+    pub address: String,
+}
+
+impl OperationType for Forward {
+    // Plain `forward` is a browser method.
+    const NAME: &str = "forward-port";
+    const HELP: &str = "Carry the operator's TCP connections to an address that one node can reach";
+    const KIND: Kind = Kind::Server;
+    const EFFECT: Effect = Effect::Mutates;
+    const MODEL_SCOPE: ModelScope = ModelScope::WholeNode;
+    const HIDES: &[Hidden] = &[];
+    const SUMMARY: Summary = Summary::Words(summary_words);
+    const REVISION: Revision = Revision::Any;
+    const STREAM: Stream = Stream::OneNode;
+
+    fn permissions(_: &Params) -> Vec<Permission> {
+        vec![Permission::of(PermissionClass::Forward)]
+    }
+
+    fn could_show_private(_: &Params) -> bool {
+        false
+    }
+
+    fn check_params(params: &Params) -> Result<(), Problem> {
+        split_address(params.text("address")).map(drop)
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Listen {
+    /// Where the node listens, as HOST:PORT; port 0 picks a free one
+    pub address: String,
+}
+
+impl OperationType for Listen {
+    const NAME: &str = "listen";
+    const HELP: &str = "Listen on one node, which may also be a device named outright, and carry \
+        its TCP connections to the operator";
+    const KIND: Kind = Kind::Server;
+    const EFFECT: Effect = Effect::Mutates;
+    const MODEL_SCOPE: ModelScope = ModelScope::WholeNode;
+    const HIDES: &[Hidden] = &[];
+    const SUMMARY: Summary = Summary::Words(summary_words);
+    const REVISION: Revision = Revision::Any;
+    const STREAM: Stream = Stream::OneNode;
+
+    fn permissions(_: &Params) -> Vec<Permission> {
+        vec![Permission::of(PermissionClass::Forward)]
+    }
+
+    fn could_show_private(_: &Params) -> bool {
+        false
+    }
+
+    fn check_params(params: &Params) -> Result<(), Problem> {
+        split_address(params.text("address")).map(drop)
+    }
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct View {
+    /// Also take mouse and keyboard
     pub control: bool,
+    /// Also show the tab's console messages and requests
     pub logs: bool,
+    /// Of a picture, in pixels; 1280 unless given
+    #[schemars(range(min = View::MIN_WIDTH, max = 1920))]
     pub max_width: u32,
+    /// At most this many pictures a second; 20 unless given
+    #[schemars(range(min = 1, max = 30))]
     pub fps: u32,
 }
 
@@ -185,21 +295,27 @@ impl Default for View {
     }
 }
 
-/// The parameters of [`SHELL`].
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Shell {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub argv: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub user: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub term: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub linger_ms: Option<u64>,
+impl OperationType for View {
+    const NAME: &str = "view";
+    const HELP: &str = "Show the active tab of devices live, as the console does";
+    const KIND: Kind = Kind::Device;
+    const EFFECT: Effect = Effect::MutatesIf(|params| params.flag("control"));
+    const MODEL_SCOPE: ModelScope = ModelScope::WholeNode;
+    const HIDES: &[Hidden] = &[];
+    const SUMMARY: Summary = Summary::Words(summary_words);
+    const REVISION: Revision = Revision::Any;
+    const STREAM: Stream = Stream::ManyNodes;
+
+    fn permissions(params: &Params) -> Vec<Permission> {
+        page_permissions(Self::EFFECT, Access::Page, params)
+    }
+
+    fn could_show_private(_: &Params) -> bool {
+        false
+    }
 }
 
-/// The parameters of [`UPLOAD`] and [`DOWNLOAD`].
+// TEMPORARY: use `Upload` or `Download`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Transfer {
@@ -218,99 +334,56 @@ pub struct Transfer {
     pub together: bool,
 }
 
-/// The parameters of [`FORWARD`] and [`LISTEN`].
+// TEMPORARY: use `Forward` or `Listen`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Tunnel {
     pub address: String,
 }
 
-impl Call {
-    pub fn is_stream(&self) -> bool {
-        ALL.iter()
-            .any(|operation| operation.name == self.operation.name)
+/// Gives the words after the name in a summary such as `upload /etc/app app.conf as deploy`.
+fn summary_words(params: &Params) -> Vec<&str> {
+    let mut words = vec![
+        params.text("path"),
+        params.text("name"),
+        params.text("address"),
+    ];
+    words.extend(params.texts("more_paths"));
+    if params.contains_key("user") {
+        words.extend(["as", params.text("user")]);
     }
+    if params.flag("control") {
+        words.push("with control");
+    }
+    words.extend(params.texts("argv"));
+    words
+}
 
-    /// Whether it makes sense for only one node at a time.
-    pub fn serves_one(&self) -> bool {
-        [SHELL.name, FORWARD.name, LISTEN.name].contains(&self.operation.name)
+fn refuse_nul(word: &str) -> Result<(), Problem> {
+    if word.contains('\0') {
+        return Err(Problem::invalid(
+            "a command or a user cannot contain a NUL character; remove it",
+        ));
     }
+    Ok(())
+}
 
-    /// Checks what the declaration's shapes cannot.
-    pub(super) fn check_stream(&self) -> Result<(), Problem> {
-        let text = |name| self.params.get(name).and_then(|value| value.as_str());
-        let words = self
-            .params
-            .get("argv")
-            .and_then(|argv| argv.as_array())
-            .into_iter()
-            .flatten();
-        if words
-            .filter_map(|word| word.as_str())
-            .chain(text("user"))
-            .any(|word| word.contains('\0'))
-        {
-            return Err(Problem::invalid(
-                "a command or a user cannot contain a NUL character; remove it",
-            ));
-        }
-        if text("user") == Some("") {
-            return Err(Problem::invalid(
-                "the user is empty (is a variable unset?); name one or leave it out",
-            ));
-        }
-        if text("term").is_some_and(|term| !is_term(term)) {
-            return Err(Problem::invalid(
-                "`term` must be a terminal's name, such as xterm-256color",
-            ));
-        }
-        if self.more_paths().count() >= MAX_PATHS {
-            return Err(Problem::invalid(format!(
-                "a copy names at most {MAX_PATHS} paths; use a wildcard"
-            )));
-        }
-        if text("path")
-            .into_iter()
-            .chain(self.more_paths())
-            .any(|path| path.len() > MAX_PATH_BYTES || path.contains('\0'))
-        {
-            return Err(Problem::invalid(format!(
-                "a path has at most {MAX_PATH_BYTES} bytes, and no NUL"
-            )));
-        }
-        if text("name").is_some_and(|name| !is_file_name(name.as_bytes())) {
-            return Err(Problem::invalid(
-                "`name` must be one file's name, without a slash",
-            ));
-        }
-        text("address").map_or(Ok(()), |address| split_address(address).map(drop))
+fn check_user(user: Option<&str>) -> Result<(), Problem> {
+    match user {
+        Some("") => Err(Problem::invalid(
+            "the user is empty (is a variable unset?); name one or leave it out",
+        )),
+        Some(user) => refuse_nul(user),
+        None => Ok(()),
     }
+}
 
-    fn more_paths(&self) -> impl Iterator<Item = &str> {
-        let paths = self
-            .params
-            .get("more_paths")
-            .and_then(|paths| paths.as_array());
-        paths.into_iter().flatten().filter_map(|path| path.as_str())
+fn check_path(path: &str) -> Result<(), Problem> {
+    if path.len() > MAX_PATH_BYTES || path.contains('\0') {
+        return Err(Problem::invalid(format!(
+            "a path has at most {MAX_PATH_BYTES} bytes, and no NUL"
+        )));
     }
-
-    /// Such as `upload /etc/app app.conf as deploy`.
-    pub(super) fn stream_words(&self) -> Vec<&str> {
-        let text = |name| self.params.get(name).and_then(|value| value.as_str());
-        let argv = self
-            .params
-            .get("argv")
-            .and_then(|argv| argv.as_array())
-            .into_iter()
-            .flatten();
-        let user = text("user").into_iter().flat_map(|user| ["as", user]);
-        let subject = ["path", "name", "address"].into_iter().filter_map(text);
-        subject
-            .chain(self.more_paths())
-            .chain(user)
-            .chain(self.flag("control").then_some("with control"))
-            .chain(argv.filter_map(|word| word.as_str()))
-            .collect()
-    }
+    Ok(())
 }
 
 pub fn is_term(name: &str) -> bool {
@@ -334,26 +407,28 @@ pub fn is_file_name(name: &[u8]) -> bool {
 
 /// Reads `HOST:PORT`, in which an IPv6 address has brackets.
 pub fn split_address(address: &str) -> Result<(&str, u16), Problem> {
-    let is_host = |host: &str| {
-        (1..=MAX_HOST_BYTES).contains(&host.len())
-            && host
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "._-:%".contains(c))
-    };
-    let parts = address.rsplit_once(':').and_then(|(host, port)| {
-        let bare = host
-            .strip_prefix('[')
-            .and_then(|host| host.strip_suffix(']'));
-        Some((
-            bare.or(Some(host).filter(|host| !host.contains(':')))?,
-            port.parse().ok()?,
-        ))
-    });
-    parts.filter(|(host, _)| is_host(host)).ok_or_else(|| {
+    host_and_port(address).ok_or_else(|| {
         Problem::invalid(format!(
             "{address:.80?} is not an address; write HOST:PORT, such as localhost:5432 or [::1]:80"
         ))
     })
+}
+
+fn host_and_port(address: &str) -> Option<(&str, u16)> {
+    let (host, port) = address.rsplit_once(':')?;
+    let host = match host
+        .strip_prefix('[')
+        .and_then(|host| host.strip_suffix(']'))
+    {
+        Some(in_brackets) => in_brackets,
+        None if host.contains(':') => return None,
+        None => host,
+    };
+    let is_host = (1..=MAX_HOST_BYTES).contains(&host.len())
+        && host
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-:%".contains(c));
+    is_host.then_some((host, port.parse().ok()?))
 }
 
 #[cfg(test)]
@@ -361,6 +436,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::operations::Call;
 
     #[test]
     fn an_address_is_a_host_and_a_port() {

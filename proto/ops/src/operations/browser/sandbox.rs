@@ -2,93 +2,48 @@
 
 use serde_json::Value;
 
-use super::{Group, acting, logs, presenting, reading, shell};
-use crate::operations::Call;
-
-const GROUPS: [&Group; 11] = [
-    &acting::NAVIGATION,
-    &acting::INTERACTION,
-    &acting::SCROLLING,
-    &reading::DOM,
-    &reading::SEMANTIC,
-    &reading::SCREENSHOTS,
-    &shell::FRAMES_AND_DIALOGS,
-    &shell::VIEWPORT,
-    &logs::CONSOLE,
-    &logs::NETWORK,
-    &presenting::OVERLAYS,
-];
-const BUT: [&str; 2] = ["set-tap-calibration", "set-fullscreen"];
-const ALSO: [&str; 11] = [
-    "get-tabs",
-    "new-tab",
-    "switch-tab",
-    "close-tab",
-    "close-browser",
-    "get-storage",
-    "set-storage",
-    "clear-storage",
-    "control",
-    "get-device-info",
-    "get-capabilities",
-];
-
-/// These act on a tab or on its store, and also reach what a person should agree to first, such as
-/// a sign-in.
-const REACHING_FURTHER: [&str; 14] = [
-    "get-cookies",
-    "set-cookie",
-    "set-cookies",
-    "delete-cookies",
-    "clear-cookies",
-    "save-session",
-    "load-session",
-    "download",
-    "play-script",
-    "ai-infer",
-    "present",
-    "set-fullscreen",
-    // Only where they may paste.
-    "press-key",
-    "control",
-];
+use crate::operations::{Call, ModelScope, Params, ParamsExt};
 
 /// Whether the call means a model's own tabs, unless the model asks for the device's.
 pub fn receives(call: &Call) -> bool {
-    holds(call)
-        || REACHING_FURTHER.contains(&call.operation.name) && !call.params.contains_key("partition")
+    match scope(call) {
+        ModelScope::OwnTabs => !may_paste(&call.params),
+        ModelScope::OwnTabsUnlessPasting | ModelScope::OwnTabsAndBeyond => true,
+        ModelScope::WholeNode => false,
+    }
 }
 
 /// Whether it also reaches nothing but those tabs.
 pub fn holds(call: &Call) -> bool {
-    let name = call.operation.name;
-    let is_grouped = GROUPS
-        .iter()
-        .flat_map(|group| group.operations())
-        .any(|it| it.name == name);
-    (is_grouped && !BUT.contains(&name) || ALSO.contains(&name))
-        && !call.params.contains_key("partition")
-        && !may_paste(call)
+    match scope(call) {
+        ModelScope::OwnTabs | ModelScope::OwnTabsUnlessPasting => !may_paste(&call.params),
+        ModelScope::OwnTabsAndBeyond | ModelScope::WholeNode => false,
+    }
 }
 
-/// All tabs share one clipboard.
-fn may_paste(call: &Call) -> bool {
-    let own = Value::Object(call.params.clone());
-    let params = own.pointer("/request/params").unwrap_or(&own);
-    let is_held = params["modifiers"]
-        .as_array()
-        .is_some_and(|held| !held.is_empty());
+/// A partition is the device's, whichever method names it.
+fn scope(call: &Call) -> ModelScope {
+    if call.params.contains_key("partition") {
+        ModelScope::WholeNode
+    } else {
+        call.operation.model_scope
+    }
+}
+
+fn may_paste(params: &Params) -> bool {
+    // A browser-control request has its keys and buttons further in.
+    let in_request = params
+        .get("request")
+        .and_then(|request| request.get("params"));
+    let params = in_request.and_then(Value::as_object).unwrap_or(params);
+    let has_modifiers = !params.list("modifiers").is_empty();
     let pastes = |key: &str| {
         let key = key.to_ascii_lowercase();
         key.contains("insert")
             || key.contains("paste")
-            || key.trim().ends_with('v') && (is_held || key.len() > 1)
+            || key.trim().ends_with('v') && (has_modifiers || key.len() > 1)
     };
-    ["key", "code"]
-        .iter()
-        .filter_map(|name| params[name].as_str())
-        .any(pastes)
-        || params["button"] == "middle"
+    pastes(params.text("key")) || pastes(params.text("code")) || params.text("button") == "middle"
 }
 
 #[cfg(test)]

@@ -13,9 +13,9 @@ use drover_proto::{
 use serde_json::Value;
 
 use crate::{
-    change::{placeholders, placeholders::Placeholder},
+    change::placeholders,
     mask::Masker,
-    operations::{Call, command::RUN},
+    operations::{Call, Hidden, Params, ParamsExt, browser},
 };
 
 /// How the names of the secrets that last for one job begin. No name in the vault has a dot.
@@ -23,36 +23,31 @@ pub const FOR_ONE_JOB: &str = "job.";
 /// How the vault's names for saved sign-ins begin.
 pub const SESSION: &str = "session_";
 
-const TAKE_SECRETS: &[&str] = &[
-    "fill",
-    "type",
-    "fill-annotation",
-    "set-cookie",
-    "set-cookies",
-    "set-storage",
-    "load-session",
-    "play-script",
-    "control",
-    "ai-endpoint-save",
-];
-const SECRET_KEYS: &[&str] = &["value", "text", "session", "apiKey"];
+/// The keys, at any depth, of the text that a method with [`Hidden::EnteredSecrets`] enters.
+const ENTERED_KEYS: &[&str] = &["value", "text", "session", "apiKey"];
+
+fn hides(call: &Call, hidden: Hidden) -> bool {
+    call.operation.hides.contains(&hidden)
+}
 
 /// Visits each text that may hold a placeholder.
-fn each_slot(call: &mut Call, visit: &mut impl FnMut(&mut String)) {
-    fn walk(key: &str, value: &mut Value, visit: &mut impl FnMut(&mut String)) {
+fn visit_entered_texts(params: &mut Params, visit: &mut impl FnMut(&mut String)) {
+    fn walk(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
         match value {
-            Value::String(text) if SECRET_KEYS.contains(&key) => visit(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| walk("", item, visit)),
-            Value::Object(fields) => fields
-                .iter_mut()
-                .for_each(|(key, value)| walk(key, value, visit)),
+            Value::Array(items) => {
+                for item in items {
+                    walk(item, visit);
+                }
+            }
+            Value::Object(fields) => visit_entered_texts(fields, visit),
             _ => {}
         }
     }
-    if TAKE_SECRETS.contains(&call.operation.name) {
-        call.params
-            .iter_mut()
-            .for_each(|(key, value)| walk(key, value, visit));
+    for (key, value) in params {
+        match value {
+            Value::String(text) if ENTERED_KEYS.contains(&key.as_str()) => visit(text),
+            _ => walk(value, visit),
+        }
     }
 }
 
@@ -69,83 +64,82 @@ pub fn node_context(call: &Call, operator: &str) -> Option<NodeContext> {
 
 /// Whether its result has a `private_value`.
 pub fn reads_cookies(call: &Call) -> bool {
-    ["get-cookies", "save-session"].contains(&call.operation.name)
+    hides(call, Hidden::CookiesInResult)
 }
 
 /// The secrets that a browser method or a command's environment names, each with an empty value.
 pub fn wanted(call: &Call) -> BTreeMap<String, String> {
     let mut names = BTreeMap::new();
     let mut note = |text: &str| {
-        for placeholder in placeholders::find(text) {
-            if let Placeholder::Secret(name) = placeholder {
-                names.insert(name.to_owned(), String::new());
-            }
+        for name in placeholders::secret_names(text) {
+            names.insert(name.to_owned(), String::new());
         }
     };
-    if TAKE_SECRETS.contains(&call.operation.name) {
-        each_slot(&mut call.clone(), &mut |text| note(text));
-    } else if call.operation.name == RUN.name {
-        let pairs = call
-            .params
-            .get("env")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten();
-        pairs.filter_map(Value::as_str).for_each(note);
+    if hides(call, Hidden::EnteredSecrets) {
+        visit_entered_texts(&mut call.params.clone(), &mut |text| note(text));
+    }
+    if hides(call, Hidden::EnvSecrets) {
+        for pair in call.params.texts("env") {
+            note(pair);
+        }
     }
     names
 }
 
+/// Whether it names a secret that only the vault can give. A device's job may bring its own.
+pub(crate) fn needs_vault(call: &Call) -> bool {
+    let is_own = |name: &str| call.operation.kind == Kind::Device && name.starts_with(FOR_ONE_JOB);
+    wanted(call).keys().any(|name| !is_own(name))
+}
+
 /// Takes cookie values, and a script's sensitive text, out of a call. Returns them by name.
 pub fn conceal(call: &mut Call) -> BTreeMap<String, String> {
-    fn walk(
-        action: &str,
-        params: &mut crate::operations::Params,
-        taken: &mut BTreeMap<String, String>,
-    ) {
-        let key = match action {
-            "set-cookie" => "value",
-            "load-session" => "session",
-            "ai-endpoint-save" => "apiKey",
-            "set-cookies" => "cookies",
-            "play-script" => "actions",
-            _ if params.get("sensitive").is_some_and(|flag| flag == true) => "text",
-            _ => return,
-        };
-        match params.get_mut(key) {
-            Some(Value::String(text))
-                if !placeholders::find(text).any(|it| matches!(it, Placeholder::Secret(_))) =>
-            {
-                let name = format!("{FOR_ONE_JOB}{}", taken.len());
-                taken.insert(
-                    name.clone(),
-                    std::mem::replace(text, placeholders::of_secret(&name)),
-                );
-            }
-            Some(Value::Array(items)) => {
-                for item in items.iter_mut().filter_map(Value::as_object_mut) {
-                    let inner = item
-                        .get("action")
-                        .and_then(Value::as_str)
-                        .unwrap_or_default()
-                        .to_owned();
-                    walk(
-                        if key == "cookies" {
-                            "set-cookie"
-                        } else {
-                            &inner
-                        },
-                        item,
-                        taken,
-                    );
+    let mut taken = BTreeMap::new();
+    conceal_in(&mut call.params, call.operation.hides, &mut taken);
+    taken
+}
+
+fn conceal_in(params: &mut Params, hides: &[Hidden], taken: &mut BTreeMap<String, String>) {
+    for hidden in hides {
+        match hidden {
+            Hidden::Param(name) => conceal_text(params, name, taken),
+            Hidden::CookieValues => {
+                for cookie in objects_mut(params, "cookies") {
+                    conceal_text(cookie, "value", taken);
                 }
             }
-            _ => {}
+            Hidden::InSteps => {
+                for step in objects_mut(params, "actions") {
+                    if let Some(method) = browser::find(step.text("action")) {
+                        conceal_in(step, method.hides, taken);
+                    }
+                    if step.flag("sensitive") {
+                        conceal_text(step, "text", taken);
+                    }
+                }
+            }
+            Hidden::EnteredSecrets
+            | Hidden::EnvSecrets
+            | Hidden::CookiesInResult
+            | Hidden::FromSummary(_) => {}
         }
     }
-    let mut taken = BTreeMap::new();
-    walk(call.operation.name, &mut call.params, &mut taken);
-    taken
+}
+
+/// Puts a placeholder in the place of a text, unless that names a secret already.
+fn conceal_text(params: &mut Params, key: &str, taken: &mut BTreeMap<String, String>) {
+    if let Some(Value::String(text)) = params.get_mut(key)
+        && !placeholders::names_a_secret(text)
+    {
+        let name = format!("{FOR_ONE_JOB}{}", taken.len());
+        let value = std::mem::replace(text, placeholders::of_secret(&name));
+        taken.insert(name, value);
+    }
+}
+
+fn objects_mut<'a>(params: &'a mut Params, key: &str) -> impl Iterator<Item = &'a mut Params> {
+    let items = params.get_mut(key).and_then(Value::as_array_mut);
+    items.into_iter().flatten().filter_map(Value::as_object_mut)
 }
 
 /// The vault's values that a node has been given since it started.
@@ -181,9 +175,11 @@ impl Known {
         if has_news {
             self.masker = Masker::of_names(&self.names);
         }
-        each_slot(call, &mut |text| {
-            *text = placeholders::fill_secrets(text, &node_context.secrets)
-        });
+        if hides(call, Hidden::EnteredSecrets) {
+            visit_entered_texts(&mut call.params, &mut |text| {
+                *text = placeholders::fill_secrets(text, &node_context.secrets);
+            });
+        }
         Ok(())
     }
 
