@@ -36,16 +36,16 @@ use crate::{
     launcher::Launcher,
     system::systemd,
     trial,
-    wire::{self, Hearer, RESUME, Say, Settings, Speaker, Spec},
+    wire::{self, RESUME, Settings, Spec, WireMessage, WireReader, WireWriter},
 };
 
 /// How long to keep trying for a supervisor that can pick a change up, as while the machine shuts
 /// down.
-const RESUME_PATIENCE: Duration = Duration::from_secs(120);
+const RESUME_TIMEOUT: Duration = Duration::from_secs(120);
 const RESUME_RETRY: Duration = Duration::from_secs(1);
 
 /// The supervisor's end, and the first connection to it.
-type Sockets = (UnixListener, (Hearer, Speaker));
+type Sockets = (UnixListener, (WireReader, WireWriter));
 
 #[derive(Clone)]
 pub struct Server(Arc<Shared>);
@@ -57,7 +57,7 @@ struct Shared {
     reports: PathBuf,
     launcher: Launcher,
     /// Supervisors that still hold a report which this agent has been given.
-    unreleased: Mutex<BTreeMap<AttemptId, Speaker>>,
+    unreleased: Mutex<BTreeMap<AttemptId, WireWriter>>,
 }
 
 impl Executor for Server {
@@ -164,9 +164,9 @@ impl Executor for Server {
         let server = self.clone();
         Box::pin(async move {
             let report = match server.connect(&attempt.id) {
-                Ok((hearer, mut speaker)) => {
-                    drop(speaker.say(Say::Collect(Empty {})).await);
-                    server.collect(&attempt, hearer, speaker).await
+                Ok((incoming, mut outgoing)) => {
+                    drop(outgoing.send(WireMessage::Collect(Empty {})).await);
+                    server.collect(&attempt, incoming, outgoing).await
                 }
                 Err(_) => server.left_report(&attempt.id),
             };
@@ -187,14 +187,14 @@ impl Executor for Server {
 
     fn release(&self, attempt: &AttemptId) {
         drop(fs::remove_file(self.report_path(attempt)));
-        if let Some(mut speaker) = self
+        if let Some(mut outgoing) = self
             .0
             .unreleased
             .lock()
             .ok()
             .and_then(|mut held| held.remove(attempt))
         {
-            tokio::spawn(async move { speaker.say(Say::Release(Empty {})).await });
+            tokio::spawn(async move { outgoing.send(WireMessage::Release(Empty {})).await });
         }
     }
 
@@ -209,8 +209,8 @@ impl Executor for Server {
             let Ok(connection) = connection else { return };
             wire::bridge(
                 connection,
-                (from_reader, Say::Up),
-                (to_reader, Say::into_down),
+                (from_reader, WireMessage::Up),
+                (to_reader, WireMessage::into_down),
             )
             .await;
         })
@@ -224,10 +224,15 @@ impl Executor for Server {
     ) -> BoxFuture<'static, ()> {
         let connection = self.connect(&attempt);
         Box::pin(async move {
-            let (Ok(connection), _buffers) = (connection, crate::system::memory::Borrowed) else {
+            let (Ok(connection), _buffers) = (connection, crate::system::memory::TrimOnDrop) else {
                 return;
             };
-            wire::bridge(connection, (from, Say::Flow), (to, Say::into_flow)).await;
+            wire::bridge(
+                connection,
+                (from, WireMessage::Flow),
+                (to, WireMessage::into_flow),
+            )
+            .await;
         })
     }
 }
@@ -254,7 +259,7 @@ impl Server {
         SocketAddr::from_abstract_name(format!("drover-command-{}", self.key(attempt)))
     }
 
-    fn connect(&self, attempt: &AttemptId) -> io::Result<(Hearer, Speaker)> {
+    fn connect(&self, attempt: &AttemptId) -> io::Result<(WireReader, WireWriter)> {
         let stream = UnixStream::connect_addr(&self.address(attempt)?)?;
         stream.set_nonblocking(true)?;
         wire::split(stream.try_into()?)
@@ -275,12 +280,12 @@ impl Server {
         params: String,
         sockets: io::Result<Sockets>,
     ) -> io::Result<Option<Report>> {
-        let (listener, (mut hearer, mut speaker)) = sockets?;
+        let (listener, (mut incoming, mut outgoing)) = sockets?;
         self.0
             .launcher
             .launch(listener, &self.report_path(&attempt.id))
             .await?;
-        hearer
+        incoming
             .next()
             .await
             .ok_or_else(|| io::Error::other("its supervisor did not come up"))?;
@@ -293,8 +298,8 @@ impl Server {
             node_context: attempt.node_context.as_deref().cloned(),
             settings: self.0.settings.clone(),
         };
-        drop(speaker.say(Say::Start(Box::new(spec))).await);
-        Ok(self.collect(attempt, hearer, speaker).await)
+        drop(outgoing.send(WireMessage::Start(Box::new(spec))).await);
+        Ok(self.collect(attempt, incoming, outgoing).await)
     }
 
     /// `None` if the attempt is no change that had begun.
@@ -309,7 +314,7 @@ impl Server {
                 return Some(report);
             }
             failures += 1;
-            if RESUME_RETRY * failures > RESUME_PATIENCE {
+            if RESUME_RETRY * failures > RESUME_TIMEOUT {
                 let why = "the change was interrupted, and the node cannot start a process to \
                            find out how far it came";
                 return Some(Report::uncertain(&phase, ErrorCode::SupervisorLost, why));
@@ -321,34 +326,34 @@ impl Server {
     async fn collect(
         &self,
         attempt: &Attempt,
-        mut hearer: Hearer,
-        mut speaker: Speaker,
+        mut incoming: WireReader,
+        mut outgoing: WireWriter,
     ) -> Option<Report> {
         let (mut cancelled, mut linking) = (false, None::<BoxFuture<'static, ()>>);
         loop {
             tokio::select! {
-                heard = hearer.next() => match heard {
-                    Some(Say::Report(report)) => {
-                        self.0.unreleased.lock().ok()?.insert(attempt.id.clone(), speaker);
+                heard = incoming.next() => match heard {
+                    Some(WireMessage::Report(report)) => {
+                        self.0.unreleased.lock().ok()?.insert(attempt.id.clone(), outgoing);
                         return Some(*report);
                     }
-                    Some(Say::Phase(phase)) => {
+                    Some(WireMessage::Phase(phase)) => {
                         if phase.ends_with(trial::PHASE) {
                             trial::take_up(self.0.settings.dir());
                         }
                         attempt.enter_phase(phase);
                     }
-                    Some(Say::WantLink(_)) => linking = Some(Box::pin(attempt.new_link())),
+                    Some(WireMessage::WantLink(_)) => linking = Some(Box::pin(attempt.new_link())),
                     Some(_) => {}
                     None => return self.left_report(&attempt.id),
                 },
                 Some(()) = OptionFuture::from(linking.as_mut()) => {
                     linking = None;
-                    drop(speaker.say(Say::Linked(Empty {})).await);
+                    drop(outgoing.send(WireMessage::Linked(Empty {})).await);
                 }
                 () = attempt.cancel.cancelled(), if !cancelled => {
                     cancelled = true;
-                    drop(speaker.say(Say::Cancel(Empty {})).await);
+                    drop(outgoing.send(WireMessage::Cancel(Empty {})).await);
                 }
             }
         }

@@ -173,7 +173,7 @@ pub fn supervise_if_asked() {
         .nth(1)
         .is_some_and(|argument| argument == guard::ARGUMENT)
     {
-        std::process::exit(i32::from(guard::keep_watch().is_err()));
+        std::process::exit(i32::from(guard::run_guard().is_err()));
     }
 }
 

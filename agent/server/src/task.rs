@@ -29,7 +29,7 @@ pub(crate) struct Signals {
     pub linked: bool,
 }
 
-pub(crate) trait Line: Send + Sync {
+pub(crate) trait AgentChannel: Send + Sync {
     fn signals(&self) -> Signals;
     fn signal(&self, change: &dyn Fn(&mut Signals));
     /// For whoever reads the attempt live.
@@ -39,7 +39,7 @@ pub(crate) trait Line: Send + Sync {
 pub(crate) struct Task {
     pub spec: Spec,
     pub masks: Masks,
-    pub line: Box<dyn Line>,
+    pub agent: Box<dyn AgentChannel>,
 }
 
 impl Task {
@@ -64,24 +64,24 @@ impl Task {
 
     /// Tells people what is going on. A change also has [`crate::change`] write its phase down.
     pub(crate) fn announce(&self, phase: &str) {
-        self.line
+        self.agent
             .signal(&|signals| phase.clone_into(&mut signals.phase));
     }
 
     pub(crate) fn check_cancel(&self) -> Result<(), Problem> {
-        self.line
+        self.agent
             .signals()
             .cancelled
             .map_or(Ok(()), |why| Err(Problem::new(ErrorCode::Cancelled, why)))
     }
 }
 
-/// Asks until there is an answer, at first often. `None` once `patience` has run out.
-pub(crate) fn poll<T>(patience: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
+/// Asks until there is an answer, at first often. `None` once `timeout` has run out.
+pub(crate) fn poll<T>(timeout: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
     let started = Instant::now();
     loop {
         match ask() {
-            None if started.elapsed() < patience => {
+            None if started.elapsed() < timeout => {
                 thread::sleep((started.elapsed() / 8).clamp(FIRST_POLL, SLOWEST_POLL))
             }
             answer => return answer,

@@ -40,7 +40,7 @@ const SCAN_BYTES: usize = 256 << 10;
 /// Longer than any secret, so that none hides where two reads meet.
 const SCAN_OVERLAP: usize = 16 << 10;
 
-struct Floor<'a> {
+struct CopyRules<'a> {
     spec: &'a Spec,
     masks: Masks,
     /// None if the operator has consented to them.
@@ -56,7 +56,7 @@ pub(crate) fn serve(call: &Call, spec: &Spec, tether: &Tether, runtime: &Handle)
         Err(error) => return cut_short(Problem::new(ErrorCode::CannotStart, error)),
     };
     let protections = (!call.flag("allow_protected")).then(Protections::find);
-    let floor = Floor {
+    let rules = CopyRules {
         spec,
         masks,
         protections,
@@ -65,19 +65,19 @@ pub(crate) fn serve(call: &Call, spec: &Spec, tether: &Tether, runtime: &Handle)
     };
     let copied = transfer(
         call,
-        &floor,
+        &rules,
         &Line {
             tether,
             runtime,
             progress: &Progress::default(),
         },
     );
-    floor
+    rules
         .masks
         .report(copied.map_or_else(cut_short, |receipt| copy::report(&receipt)))
 }
 
-fn transfer(call: &Call, floor: &Floor<'_>, line: &Line<'_>) -> Result<Receipt, Problem> {
+fn transfer(call: &Call, rules: &CopyRules<'_>, line: &Line<'_>) -> Result<Receipt, Problem> {
     let Transfer {
         path,
         name,
@@ -116,7 +116,7 @@ fn transfer(call: &Call, floor: &Floor<'_>, line: &Line<'_>) -> Result<Receipt, 
                 path: base.join(rest),
                 naming: name.map(PathBuf::from).into(),
             },
-            floor,
+            rules,
         );
     }
 
@@ -124,15 +124,15 @@ fn transfer(call: &Call, floor: &Floor<'_>, line: &Line<'_>) -> Result<Receipt, 
     let mut sources = Vec::new();
     for (base, rest) in &places {
         sources.extend(if expand {
-            copy::expand(base, rest.as_ref(), floor, &check)?
+            copy::expand(base, rest.as_ref(), rules, &check)?
         } else {
             vec![base.join(rest)]
         });
         copy::check_count(sources.len())?;
     }
     let listing = match sources.as_slice() {
-        _ if together => Listing::together(&sources, floor, &check)?,
-        [source] => Listing::of(source, floor, &check)?,
+        _ if together => Listing::together(&sources, rules, &check)?,
+        [source] => Listing::of(source, rules, &check)?,
         _ => {
             let why = format!(
                 "{} paths match, so the destination must be a folder; make it first",
@@ -207,7 +207,7 @@ fn act_as(user: &User, groups: &[unistd::Gid]) -> Result<(), Errno> {
     is_whole.then_some(()).ok_or(Errno::ENOSYS)
 }
 
-impl Floor<'_> {
+impl CopyRules<'_> {
     fn is_secret_content(&self, content: &[u8]) -> bool {
         floor::holds_private_key(content) || self.masks.occur_in(content)
     }
@@ -234,7 +234,7 @@ impl Floor<'_> {
     }
 }
 
-impl Rules for Floor<'_> {
+impl Rules for CopyRules<'_> {
     fn may_read(
         &self,
         paths @ [asked, real]: [&Path; 2],
@@ -252,7 +252,7 @@ impl Rules for Floor<'_> {
             self.tether
                 .check()
                 .err()
-                .unwrap_or_else(|| files::trouble("read", asked, error))
+                .unwrap_or_else(|| files::io_problem("read", asked, error))
         };
         let metadata = file.metadata().map_err(unreadable)?;
         if paths.into_iter().any(floor::has_secret_name)

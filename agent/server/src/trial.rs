@@ -46,9 +46,9 @@ pub(crate) fn candidate(program: &Path) -> PathBuf {
     program.with_added_extension("new")
 }
 
-pub(crate) fn ask(dir: &Path, patience: Duration) -> io::Result<()> {
+pub(crate) fn ask(dir: &Path, limit: Duration) -> io::Result<()> {
     drop(fs::remove_file(dir.join(FAILED)));
-    private_file::write(&dir.join(ASKED), millis(patience).to_string().as_bytes())
+    private_file::write(&dir.join(ASKED), millis(limit).to_string().as_bytes())
 }
 
 pub(crate) fn is_taken(dir: &Path) -> bool {
@@ -156,8 +156,8 @@ fn arguments() -> impl Iterator<Item = OsString> {
 }
 
 async fn try_candidate(dir: &Path, program: &Path) -> anyhow::Result<()> {
-    let patience = Duration::from_millis(fs::read_to_string(dir.join(RUNNING))?.parse()?);
-    tracing::info!("trying a new agent, for up to {}", rough(patience));
+    let limit = Duration::from_millis(fs::read_to_string(dir.join(RUNNING))?.parse()?);
+    tracing::info!("trying a new agent, for up to {}", rough(limit));
     let mut command = tokio::process::Command::new(candidate(program));
     command
         .args(arguments())
@@ -172,27 +172,27 @@ async fn try_candidate(dir: &Path, program: &Path) -> anyhow::Result<()> {
         command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::SIGKILL)?))
     };
     let mut child = command.spawn().context("the new one cannot be started")?;
-    let (mut said, stdout) = (
+    let (mut printed, stdout) = (
         String::new(),
         child.stdout.take().context("it has no output")?,
     );
-    let hearing = async {
+    let reading = async {
         tokio::io::AsyncReadExt::read_to_string(
             &mut tokio::io::AsyncReadExt::take(stdout, 4096),
-            &mut said,
+            &mut printed,
         )
         .await
         .and(child.wait().await)
     };
-    match tokio::time::timeout(patience, hearing).await {
-        Ok(Ok(status)) if status.success() && said.trim() == VARIABLE => {}
+    match tokio::time::timeout(limit, reading).await {
+        Ok(Ok(status)) if status.success() && printed.trim() == VARIABLE => {}
         Ok(status) => bail!(
             "the new one ended without linking ({}); the node's log has what it said",
             status?
         ),
         Err(_) => {
             child.kill().await?;
-            bail!("the new one did not link within {}", rough(patience));
+            bail!("the new one did not link within {}", rough(limit));
         }
     }
     fs::rename(candidate(program), program)?;

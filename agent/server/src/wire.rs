@@ -21,7 +21,7 @@ use tokio::{
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 #[derive(Clone, PartialEq, prost::Oneof)]
-pub(crate) enum Say {
+pub(crate) enum WireMessage {
     /// From the supervisor, on its first connection. Until it is heard, nothing can have started.
     #[prost(message, tag = "1")]
     Listening(Empty),
@@ -105,15 +105,15 @@ impl Settings {
 
 #[derive(Clone, PartialEq, Message)]
 struct Envelope {
-    #[prost(oneof = "Say", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
-    say: Option<Say>,
+    #[prost(oneof = "WireMessage", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
+    message: Option<WireMessage>,
 }
 
-pub(crate) struct Hearer(FramedRead<OwnedReadHalf, LengthDelimitedCodec>);
-pub(crate) struct Speaker(OwnedWriteHalf);
+pub(crate) struct WireReader(FramedRead<OwnedReadHalf, LengthDelimitedCodec>);
+pub(crate) struct WireWriter(OwnedWriteHalf);
 
 /// Abstract sockets have no permissions, so both ends check that the other is their own user.
-pub(crate) fn split(stream: UnixStream) -> io::Result<(Hearer, Speaker)> {
+pub(crate) fn split(stream: UnixStream) -> io::Result<(WireReader, WireWriter)> {
     if stream.peer_cred()?.uid() != nix::unistd::geteuid().as_raw() {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
@@ -121,24 +121,26 @@ pub(crate) fn split(stream: UnixStream) -> io::Result<(Hearer, Speaker)> {
         .max_frame_length(MAX_CHANGE_BYTES + MAX_FRAME_BYTES)
         .new_codec();
     let (read, write) = stream.into_split();
-    Ok((Hearer(FramedRead::new(read, codec)), Speaker(write)))
+    Ok((WireReader(FramedRead::new(read, codec)), WireWriter(write)))
 }
 
-impl Hearer {
+impl WireReader {
     /// `None` once the other end has gone.
-    pub(crate) async fn next(&mut self) -> Option<Say> {
+    pub(crate) async fn next(&mut self) -> Option<WireMessage> {
         loop {
-            if let Some(say) = Envelope::decode(self.0.next().await?.ok()?).ok()?.say {
-                return Some(say);
+            if let Some(message) = Envelope::decode(self.0.next().await?.ok()?).ok()?.message {
+                return Some(message);
             }
         }
     }
 }
 
-impl Speaker {
-    pub(crate) async fn say(&mut self, say: Say) -> io::Result<()> {
-        // Framed as the hearer's codec expects, without the copy that its encoder would make.
-        let envelope = Envelope { say: Some(say) };
+impl WireWriter {
+    pub(crate) async fn send(&mut self, message: WireMessage) -> io::Result<()> {
+        // Framed as the reader's codec expects, without the copy that its encoder would make.
+        let envelope = Envelope {
+            message: Some(message),
+        };
         let mut frame = Vec::with_capacity(size_of::<u32>() + envelope.encoded_len());
         frame.extend((envelope.encoded_len() as u32).to_be_bytes());
         envelope.encode(&mut frame)?;
@@ -148,28 +150,28 @@ impl Speaker {
 
 /// Passes frames between a connection and a pair of channels, until the connection ends or nothing
 /// more is to be said.
-pub(crate) async fn bridge<Said, Heard>(
-    (mut hearer, mut speaker): (Hearer, Speaker),
-    (mut said, wrap): (mpsc::Receiver<Said>, impl Fn(Said) -> Say),
-    (heard, unwrap): (mpsc::Sender<Heard>, impl Fn(Say) -> Option<Heard>),
+pub(crate) async fn bridge<Out, In>(
+    (mut incoming, mut outgoing): (WireReader, WireWriter),
+    (mut to_send, wrap): (mpsc::Receiver<Out>, impl Fn(Out) -> WireMessage),
+    (received, unwrap): (mpsc::Sender<In>, impl Fn(WireMessage) -> Option<In>),
 ) {
-    let speaking = async {
-        while let Some(frame) = said.recv().await {
-            drop(speaker.say(wrap(frame)).await);
+    let sending = async {
+        while let Some(frame) = to_send.recv().await {
+            drop(outgoing.send(wrap(frame)).await);
         }
     };
-    let hearing = async {
-        while let Some(frame) = hearer.next().await.and_then(&unwrap)
-            && heard.send(frame).await.is_ok()
+    let receiving = async {
+        while let Some(frame) = incoming.next().await.and_then(&unwrap)
+            && received.send(frame).await.is_ok()
         {}
     };
     tokio::select! {
-        () = speaking => {}
-        () = hearing => {}
+        () = sending => {}
+        () = receiving => {}
     }
 }
 
-impl Say {
+impl WireMessage {
     pub(crate) fn into_down(self) -> Option<PipeDown> {
         if let Self::Down(frame) = self {
             Some(frame)

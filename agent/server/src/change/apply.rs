@@ -12,7 +12,6 @@ use drover_proto::{
 
 use super::{
     command,
-    doing::Doing,
     drift::{FoundDrift, watching},
     expand::{Steps, is_due},
     goal::Goal,
@@ -20,6 +19,7 @@ use super::{
     preview::{preview, within_budget},
     privacy,
     record::{self, REBOOTING, Record},
+    run::ChangeRun,
     side_effects, unchanged, undo, untouched,
 };
 use crate::{
@@ -52,7 +52,7 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
     }
     task.masks
         .save(task.dir())
-        .map_err(|error| files::trouble("write to", task.dir(), error))?;
+        .map_err(|error| files::io_problem("write to", task.dir(), error))?;
     let record = Record {
         guarded: seen.account.protected,
         revert_after_ms: millis(steps.change.revert_after()),
@@ -70,7 +70,7 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
         },
         ..Record::new(task.id())
     };
-    let mut doing = Doing::begin(task, record)?;
+    let mut change = ChangeRun::begin(task, record)?;
     let protected: BTreeSet<usize> = seen
         .account
         .steps
@@ -78,15 +78,15 @@ pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
         .filter(|entry| entry.protected)
         .map(|entry| entry.step)
         .collect();
-    let done = guard::arm(&mut doing).and_then(|()| take_steps(steps, &protected, &mut doing));
+    let done = guard::arm(&mut change).and_then(|()| take_steps(steps, &protected, &mut change));
     Ok(match done {
-        Ok(()) if doing.record.phase == REBOOTING => await_reboot(doing),
+        Ok(()) if change.record.phase == REBOOTING => await_reboot(change),
         // The last step may have run on through a cancel, as apt does.
         Ok(()) => match task.check_cancel() {
-            Ok(()) => conclude(doing),
-            Err(problem) => give_up(doing, problem),
+            Ok(()) => conclude(change),
+            Err(problem) => roll_back(change, problem),
         },
-        Err(problem) => give_up(doing, problem),
+        Err(problem) => roll_back(change, problem),
     })
 }
 
@@ -107,18 +107,18 @@ fn commands_of(steps: &Steps<'_>) -> BTreeMap<usize, String> {
 fn take_steps(
     steps: &Steps<'_>,
     protected: &BTreeSet<usize>,
-    doing: &mut Doing<'_>,
+    change: &mut ChangeRun<'_>,
 ) -> Result<(), Problem> {
     let mut changed = BTreeSet::new();
     for (index, step) in steps.steps.iter().enumerate() {
-        let entries_before = doing.record.account.steps.len();
+        let entries_before = change.record.account.steps.len();
         let taken = match step {
             Some(step) if is_due(step, &changed) => {
-                take_step(steps, index, step, protected.contains(&(index + 1)), doing)
+                take_step(steps, index, step, protected.contains(&(index + 1)), change)
             }
             _ => Ok(()),
         };
-        let entries = &mut doing.record.account.steps;
+        let entries = &mut change.record.account.steps;
         if entries.len() == entries_before {
             let state = if taken.is_err() {
                 State::Failed
@@ -130,7 +130,7 @@ fn take_steps(
                 ..steps.bare_entry(index)
             });
         }
-        taken.map_err(|problem| steps.blame(index, problem))?;
+        taken.map_err(|problem| steps.name_step_in(index, problem))?;
         if entries[entries_before..]
             .iter()
             .any(|entry| entry.state == State::Done)
@@ -146,7 +146,7 @@ fn take_step(
     index: usize,
     step: &Step,
     protected: bool,
-    doing: &mut Doing<'_>,
+    change: &mut ChangeRun<'_>,
 ) -> Result<(), Problem> {
     let reverted = if let Action::Revert { job } = &step.action {
         Some(job)
@@ -154,7 +154,7 @@ fn take_step(
         None
     };
     if let Some(job) = reverted {
-        doing
+        change
             .record
             .subjects
             .extend(watching::left_by(steps.task, job));
@@ -174,29 +174,29 @@ fn take_step(
             );
             return Err(Problem::new(ErrorCode::Protected, why));
         }
-        doing.record.note_goal(steps.task, step, &goal, &plan);
+        change.record.note_goal(steps.task, step, &goal, &plan);
         let entry = if is_hidden {
             privacy::withhold(step, &goal, plan.entry)
         } else {
             plan.entry
         };
         let entry = within_budget(
-            &doing.record.account,
+            &change.record.account,
             Entry {
                 step: index + 1,
                 ..entry
             },
         );
-        doing.record.account.steps.push(entry);
+        change.record.account.steps.push(entry);
         if let Some(act) = plan.act {
-            let acted = side_effects::record(doing, &goal, act);
-            doing.settle_entry(&acted);
+            let acted = side_effects::record(change, &goal, act);
+            change.finish_entry(&acted);
             acted?;
         }
     }
     if let Some(job) = reverted {
-        doing.record.reverts.push(job.clone());
-        doing
+        change.record.reverts.push(job.clone());
+        change
             .record
             .account
             .remains
@@ -206,14 +206,14 @@ fn take_step(
 }
 
 /// The machine is going down, and this process with it, unless something holds it up.
-fn await_reboot(doing: Doing<'_>) -> Option<Report> {
+fn await_reboot(change: ChangeRun<'_>) -> Option<Report> {
     match poll(REBOOT_PATIENCE / 2, || {
-        doing.task.line.signals().terminated.then_some(())
+        change.task.agent.signals().terminated.then_some(())
     }) {
         Some(()) => None,
         None if systemd::is_stopping() => None,
-        None => give_up(
-            doing,
+        None => roll_back(
+            change,
             Problem::new(
                 ErrorCode::NoReboot,
                 format!(
@@ -226,20 +226,20 @@ fn await_reboot(doing: Doing<'_>) -> Option<Report> {
 }
 
 /// All steps are done.
-fn conclude(mut doing: Doing<'_>) -> Option<Report> {
+fn conclude(mut change: ChangeRun<'_>) -> Option<Report> {
     // The check comes before the guard's new link, because it too can load what the change wrote.
-    let checked = package_services::require_recovery(&doing).and_then(|()| check(&mut doing));
-    if let Err(problem) = checked.and_then(|()| guard::confirm(&mut doing)) {
-        return give_up(doing, problem);
+    let checked = package_services::require_recovery(&change).and_then(|()| check(&mut change));
+    if let Err(problem) = checked.and_then(|()| guard::confirm(&mut change)) {
+        return roll_back(change, problem);
     }
-    let undone = doing.record.reverts.clone();
+    let undone = change.record.reverts.clone();
     undone
         .iter()
-        .for_each(|job| record::mark_undone(doing.task, job, true));
-    watching::conclude(&mut doing, &undone);
-    Some(match doing.record.account.remains.join("; ") {
-        remains if remains.is_empty() => doing.end(Outcome::Succeeded, None),
-        remains => doing.end(
+        .for_each(|job| record::mark_undone(change.task, job, true));
+    watching::conclude(&mut change, &undone);
+    Some(match change.record.account.remains.join("; ") {
+        remains if remains.is_empty() => change.end(Outcome::Succeeded, None),
+        remains => change.end(
             Outcome::Failed,
             Some(Problem::new(
                 ErrorCode::Irreversible,
@@ -249,25 +249,25 @@ fn conclude(mut doing: Doing<'_>) -> Option<Report> {
     })
 }
 
-fn check(doing: &mut Doing<'_>) -> Result<(), Problem> {
-    if doing.record.check.is_none() {
+fn check(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
+    if change.record.check.is_none() {
         return Ok(());
     }
-    side_effects::of_command(doing, command::check)
+    side_effects::of_command(change, command::check)
 }
 
-fn give_up(doing: Doing<'_>, why: Problem) -> Option<Report> {
+fn roll_back(change: ChangeRun<'_>, why: Problem) -> Option<Report> {
     // No service can be started while the machine shuts down, so the guard undoes it at the next
     // boot.
     let leave_it =
-        doing.task.line.signals().terminated && doing.record.guarded && systemd::can_guard();
-    (!leave_it).then(|| undo::undo_because(doing, why))
+        change.task.agent.signals().terminated && change.record.guarded && systemd::can_guard();
+    (!leave_it).then(|| undo::undo_because(change, why))
 }
 
 /// `None` is as for [`super::serve`].
 pub(crate) fn resume(task: &Task) -> Option<Report> {
-    let found = record::lock(task, false).and_then(|lock| Ok((lock, Doing::reopen(task)?)));
-    let (_lock, mut doing) = match found {
+    let found = record::lock(task, false).and_then(|lock| Ok((lock, ChangeRun::reopen(task)?)));
+    let (_lock, mut change) = match found {
         Ok(found) => found,
         Err(problem) => {
             return Some(Report {
@@ -277,26 +277,26 @@ pub(crate) fn resume(task: &Task) -> Option<Report> {
             });
         }
     };
-    if let Some(report) = doing.record.report() {
+    if let Some(report) = change.record.report() {
         return Some(report);
     }
-    if doing.record.has_rebooted() {
-        doing.settle_entry(&Ok(()));
-        return conclude(doing);
+    if change.record.has_rebooted() {
+        change.finish_entry(&Ok(()));
+        return conclude(change);
     }
-    if doing.record.phase == REBOOTING {
-        return await_reboot(doing);
+    if change.record.phase == REBOOTING {
+        return await_reboot(change);
     }
     if systemd::is_stopping() {
         return None;
     }
-    Some(settle_interrupted(doing))
+    Some(settle_interrupted(change))
 }
 
 /// What is guarded is undone. Anything else may be half done in ways that only a person can judge.
-pub(super) fn settle_interrupted(mut doing: Doing<'_>) -> Report {
-    doing.record.tidy();
-    if let Some(entry) = doing
+pub(super) fn settle_interrupted(mut change: ChangeRun<'_>) -> Report {
+    change.record.remove_temporary();
+    if let Some(entry) = change
         .record
         .account
         .steps
@@ -305,16 +305,16 @@ pub(super) fn settle_interrupted(mut doing: Doing<'_>) -> Report {
     {
         entry.state = State::Interrupted;
     }
-    let phase = doing.record.phase.clone();
-    if doing.record.guarded {
+    let phase = change.record.phase.clone();
+    if change.record.guarded {
         let why = format!("the change was interrupted while {phase}, and so never confirmed");
-        return undo::undo_because(doing, Problem::new(ErrorCode::Unconfirmed, why));
+        return undo::undo_because(change, Problem::new(ErrorCode::Unconfirmed, why));
     }
     let why = format!(
         "the change was interrupted; look at the node, or take it back with `drover job {} --undo`",
-        doing.record.job
+        change.record.job
     );
-    doing.end(
+    change.end(
         Outcome::Uncertain,
         Some(Problem::new(ErrorCode::Interrupted, why)),
     )

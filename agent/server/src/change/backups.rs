@@ -9,7 +9,7 @@ use drover_proto::v1::Problem;
 use serde_json::{Value, json};
 
 use super::record::{Record, root};
-use crate::{files::Place, task::Task};
+use crate::{files::PinnedPath, task::Task};
 
 const MAX_RECORDS: usize = 1000;
 /// So many stay whatever their age, or a clock that jumps ahead would cost the node all of its
@@ -61,7 +61,7 @@ pub(super) fn prune(task: &Task) {
 pub(crate) fn backups(task: &Task, path: Option<&str>) -> Result<Value, Problem> {
     let places = path.map(|path| {
         [true, false].map(|follow| {
-            Place::resolve(path.as_ref(), follow)
+            PinnedPath::resolve(path.as_ref(), follow)
                 .map(|place| place.path)
                 .ok()
         })

@@ -13,9 +13,9 @@ use drover_proto::{
 };
 
 use super::{
-    doing::Doing,
     goal::{Goal, Plan},
-    record::{REBOOTING, Way},
+    record::{REBOOTING, UndoAction},
+    run::ChangeRun,
     service,
 };
 use crate::{supervisor::step, system::systemd};
@@ -74,7 +74,7 @@ pub(super) fn plan(run: &Run) -> Plan<'_> {
         return Plan::reached(entry.summary);
     }
     let summary = entry.summary.clone();
-    Plan::to(entry, String::new(), move |doing| {
+    Plan::to(entry, String::new(), move |change| {
         let again = |command: &String, undo| {
             Goal::Run(Run {
                 command: command.clone(),
@@ -83,12 +83,12 @@ pub(super) fn plan(run: &Run) -> Plan<'_> {
                 ..run.clone()
             })
         };
-        doing.prepare(match &run.undo {
-            Some(undo) => Way::Back(again(undo, Some(run.command.clone()))),
-            None if run.reapply => Way::Afterwards(again(&run.command, None)),
-            None => Way::None(format!("whatever `{summary}` did")),
+        change.add_inverse(match &run.undo {
+            Some(undo) => UndoAction::Restore(again(undo, Some(run.command.clone()))),
+            None if run.reapply => UndoAction::Repeat(again(&run.command, None)),
+            None => UndoAction::Impossible(format!("whatever `{summary}` did")),
         });
-        doing.enter(&summary.replacen("run", "running", 1))?;
+        change.enter_phase(&summary.replacen("run", "running", 1))?;
         let command = Command {
             argv: vec![run.command.clone()],
             timeout_ms: run
@@ -102,24 +102,24 @@ pub(super) fn plan(run: &Run) -> Plan<'_> {
             keep_children: run.keep_children,
             ..Command::default()
         };
-        execute(doing, command, ErrorCode::CommandFailed, "the command")?;
-        doing.took_effect();
+        execute(change, command, ErrorCode::CommandFailed, "the command")?;
+        change.took_effect();
         Ok(())
     })
 }
 
 fn execute(
-    doing: &mut Doing<'_>,
+    change: &mut ChangeRun<'_>,
     command: Command,
     code: ErrorCode,
     what: &str,
 ) -> Result<(), Problem> {
-    let (task, undoing) = (doing.task, doing.undoing);
+    let (task, undoing) = (change.task, change.undoing);
     let cancel = || if undoing { Ok(()) } else { task.check_cancel() };
     let ran = step::run(task, command, &cancel)?;
-    doing.show_output(&ran.output);
+    change.show_output(&ran.output);
     if let Some(note) = ran.note {
-        doing.note(note);
+        change.note(note);
     }
     match (ran.cut_short, ran.failure) {
         (Some(problem), _) => Err(problem),
@@ -128,24 +128,24 @@ fn execute(
     }
 }
 
-pub(super) fn check(doing: &mut Doing<'_>) -> Result<(), Problem> {
-    let Some((step, command)) = doing.record.check.clone() else {
+pub(super) fn check(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
+    let Some((step, command)) = change.record.check.clone() else {
         return Ok(());
     };
-    service::prepare_reloads(doing);
-    doing.record.account.steps.push(Entry {
+    service::prepare_reloads(change);
+    change.record.account.steps.push(Entry {
         step,
         summary: format!("check: {command}"),
         ..Entry::default()
     });
-    doing.enter("checking")?;
+    change.enter_phase("checking")?;
     let command = Command {
         argv: vec![command],
         timeout_ms: Some(millis(CHECK_TIMEOUT)),
         ..Command::default()
     };
-    let checked = execute(doing, command, ErrorCode::CheckFailed, "the check");
-    doing.settle_entry(&checked);
+    let checked = execute(change, command, ErrorCode::CheckFailed, "the check");
+    change.finish_entry(&checked);
     checked
 }
 
@@ -157,11 +157,11 @@ pub(super) fn plan_reboot<'a>() -> Result<Plan<'a>, Problem> {
         ..Entry::default()
     };
     // A node that has rebooted since the preview need not do so again.
-    Ok(Plan::to(entry, systemd::boot_id(), |doing| {
-        doing.enter(REBOOTING)?;
+    Ok(Plan::to(entry, systemd::boot_id(), |change| {
+        change.enter_phase(REBOOTING)?;
         // The shutdown may end systemctl before it has heard the answer.
         systemd::reboot().or_else(|problem| {
-            if doing.task.line.signals().terminated || systemd::is_stopping() {
+            if change.task.agent.signals().terminated || systemd::is_stopping() {
                 Ok(())
             } else {
                 Err(problem)

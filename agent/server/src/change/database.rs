@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     goal::{Goal, Plan},
-    record::Way,
+    record::UndoAction,
 };
-use crate::system::mariadb::{self, Found};
+use crate::system::mariadb::{self, DatabaseState};
 
 #[derive(Clone)]
 pub(super) struct DatabaseGoal {
@@ -29,7 +29,7 @@ enum Part {
 
 /// Drops what a [`DatabaseGoal`] made, unless it has been put to use since.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Reversal {
+pub(super) struct DatabaseReversal {
     database: String,
     user: String,
     made: Vec<Part>,
@@ -38,12 +38,12 @@ pub(super) struct Reversal {
 impl Part {
     const ALL: [Self; 3] = [Self::Database, Self::User, Self::Grant];
 
-    fn exists(self, found: &Found) -> bool {
+    fn exists(self, found: &DatabaseState) -> bool {
         [found.database, found.user, found.granted][self as usize]
     }
 
     /// What dropping it would destroy beside itself.
-    fn later_use(self, found: &Found) -> Option<&'static str> {
+    fn later_use(self, found: &DatabaseState) -> Option<&'static str> {
         match self {
             Self::Database if found.objects > 0 => Some("it is not empty"),
             Self::Database if found.has_other_users => Some("another user has rights on it"),
@@ -121,15 +121,17 @@ impl DatabaseGoal {
             diff: shown(&self.sql(&made, &self.placeholder), '+'),
             ..entry
         };
-        Ok(Plan::to(entry, format!("{made:?}"), move |doing| {
-            doing.prepare(Way::Back(Goal::DatabaseReversal(Reversal {
-                database: database.clone(),
-                user: user.clone(),
-                made: made.clone(),
-            })));
-            doing.enter(&format!("creating the database {database}"))?;
+        Ok(Plan::to(entry, format!("{made:?}"), move |change| {
+            change.add_inverse(UndoAction::Restore(Goal::DatabaseReversal(
+                DatabaseReversal {
+                    database: database.clone(),
+                    user: user.clone(),
+                    made: made.clone(),
+                },
+            )));
+            change.enter_phase(&format!("creating the database {database}"))?;
             mariadb::execute(&self.sql(&made, password).join("\n"))?;
-            doing.took_effect();
+            change.took_effect();
             let refused = || {
                 Problem::new(
                     ErrorCode::DatabaseFailed,
@@ -144,7 +146,7 @@ impl DatabaseGoal {
     }
 }
 
-impl Reversal {
+impl DatabaseReversal {
     pub(super) fn outline(&self) -> Entry {
         let drops = self.made.contains(&Part::Database);
         Entry {
@@ -190,12 +192,12 @@ impl Reversal {
             notes,
             ..entry
         };
-        Ok(Plan::to(entry, format!("{sql:?}"), move |doing| {
+        Ok(Plan::to(entry, format!("{sql:?}"), move |change| {
             for what in &kept {
-                doing.keep(what);
+                change.report_kept(what);
             }
-            doing.prepare(Way::None(lost));
-            doing.enter(&format!("taking back the database {}", self.database))?;
+            change.add_inverse(UndoAction::Impossible(lost));
+            change.enter_phase(&format!("taking back the database {}", self.database))?;
             mariadb::execute(&sql.join("\n")).map(drop)
         }))
     }

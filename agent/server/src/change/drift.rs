@@ -26,11 +26,11 @@ use super::{
     expand::Steps,
     file,
     goal::{Goal, Plan},
-    record::{self, Way},
+    record::{self, UndoAction},
     service::Members,
 };
 use crate::{
-    files::{self, Place, Shape, Stamp, public},
+    files::{self, PinnedPath, Shape, Stamp, public},
     system::{
         apt,
         systemd::{self, Unit},
@@ -134,7 +134,7 @@ impl Subject {
         match self {
             Self::Path(path) => [true, false]
                 .into_iter()
-                .flat_map(|follow| Place::resolve(name.as_ref(), follow))
+                .flat_map(|follow| PinnedPath::resolve(name.as_ref(), follow))
                 .any(|place| place.path == *path),
             _ => [name.to_owned(), format!("{name}.service")].contains(&self.to_string()),
         }
@@ -180,7 +180,7 @@ impl<'a> Observer<'a> {
     fn read(&self, subject: &Subject) -> Result<(Condition, Option<String>, bool), Problem> {
         Ok(match subject {
             Subject::Path(path) => {
-                let place = Place::exactly(path)?;
+                let place = PinnedPath::exactly(path)?;
                 let found = place.find(MAX_FILE_BYTES)?;
                 let is_secret = files::is_secret(self.task, path, &place, &found);
                 let is_kept = found.content.len() <= KEPT_CONTENT_BYTES && !is_secret;
@@ -194,7 +194,7 @@ impl<'a> Observer<'a> {
                 let unit = Unit::read(name)?;
                 let running = unit.is_running();
                 let down = if running {
-                    Members::of(&unit, ServiceVerb::Start, None)?.astray()
+                    Members::of(&unit, ServiceVerb::Start, None)?.out_of_state()
                 } else {
                     Vec::new()
                 };
@@ -283,7 +283,7 @@ fn remember(
             baseline.save(task)
         })
     });
-    saved.map_err(|error| files::trouble("write to", &folder, error))
+    saved.map_err(|error| files::io_problem("write to", &folder, error))
 }
 
 /// For what a change has found as it asked. This accepts no drift, since nobody approves a change
@@ -304,7 +304,7 @@ pub(super) fn start_watching(
     let _lock = record::lock(task, true)?;
     task.masks
         .save(task.dir())
-        .map_err(|error| files::trouble("write to", task.dir(), error))?;
+        .map_err(|error| files::io_problem("write to", task.dir(), error))?;
     let due: Vec<(Subject, bool)> = subjects
         .iter()
         .filter(is_due)
@@ -325,7 +325,7 @@ fn baselines(task: &Task) -> Result<Vec<Baseline>, Problem> {
     let read =
         |file: fs::DirEntry| {
             let bytes = fs::read(file.path())
-                .map_err(|error| files::trouble("read", &file.path(), error))?;
+                .map_err(|error| files::io_problem("read", &file.path(), error))?;
             Baseline::parse(&bytes).map_err(|_| {
             let why = "is damaged; delete it on the node, and the one thing that it describes is \
                        no longer watched for drift";
@@ -413,7 +413,7 @@ impl Drifted {
                     .chain((was != boot).then(|| {
                         format!("{was} → {}", if boot.is_empty() { "gone" } else { boot })
                     }))
-                    .chain(self.members_astray().into_iter().map(|(name, ran)| {
+                    .chain(self.changed_members().into_iter().map(|(name, ran)| {
                         format!(
                             "{name} {}",
                             either(ran, ["stopped → running", "running → stopped"])
@@ -430,7 +430,7 @@ impl Drifted {
     }
 
     /// Of a service that still runs: each member that has started or stopped, and whether it ran.
-    fn members_astray(&self) -> Vec<(&String, bool)> {
+    fn changed_members(&self) -> Vec<(&String, bool)> {
         let (
             Condition::Service {
                 running: true,
@@ -591,12 +591,12 @@ pub(super) fn plan_accepting<'a>(task: &Task, subject: &Subject) -> Result<Plan<
     Ok(Plan::to(
         entry,
         format!("{:?}", pair.now.condition),
-        |doing| {
-            doing.prepare(Way::Back(Goal::Unaccept(
+        |change| {
+            change.add_inverse(UndoAction::Restore(Goal::Unaccept(
                 pair.was.subject,
-                doing.record.job.clone(),
+                change.record.job.clone(),
             )));
-            doing.took_effect();
+            change.took_effect();
             Ok(())
         },
     ))

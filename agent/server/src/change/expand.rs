@@ -17,12 +17,12 @@ use drover_proto::{
 use super::{
     database::DatabaseGoal,
     drift, file,
-    goal::{Goal, Reach},
+    goal::{Goal, Scope},
     package::PackageGoal,
     service::ServiceGoal,
     undo,
 };
-use crate::{files::Place, task::Task};
+use crate::{files::PinnedPath, task::Task};
 
 pub(super) struct Steps<'a> {
     pub task: &'a Task,
@@ -49,10 +49,10 @@ impl<'a> Steps<'a> {
                 (!node_context.skipped.contains(&index)).then(|| Step::parse(fields, &value));
             fields.remove("content");
             fields.remove("base64");
-            step.transpose().map_err(|flaw| {
+            step.transpose().map_err(|error| {
                 Problem::new(
-                    flaw.problem.code(),
-                    format!("step {}: {}", index + 1, flaw.problem),
+                    error.problem.code(),
+                    format!("step {}: {}", index + 1, error.problem),
                 )
             })
         };
@@ -84,7 +84,7 @@ impl<'a> Steps<'a> {
     }
 
     /// Names the step in a problem, if there are several.
-    pub(super) fn blame(&self, index: usize, problem: Problem) -> Problem {
+    pub(super) fn name_step_in(&self, index: usize, problem: Problem) -> Problem {
         if self.steps.len() == 1 {
             problem
         } else {
@@ -154,7 +154,7 @@ impl<'a> Steps<'a> {
     }
 
     /// For a step on a path whose goals cannot be known yet.
-    pub(super) fn outline(&self, index: usize, step: &Step) -> Option<(Entry, Reach)> {
+    pub(super) fn outline(&self, index: usize, step: &Step) -> Option<(Entry, Scope)> {
         self.outline_at(index, step, file::real_path(step)?)
     }
 
@@ -164,20 +164,20 @@ impl<'a> Steps<'a> {
         index: usize,
         step: &Step,
         path: PathBuf,
-    ) -> Option<(Entry, Reach)> {
+    ) -> Option<(Entry, Scope)> {
         let entry = file::outline(self, step, &path)?;
         Some((
             Entry {
                 step: index + 1,
                 ..entry
             },
-            Reach::Path(path),
+            Scope::Path(path),
         ))
     }
 
     /// As [`Self::goals`], where the step's real path will be `path`.
     pub(super) fn goals_at(&self, step: &Step, path: &Path) -> Result<Vec<Goal>, Problem> {
-        Ok(file::goals_at(self, step, Place::exactly(path)?)?
+        Ok(file::goals_at(self, step, PinnedPath::exactly(path)?)?
             .into_iter()
             .map(Goal::Path)
             .collect())

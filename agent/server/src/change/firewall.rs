@@ -87,19 +87,19 @@ impl Firewall {
                 ..Self::outline()
             },
             format!("{restored:?}"),
-            move |doing| {
+            move |change| {
                 for name in &changed_since {
-                    doing.keep(&format!(
+                    change.report_kept(&format!(
                         "the firewall's table {name}, because it has been changed since"
                     ));
                 }
-                doing.enter("putting back the firewall's rules")?;
+                change.enter_phase("putting back the firewall's rules")?;
                 // Every table is tried, since any one of them may be what cuts the node off.
                 let own = restored.iter().map(|name| (name, self.before.get(name)));
-                let others = doing
+                let others = change
                     .flushed_tables
                     .iter()
-                    .filter(|(name, _)| self.came_later(doing.task, name, &now));
+                    .filter(|(name, _)| self.came_later(change.task, name, &now));
                 let tables = own.chain(others.map(|(name, table)| (name, Some(table))));
                 let failures: Vec<String> = tables
                     .filter_map(|(name, table)| restore(name, table).err())

@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     command,
-    database::{DatabaseGoal, Reversal},
-    doing::Doing,
+    database::{DatabaseGoal, DatabaseReversal},
     drift::{self, Subject},
     file::PathGoal,
     firewall::Firewall,
@@ -17,7 +16,8 @@ use super::{
     made_folder::MadeFolder,
     missing::Missing,
     package::PackageGoal,
-    record::Way,
+    record::UndoAction,
+    run::ChangeRun,
     service::ServiceGoal,
     upgrade::AgentGoal,
 };
@@ -32,7 +32,7 @@ pub(super) enum Goal {
     Packages(PackageGoal),
     #[serde(skip)]
     Database(DatabaseGoal),
-    DatabaseReversal(Reversal),
+    DatabaseReversal(DatabaseReversal),
     Run(Run),
     Agent(AgentGoal),
     Missing(Missing),
@@ -47,7 +47,7 @@ pub(super) enum Goal {
     Unaccept(Subject, String),
 }
 
-type Act<'a> = Box<dyn FnOnce(&mut Doing<'_>) -> Result<(), Problem> + 'a>;
+type Act<'a> = Box<dyn FnOnce(&mut ChangeRun<'_>) -> Result<(), Problem> + 'a>;
 
 pub(super) struct Plan<'a> {
     pub entry: Entry,
@@ -73,7 +73,7 @@ impl<'a> Plan<'a> {
     pub(super) fn to(
         entry: Entry,
         observed: String,
-        act: impl FnOnce(&mut Doing<'_>) -> Result<(), Problem> + 'a,
+        act: impl FnOnce(&mut ChangeRun<'_>) -> Result<(), Problem> + 'a,
     ) -> Self {
         Self {
             entry,
@@ -85,14 +85,14 @@ impl<'a> Plan<'a> {
 
 /// What a goal may alter, and so also what may alter it.
 #[derive(Clone)]
-pub(super) enum Reach {
+pub(super) enum Scope {
     Path(PathBuf),
     /// Services and databases.
     System,
     Everything,
 }
 
-impl Reach {
+impl Scope {
     pub(super) fn bears_on(&self, later: &Self) -> bool {
         let configures_system =
             |path: &Path| path.starts_with("/etc/apt") || path.iter().any(|part| part == "systemd");
@@ -126,8 +126,8 @@ impl Goal {
             Self::Accept(subject) => drift::plan_accepting(task, subject),
             Self::Unaccept(subject, job) => {
                 drift::check_last_changed_by(task, subject, job).map(|()| {
-                    Plan::to(self.outline(task), String::new(), |doing| {
-                        doing.prepare(Way::Back(Self::Accept(subject.clone())));
+                    Plan::to(self.outline(task), String::new(), |change| {
+                        change.add_inverse(UndoAction::Restore(Self::Accept(subject.clone())));
                         Ok(())
                     })
                 })
@@ -164,25 +164,25 @@ impl Goal {
         }
     }
 
-    pub(super) fn reach(&self) -> Reach {
+    pub(super) fn scope(&self) -> Scope {
         match self {
-            Self::Path(goal) | Self::MadeFolder(MadeFolder(goal)) => Reach::Path(goal.path.clone()),
+            Self::Path(goal) | Self::MadeFolder(MadeFolder(goal)) => Scope::Path(goal.path.clone()),
             Self::Service(_)
             | Self::Database(_)
             | Self::DatabaseReversal(_)
             | Self::Accept(_)
-            | Self::Agent(_) => Reach::System,
-            Self::Leftovers(_) | Self::Firewall(_) | Self::Unaccept(..) => Reach::System,
-            Self::Packages(_) | Self::Missing(_) | Self::Run(_) | Self::Reboot => Reach::Everything,
+            | Self::Agent(_) => Scope::System,
+            Self::Leftovers(_) | Self::Firewall(_) | Self::Unaccept(..) => Scope::System,
+            Self::Packages(_) | Self::Missing(_) | Self::Run(_) | Self::Reboot => Scope::Everything,
         }
     }
 
     /// What decides its plan, if anything does.
-    pub(super) fn rests_on(&self) -> Option<Reach> {
+    pub(super) fn depends_on(&self) -> Option<Scope> {
         match self {
-            Self::Run(run) => run.creates.as_ref().map(|path| Reach::Path(path.into())),
+            Self::Run(run) => run.creates.as_ref().map(|path| Scope::Path(path.into())),
             Self::Reboot | Self::Accept(_) | Self::Unaccept(..) => None,
-            _ => Some(self.reach()),
+            _ => Some(self.scope()),
         }
     }
 

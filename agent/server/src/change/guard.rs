@@ -15,14 +15,14 @@ use drover_proto::{ErrorCode, time::rough, v1::Problem};
 
 use super::{
     apply,
-    doing::Doing,
     record::{self, Record},
+    run::ChangeRun,
 };
 use crate::{
     files,
     masks::Masks,
     system::systemd,
-    task::{Line, Signals, Task, poll},
+    task::{AgentChannel, Signals, Task, poll},
     wire::{Settings, Spec},
 };
 
@@ -38,12 +38,12 @@ fn unit(task: &Task) -> String {
     )
 }
 
-pub(super) fn arm(doing: &mut Doing<'_>) -> Result<(), Problem> {
-    if !doing.record.guarded || !systemd::can_guard() {
+pub(super) fn arm(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
+    if !change.record.guarded || !systemd::can_guard() {
         return Ok(());
     }
-    doing.enter("arming the lockout guard")?;
-    let task = doing.task;
+    change.enter_phase("arming the lockout guard")?;
+    let task = change.task;
     let program =
         std::env::current_exe().map_err(|error| Problem::new(ErrorCode::GuardFailed, error))?;
     // After an upgrade the new program is at the old one's path.
@@ -73,18 +73,18 @@ pub(super) fn disarm(task: &Task, record: &Record) {
     }
 }
 
-pub(super) fn confirm(doing: &mut Doing<'_>) -> Result<(), Problem> {
-    if !doing.record.guarded {
+pub(super) fn confirm(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
+    if !change.record.guarded {
         return Ok(());
     }
-    doing.enter("waiting for a new link")?;
-    let (task, patience) = (
-        doing.task,
-        Duration::from_millis(doing.record.revert_after_ms),
+    change.enter_phase("waiting for a new link")?;
+    let (task, timeout) = (
+        change.task,
+        Duration::from_millis(change.record.revert_after_ms),
     );
-    task.line.signal(&|signals| signals.wants_link = true);
-    let linked = poll(patience, || {
-        task.line
+    task.agent.signal(&|signals| signals.wants_link = true);
+    let linked = poll(timeout, || {
+        task.agent
             .signals()
             .linked
             .then_some(Ok(()))
@@ -95,16 +95,16 @@ pub(super) fn confirm(doing: &mut Doing<'_>) -> Result<(), Problem> {
             ErrorCode::LockedOut,
             format!(
                 "the node could open no new link to the relay within {}",
-                rough(patience)
+                rough(timeout)
             ),
         ))
     })
 }
 
 /// A guard has no agent to talk to.
-struct Alone;
+struct NoAgent;
 
-impl Line for Alone {
+impl AgentChannel for NoAgent {
     fn signals(&self) -> Signals {
         Signals::default()
     }
@@ -115,7 +115,7 @@ impl Line for Alone {
 }
 
 /// The whole life of a guard's process. systemd starts it again if it fails.
-pub(crate) fn keep_watch() -> io::Result<()> {
+pub(crate) fn run_guard() -> io::Result<()> {
     let arguments: Vec<_> = std::env::args_os().skip(2).collect();
     let [dir, job, step] = arguments
         .try_into()
@@ -133,26 +133,26 @@ pub(crate) fn keep_watch() -> io::Result<()> {
     let task = Task {
         masks: Masks::load(spec.settings.dir()).unwrap_or_default(),
         spec,
-        line: Box::new(Alone),
+        agent: Box::new(NoAgent),
     };
     let mut has_waited = false;
     loop {
         let lock = record::lock(&task, false).map_err(io::Error::other)?;
-        match Doing::reopen(&task)
+        match ChangeRun::reopen(&task)
             .ok()
-            .filter(|doing| doing.record.ended.is_none())
+            .filter(|change| change.record.ended.is_none())
         {
             None => systemd::remove_guard(&unit(&task)),
             // It is started again at the next boot.
             Some(_) if systemd::is_stopping() => {}
             // A reboot that the change asked for: the agent gets its time to pick the change up.
-            Some(doing) if doing.record.phase == record::REBOOTING && !has_waited => {
+            Some(change) if change.record.phase == record::REBOOTING && !has_waited => {
                 drop(lock);
-                thread::sleep(Duration::from_millis(doing.record.revert_after_ms));
+                thread::sleep(Duration::from_millis(change.record.revert_after_ms));
                 has_waited = true;
                 continue;
             }
-            Some(doing) => drop(apply::settle_interrupted(doing)),
+            Some(change) => drop(apply::settle_interrupted(change)),
         }
         return Ok(());
     }

@@ -6,9 +6,9 @@ use drover_proto::v1::Problem;
 use super::{
     drift,
     goal::Goal,
-    record::{Record, Way},
+    record::{Record, UndoAction},
     service::strays,
-    undo_order::{Move, order},
+    undo_order::{UndoMove, order},
 };
 use crate::{
     system::{apt, systemd::Unit},
@@ -18,15 +18,15 @@ use crate::{
 /// The moves that take back a change which has ended. A service for which `stays_stopped` holds is
 /// not started just to load its old files. A daemon that has been started by hand cannot be made to
 /// load them, so it remains.
-pub(super) fn moves_sparing(record: &Record, stays_stopped: fn(&Unit) -> bool) -> Vec<Move> {
+pub(super) fn moves_sparing(record: &Record, stays_stopped: fn(&Unit) -> bool) -> Vec<UndoMove> {
     // What the change itself has stopped is nobody's later work.
     let is_spared = |unit: &Unit| {
         !record.has_stopped(unit.id()) && !unit.only_runs_once() && stays_stopped(unit)
     };
     let (mut moves, mut out_of_reach) = (order(record), Vec::new());
     for next in &mut moves {
-        match &mut next.way {
-            Way::Afterwards(Goal::Service(goal)) => {
+        match &mut next.action {
+            UndoAction::Repeat(Goal::Service(goal)) => {
                 let ran = goal
                     .members
                     .iter()
@@ -43,14 +43,14 @@ pub(super) fn moves_sparing(record: &Record, stays_stopped: fn(&Unit) -> bool) -
                             "{}, with the files that it has loaded",
                             strays::describe(&unit, pid)
                         );
-                        Move {
+                        UndoMove {
                             inverse: next.inverse,
-                            way: Way::None(what),
+                            action: UndoAction::Impossible(what),
                         }
                     }));
                 }
             }
-            Way::Back(Goal::Packages(goal)) => goal.ended_job = Some(record.job.clone()),
+            UndoAction::Restore(Goal::Packages(goal)) => goal.ended_job = Some(record.job.clone()),
             _ => {}
         }
     }

@@ -13,7 +13,7 @@ use drover_ops::change::{Entry, ServiceVerb};
 use drover_proto::v1::Problem;
 use serde::{Deserialize, Serialize};
 
-use super::{doing::Doing, goal::Plan};
+use super::{goal::Plan, run::ChangeRun};
 use crate::{
     system::{
         inventory::{self, Inventory},
@@ -89,8 +89,8 @@ impl Leftovers {
     }
 
     pub(super) fn plan(&self) -> Result<Plan<'_>, Problem> {
-        Ok(Plan::to(self.outline(), String::new(), |doing| {
-            self.name_paths(doing);
+        Ok(Plan::to(self.outline(), String::new(), |change| {
+            self.name_paths(change);
             let present = inventory::accounts();
             let accounts = self
                 .accounts
@@ -98,12 +98,12 @@ impl Leftovers {
                 .filter(|account| present.contains(*account))
                 .cloned()
                 .collect();
-            keep_all(doing, "new accounts, which may own files", accounts);
-            self.settle_units(doing)
+            keep_all(change, "new accounts, which may own files", accounts);
+            self.settle_units(change)
         }))
     }
 
-    fn name_paths(&self, doing: &mut Doing<'_>) {
+    fn name_paths(&self, change: &mut ChangeRun<'_>) {
         let (mut new, mut altered) = (Vec::new(), Vec::new());
         for (path, was) in &self.paths {
             match (was, inventory::signature(path)) {
@@ -112,9 +112,9 @@ impl Leftovers {
                 _ => {}
             }
         }
-        keep_all(doing, &format!("what appeared with `{}`", self.cause), new);
+        keep_all(change, &format!("what appeared with `{}`", self.cause), new);
         keep_all(
-            doing,
+            change,
             &format!("what was altered during `{}`", self.cause),
             altered,
         );
@@ -122,7 +122,7 @@ impl Leftovers {
 
     /// A unit that runs on although its package has gone is stopped. Any other may be in use by
     /// now.
-    fn settle_units(&self, doing: &mut Doing<'_>) -> Result<(), Problem> {
+    fn settle_units(&self, change: &mut ChangeRun<'_>) -> Result<(), Problem> {
         let active = inventory::active_units()?;
         let running: Vec<&String> = self
             .units
@@ -138,12 +138,12 @@ impl Leftovers {
             if Unit::read(name)?.exists() {
                 kept.push(name.clone());
             } else {
-                doing.enter(&format!("stopping {name}"))?;
+                change.enter_phase(&format!("stopping {name}"))?;
                 systemd::order(ServiceVerb::Stop, name)?;
             }
         }
         keep_all(
-            doing,
+            change,
             &format!("units that started with `{}` and still run", self.cause),
             kept,
         );
@@ -151,13 +151,13 @@ impl Leftovers {
     }
 }
 
-fn keep_all(doing: &mut Doing<'_>, what: &str, mut names: Vec<String>) {
+fn keep_all(change: &mut ChangeRun<'_>, what: &str, mut names: Vec<String>) {
     if names.len() > MAX_NAMED {
         let more = names.len() - MAX_NAMED;
         names.truncate(MAX_NAMED);
         names.push(format!("and {more} more"));
     }
     if !names.is_empty() {
-        doing.keep(&format!("{what}: {}", names.join(", ")));
+        change.report_kept(&format!("{what}: {}", names.join(", ")));
     }
 }

@@ -8,10 +8,10 @@ use std::path::Path;
 use drover_ops::change::{Account, Action, Run, ServiceVerb, State};
 
 use super::{
-    doing::Doing,
     expand::Steps,
-    goal::{Goal, Reach},
-    record::{Inverse, Way},
+    goal::{Goal, Scope},
+    record::{Inverse, UndoAction},
+    run::ChangeRun,
     service::ServiceGoal,
 };
 use crate::system::{inventory, program::is_installed, systemd::Unit, validators};
@@ -122,7 +122,7 @@ pub(super) fn warnings(steps: &Steps<'_>, preview: &Account) -> Vec<String> {
         .collect();
     let mut warnings = Vec::new();
     for (position, (index, step)) in planned.iter().enumerate() {
-        let Some((_, Reach::Path(path))) = steps.outline(*index, step) else {
+        let Some((_, Scope::Path(path))) = steps.outline(*index, step) else {
             continue;
         };
         let later = planned[position..].iter().map(|(_, later)| &later.action);
@@ -217,9 +217,9 @@ fn may_load(action: &Action, unit: &Unit, verb: ServiceVerb) -> bool {
 
 /// Has the undo load the old files, for a change in which a command or a boot may have loaded the
 /// new ones.
-pub(super) fn prepare_reloading(doing: &mut Doing<'_>) {
-    for Inverse { entry, way, .. } in doing.record.inverses.clone() {
-        let Way::Back(Goal::Path(file)) = way else {
+pub(super) fn prepare_reloading(change: &mut ChangeRun<'_>) {
+    for Inverse { entry, action, .. } in change.record.inverses.clone() {
+        let UndoAction::Restore(Goal::Path(file)) = action else {
             continue;
         };
         let goal = match loader_of(&file.path) {
@@ -238,9 +238,9 @@ pub(super) fn prepare_reloading(doing: &mut Doing<'_>) {
             }),
             _ => continue,
         };
-        doing.record.inverses.push(Inverse {
+        change.record.inverses.push(Inverse {
             entry,
-            way: Way::Afterwards(goal),
+            action: UndoAction::Repeat(goal),
             spent: false,
         });
     }

@@ -8,7 +8,7 @@ use drover_proto::v1::Problem;
 use super::{
     file::PathGoal,
     goal::{Goal, Plan},
-    record::Way,
+    record::UndoAction,
 };
 use crate::{
     files::{self, Shape},
@@ -22,12 +22,12 @@ pub(super) struct MadeFolder(pub PathGoal);
 
 /// A record's inverse for a new folder is the only one that removes a path without saying what it
 /// expects there.
-pub(super) fn spare_contents(way: Way) -> Way {
-    match way {
-        Way::Back(Goal::Path(goal))
+pub(super) fn spare_contents(action: UndoAction) -> UndoAction {
+    match action {
+        UndoAction::Restore(Goal::Path(goal))
             if goal.want.shape == Shape::Absent && goal.expect.is_none() =>
         {
-            Way::Back(Goal::MadeFolder(MadeFolder(goal)))
+            UndoAction::Restore(Goal::MadeFolder(MadeFolder(goal)))
         }
         other => other,
     }
@@ -56,8 +56,8 @@ impl MadeFolder {
             notes: vec![format!("it stays, because {reason}")],
             ..self.outline()
         };
-        Ok(Plan::to(entry, "it stays".to_owned(), move |doing| {
-            doing.keep(&format!("{}, because {reason}", self.0.path.display()));
+        Ok(Plan::to(entry, "it stays".to_owned(), move |change| {
+            change.report_kept(&format!("{}, because {reason}", self.0.path.display()));
             Ok(())
         }))
     }
@@ -74,7 +74,7 @@ impl MadeFolder {
             Err(_) => return Ok(None),
         }
         let entries = fs::read_dir(path)
-            .map_err(|error| files::trouble("list", path, error))?
+            .map_err(|error| files::io_problem("list", path, error))?
             .flatten();
         let mut names: Vec<String> = entries
             .take(MAX_NAMED + 1)

@@ -14,9 +14,9 @@ use drover_ops::change::Entry;
 use drover_proto::{ErrorCode, limits::MAX_FILE_BYTES, v1::Problem};
 use serde::{Deserialize, Serialize};
 
-use super::{doing::Doing, file::PathGoal, goal::Plan, record::Way};
+use super::{file::PathGoal, goal::Plan, record::UndoAction, run::ChangeRun};
 use crate::{
-    files::{Place, Shape, Stamp},
+    files::{PinnedPath, Shape, Stamp},
     system::systemd,
 };
 
@@ -30,13 +30,13 @@ pub(super) struct Missing {
 impl Missing {
     /// Backs up those of `paths` that exist. `None` if none of them could go missing.
     pub(super) fn back_up(
-        doing: &mut Doing<'_>,
+        change: &mut ChangeRun<'_>,
         paths: &BTreeSet<PathBuf>,
     ) -> Result<Option<Self>, Problem> {
         let mut existing = BTreeSet::new();
         for path in paths.iter().filter(|path| path.symlink_metadata().is_ok()) {
             // This finds the same path under both of its names, such as /lib/x and /usr/lib/x.
-            let real = Place::resolve(path, false)?.path;
+            let real = PinnedPath::resolve(path, false)?.path;
             // The root folder and the links in it, such as /lib, are the system's own.
             if real
                 .parent()
@@ -52,11 +52,11 @@ impl Missing {
             if !path.is_symlink() && holds_more_than(&path, &saved) {
                 continue;
             }
-            let found = match Place::exactly(&path)?.find(MAX_FILE_BYTES) {
+            let found = match PinnedPath::exactly(&path)?.find(MAX_FILE_BYTES) {
                 Ok(found) if found.stamp.shape != Shape::Special => found,
                 Err(problem) if problem.code() != ErrorCode::TooLarge => return Err(problem),
                 _ => {
-                    doing.prepare(Way::None(format!(
+                    change.add_inverse(UndoAction::Impossible(format!(
                         "the loss of the old {}, of which there is no backup",
                         path.display()
                     )));
@@ -65,7 +65,7 @@ impl Missing {
             };
             let mut goal = PathGoal::default();
             if found.stamp.shape.is_file() {
-                goal.backup = Some(doing.back_up(&found.content)?);
+                goal.backup = Some(change.back_up(&found.content)?);
             }
             goal.path = path.clone();
             goal.want = found.stamp;
@@ -112,10 +112,10 @@ impl Missing {
                 ..self.outline()
             },
             diff,
-            move |doing| {
+            move |change| {
                 for goal in &gone {
-                    if let Some(act) = goal.plan(doing.task)?.act {
-                        act(doing)?;
+                    if let Some(act) = goal.plan(change.task)?.act {
+                        act(change)?;
                     }
                 }
                 if systemd::is_present()

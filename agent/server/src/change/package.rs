@@ -11,7 +11,6 @@ use drover_proto::{ErrorCode, time::rough, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    doing::Doing,
     drift::Subject,
     goal::{Goal, Plan},
     later_work,
@@ -19,14 +18,15 @@ use super::{
     missing::Missing,
     package_lists,
     package_services::Services,
-    record::Way,
+    record::UndoAction,
+    run::ChangeRun,
     service::ServiceGoal,
 };
 use crate::{
     system::{
         apt,
         apt::{Order, Package, Simulation},
-        program::Ran,
+        program::Finished,
     },
     task::{Task, poll},
 };
@@ -145,7 +145,7 @@ impl PackageGoal {
         entry = Entry {
             protected: entry.protected || !simulation.removed.is_empty(),
             diff: diff(&simulation),
-            irreversible: lasting(&simulation),
+            irreversible: irreversible_part(&simulation),
             ..entry
         };
         let phase = entry.summary.replacen(
@@ -153,18 +153,18 @@ impl PackageGoal {
             ["installing", "removing", "upgrading"][self.verb as usize],
             1,
         );
-        Ok(Plan::to(entry, observed, move |doing| {
-            kept.iter().for_each(|kept| doing.keep(kept));
-            if await_lock(doing)? {
+        Ok(Plan::to(entry, observed, move |change| {
+            kept.iter().for_each(|kept| change.report_kept(kept));
+            if await_lock(change)? {
                 self.carry_out(
-                    doing,
+                    change,
                     &phase,
                     &names,
                     &apt::packages()?,
                     &self.simulate_again(&names, &simulation)?,
                 )
             } else {
-                self.carry_out(doing, &phase, &names, &known, &simulation)
+                self.carry_out(change, &phase, &names, &known, &simulation)
             }
         }))
     }
@@ -267,52 +267,52 @@ impl PackageGoal {
 
     fn carry_out(
         &self,
-        doing: &mut Doing<'_>,
+        change: &mut ChangeRun<'_>,
         phase: &str,
         names: &[String],
         before: &Known,
         simulation: &Simulation,
     ) -> Result<(), Problem> {
         let mut survey = None;
-        if !simulation.added.is_empty() && !doing.undoing {
-            survey = Some(self.prepare_removal(doing, names, simulation)?);
+        if !simulation.added.is_empty() && !change.undoing {
+            survey = Some(self.prepare_removal(change, names, simulation)?);
         }
-        if let Some(what) = lasting(simulation) {
-            doing.prepare(Way::None(what));
+        if let Some(what) = irreversible_part(simulation) {
+            change.add_inverse(UndoAction::Impossible(what));
         }
-        let services = Services::survey(doing.task)?;
-        doing.enter(phase)?;
+        let services = Services::survey(change.task)?;
+        change.enter_phase(phase)?;
         let may_remove = self.verb == PackageVerb::Remove || !simulation.removed.is_empty();
         let ran = apt::carry_out(self.order(), names, may_remove)
-            .and_then(|ran| require_success(doing, &ran));
+            .and_then(|ran| require_success(change, &ran));
         let after = apt::packages()?;
         if after == *before {
-            doing.unprepare();
+            change.discard_inverses();
         } else if let Some(survey) = survey {
-            note_dependencies(doing)?;
-            let leftovers = survey.leftovers(doing.task, &self.outline().summary)?;
+            note_dependencies(change)?;
+            let leftovers = survey.leftovers(change.task, &self.outline().summary)?;
             if !leftovers.is_empty() {
-                doing.prepare_last(Way::Back(Goal::Leftovers(leftovers)));
+                change.add_last_inverse(UndoAction::Restore(Goal::Leftovers(leftovers)));
             }
         }
         let changed = before
             .keys()
             .chain(after.keys())
             .filter(|name| before.get(*name) != after.get(*name));
-        doing
+        change
             .record
             .subjects
             .extend(changed.map(|name| (Subject::Package(name.clone()), false)));
         ran?;
         check_result(simulation, &after)?;
-        doing.took_effect();
-        services.judge(doing, self.verb == PackageVerb::Remove)?;
+        change.took_effect();
+        services.verify(change, self.verb == PackageVerb::Remove)?;
         if self.undoes_install() {
-            doing.keep(
+            change.report_kept(
                 "the configuration and data of the removed packages; `apt-get purge` deletes them",
             );
         } else {
-            report_outdated_services(doing);
+            report_outdated_services(change);
         }
         Ok(())
     }
@@ -321,14 +321,14 @@ impl PackageGoal {
     /// in their way.
     fn prepare_removal(
         &self,
-        doing: &mut Doing<'_>,
+        change: &mut ChangeRun<'_>,
         names: &[String],
         simulation: &Simulation,
     ) -> Result<Survey, Problem> {
-        let task = doing.task;
-        doing.enter("downloading packages")?;
+        let task = change.task;
+        change.enter_phase("downloading packages")?;
         require_success(
-            doing,
+            change,
             &apt::download(self.order(), names, &|| task.check_cancel())?,
         )?;
 
@@ -348,14 +348,14 @@ impl PackageGoal {
         for unit in &survey.active_units {
             let file = format!("systemd/system/{unit}");
             if paths.iter().any(|path| path.ends_with(&file)) {
-                doing.prepare(Way::Back(Goal::Service(ServiceGoal::undoing(
+                change.add_inverse(UndoAction::Restore(Goal::Service(ServiceGoal::undoing(
                     unit,
                     ServiceVerb::Start,
                 ))));
             }
         }
-        if let Some(missing) = Missing::back_up(doing, &paths)? {
-            doing.prepare(Way::Back(Goal::Missing(missing)));
+        if let Some(missing) = Missing::back_up(change, &paths)? {
+            change.add_inverse(UndoAction::Restore(Goal::Missing(missing)));
         }
         let added = simulation
             .added
@@ -367,23 +367,23 @@ impl PackageGoal {
             fresh: Some(Vec::new()),
             ..Self::new(PackageVerb::Remove, Vec::new())
         };
-        doing.prepare(Way::Back(Goal::Packages(removal)));
+        change.add_inverse(UndoAction::Restore(Goal::Packages(removal)));
         Ok(survey)
     }
 }
 
 /// Only apt knows which packages it has added for others, since a name that was asked for may stand
 /// for another.
-fn note_dependencies(doing: &mut Doing<'_>) -> Result<(), Problem> {
+fn note_dependencies(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
     let automatic = apt::marked("showauto")?;
     let removal =
-        doing
+        change
             .record
             .inverses
             .iter_mut()
             .rev()
-            .find_map(|inverse| match &mut inverse.way {
-                Way::Back(Goal::Packages(removal)) => Some(removal),
+            .find_map(|inverse| match &mut inverse.action {
+                UndoAction::Restore(Goal::Packages(removal)) => Some(removal),
                 _ => None,
             });
     if let Some(removal) = removal {
@@ -403,15 +403,15 @@ fn reached<'a>(entry: Entry) -> Plan<'a> {
     plan
 }
 
-fn require_success(doing: &mut Doing<'_>, apt: &Ran) -> Result<(), Problem> {
+fn require_success(change: &mut ChangeRun<'_>, apt: &Finished) -> Result<(), Problem> {
     if apt.status.success() {
         return Ok(());
     }
     // dpkg's cause can come many lines before the last.
-    doing.show_output(&format!("{}{}", apt.stdout, apt.stderr));
+    change.show_output(&format!("{}{}", apt.stdout, apt.stderr));
     Err(Problem::new(
         ErrorCode::PackageFailed,
-        format!("apt-get failed: {}", apt.complaint()),
+        format!("apt-get failed: {}", apt.error_summary()),
     ))
 }
 
@@ -437,14 +437,14 @@ fn check_result(simulation: &Simulation, after: &Known) -> Result<(), Problem> {
     }
 }
 
-fn report_outdated_services(doing: &mut Doing<'_>) {
+fn report_outdated_services(change: &mut ChangeRun<'_>) {
     match apt::services_to_restart() {
         Ok(services) if services.is_empty() => {}
-        Ok(services) => doing.report(&format!(
+        Ok(services) => change.report(&format!(
             "These services still run replaced code, until you restart them: {}",
             services.join(", ")
         )),
-        Err(problem) => doing.report(&format!(
+        Err(problem) => change.report(&format!(
             "Which services need a restart is not known: {problem}"
         )),
     }
@@ -478,22 +478,22 @@ fn left_out(simulation: &Simulation) -> Result<Vec<String>, Problem> {
 }
 
 /// True if it had to wait.
-fn await_lock(doing: &mut Doing<'_>) -> Result<bool, Problem> {
+fn await_lock(change: &mut ChangeRun<'_>) -> Result<bool, Problem> {
     let Some(holder) = apt::lock_holder() else {
         return Ok(false);
     };
-    doing.enter(&format!("waiting for the package lock, held by {holder}"))?;
-    let (task, patience) = (
-        doing.task,
-        Duration::from_millis(doing.task.spec.settings.package_lock_wait_ms),
+    change.enter_phase(&format!("waiting for the package lock, held by {holder}"))?;
+    let (task, timeout) = (
+        change.task,
+        Duration::from_millis(change.task.spec.settings.package_lock_wait_ms),
     );
     let cancelled = || {
         task.check_cancel()
             .err()
-            .filter(|_| !doing.undoing)
+            .filter(|_| !change.undoing)
             .map(Err)
     };
-    let freed = poll(patience, || {
+    let freed = poll(timeout, || {
         apt::lock_holder()
             .is_none()
             .then_some(Ok(()))
@@ -504,12 +504,12 @@ fn await_lock(doing: &mut Doing<'_>) -> Result<bool, Problem> {
             ErrorCode::PackageLocked,
             format!(
                 "{holder} has held the package lock for {}; try again when it has ended",
-                rough(patience)
+                rough(timeout)
             ),
         )
     };
     freed.ok_or_else(late)??;
-    doing.note(format!("waited for the package lock, held by {holder}"));
+    change.note(format!("waited for the package lock, held by {holder}"));
     Ok(true)
 }
 
@@ -543,7 +543,7 @@ fn diff(
 }
 
 /// An old version may no longer be had.
-fn lasting(simulation: &Simulation) -> Option<String> {
+fn irreversible_part(simulation: &Simulation) -> Option<String> {
     let upgraded: Vec<&str> = simulation
         .upgraded
         .iter()

@@ -42,16 +42,16 @@ pub(super) fn refresh(task: &Task) -> Result<(), Problem> {
     if let Err(error) = fs::remove_file(&marker)
         && error.kind() != io::ErrorKind::NotFound
     {
-        return Err(files::trouble("remove", &marker, error));
+        return Err(files::io_problem("remove", &marker, error));
     }
     task.announce("refreshing the package lists");
     // apt does not wait for another refresh, such as its own daily one. If that outlasts this wait,
     // apt names it.
-    let patience = Duration::from_millis(task.spec.settings.package_lock_wait_ms);
-    poll(patience, || {
+    let timeout = Duration::from_millis(task.spec.settings.package_lock_wait_ms);
+    poll(timeout, || {
         (apt::lists_lock_holder().is_none() || task.check_cancel().is_err()).then_some(())
     });
     apt::refresh_lists(&|| task.check_cancel())?;
     private_file::write(&marker, task.spec.job.as_bytes())
-        .map_err(|error| files::trouble("write", &marker, error))
+        .map_err(|error| files::io_problem("write", &marker, error))
 }

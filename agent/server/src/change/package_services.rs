@@ -7,10 +7,10 @@ use drover_ops::change::ServiceVerb;
 use drover_proto::{ErrorCode, v1::Problem};
 
 use super::{
-    doing::Doing,
     drift::{self, Subject},
     goal::Goal,
-    record::Way,
+    record::UndoAction,
+    run::ChangeRun,
     service::{ServiceGoal, watch::WATCH},
 };
 use crate::{
@@ -43,7 +43,11 @@ impl Services {
     }
 
     /// A removal is meant to end services, which may well fail as they stop.
-    pub(super) fn judge(&self, doing: &mut Doing<'_>, is_removal: bool) -> Result<(), Problem> {
+    pub(super) fn verify(
+        &self,
+        change: &mut ChangeRun<'_>,
+        is_removal: bool,
+    ) -> Result<(), Problem> {
         if !systemd::is_present() {
             return Ok(());
         }
@@ -51,12 +55,12 @@ impl Services {
             // Until then systemd still has the unit that it made for a removed init script.
             systemd::reread_units()?;
         }
-        doing.record.subjects.extend(
+        change.record.subjects.extend(
             self.undrifted
                 .iter()
                 .map(|subject| (subject.clone(), false)),
         );
-        if doing.undoing {
+        if change.undoing {
             return Ok(());
         }
         let stamps = systemd::service_stamps()?;
@@ -65,14 +69,14 @@ impl Services {
             .filter(|name| self.stamps.get(*name) != stamps.get(*name));
         for (name, state) in down_among(touched)? {
             if self.running.contains(name) && !is_removal {
-                doing.record.downed.push(name.clone());
-                doing.prepare_last(Way::Back(Goal::Service(ServiceGoal::undoing(
+                change.record.broken_services.push(name.clone());
+                change.add_last_inverse(UndoAction::Restore(Goal::Service(ServiceGoal::undoing(
                     name,
                     ServiceVerb::Start,
                 ))));
             } else {
                 // A new service often cannot start until it has been configured.
-                doing.report(&format!("After apt had ended, {name} was {state}."));
+                change.report(&format!("After apt had ended, {name} was {state}."));
             }
         }
         Ok(())
@@ -81,8 +85,11 @@ impl Services {
 
 /// Call it after the last step, since a later one may give a service the settings that its new
 /// version needs.
-pub(super) fn require_recovery(doing: &Doing<'_>) -> Result<(), Problem> {
-    let Some((name, state)) = down_among(&doing.record.downed)?.into_iter().next() else {
+pub(super) fn require_recovery(change: &ChangeRun<'_>) -> Result<(), Problem> {
+    let Some((name, state)) = down_among(&change.record.broken_services)?
+        .into_iter()
+        .next()
+    else {
         return Ok(());
     };
     let why = format!(

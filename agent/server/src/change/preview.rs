@@ -10,7 +10,7 @@ use super::{
     drift::{self, Subject},
     expand::Steps,
     file,
-    goal::{Goal, Reach},
+    goal::{Goal, Scope},
     planned_links::PlannedLinks,
     privacy, undo,
 };
@@ -19,7 +19,7 @@ use crate::{files, masks, system::systemd};
 /// For all of a change's diffs together.
 const MAX_DIFFS_BYTES: usize = 512 << 10;
 /// No earlier step can cure these.
-const LASTING: [ErrorCode; 6] = [
+const INCURABLE: [ErrorCode; 6] = [
     ErrorCode::Unsupported,
     ErrorCode::Invalid,
     ErrorCode::Cancelled,
@@ -43,7 +43,7 @@ pub(super) struct Preview {
     pub reached: BTreeSet<Subject>,
     observed: Vec<String>,
     /// What the steps so far may alter.
-    altered: Vec<Reach>,
+    altered: Vec<Scope>,
     /// What they are known to act on.
     pub touched: BTreeSet<Subject>,
     links: PlannedLinks,
@@ -98,7 +98,7 @@ pub(super) fn preview(steps: &Steps<'_>) -> Result<Preview, Problem> {
         if let Some(chance) = Chance::of_taking(step, &changes) {
             preview
                 .look(steps, index, step)
-                .map_err(|problem| steps.blame(index, problem))?;
+                .map_err(|problem| steps.name_step_in(index, problem))?;
             for entry in &mut preview.account.steps[entries_before..] {
                 qualify(entry, step, chance);
             }
@@ -159,10 +159,10 @@ impl Preview {
 
     /// The earlier steps' reaches that decide what a later step will find. A path is given as it
     /// was typed too, because an earlier step may point a link in it elsewhere.
-    fn causes(&self, step: &Step, rests_on: Option<Reach>) -> Vec<&Reach> {
-        let typed = file::asked_path(step).map(|path| Reach::Path(path.to_owned()));
-        let bears = |earlier: &&Reach| {
-            rests_on
+    fn causes(&self, step: &Step, depends_on: Option<Scope>) -> Vec<&Scope> {
+        let typed = file::asked_path(step).map(|path| Scope::Path(path.to_owned()));
+        let bears = |earlier: &&Scope| {
+            depends_on
                 .iter()
                 .chain(&typed)
                 .any(|later| earlier.bears_on(later))
@@ -174,7 +174,7 @@ impl Preview {
         steps.task.check_cancel()?;
         // A step on a file can give a later one its folder, but only a command or a package adds a
         // user.
-        let accounts = ["/etc/passwd", "/etc/group"].map(|path| Reach::Path(path.into()));
+        let accounts = ["/etc/passwd", "/etc/group"].map(|path| Scope::Path(path.into()));
         if !self
             .altered
             .iter()
@@ -187,9 +187,9 @@ impl Preview {
             privacy::check_redirect(steps)?;
         }
         let is_hidden = privacy::hides(steps, step);
-        if is_hidden && let Some((entry, reach)) = privacy::outline(steps, index, step)? {
+        if is_hidden && let Some((entry, scope)) = privacy::outline(steps, index, step)? {
             self.add(entry, String::new());
-            self.altered.push(reach);
+            self.altered.push(scope);
             return Ok(());
         }
         let goals = match &redirected {
@@ -202,10 +202,10 @@ impl Preview {
                 let outline = redirected
                     .or_else(|| file::real_path(step))
                     .and_then(|path| steps.outline_at(index, step, path))
-                    .filter(|(_, reach)| {
-                        may_be_cured(&problem, &self.causes(step, Some(reach.clone())))
+                    .filter(|(_, scope)| {
+                        may_be_cured(&problem, &self.causes(step, Some(scope.clone())))
                     });
-                let (entry, reach) = outline.ok_or(problem)?;
+                let (entry, scope) = outline.ok_or(problem)?;
                 self.add(
                     Entry {
                         conditional: true,
@@ -213,7 +213,7 @@ impl Preview {
                     },
                     String::new(),
                 );
-                self.altered.push(reach);
+                self.altered.push(scope);
                 return Ok(());
             }
         };
@@ -222,7 +222,7 @@ impl Preview {
         let (retraces, mut alters) = (matches!(step.action, Action::Revert { .. }), Vec::new());
         let puts_back = matches!(step.action, Action::PutBack { .. });
         for goal in &goals {
-            let (entry, observed) = self.foresee(steps, step, goal)?;
+            let (entry, observed) = self.preview_goal(steps, step, goal)?;
             let entry = if is_hidden {
                 privacy::withhold(step, goal, entry)
             } else {
@@ -236,7 +236,7 @@ impl Preview {
                 } else {
                     &mut alters
                 }
-                .push(goal.reach());
+                .push(goal.scope());
             }
             if entry.state == State::Planned {
                 self.touched.extend(goal.subjects());
@@ -264,15 +264,15 @@ impl Preview {
     }
 
     /// A goal's entry, and what its approval is bound to.
-    fn foresee(
+    fn preview_goal(
         &self,
         steps: &Steps<'_>,
         step: &Step,
         goal: &Goal,
     ) -> Result<(Entry, String), Problem> {
-        let causes = self.causes(step, goal.rests_on());
+        let causes = self.causes(step, goal.depends_on());
         let is_disturbed = || {
-            causes.iter().any(|cause| matches!(cause, Reach::Path(_)))
+            causes.iter().any(|cause| matches!(cause, Scope::Path(_)))
                 || goal
                     .subjects()
                     .iter()
@@ -302,7 +302,7 @@ impl Preview {
             },
             Err(problem)
                 if !may_be_cured(&problem, &causes)
-                    || self.dooms_undo(steps, step, goal, &problem) =>
+                    || self.must_refuse_undo(steps, step, goal, &problem) =>
             {
                 return Err(problem);
             }
@@ -320,7 +320,13 @@ impl Preview {
     /// An undo that must fail at a file is refused before its commands run, since they may destroy
     /// data. If the change's own command altered the file, though, that command's undo is trusted
     /// to alter it back.
-    fn dooms_undo(&self, steps: &Steps<'_>, step: &Step, goal: &Goal, problem: &Problem) -> bool {
+    fn must_refuse_undo(
+        &self,
+        steps: &Steps<'_>,
+        step: &Step,
+        goal: &Goal,
+        problem: &Problem,
+    ) -> bool {
         let Action::Revert { job } = &step.action else {
             return false;
         };
@@ -384,7 +390,7 @@ impl Preview {
         }
         // Keyed, or the relay could test guesses at what a secret file holds.
         let key = masks::node_key(steps.task.dir())
-            .map_err(|error| files::trouble("write to", steps.task.dir(), error))?;
+            .map_err(|error| files::io_problem("write to", steps.task.dir(), error))?;
         let observed = serde_json::json!(self.observed).to_string();
         self.fingerprint = hmac::sign(
             &hmac::Key::new(hmac::HMAC_SHA256, &key),
@@ -397,11 +403,11 @@ impl Preview {
 }
 
 /// `causes` are the reaches of the earlier steps that bear on the one with this problem.
-fn may_be_cured(problem: &Problem, causes: &[&Reach]) -> bool {
+fn may_be_cured(problem: &Problem, causes: &[&Scope]) -> bool {
     let code = problem.code();
     let can_cure =
-        |cause: &&Reach| !matches!(cause, Reach::System) || !BEYOND_SERVICES.contains(&code);
-    !LASTING.contains(&code) && causes.iter().any(can_cure)
+        |cause: &&Scope| !matches!(cause, Scope::System) || !BEYOND_SERVICES.contains(&code);
+    !INCURABLE.contains(&code) && causes.iter().any(can_cure)
 }
 
 pub(super) fn within_budget(account: &Account, mut entry: Entry) -> Entry {

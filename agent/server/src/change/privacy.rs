@@ -14,7 +14,7 @@ use super::{
     drift::Subject,
     expand::Steps,
     file,
-    goal::{Goal, Reach},
+    goal::{Goal, Scope},
 };
 use crate::{files, files::public};
 
@@ -53,19 +53,19 @@ pub(super) fn outline(
     steps: &Steps<'_>,
     index: usize,
     step: &Step,
-) -> Result<Option<(Entry, Reach)>, Problem> {
-    let (mut entry, reach) = match (&step.action, steps.outline(index, step)) {
+) -> Result<Option<(Entry, Scope)>, Problem> {
+    let (mut entry, scope) = match (&step.action, steps.outline(index, step)) {
         (Action::Run(run), _) => (
             Entry {
                 step: index + 1,
                 ..command::outline(run)
             },
-            Reach::Everything,
+            Scope::Everything,
         ),
         (_, Some(outline)) => outline,
         (_, None) => return check_subjects(steps, step).map(|()| None),
     };
-    if let (Some(asked), Reach::Path(real)) = (file::asked_path(step), &reach) {
+    if let (Some(asked), Scope::Path(real)) = (file::asked_path(step), &scope) {
         files::refuse_own_data(steps.task, real)?;
         if asked != real && !public::can_reach(asked) {
             return Err(refusal(&format!(
@@ -85,7 +85,7 @@ pub(super) fn outline(
             conditional: true,
             ..entry
         },
-        reach,
+        scope,
     )))
 }
 

@@ -26,14 +26,14 @@ use super::{
     goal::Goal,
 };
 use crate::{
-    files::{Place, Shape},
+    files::{PinnedPath, Shape},
     system::systemd,
     task::{Task, poll},
 };
 
 const VERSION: u32 = 1;
 pub(super) const FILE: &str = "record.json";
-const LOCK_PATIENCE: Duration = Duration::from_secs(3600);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3600);
 pub(super) const REBOOTING: &str = "rebooting";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -54,7 +54,8 @@ pub(super) struct Record {
     /// A command has begun, which may have loaded any file that the change had written.
     pub ran_commands: bool,
     /// The services that ran until a package's scripts restarted them.
-    pub downed: Vec<String>,
+    #[serde(rename = "downed")]
+    pub broken_services: Vec<String>,
     pub account: Account,
     /// In the order of what they take back.
     pub inverses: Vec<Inverse>,
@@ -76,19 +77,24 @@ pub(super) struct Record {
 pub(super) struct Inverse {
     /// Its place in the account.
     pub entry: usize,
-    pub way: Way,
+    #[serde(rename = "way")]
+    pub action: UndoAction,
     /// It has been carried out.
     pub spent: bool,
 }
 
+/// How one act is taken back.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Way {
-    Back(Goal),
-    /// Such as a reload, which undoes itself only once the files are back.
-    Afterwards(Goal),
-    /// There is none, and this remains.
-    None(String),
+pub(super) enum UndoAction {
+    /// Reaching this goal brings the earlier state back.
+    #[serde(rename = "back")]
+    Restore(Goal),
+    /// This goal is reached again once the files are back, as a reload must be.
+    #[serde(rename = "afterwards")]
+    Repeat(Goal),
+    /// Nothing takes it back, and the text says what remains.
+    #[serde(rename = "none")]
+    Impossible(String),
 }
 
 pub(super) fn root(dir: &Path) -> PathBuf {
@@ -111,7 +117,7 @@ pub(super) fn lock(task: &Task, may_cancel: bool) -> Result<File, Problem> {
     let file = opened.map_err(no_backup)?;
     let locked = poll(
         if may_cancel {
-            LOCK_PATIENCE
+            LOCK_TIMEOUT
         } else {
             Duration::MAX
         },
@@ -128,7 +134,7 @@ pub(super) fn lock(task: &Task, may_cancel: bool) -> Result<File, Problem> {
             ErrorCode::Busy,
             format!(
                 "another change has held the node for {}; `drover jobs` shows it",
-                rough(LOCK_PATIENCE)
+                rough(LOCK_TIMEOUT)
             ),
         )
     };
@@ -202,7 +208,7 @@ impl Record {
 
     pub(super) fn path_inverses(&self) -> impl Iterator<Item = &super::file::PathGoal> {
         self.inverses.iter().filter_map(|inverse| {
-            if let Way::Back(Goal::Path(goal)) = &inverse.way {
+            if let UndoAction::Restore(Goal::Path(goal)) = &inverse.action {
                 Some(goal)
             } else {
                 None
@@ -212,22 +218,22 @@ impl Record {
 
     /// Whether a file that it has changed is yet to be put back.
     pub(super) fn lacks_a_file(&self) -> bool {
-        self.inverses
-            .iter()
-            .any(|inverse| !inverse.spent && matches!(inverse.way, Way::Back(Goal::Path(_))))
+        self.inverses.iter().any(|inverse| {
+            !inverse.spent && matches!(inverse.action, UndoAction::Restore(Goal::Path(_)))
+        })
     }
 
     pub(super) fn has_stopped(&self, unit: &str) -> bool {
         self.inverses.iter().any(|inverse| {
-            matches!(&inverse.way, Way::Back(Goal::Service(goal)) if goal.unit == unit && goal.verb == ServiceVerb::Start)
+            matches!(&inverse.action, UndoAction::Restore(Goal::Service(goal)) if goal.unit == unit && goal.verb == ServiceVerb::Start)
         })
     }
 
     /// Removes the temporary files that a killed process may have left.
-    pub(super) fn tidy(&self) {
+    pub(super) fn remove_temporary(&self) {
         self.path_inverses()
-            .flat_map(|goal| Place::exactly(&goal.path))
-            .for_each(|place| place.tidy());
+            .flat_map(|goal| PinnedPath::exactly(&goal.path))
+            .for_each(|place| place.remove_temporary());
     }
 
     pub(super) fn report(&self) -> Option<Report> {

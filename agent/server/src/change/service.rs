@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 use watch::Failure;
 
 use super::{
-    doing::Doing,
     goal::{Goal, Plan},
-    record::{Inverse, Way},
+    record::{Inverse, UndoAction},
+    run::ChangeRun,
 };
 use crate::{
     system::{
@@ -37,7 +37,8 @@ pub(super) struct ServiceGoal {
     pub verb: ServiceVerb,
     /// It takes another back, so a service that is gone is no error, and one that has stopped is
     /// started.
-    pub lenient: bool,
+    #[serde(rename = "lenient")]
+    pub is_undo: bool,
     /// For one that takes another back: whether each of the unit's [`Members`] ran before that.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub members: BTreeMap<String, bool>,
@@ -71,7 +72,7 @@ impl ServiceGoal {
         Self {
             unit: unit.to_owned(),
             verb,
-            lenient: false,
+            is_undo: false,
             members: BTreeMap::new(),
             had_daemon: false,
             stopped_since: Vec::new(),
@@ -108,7 +109,7 @@ impl ServiceGoal {
     }
 
     pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
-        let unit = if self.lenient {
+        let unit = if self.is_undo {
             Unit::read(&self.unit)?
         } else {
             existing_unit(&self.unit)?
@@ -118,7 +119,7 @@ impl ServiceGoal {
         } else {
             unit
         };
-        let verb = if self.lenient && self.verb == ServiceVerb::Reload && !unit.is_running() {
+        let verb = if self.is_undo && self.verb == ServiceVerb::Reload && !unit.is_running() {
             ServiceVerb::Start
         } else {
             self.verb
@@ -130,25 +131,26 @@ impl ServiceGoal {
             .filter(|name| Unit::read(name).is_ok_and(|unit| unit.is_stopped()))
             .collect();
         if spared.contains(&&self.unit) {
-            return Ok(Plan::to(self.outline(task), String::new(), |doing| {
-                keep_stopped(doing, &self.unit);
+            return Ok(Plan::to(self.outline(task), String::new(), |change| {
+                keep_stopped(change, &self.unit);
                 Ok(())
             }));
         }
         let entry = self.entry(task, verb, &unit.names());
         let mut ran = self.members.clone();
         ran.extend(spared.iter().map(|name| (name.to_string(), false)));
-        let members = Members::of(&unit, verb, self.lenient.then_some(&ran))?;
-        if !self.lenient {
+        let members = Members::of(&unit, verb, self.is_undo.then_some(&ran))?;
+        if !self.is_undo {
             strays::check_none(verb, &unit, &members)?;
         }
         let repeats = matches!(verb, ServiceVerb::Restart | ServiceVerb::Reload);
         let lacks_links =
-            verb == ServiceVerb::Enable && !self.lenient && unit.is_only_partly_enabled()?;
-        let settles_crash = !self.lenient && crashed(verb, &unit, &members).next().is_some();
-        let has_work = repeats || lacks_links || settles_crash || !members.astray().is_empty();
+            verb == ServiceVerb::Enable && !self.is_undo && unit.is_only_partly_enabled()?;
+        let settles_crash = !self.is_undo && crashed(verb, &unit, &members).next().is_some();
+        let has_work =
+            repeats || lacks_links || settles_crash || !members.out_of_state().is_empty();
         if !unit.exists() || !has_work && is_reached(verb, &unit) {
-            obstacles::check_reached(verb, &unit, self.lenient)?;
+            obstacles::check_reached(verb, &unit, self.is_undo)?;
             return Ok(Plan::reached(entry.summary));
         }
         let mut notes = vec![match verb {
@@ -163,7 +165,7 @@ impl ServiceGoal {
                 .units()
                 .map(|member| format!("with {}, found {}", member.id(), member.run_state())),
         );
-        notes.extend(obstacles::check(verb, &unit, &members, self.lenient)?);
+        notes.extend(obstacles::check(verb, &unit, &members, self.is_undo)?);
         let observed = format!(
             "{} {} {} {:?}",
             unit.id(),
@@ -173,26 +175,26 @@ impl ServiceGoal {
         );
         let entry = Entry {
             notes,
-            irreversible: lasting(verb, &unit),
+            irreversible: irreversible_part(verb, &unit),
             ..entry
         };
-        Ok(Plan::to(entry, observed, move |doing| {
-            if verb == ServiceVerb::Reload && !self.lenient {
-                validate_before_reload(doing, &unit, &members)?;
+        Ok(Plan::to(entry, observed, move |change| {
+            if verb == ServiceVerb::Reload && !self.is_undo {
+                validate_before_reload(change, &unit, &members)?;
             }
-            if self.lenient && unit.id() == nftables::UNIT {
-                doing
+            if self.is_undo && unit.id() == nftables::UNIT {
+                change
                     .flushed_tables
                     .extend(nftables::ruleset().unwrap_or_default());
             }
-            spared.iter().for_each(|name| keep_stopped(doing, name));
-            act(doing, verb, &unit, &members, !spared.is_empty())
+            spared.iter().for_each(|name| keep_stopped(change, name));
+            act(change, verb, &unit, &members, !spared.is_empty())
         }))
     }
 }
 
-fn keep_stopped(doing: &mut Doing<'_>, unit: &str) {
-    doing.keep(&format!(
+fn keep_stopped(change: &mut ChangeRun<'_>, unit: &str) {
+    change.report_kept(&format!(
         "{unit} stopped, as it was found; it loads the old files when it is started"
     ));
 }
@@ -210,7 +212,7 @@ fn crashed<'a>(
         .filter(move |unit| verb == ServiceVerb::Stop && unit.has_crashed())
 }
 
-fn lasting(verb: ServiceVerb, unit: &Unit) -> Option<String> {
+fn irreversible_part(verb: ServiceVerb, unit: &Unit) -> Option<String> {
     (matches!(verb, ServiceVerb::Start | ServiceVerb::Restart) && unit.only_runs_once())
         .then(|| format!("whatever {} does", unit.id()))
 }
@@ -225,7 +227,7 @@ fn is_reached(verb: ServiceVerb, unit: &Unit) -> bool {
 }
 
 fn validate_before_reload(
-    doing: &mut Doing<'_>,
+    change: &mut ChangeRun<'_>,
     unit: &Unit,
     members: &Members,
 ) -> Result<(), Problem> {
@@ -235,9 +237,9 @@ fn validate_before_reload(
         .filter(|unit| unit.is_running())
     {
         if let Some(validator) = validators::before_reload(reloaded.id())
-            && let Some(said) = validator.failure(doing.task, Path::new(""))?
+            && let Some(output) = validator.failure(change.task, Path::new(""))?
         {
-            doing.show_complaint(&said);
+            change.show_error_output(&output);
             let why = format!(
                 "{} would reject its files and keep the old settings, so it was not reloaded",
                 reloaded.id()
@@ -248,7 +250,7 @@ fn validate_before_reload(
     Ok(())
 }
 
-fn way_back(verb: ServiceVerb, before: &Unit, members: &Members) -> Result<Way, Problem> {
+fn inverse_of(verb: ServiceVerb, before: &Unit, members: &Members) -> Result<UndoAction, Problem> {
     let mut ran = members.states();
     if matches!(verb, ServiceVerb::Start | ServiceVerb::Restart) && !before.is_running() {
         // What a socket or a timer starts from now on is the change's doing, and stops with it.
@@ -266,27 +268,27 @@ fn way_back(verb: ServiceVerb, before: &Unit, members: &Members) -> Result<Way, 
             ..goal
         })
     };
-    let way = match verb {
+    let action = match verb {
         ServiceVerb::Restart | ServiceVerb::Reload if before.is_running() => {
-            Way::Afterwards(inverse(verb))
+            UndoAction::Repeat(inverse(verb))
         }
-        ServiceVerb::Enable => Way::Back(inverse(ServiceVerb::Disable)),
-        ServiceVerb::Disable => Way::Back(inverse(ServiceVerb::Enable)),
+        ServiceVerb::Enable => UndoAction::Restore(inverse(ServiceVerb::Disable)),
+        ServiceVerb::Disable => UndoAction::Restore(inverse(ServiceVerb::Enable)),
         // It may be in the asked state already, with only its members astray.
         _ if before.is_stopped()
             || before.has_lost_daemon()
             || verb != ServiceVerb::Stop && !before.is_running() =>
         {
-            Way::Back(inverse(ServiceVerb::Stop))
+            UndoAction::Restore(inverse(ServiceVerb::Stop))
         }
-        _ => Way::Back(inverse(ServiceVerb::Start)),
+        _ => UndoAction::Restore(inverse(ServiceVerb::Start)),
     };
-    Ok(lasting(verb, before).map_or(way, Way::None))
+    Ok(irreversible_part(verb, before).map_or(action, UndoAction::Impossible))
 }
 
 /// With `spares_members`, a restart starts none that is stopped.
 fn act(
-    doing: &mut Doing<'_>,
+    change: &mut ChangeRun<'_>,
     verb: ServiceVerb,
     before: &Unit,
     members: &Members,
@@ -294,12 +296,12 @@ fn act(
 ) -> Result<(), Problem> {
     let name = before.id();
     let failed_before = systemd::failed_units()?;
-    let way = way_back(verb, before, members)?;
-    let is_reversible = matches!(way, Way::Back(_));
+    let action = inverse_of(verb, before, members)?;
+    let is_reversible = matches!(action, UndoAction::Restore(_));
     // To enable it again would add links that it never had. Those that it had come back from their
     // backup.
     if !(verb == ServiceVerb::Disable && before.is_only_partly_enabled()?) {
-        doing.prepare(way);
+        change.add_inverse(action);
     }
     let doing_it = [
         "starting",
@@ -309,7 +311,7 @@ fn act(
         "enabling",
         "disabling",
     ][verb as usize];
-    doing.enter(&format!("{doing_it} {name}"))?;
+    change.enter_phase(&format!("{doing_it} {name}"))?;
     if before.is_stale() {
         systemd::reread_units()?;
     }
@@ -352,20 +354,20 @@ fn act(
         .map_err(|problem| Failure::of(name, &problem.message))
         .and_then(|()| members.restore())
         .and_then(|()| watch::until_reached(verb, before, members))
-        .and_then(|()| reloads.iter().try_for_each(|reload| reload.judge(doing)));
+        .and_then(|()| reloads.iter().try_for_each(|reload| reload.verify(change)));
 
     let culprit = acted.as_ref().err().map(|failure| &failure.unit);
     for unit in systemd::failed_units()?
         .difference(&failed_before)
         .filter(|unit| Some(*unit) != culprit)
     {
-        doing.record.account.notes.push(format!(
+        change.record.account.notes.push(format!(
             "{unit} has failed since the {} of {name} began.",
             verb.name()
         ));
     }
-    acted.map_err(|failure| explain(doing, verb, name, failure))?;
-    if !doing.undoing {
+    acted.map_err(|failure| explain(change, verb, name, failure))?;
+    if !change.undoing {
         crashed(verb, before, members).for_each(|unit| systemd::forgive(unit.id()));
     }
     if verb == ServiceVerb::Stop {
@@ -374,30 +376,30 @@ fn act(
             .units()
             .filter(|unit| unit.only_runs_once() && triggered.contains(unit.id()))
         {
-            doing.keep(&format!(
+            change.report_kept(&format!(
                 "whatever {} has done, if {name} has started it",
                 task.id()
             ));
         }
     }
     if verb == ServiceVerb::Stop && before.starts_a_service_for_each_connection() {
-        name_open_connections(doing, name)?;
+        name_open_connections(change, name)?;
     }
     if is_reversible {
-        doing.took_effect();
+        change.took_effect();
     }
     Ok(())
 }
 
 /// Each runs on without its socket, and may be somebody's ssh session.
-fn name_open_connections(doing: &mut Doing<'_>, socket: &str) -> Result<(), Problem> {
+fn name_open_connections(change: &mut ChangeRun<'_>, socket: &str) -> Result<(), Problem> {
     let instance = format!("{}@", socket.trim_end_matches(".socket"));
     let open: Vec<String> = inventory::active_units()?
         .into_iter()
         .filter(|unit| unit.starts_with(&instance))
         .collect();
     if !open.is_empty() {
-        doing.keep(&format!(
+        change.report_kept(&format!(
             "the connections that {socket} had accepted: {}",
             open.join(", ")
         ));
@@ -418,7 +420,7 @@ fn order_past_own_service(verb: ServiceVerb, unit: &Unit) -> Result<(), Problem>
 
 /// Shows the last words of the unit that failed, which may be a member of the one that was named.
 fn explain(
-    doing: &mut Doing<'_>,
+    change: &mut ChangeRun<'_>,
     verb: ServiceVerb,
     name: &str,
     Failure { unit, detail }: Failure,
@@ -427,7 +429,7 @@ fn explain(
         .iter()
         .map(|entry| format!("{}: {}", entry.source, entry.message))
         .collect();
-    doing.show_complaint(&log.join("\n"));
+    change.show_error_output(&log.join("\n"));
     let now = Unit::read(&unit).ok();
     let state = now
         .as_ref()
@@ -459,26 +461,26 @@ fn explain(
 
 /// A check may well be `nginx -s reload`. An undo would then put the file back and leave the server
 /// running on the other.
-pub(super) fn prepare_reloads(doing: &mut Doing<'_>) {
-    for Inverse { entry, way, .. } in doing.record.inverses.clone() {
-        let Way::Back(Goal::Path(goal)) = way else {
+pub(super) fn prepare_reloads(change: &mut ChangeRun<'_>) {
+    for Inverse { entry, action, .. } in change.record.inverses.clone() {
+        let UndoAction::Restore(Goal::Path(goal)) = action else {
             continue;
         };
         let unit = validators::reader_of(&goal.path)
             .and_then(|name| Unit::read(&name).ok())
             .filter(Unit::is_running);
         let is_reloaded = |name: &str| {
-            doing
+            change
                 .record
                 .inverses
                 .iter()
-                .any(|other| matches!(&other.way, Way::Afterwards(Goal::Service(goal)) if goal.unit == name))
+                .any(|other| matches!(&other.action, UndoAction::Repeat(Goal::Service(goal)) if goal.unit == name))
         };
         if let Some(unit) = unit.filter(|unit| !is_reloaded(unit.id())) {
             let reload = ServiceGoal::undoing(unit.id(), ServiceVerb::Reload);
-            doing.record.inverses.push(Inverse {
+            change.record.inverses.push(Inverse {
                 entry,
-                way: Way::Afterwards(Goal::Service(reload)),
+                action: UndoAction::Repeat(Goal::Service(reload)),
                 spent: false,
             });
         }

@@ -11,13 +11,13 @@ use drover_ops::change::ServiceVerb;
 use drover_proto::v1::Problem;
 
 use super::{
-    doing::Doing,
     firewall::Firewall,
     goal::Goal,
     leftovers::Leftovers,
     loaders,
     missing::Missing,
-    record::Way,
+    record::UndoAction,
+    run::ChangeRun,
     service::{self, ServiceGoal},
 };
 use crate::system::{
@@ -27,39 +27,39 @@ use crate::system::{
 
 /// Carries out `act`, which reaches `goal`, and adds the inverses for its side effects.
 pub(super) fn record(
-    doing: &mut Doing<'_>,
+    change: &mut ChangeRun<'_>,
     goal: &Goal,
-    act: impl FnOnce(&mut Doing<'_>) -> Result<(), Problem>,
+    act: impl FnOnce(&mut ChangeRun<'_>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     match goal {
         Goal::Run(_) => {
-            service::prepare_reloads(doing);
-            of_command(doing, act)
+            service::prepare_reloads(change);
+            of_command(change, act)
         }
         Goal::Service(goal) if matches!(goal.verb, ServiceVerb::Enable | ServiceVerb::Disable) => {
-            on_unit_links(doing, &goal.name(), act)
+            on_unit_links(change, &goal.name(), act)
         }
         Goal::Service(goal) if goal.name() == nftables::UNIT => {
-            on_firewall(doing, Cause::Service, act)
+            on_firewall(change, Cause::Service, act)
         }
-        Goal::Service(goal) => on_other_units(doing, goal, act),
+        Goal::Service(goal) => on_other_units(change, goal, act),
         Goal::Path(goal) if loaders::is_nftables_file(&goal.path) => {
-            on_firewall(doing, Cause::File, act)
+            on_firewall(change, Cause::File, act)
         }
-        _ => act(doing),
+        _ => act(change),
     }
 }
 
 /// For a `run` step, or the change's check.
 pub(super) fn of_command(
-    doing: &mut Doing<'_>,
-    act: impl FnOnce(&mut Doing<'_>) -> Result<(), Problem>,
+    change: &mut ChangeRun<'_>,
+    act: impl FnOnce(&mut ChangeRun<'_>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
-    doing.record.ran_commands = true;
-    if doing.record.guarded {
-        on_firewall(doing, Cause::Command, act)
+    change.record.ran_commands = true;
+    if change.record.guarded {
+        on_firewall(change, Cause::Command, act)
     } else {
-        act(doing)
+        act(change)
     }
 }
 
@@ -72,22 +72,22 @@ enum Cause {
 }
 
 fn on_firewall(
-    doing: &mut Doing<'_>,
+    change: &mut ChangeRun<'_>,
     cause: Cause,
-    act: impl FnOnce(&mut Doing<'_>) -> Result<(), Problem>,
+    act: impl FnOnce(&mut ChangeRun<'_>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
-    let Some(firewall) = Firewall::before_step(doing.task, cause == Cause::Service) else {
-        return act(doing);
+    let Some(firewall) = Firewall::before_step(change.task, cause == Cause::Service) else {
+        return act(change);
     };
-    let at = doing.record.inverses.len();
-    doing.prepare(Way::Back(Goal::Firewall(firewall)));
-    let acted = act(doing);
-    if let Some(Way::Back(Goal::Firewall(firewall))) =
-        doing.record.inverses.get_mut(at).map(|it| &mut it.way)
+    let at = change.record.inverses.len();
+    change.add_inverse(UndoAction::Restore(Goal::Firewall(firewall)));
+    let acted = act(change);
+    if let Some(UndoAction::Restore(Goal::Firewall(firewall))) =
+        change.record.inverses.get_mut(at).map(|it| &mut it.action)
     {
         let has_changed = firewall.after_step();
         if !has_changed && cause == Cause::Command {
-            doing.record.inverses.remove(at);
+            change.record.inverses.remove(at);
         }
     }
     acted
@@ -95,12 +95,12 @@ fn on_firewall(
 
 /// systemd stops the units that need a stopped one, and starts those that a started one needs.
 fn on_other_units(
-    doing: &mut Doing<'_>,
+    change: &mut ChangeRun<'_>,
     goal: &ServiceGoal,
-    act: impl FnOnce(&mut Doing<'_>) -> Result<(), Problem>,
+    act: impl FnOnce(&mut ChangeRun<'_>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     let before = inventory::active_units()?;
-    let acted = act(doing);
+    let acted = act(change);
     let after = inventory::active_units()?;
 
     let mut changed: BTreeSet<&String> = before.symmetric_difference(&after).collect();
@@ -129,21 +129,21 @@ fn on_other_units(
     // the new files.
     let (resumed, mut started): (Vec<String>, Vec<String>) = started
         .into_iter()
-        .partition(|unit| doing.record.has_stopped(unit));
+        .partition(|unit| change.record.has_stopped(unit));
     for unit in &resumed {
-        doing.prepare_last(Way::Back(Goal::Service(ServiceGoal::undoing(
+        change.add_last_inverse(UndoAction::Restore(Goal::Service(ServiceGoal::undoing(
             unit,
             ServiceVerb::Stop,
         ))));
     }
     for unit in &stopped {
-        doing.prepare_last(Way::Back(Goal::Service(ServiceGoal::undoing(
+        change.add_last_inverse(UndoAction::Restore(Goal::Service(ServiceGoal::undoing(
             unit,
             ServiceVerb::Start,
         ))));
     }
     if !stopped.is_empty() {
-        doing.report(&format!(
+        change.report(&format!(
             "With {}, systemd also stopped {}.",
             goal.unit,
             stopped.join(", ")
@@ -158,7 +158,7 @@ fn on_other_units(
     }
     if !started.is_empty() {
         let cause = format!("{} {}", goal.verb.name(), goal.unit);
-        doing.prepare_last(Way::Back(Goal::Leftovers(Leftovers::of_units(
+        change.add_last_inverse(UndoAction::Restore(Goal::Leftovers(Leftovers::of_units(
             cause, started,
         ))));
     }
@@ -167,19 +167,19 @@ fn on_other_units(
 
 /// To disable a unit, now or in the undo, deletes links that enabling it would not make again.
 fn on_unit_links(
-    doing: &mut Doing<'_>,
+    change: &mut ChangeRun<'_>,
     unit: &str,
-    act: impl FnOnce(&mut Doing<'_>) -> Result<(), Problem>,
+    act: impl FnOnce(&mut ChangeRun<'_>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     let is_linked = Path::new(systemd::UNITS).join(unit).is_symlink();
-    let Some(missing) = Missing::back_up(doing, &links_to(unit))? else {
-        return act(doing);
+    let Some(missing) = Missing::back_up(change, &links_to(unit))? else {
+        return act(change);
     };
-    doing.prepare(Way::Back(Goal::Missing(missing.clone())));
-    let acted = act(doing);
+    change.add_inverse(UndoAction::Restore(Goal::Missing(missing.clone())));
+    let acted = act(change);
     // If the unit's own file was such a link, the undo can enable the unit only after it is back.
     if is_linked && !Path::new(systemd::UNITS).join(unit).is_symlink() {
-        doing.prepare(Way::Back(Goal::Missing(missing)));
+        change.add_inverse(UndoAction::Restore(Goal::Missing(missing)));
     }
     acted
 }

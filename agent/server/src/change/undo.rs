@@ -9,14 +9,14 @@ use drover_proto::{
 };
 
 use super::{
-    doing::Doing,
     drift::{self, FoundDrift, Subject, watching},
     goal::Goal,
     later_work::moves_sparing,
     loaders,
-    record::{self, Inverse, Record, Way},
+    record::{self, Inverse, Record, UndoAction},
+    run::ChangeRun,
     service::ServiceGoal,
-    undo_order::{Move, order},
+    undo_order::{UndoMove, order},
 };
 use crate::{
     files::Shape,
@@ -28,23 +28,23 @@ use crate::{
 impl ServiceGoal {
     pub(super) fn undoing(unit: &str, verb: ServiceVerb) -> Self {
         Self {
-            lenient: true,
+            is_undo: true,
             ..Self::new(unit, verb)
         }
     }
 }
 
 /// Goes on past what cannot be undone, and lists that in the account.
-fn undo(doing: &mut Doing<'_>, moves: &[Move]) {
-    doing.undoing = true;
+fn undo(change: &mut ChangeRun<'_>, moves: &[UndoMove]) {
+    change.undoing = true;
     // What remains, by the place of the inverse that could not take it back.
     let mut remains = BTreeMap::new();
     let mut acted = false;
     for (at, next) in moves.iter().enumerate() {
-        match carry_out(doing, next, &mut acted) {
+        match carry_out(change, next, &mut acted) {
             Ok(()) => {
                 remains.remove(&next.inverse);
-                doing.record.inverses[next.inverse].spent =
+                change.record.inverses[next.inverse].spent =
                     moves[at + 1..].iter().all(|it| it.inverse != next.inverse);
             }
             Err(what) => {
@@ -53,14 +53,14 @@ fn undo(doing: &mut Doing<'_>, moves: &[Move]) {
         }
     }
     // Another restart takes one back only if there were files to put back, and they are.
-    let goes_back = |inverse: &Inverse| matches!(inverse.way, Way::Back(_));
-    let is_all_back = doing.record.inverses.iter().any(goes_back) && !doing.record.lacks_a_file();
+    let goes_back = |inverse: &Inverse| matches!(inverse.action, UndoAction::Restore(_));
+    let is_all_back = change.record.inverses.iter().any(goes_back) && !change.record.lacks_a_file();
     let Record {
         account,
         inverses,
         undone,
         ..
-    } = &mut doing.record;
+    } = &mut change.record;
     let stuck: Vec<usize> = remains.keys().map(|at| inverses[*at].entry).collect();
     for inverse in inverses
         .iter()
@@ -79,29 +79,29 @@ fn undo(doing: &mut Doing<'_>, moves: &[Move]) {
 }
 
 /// `acted` is whether any move so far has changed something. The error says what remains.
-fn carry_out(doing: &mut Doing<'_>, next: &Move, acted: &mut bool) -> Result<(), String> {
-    let summary = doing.record.account.steps[doing.record.inverses[next.inverse].entry]
+fn carry_out(change: &mut ChangeRun<'_>, next: &UndoMove, acted: &mut bool) -> Result<(), String> {
+    let summary = change.record.account.steps[change.record.inverses[next.inverse].entry]
         .summary
         .clone();
-    let mut goal = match next.way.clone() {
-        Way::None(what) => return Err(what),
+    let mut goal = match next.action.clone() {
+        UndoAction::Impossible(what) => return Err(what),
         // With nothing put back there is nothing to load again, but the service must run.
-        Way::Afterwards(Goal::Service(goal)) if !*acted => Goal::Service(ServiceGoal {
+        UndoAction::Repeat(Goal::Service(goal)) if !*acted => Goal::Service(ServiceGoal {
             verb: ServiceVerb::Start,
             ..goal
         }),
-        Way::Afterwards(_) if !*acted => return Err(format!("whatever `{summary}` did")),
-        Way::Back(goal) | Way::Afterwards(goal) => goal,
+        UndoAction::Repeat(_) if !*acted => return Err(format!("whatever `{summary}` did")),
+        UndoAction::Restore(goal) | UndoAction::Repeat(goal) => goal,
     };
-    let task = doing.task;
+    let task = change.task;
     let followed = match &mut goal {
         // A guarded change may have broken the list of accounts, or the way to a directory of them.
-        Goal::Path(file) if !doing.record.guarded => file.follow_owner(),
+        Goal::Path(file) if !change.record.guarded => file.follow_owner(),
         _ => Ok(()),
     };
     let undone = followed.and_then(|()| goal.plan(task)).and_then(|plan| {
         *acted |= plan.act.is_some();
-        plan.act.map_or(Ok(()), |act| act(doing))
+        plan.act.map_or(Ok(()), |act| act(change))
     });
     undone.map_err(|problem| {
         format!(
@@ -111,27 +111,27 @@ fn carry_out(doing: &mut Doing<'_>, next: &Move, acted: &mut bool) -> Result<(),
     })
 }
 
-pub(super) fn undo_because(mut doing: Doing<'_>, why: Problem) -> Report {
-    if doing.record.guarded
-        && (doing.record.ran_commands || doing.record.boot != systemd::boot_id())
+pub(super) fn undo_because(mut change: ChangeRun<'_>, why: Problem) -> Report {
+    if change.record.guarded
+        && (change.record.ran_commands || change.record.boot != systemd::boot_id())
     {
-        loaders::prepare_reloading(&mut doing);
+        loaders::prepare_reloading(&mut change);
     }
-    let moves = order(&doing.record);
-    undo(&mut doing, &moves);
+    let moves = order(&change.record);
+    undo(&mut change, &moves);
     // After a crash, that the first act took effect may be written nowhere.
-    let took_effect = doing.record.took_effect
-        || why.code() == ErrorCode::Unconfirmed && !doing.record.inverses.is_empty();
-    match doing.record.account.remains.join("; ") {
-        remains if !remains.is_empty() => doing.end(
+    let took_effect = change.record.took_effect
+        || why.code() == ErrorCode::Unconfirmed && !change.record.inverses.is_empty();
+    match change.record.account.remains.join("; ") {
+        remains if !remains.is_empty() => change.end(
             Outcome::Failed,
             Some(Problem::new(
                 why.code(),
                 format!("{why}; this remains: {remains}"),
             )),
         ),
-        _ if took_effect => doing.end(Outcome::RolledBack, Some(why)),
-        _ => doing.end(outcome_of(&why), Some(why)),
+        _ if took_effect => change.end(Outcome::RolledBack, Some(why)),
+        _ => change.end(outcome_of(&why), Some(why)),
     }
 }
 
@@ -162,7 +162,7 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
         took_effect,
         ..
     } = record_of(task, job)?;
-    let mut doing = Doing::begin_undo(
+    let mut change = ChangeRun::begin_undo(
         task,
         Record {
             account,
@@ -173,47 +173,47 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
     );
     // A daemon that is known to have ended by itself may be why the rollout failed, so that one is
     // started again.
-    let moves = moves_sparing(&doing.record, |unit| {
+    let moves = moves_sparing(&change.record, |unit| {
         unit.was_told_to_stop() || unit.is_forgotten()
     });
     let touched = moves
         .iter()
-        .filter_map(Move::goal)
+        .filter_map(UndoMove::goal)
         .flat_map(Goal::subjects)
         .collect();
     let (found_drift, left) = (
         FoundDrift::among(task, &touched),
         watching::left_by(task, job),
     );
-    undo(&mut doing, &moves);
-    doing.record.found_drift = found_drift;
+    undo(&mut change, &moves);
+    change.record.found_drift = found_drift;
     // What could not be taken back keeps its baseline, so that drift shows what stood in the way.
-    let is_spent = |next: &&Move| doing.record.inverses[next.inverse].spent;
+    let is_spent = |next: &&UndoMove| change.record.inverses[next.inverse].spent;
     let reached: Vec<&Goal> = moves
         .iter()
         .filter(is_spent)
-        .filter_map(Move::goal)
+        .filter_map(UndoMove::goal)
         .collect();
     reached
         .into_iter()
-        .for_each(|goal| doing.record.note_undoing(goal));
-    if doing.record.undone {
-        doing.record.subjects.extend(left);
+        .for_each(|goal| change.record.note_undoing(goal));
+    if change.record.undone {
+        change.record.subjects.extend(left);
         record::mark_undone(task, job, true);
     }
-    watching::conclude(&mut doing, std::slice::from_ref(job));
+    watching::conclude(&mut change, std::slice::from_ref(job));
     // This record goes by the same job, so a later undo would bring back its drift as well.
-    doing.record.found_drift = FoundDrift::default();
-    Ok(match doing.record.account.remains.join("; ") {
-        remains if !remains.is_empty() => doing.end(
+    change.record.found_drift = FoundDrift::default();
+    Ok(match change.record.account.remains.join("; ") {
+        remains if !remains.is_empty() => change.end(
             Outcome::Failed,
             Some(Problem::new(
                 ErrorCode::Irreversible,
                 format!("this remains: {remains}"),
             )),
         ),
-        _ if took_effect => doing.end(Outcome::RolledBack, None),
-        _ => doing.end(
+        _ if took_effect => change.end(Outcome::RolledBack, None),
+        _ => change.end(
             Outcome::Failed,
             Some(Problem::new(
                 ErrorCode::Irreversible,
@@ -262,10 +262,10 @@ pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<
         .into_iter()
         .filter(|_| !record.undone)
     {
-        match next.way {
-            Way::None(what) => remains.push(what),
-            Way::Afterwards(_) if goals.is_empty() => {}
-            Way::Back(Goal::Path(mut file)) => {
+        match next.action {
+            UndoAction::Impossible(what) => remains.push(what),
+            UndoAction::Repeat(_) if goals.is_empty() => {}
+            UndoAction::Restore(Goal::Path(mut file)) => {
                 // A command's undo may make the account again.
                 if goals.iter().any(|goal| matches!(goal, Goal::Run(_))) {
                     file.await_owner()
@@ -274,7 +274,7 @@ pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<
                 }
                 goals.push(Goal::Path(file));
             }
-            Way::Back(goal) | Way::Afterwards(goal) => goals.push(goal),
+            UndoAction::Restore(goal) | UndoAction::Repeat(goal) => goals.push(goal),
         }
     }
     Ok((goals, remains))

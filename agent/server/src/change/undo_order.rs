@@ -8,37 +8,37 @@ use drover_ops::change::{Run, ServiceVerb};
 use super::{
     goal::Goal,
     made_folder,
-    record::{Inverse, Record, Way},
+    record::{Inverse, Record, UndoAction},
     service::ServiceGoal,
 };
 
 /// One act of an undo. An inverse can have two, of which the later decides how it has gone.
 #[derive(Clone)]
-pub(super) struct Move {
+pub(super) struct UndoMove {
     /// Its place among the record's inverses.
     pub inverse: usize,
-    pub way: Way,
+    pub action: UndoAction,
 }
 
-impl Move {
+impl UndoMove {
     pub(super) fn goal(&self) -> Option<&Goal> {
-        match &self.way {
-            Way::Back(goal) | Way::Afterwards(goal) => Some(goal),
-            Way::None(_) => None,
+        match &self.action {
+            UndoAction::Restore(goal) | UndoAction::Repeat(goal) => Some(goal),
+            UndoAction::Impossible(_) => None,
         }
     }
 }
 
 /// The moves for the inverses that have not been carried out yet.
-pub(super) fn order(record: &Record) -> Vec<Move> {
+pub(super) fn order(record: &Record) -> Vec<UndoMove> {
     let (mut moves, mut repeats) = (Vec::new(), Vec::new());
     // An undo that left a file behind has had the services load that, so they must load it again
     // once it is back.
     let lacks_a_file = record.lacks_a_file();
     let loads = |inverse: &Inverse| {
         matches!(
-            inverse.way,
-            Way::Afterwards(_) | Way::Back(Goal::Service(_))
+            inverse.action,
+            UndoAction::Repeat(_) | UndoAction::Restore(Goal::Service(_))
         )
     };
     for (at, inverse) in record
@@ -47,13 +47,13 @@ pub(super) fn order(record: &Record) -> Vec<Move> {
         .enumerate()
         .filter(|(_, it)| !it.spent || lacks_a_file && loads(it))
     {
-        let next = Move {
+        let next = UndoMove {
             inverse: at,
-            way: made_folder::spare_contents(inverse.way.clone()),
+            action: made_folder::spare_contents(inverse.action.clone()),
         };
-        match &inverse.way {
-            Way::Afterwards(Goal::Service(goal)) if was_not_running(record, &goal.unit, at) => {}
-            Way::Afterwards(_) => repeats.push(next),
+        match &inverse.action {
+            UndoAction::Repeat(Goal::Service(goal)) if was_not_running(record, &goal.unit, at) => {}
+            UndoAction::Repeat(_) => repeats.push(next),
             _ => moves.push(next),
         }
     }
@@ -75,7 +75,7 @@ pub(super) fn order(record: &Record) -> Vec<Move> {
         last.extend(
             moves
                 .iter()
-                .filter(|it| matches!(it.way, Way::Back(Goal::Firewall(_))))
+                .filter(|it| matches!(it.action, UndoAction::Restore(Goal::Firewall(_))))
                 .cloned(),
         );
     }
@@ -86,27 +86,32 @@ pub(super) fn order(record: &Record) -> Vec<Move> {
 /// Whether an inverse ahead of `before` stops the unit, because the change had started it.
 fn was_not_running(record: &Record, unit: &str, before: usize) -> bool {
     record.inverses[..before].iter().any(|inverse| {
-        matches!(&inverse.way, Way::Back(Goal::Service(goal)) if goal.unit == unit && goal.verb == ServiceVerb::Stop)
+        matches!(&inverse.action, UndoAction::Restore(Goal::Service(goal)) if goal.unit == unit && goal.verb == ServiceVerb::Stop)
     })
 }
 
-fn may_need_loading(next: &Move) -> bool {
+fn may_need_loading(next: &UndoMove) -> bool {
     matches!(
-        next.way,
-        Way::Back(Goal::Path(_) | Goal::Packages(_) | Goal::Missing(_) | Goal::Run(_))
+        next.action,
+        UndoAction::Restore(Goal::Path(_) | Goal::Packages(_) | Goal::Missing(_) | Goal::Run(_))
     )
 }
 
 /// Has a service that the change stopped start on its old files. Its start waits for the files that
 /// come back next. Commands may need it running, so for files that come back after those, this
 /// returns a restart to end with.
-fn start_after_files(record: &Record, moves: &mut [Move]) -> Vec<Move> {
-    let is_file = |next: &Move| matches!(next.way, Way::Back(Goal::Path(_) | Goal::MadeFolder(_)));
+fn start_after_files(record: &Record, moves: &mut [UndoMove]) -> Vec<UndoMove> {
+    let is_file = |next: &UndoMove| {
+        matches!(
+            next.action,
+            UndoAction::Restore(Goal::Path(_) | Goal::MadeFolder(_))
+        )
+    };
     let mut restarts = Vec::new();
     for mut at in (0..moves.len()).rev() {
-        let Move {
+        let UndoMove {
             inverse,
-            way: Way::Back(Goal::Service(goal)),
+            action: UndoAction::Restore(Goal::Service(goal)),
         } = moves[at].clone()
         else {
             continue;
@@ -123,9 +128,9 @@ fn start_after_files(record: &Record, moves: &mut [Move]) -> Vec<Move> {
                 verb: ServiceVerb::Restart,
                 ..goal
             };
-            restarts.push(Move {
+            restarts.push(UndoMove {
                 inverse,
-                way: Way::Afterwards(Goal::Service(restart)),
+                action: UndoAction::Repeat(Goal::Service(restart)),
             });
         }
     }
@@ -133,15 +138,21 @@ fn start_after_files(record: &Record, moves: &mut [Move]) -> Vec<Move> {
 }
 
 /// A service that the change reloaded twice needs only the last reload again.
-fn without_duplicates(mut repeats: Vec<Move>) -> Vec<Move> {
+fn without_duplicates(mut repeats: Vec<UndoMove>) -> Vec<UndoMove> {
     let all = repeats.clone();
     repeats.retain(|repeat| {
-        !all.iter().any(|later| match (&repeat.way, &later.way) {
-            (Way::Afterwards(Goal::Service(one)), Way::Afterwards(Goal::Service(other))) => {
-                later.inverse > repeat.inverse && one.unit == other.unit && one.verb == other.verb
-            }
-            _ => false,
-        })
+        !all.iter()
+            .any(|later| match (&repeat.action, &later.action) {
+                (
+                    UndoAction::Repeat(Goal::Service(one)),
+                    UndoAction::Repeat(Goal::Service(other)),
+                ) => {
+                    later.inverse > repeat.inverse
+                        && one.unit == other.unit
+                        && one.verb == other.verb
+                }
+                _ => false,
+            })
     });
     repeats
 }
@@ -149,7 +160,7 @@ fn without_duplicates(mut repeats: Vec<Move>) -> Vec<Move> {
 /// A plan may put a restart between two commands, as between a drain and an undrain. The restart is
 /// then repeated before the first of them is undone. This finds the place of that undo among
 /// `moves`.
-fn drain_around(record: &Record, repeat: &Move, moves: &[Move]) -> Option<usize> {
+fn drain_around(record: &Record, repeat: &UndoMove, moves: &[UndoMove]) -> Option<usize> {
     let step = record
         .account
         .steps
@@ -162,11 +173,11 @@ fn drain_around(record: &Record, repeat: &Move, moves: &[Move]) -> Option<usize>
         .collect();
     let (mut earlier, mut has_put_back) = (Vec::new(), false);
     for (at, next) in moves.iter().enumerate() {
-        if let Way::Back(Goal::Run(Run {
+        if let UndoAction::Restore(Goal::Run(Run {
             command: undo,
             undo: forward,
             ..
-        })) = &next.way
+        })) = &next.action
         {
             if next.inverse > repeat.inverse {
                 later.extend(forward.as_deref().map(str::trim));

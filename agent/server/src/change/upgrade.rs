@@ -19,9 +19,9 @@ use drover_proto::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    doing::Doing,
     goal::{Goal, Plan},
-    record::Way,
+    record::UndoAction,
+    run::ChangeRun,
 };
 use crate::{
     files,
@@ -29,7 +29,7 @@ use crate::{
     trial,
 };
 
-const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(1800);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(1800);
 const CANCEL_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,7 +37,9 @@ pub(super) struct AgentGoal {
     program: Program,
     /// Within the node's folder. Without one, the program comes from the relay.
     backup: Option<PathBuf>,
-    patience: Duration,
+    /// How long the new program has to link.
+    #[serde(rename = "patience")]
+    timeout: Duration,
 }
 
 impl AgentGoal {
@@ -51,7 +53,7 @@ impl AgentGoal {
         Ok(Self {
             program,
             backup: None,
-            patience: change.revert_after(),
+            timeout: change.revert_after(),
         })
     }
 
@@ -71,52 +73,56 @@ impl AgentGoal {
         let (path, mut entry) = (own_path(task)?, self.outline());
         let present = std::fs::File::open(path)
             .and_then(Program::of)
-            .map_err(|error| files::trouble("read", path, error))?;
+            .map_err(|error| files::io_problem("read", path, error))?;
         if present.sha256 == self.program.sha256 {
             return Ok(Plan::reached(entry.summary));
         }
         let folder = path.parent().unwrap_or(path);
         nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK)
-            .map_err(|error| files::trouble("write to", folder, error.into()))?;
+            .map_err(|error| files::io_problem("write to", folder, error.into()))?;
         entry.notes.push(format!(
             "{} is {:.12} now, and stays so unless the new one links within {}",
             path.display(),
             present.sha256,
-            rough(self.patience)
+            rough(self.timeout)
         ));
         Ok(Plan::to(
             entry,
             format!("{} {}", present.sha256, self.program.sha256),
-            move |doing| self.replace(doing, path, present),
+            move |change| self.replace(change, path, present),
         ))
     }
 
-    fn replace(&self, doing: &mut Doing<'_>, path: &Path, present: Program) -> Result<(), Problem> {
-        doing.enter("fetching the agent")?;
-        let contents = self.fetch(doing)?;
+    fn replace(
+        &self,
+        change: &mut ChangeRun<'_>,
+        path: &Path,
+        present: Program,
+    ) -> Result<(), Problem> {
+        change.enter_phase("fetching the agent")?;
+        let contents = self.fetch(change)?;
         self.program.check(&contents)?;
-        if !doing.undoing {
-            let backup =
-                Some(doing.back_up(
-                    &fs::read(path).map_err(|error| files::trouble("read", path, error))?,
-                )?);
-            doing.prepare(Way::Back(Goal::Agent(Self {
+        if !change.undoing {
+            let backup = Some(change.back_up(
+                &fs::read(path).map_err(|error| files::io_problem("read", path, error))?,
+            )?);
+            change.add_inverse(UndoAction::Restore(Goal::Agent(Self {
                 program: present,
                 backup,
-                patience: self.patience,
+                timeout: self.timeout,
             })));
         }
-        let (candidate, dir) = (trial::candidate(path), doing.task.dir());
+        let (candidate, dir) = (trial::candidate(path), change.task.dir());
         let laid = private_file::write(&candidate, &contents)
             .and_then(|()| fs::set_permissions(&candidate, fs::Permissions::from_mode(0o755)));
-        laid.and_then(|()| trial::ask(dir, self.patience))
-            .map_err(|error| files::trouble("write", &candidate, error))?;
+        laid.and_then(|()| trial::ask(dir, self.timeout))
+            .map_err(|error| files::io_problem("write", &candidate, error))?;
 
-        let entered = doing.enter(trial::PHASE);
+        let entered = change.enter_phase(trial::PHASE);
         // An agent that is not there to take it up must not find the request later.
         let is_ignored = poll(
             if entered.is_ok() {
-                self.patience
+                self.timeout
             } else {
                 Duration::ZERO
             },
@@ -132,7 +138,7 @@ impl AgentGoal {
         drop(fs::remove_file(&candidate));
         entered?;
         if !is_ignored {
-            doing.took_effect();
+            change.took_effect();
         }
         match std::fs::File::open(path).and_then(Program::of) {
             Ok(now) if now.sha256 == self.program.sha256 => Ok(()),
@@ -146,11 +152,11 @@ impl AgentGoal {
         }
     }
 
-    fn fetch(&self, doing: &Doing<'_>) -> Result<Vec<u8>, Problem> {
-        let dir = doing.task.dir();
+    fn fetch(&self, change: &ChangeRun<'_>) -> Result<Vec<u8>, Problem> {
+        let dir = change.task.dir();
         if let Some(backup) = &self.backup {
             return fs::read(dir.join(backup))
-                .map_err(|error| files::trouble("read", &dir.join(backup), error));
+                .map_err(|error| files::io_problem("read", &dir.join(backup), error));
         }
         let failed = |why: &dyn std::fmt::Display| {
             Problem::new(
@@ -166,12 +172,12 @@ impl AgentGoal {
             let (name, cancelled) = (release::file_name(AGENT), async {
                 loop {
                     tokio::time::sleep(CANCEL_POLL).await;
-                    doing.task.check_cancel()?;
+                    change.task.check_cancel()?;
                 }
             });
             tokio::select! {
                 fetched = drover_runtime::download(dir, &name, self.program.bytes) => fetched.map_err(|error| failed(&error)),
-                () = tokio::time::sleep(DOWNLOAD_PATIENCE) => Err(failed(&format!("it took more than {}", rough(DOWNLOAD_PATIENCE)))),
+                () = tokio::time::sleep(DOWNLOAD_TIMEOUT) => Err(failed(&format!("it took more than {}", rough(DOWNLOAD_TIMEOUT)))),
                 cancelled = cancelled => cancelled,
             }
         })

@@ -10,13 +10,13 @@ mod stamp;
 use std::path::Path;
 
 use drover_proto::{ErrorCode, v1::Problem};
-pub(crate) use place::{Found, MAX_LINKS, Place};
+pub(crate) use place::{MAX_LINKS, PathState, PinnedPath};
 pub(crate) use stamp::{Shape, Stamp, digest};
 
 use crate::{system::floor, task::Task};
 
 /// Whether what a file holds must not be shown. `asked` is the path as it was typed.
-pub(crate) fn is_secret(task: &Task, asked: &Path, place: &Place, found: &Found) -> bool {
+pub(crate) fn is_secret(task: &Task, asked: &Path, place: &PinnedPath, found: &PathState) -> bool {
     is_secret_content(task, &place.path, &found.content)
         || floor::is_secret_file(asked, &found.content)
         || found.metadata.as_ref().is_some_and(floor::is_secret_inode)
@@ -54,7 +54,7 @@ pub(crate) fn is_text(content: &[u8]) -> bool {
     !content.contains(&0)
 }
 
-pub(crate) fn trouble(doing: &str, path: &Path, error: std::io::Error) -> Problem {
+pub(crate) fn io_problem(verb: &str, path: &Path, error: std::io::Error) -> Problem {
     use std::io::ErrorKind;
     let (code, advice) = match error.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
@@ -69,6 +69,6 @@ pub(crate) fn trouble(doing: &str, path: &Path, error: std::io::Error) -> Proble
     };
     Problem::new(
         code,
-        format!("cannot {doing} {}: {error}{advice}", path.display()),
+        format!("cannot {verb} {}: {error}{advice}", path.display()),
     )
 }

@@ -21,12 +21,12 @@ use nix::{
 };
 use xattr::FileExt;
 
-use super::{Shape, Stamp, trouble};
+use super::{Shape, Stamp, io_problem};
 
 pub(crate) const MAX_LINKS: usize = 40;
 const PIECE_BYTES: usize = 64 << 10;
 
-pub(crate) struct Place {
+pub(crate) struct PinnedPath {
     /// Without links, except perhaps the last part.
     pub path: PathBuf,
     /// `None` if the folder does not exist.
@@ -35,18 +35,18 @@ pub(crate) struct Place {
 }
 
 #[derive(Default)]
-pub(crate) struct Found {
+pub(crate) struct PathState {
     pub stamp: Stamp,
     pub content: Vec<u8>,
     pub metadata: Option<Metadata>,
 }
 
-impl Place {
+impl PinnedPath {
     /// With `follow`, a link in the last part is resolved too, even if it leads to nothing yet.
     pub(crate) fn resolve(asked: &Path, follow: bool) -> Result<Self, Problem> {
         let mut path = asked.to_owned();
         for _ in 0..MAX_LINKS {
-            path = real(&path).map_err(|error| trouble("resolve", asked, error))?;
+            path = real(&path).map_err(|error| io_problem("resolve", asked, error))?;
             match fs::read_link(&path) {
                 Ok(target) if follow => path = path.parent().unwrap_or(&path).join(target),
                 _ => return Self::exactly(&path),
@@ -69,7 +69,7 @@ impl Place {
         });
         let folder = match walked {
             Err(nix::Error::ENOENT) => None,
-            walked => Some(walked.map_err(|error| trouble("reach", path, error.into()))?),
+            walked => Some(walked.map_err(|error| io_problem("reach", path, error.into()))?),
         };
         Ok(Self {
             path: path.to_owned(),
@@ -102,7 +102,7 @@ impl Place {
     }
 
     /// A file larger than `limit` is an error.
-    pub(crate) fn find(&self, limit: usize) -> Result<Found, Problem> {
+    pub(crate) fn find(&self, limit: usize) -> Result<PathState, Problem> {
         // A buffer that grew as it went would at times take twice the file's size.
         let size = self
             .held()
@@ -110,7 +110,7 @@ impl Place {
             .map_or(0, |file| file.len().min(limit as u64));
         let mut content = Vec::with_capacity(size as usize);
         let found = self.read_within(limit, &mut content)?;
-        Ok(Found { content, ..found })
+        Ok(PathState { content, ..found })
     }
 
     /// As [`Self::find`], without holding a file's content in memory.
@@ -118,10 +118,10 @@ impl Place {
         Ok(self.read_within(limit, &mut io::sink())?.stamp)
     }
 
-    fn read_within(&self, limit: usize, content: &mut dyn Write) -> Result<Found, Problem> {
+    fn read_within(&self, limit: usize, content: &mut dyn Write) -> Result<PathState, Problem> {
         let (found, length) = self
             .read(limit + 1, content)
-            .map_err(|error| trouble("read", &self.path, error))?;
+            .map_err(|error| io_problem("read", &self.path, error))?;
         if length > limit {
             let size = if limit >= 1 << 20 {
                 format!("{} MiB", limit >> 20)
@@ -140,10 +140,10 @@ impl Place {
     }
 
     /// A file's bytes go to `content`, and their number is returned too.
-    fn read(&self, at_most: usize, content: &mut dyn Write) -> io::Result<(Found, usize)> {
+    fn read(&self, at_most: usize, content: &mut dyn Write) -> io::Result<(PathState, usize)> {
         let mut metadata = match self.held().and_then(fs::symlink_metadata) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Ok((Found::default(), 0));
+                return Ok((PathState::default(), 0));
             }
             metadata => metadata?,
         };
@@ -172,7 +172,7 @@ impl Place {
             attributes: Some(attributes),
         };
         Ok((
-            Found {
+            PathState {
                 stamp,
                 content: Vec::new(),
                 metadata: Some(metadata),

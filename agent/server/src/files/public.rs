@@ -12,7 +12,7 @@ use std::{
 };
 
 use super::{
-    Found, MAX_LINKS, Place,
+    MAX_LINKS, PathState, PinnedPath,
     acl::{ACL_ATTRIBUTE, ACL_ENTRY_BYTES, ACL_HEADER_BYTES},
 };
 
@@ -70,7 +70,7 @@ pub(crate) fn can_reach(path: &Path) -> bool {
 
 /// Whether every user may read the file, or list the folder, that was found. It goes by the folder
 /// that is held open, so renaming something after [`can_reach`] does not mislead it.
-pub(crate) fn can_read(place: &Place, found: &Found) -> bool {
+pub(crate) fn can_read(place: &PinnedPath, found: &PathState) -> bool {
     let (Ok(folder), Ok(held)) = (place.held_folder(), place.held()) else {
         return !place.has_folder();
     };
@@ -98,14 +98,14 @@ pub(crate) fn can_read(place: &Place, found: &Found) -> bool {
 
 /// As [`can_read`], for a path that has its links resolved.
 pub(crate) fn is_public(path: &Path) -> bool {
-    Place::exactly(path).is_ok_and(|place| can_read(&place, &peek(&place)))
+    PinnedPath::exactly(path).is_ok_and(|place| can_read(&place, &peek(&place)))
 }
 
 /// What is at the place, without its content, for [`can_read`] to judge before anything is read.
-pub(crate) fn peek(place: &Place) -> Found {
-    Found {
+pub(crate) fn peek(place: &PinnedPath) -> PathState {
+    PathState {
         metadata: place.held().and_then(fs::symlink_metadata).ok(),
-        ..Found::default()
+        ..PathState::default()
     }
 }
 

@@ -14,7 +14,7 @@ use drover_proto::v1::Problem;
 use nix::unistd::geteuid;
 use xattr::FileExt;
 
-use super::{Place, Shape, Stamp, digest, place::attributes_of};
+use super::{PinnedPath, Shape, Stamp, digest, place::attributes_of};
 use crate::system::program::{Program, is_installed};
 
 /// It is there only while the kernel runs SELinux.
@@ -22,7 +22,7 @@ const SELINUX: &str = "/sys/fs/selinux/enforce";
 /// The kernel works this out from the file's inode, and lets nobody copy it.
 const EVM: &str = "security.evm";
 
-impl Place {
+impl PinnedPath {
     /// Hidden, so that no service loads it, and always the same, so that one left by a crash can be
     /// found.
     fn sibling(&self) -> io::Result<PathBuf> {
@@ -32,7 +32,7 @@ impl Place {
         )))
     }
 
-    pub(crate) fn tidy(&self) {
+    pub(crate) fn remove_temporary(&self) {
         drop(self.sibling().and_then(fs::remove_file));
     }
 
@@ -44,18 +44,18 @@ impl Place {
         content: &[u8],
         in_place: bool,
     ) -> io::Result<()> {
-        self.tidy();
+        self.remove_temporary();
         let done = match (&before.shape, &after.shape) {
             (Shape::Folder, Shape::Absent) => fs::remove_dir(self.held()?),
             (_, Shape::Absent) => fs::remove_file(self.held()?),
             (_, Shape::Link { .. }) => self.swap_link(after),
-            (old, new) if old == new => dress(&self.open(false)?, after),
+            (old, new) if old == new => set_metadata(&self.open(false)?, after),
             (_, Shape::File { .. }) if in_place => self.overwrite(after, content),
             (_, Shape::File { .. }) => self.swap_file(after, content),
             (_, Shape::Folder) => self.make_folder(after),
             (_, Shape::Special) => Err(io::ErrorKind::Unsupported.into()),
         };
-        self.tidy();
+        self.remove_temporary();
         done.and_then(|()| File::open(self.held_folder()?)?.sync_all())
     }
 
@@ -83,7 +83,7 @@ impl Place {
             stamp.mode | 0o700
         };
         DirBuilder::new().mode(mode).create(self.held()?)?;
-        dress(&self.open(false)?, stamp)
+        set_metadata(&self.open(false)?, stamp)
     }
 
     fn swap_file(&self, stamp: &Stamp, content: &[u8]) -> io::Result<()> {
@@ -93,7 +93,7 @@ impl Place {
             .mode(0o600)
             .open(self.sibling()?)?;
         file.write_all(content)?;
-        dress(&file, stamp)?;
+        set_metadata(&file, stamp)?;
         fs::rename(self.sibling()?, self.held()?)
     }
 
@@ -101,7 +101,7 @@ impl Place {
         let mut file = self.open(true)?;
         file.write_all(content)?;
         file.set_len(content.len() as u64)?;
-        dress(&file, stamp)
+        set_metadata(&file, stamp)
     }
 
     fn swap_link(&self, stamp: &Stamp) -> io::Result<()> {
@@ -114,7 +114,7 @@ impl Place {
 }
 
 /// In this order, since a new owner clears capabilities and set-id bits, and an ACL sets the mode.
-fn dress(file: &File, stamp: &Stamp) -> io::Result<()> {
+fn set_metadata(file: &File, stamp: &Stamp) -> io::Result<()> {
     let now = file.metadata()?;
     if (now.uid(), now.gid()) != (stamp.uid, stamp.gid) {
         fchown(file, Some(stamp.uid), Some(stamp.gid))?;

@@ -15,7 +15,7 @@ use crate::{
     masks::LatestMasks,
     system::{
         journal::{self, Entry, Query},
-        program::QUICK,
+        program::DEFAULT_TIMEOUT,
     },
     task::Task,
 };
@@ -63,11 +63,14 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
     };
     let (mut entries, mut newest, started) = (Vec::new(), None, Instant::now());
     let cancelled = || task.check_cancel().is_err();
-    query.backwards(&|| started.elapsed() > QUICK || cancelled(), |entry| {
-        newest.get_or_insert_with(|| entry.cursor.clone());
-        entries.extend(wanted(entry));
-        entries.len() < look.lines.unwrap_or(DEFAULT_LOG_ENTRIES) as usize
-    })?;
+    query.backwards(
+        &|| started.elapsed() > DEFAULT_TIMEOUT || cancelled(),
+        |entry| {
+            newest.get_or_insert_with(|| entry.cursor.clone());
+            entries.extend(wanted(entry));
+            entries.len() < look.lines.unwrap_or(DEFAULT_LOG_ENTRIES) as usize
+        },
+    )?;
     task.check_cancel()?;
     entries.reverse();
     if let (Some(Err(unknown)), None) = (&unit, &newest) {
@@ -76,10 +79,10 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
     if !look.follow {
         // The search ran out of time before it reached the log's start.
         return Ok(
-            json!({"logs": entries, "incomplete": started.elapsed() > QUICK, "own_entries_only": !journal::is_readable()}),
+            json!({"logs": entries, "incomplete": started.elapsed() > DEFAULT_TIMEOUT, "own_entries_only": !journal::is_readable()}),
         );
     }
-    let print = |entry: Entry| task.line.print(format!("{}\n", json!(entry)).as_bytes());
+    let print = |entry: Entry| task.agent.print(format!("{}\n", json!(entry)).as_bytes());
     entries.into_iter().for_each(print);
     query.follow(newest.as_deref(), &cancelled, |entry| {
         wanted(entry).into_iter().for_each(print);

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::private;
 use crate::{
-    files::{self, Found, Place, Shape, Stamp, public},
+    files::{self, PathState, PinnedPath, Shape, Stamp, public},
     system::floor,
     task::Task,
 };
@@ -24,14 +24,14 @@ const MAX_LISTED: usize = 500;
 /// The format ends with the year 9999.
 const LAST_SECOND: i64 = 253_402_300_799;
 
-fn find(task: &Task, asked: &Path, noun: &str) -> Result<(Place, Found), Problem> {
+fn find(task: &Task, asked: &Path, noun: &str) -> Result<(PinnedPath, PathState), Problem> {
     private::check_route(task, asked)?;
-    let place = Place::resolve(asked, true)?;
+    let place = PinnedPath::resolve(asked, true)?;
     files::refuse_own_data(task, &place.path)?;
     if noun == "file" && [asked, &place.path].into_iter().any(floor::has_secret_name) {
         return Err(secret(asked));
     }
-    let check_mode = |found: &Found| {
+    let check_mode = |found: &PathState| {
         let is_allowed = task.may_read_private() || public::can_read(&place, found);
         if is_allowed {
             Ok(())
@@ -102,7 +102,7 @@ pub(super) fn folder(task: &Task, asked: &Path, look: &Look) -> Result<Value, Pr
     let (place, _) = find(task, asked, "folder")?;
     let (_held, entries) = place
         .entries()
-        .map_err(|error| files::trouble("list", asked, error))?;
+        .map_err(|error| files::io_problem("list", asked, error))?;
     let part = look.name.as_deref().unwrap_or_default().to_lowercase();
     let skip = look.skip.unwrap_or_default() as usize;
     // Only the entries up to the end of this page are held, since a folder can have millions.

@@ -83,7 +83,7 @@ pub struct Cleanup {
 }
 
 #[derive(Default)]
-struct Found {
+struct Installation {
     services: Vec<String>,
     packages: Vec<(&'static str, [&'static str; 2])>,
     paths: Vec<PathBuf>,
@@ -93,7 +93,7 @@ struct Found {
 
 impl Cleanup {
     pub fn run(self, home: &HomeOption, json: bool) -> anyhow::Result<()> {
-        let mut found = Found::default();
+        let mut found = Installation::default();
         found.add_home(home.resolve(&[])?);
         if home.home.is_none() && nix::unistd::geteuid().is_root() {
             found.add_system();
@@ -137,7 +137,7 @@ fn is_confirmed() -> io::Result<bool> {
         .is_some_and(|answer| ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())))
 }
 
-impl Found {
+impl Installation {
     fn add(&mut self, folder: &Path, names: &[&str]) {
         self.paths.extend(
             names

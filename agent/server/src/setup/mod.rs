@@ -24,7 +24,7 @@ use crate::{Server, command_line::Cli, system::systemd};
 const SERVICE: &str = "drover-agent.service";
 const UNIT: &str = include_str!("../../../../deploy/systemd/drover-agent.service");
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"];
-const PATIENCE: Duration = Duration::from_secs(45);
+const LINK_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// The token is used up here, so that the service never has it. A second run changes nothing.
 pub async fn install(
@@ -83,7 +83,7 @@ pub async fn install(
             sleep(Duration::from_millis(100)).await;
         }
     };
-    timeout(PATIENCE, linking).await.context(
+    timeout(LINK_TIMEOUT, linking).await.context(
         "the service has not linked; see `drover-agent status` and `journalctl -u drover-agent`",
     )?;
     OwnerCommand::Status.run(home, json).await
@@ -94,7 +94,7 @@ async fn join(home: &Path, node: drover_runtime::Options) -> anyhow::Result<()> 
     let ending = CancellationToken::new();
     let linked = ending.clone();
     let joining = timeout(
-        PATIENCE,
+        LINK_TIMEOUT,
         drover_runtime::run::<Server>(home, node, Default::default(), ending, move |_| {
             linked.cancel()
         }),
@@ -104,7 +104,7 @@ async fn join(home: &Path, node: drover_runtime::Options) -> anyhow::Result<()> 
             ErrorCode::Unreachable,
             format!(
                 "no link within {}; `drover-agent doctor` says why",
-                rough(PATIENCE)
+                rough(LINK_TIMEOUT)
             ),
         )
     };

@@ -27,7 +27,7 @@ use tokio::{
 
 use super::{
     Cgroups, Shared,
-    exec::{self, Failure},
+    exec::{self, StartFailure},
     input, output,
     tree::{Exit, Tree},
 };
@@ -71,7 +71,7 @@ pub(super) struct Running {
     maskers: [mask::Stream; 2],
     /// The names of the processes that it left running, and that were then ended.
     ended_children: BTreeSet<String>,
-    failure: Failure,
+    failure: StartFailure,
     started: Instant,
 }
 
@@ -87,7 +87,7 @@ impl Running {
         let masks = LatestMasks::load(spec.settings.dir())?;
         let child_signals = unix::signal(SignalKind::child())?;
         let ((stdout, to_stdout), (stderr, to_stderr), (failure, to_failure)) =
-            (from_child()?, from_child()?, Failure::pipe()?);
+            (from_child()?, from_child()?, StartFailure::pipe()?);
         let to_stderr = if purpose == Purpose::Step {
             to_stdout.try_clone()?
         } else {
@@ -104,7 +104,7 @@ impl Running {
             Stdio::null()
         };
         let tree = Tree::spawn(cgroups, || {
-            Failure::tell(
+            StartFailure::tell(
                 to_failure,
                 exec::become_command(
                     &command,
@@ -308,12 +308,12 @@ impl Running {
         if self.ended_children.len() > MAX_NAMED_CHILDREN {
             names.push("and others");
         }
-        let way = match self.purpose {
+        let advice = match self.purpose {
             Purpose::Job => "add --keep-children",
             Purpose::Step => "start it in a `run` step with `keep_children: true`",
         };
         format!(
-            "what it left running was ended ({}); to keep that, {way}, or make it a service",
+            "what it left running was ended ({}); to keep that, {advice}, or make it a service",
             names.join(", ")
         )
     }

@@ -34,9 +34,9 @@ use crate::{
 };
 
 /// Where a new process says why it could not become the command.
-pub(super) struct Failure(pipe::Receiver);
+pub(super) struct StartFailure(pipe::Receiver);
 
-impl Failure {
+impl StartFailure {
     pub(super) fn pipe() -> io::Result<(Self, PipeWriter)> {
         let (read, write) = io::pipe()?;
         Ok((Self(pipe::Receiver::from_owned_fd(read.into())?), write))

@@ -33,7 +33,7 @@ pub(crate) use tree::Cgroups;
 
 use crate::{
     task::Signals,
-    wire::{self, Say, Spec},
+    wire::{self, Spec, WireMessage},
 };
 
 /// How long output that history does not hold waits for a reader, once the command has ended.
@@ -74,7 +74,7 @@ pub(crate) async fn run(
     watch_for_termination(shared.clone())?;
     listener.set_nonblocking(true)?;
     let listener = UnixListener::from_std(listener)?;
-    let mut spec = greet(&listener, &shared).await;
+    let mut spec = receive_spec(&listener, &shared).await;
     let (calls, callers) = mpsc::channel(1);
     let peers =
         AbortOnDropHandle::new(tokio::spawn(peers::accept(listener, shared.clone(), calls)));
@@ -142,13 +142,13 @@ fn watch_for_termination(shared: Shared) -> io::Result<()> {
 }
 
 /// Takes the command from the agent that had this supervisor started, which connected first.
-async fn greet(listener: &UnixListener, shared: &Shared) -> Option<Spec> {
-    let (mut hearer, mut speaker) = wire::split(listener.accept().await.ok()?.0).ok()?;
-    speaker.say(Say::Listening(Empty {})).await.ok()?;
-    let Say::Start(spec) = hearer.next().await? else {
+async fn receive_spec(listener: &UnixListener, shared: &Shared) -> Option<Spec> {
+    let (mut incoming, mut outgoing) = wire::split(listener.accept().await.ok()?.0).ok()?;
+    outgoing.send(WireMessage::Listening(Empty {})).await.ok()?;
+    let WireMessage::Start(spec) = incoming.next().await? else {
         return None;
     };
-    tokio::spawn(peers::serve_agent(hearer, speaker, shared.clone()));
+    tokio::spawn(peers::serve_agent(incoming, outgoing, shared.clone()));
     Some(*spec)
 }
 
@@ -192,12 +192,12 @@ async fn cancelled(shared: &Shared) -> &'static str {
         .unwrap_or_default()
 }
 
-/// Returns once there has been no reader for `patience`.
-async fn unread_for(shared: &Shared, patience: Duration) {
+/// Returns once there has been no reader for `limit`.
+async fn unread_for(shared: &Shared, limit: Duration) {
     let mut changes = shared.subscribe();
     loop {
         drop(changes.wait_for(|state| state.readers == 0).await);
-        if timeout(patience, changes.wait_for(|state| state.readers > 0))
+        if timeout(limit, changes.wait_for(|state| state.readers > 0))
             .await
             .is_err()
         {

@@ -12,29 +12,29 @@ use tokio::{
 };
 
 use super::{Shared, State};
-use crate::wire::{self, Hearer, Say, Speaker};
+use crate::wire::{self, WireMessage, WireReader, WireWriter};
 
 pub(super) async fn accept(listener: UnixListener, shared: Shared, calls: mpsc::Sender<Caller>) {
     let mut peers = JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
         while peers.try_join_next().is_some() {}
-        let Ok((mut hearer, speaker)) = wire::split(stream) else {
+        let Ok((mut incoming, outgoing)) = wire::split(stream) else {
             continue;
         };
         let (shared, calls) = (shared.clone(), calls.clone());
         peers.spawn(async move {
-            match hearer.next().await {
-                Some(Say::Collect(_)) => serve_agent(hearer, speaker, shared).await,
-                Some(Say::Up(PipeUp {
+            match incoming.next().await {
+                Some(WireMessage::Collect(_)) => serve_agent(incoming, outgoing, shared).await,
+                Some(WireMessage::Up(PipeUp {
                     frame: Some(pipe_up::Frame::Have(from)),
-                })) => serve_reader(hearer, speaker, from, shared).await,
-                Some(Say::Flow(first)) => {
+                })) => serve_reader(incoming, outgoing, from, shared).await,
+                Some(WireMessage::Flow(first)) => {
                     let ((heard, from), (to, said)) = (mpsc::channel(1), mpsc::channel(1));
                     if calls.send(Caller { first, from, to }).await.is_ok() {
                         wire::bridge(
-                            (hearer, speaker),
-                            (said, Say::Flow),
-                            (heard, Say::into_flow),
+                            (incoming, outgoing),
+                            (said, WireMessage::Flow),
+                            (heard, WireMessage::into_flow),
                         )
                         .await;
                     }
@@ -47,8 +47,8 @@ pub(super) async fn accept(listener: UnixListener, shared: Shared, calls: mpsc::
 
 /// The agent counts as present from this call on, not from the first poll.
 pub(super) fn serve_agent(
-    mut hearer: Hearer,
-    mut speaker: Speaker,
+    mut incoming: WireReader,
+    mut outgoing: WireWriter,
     shared: Shared,
 ) -> impl Future<Output = ()> {
     shared.send_modify(|state| state.agents += 1);
@@ -67,21 +67,27 @@ pub(super) fn serve_agent(
                     .map(|state| (state.report.clone(), state.signals.clone()))
                     .ok()?;
                 if let Some(report) = report {
-                    return speaker.say(Say::Report(Box::new(report))).await.ok();
+                    return outgoing
+                        .send(WireMessage::Report(Box::new(report)))
+                        .await
+                        .ok();
                 }
                 phase = signals.phase;
-                speaker.say(Say::Phase(phase.clone())).await.ok()?;
+                outgoing
+                    .send(WireMessage::Phase(phase.clone()))
+                    .await
+                    .ok()?;
                 if signals.wants_link && !std::mem::replace(&mut asked, true) {
-                    speaker.say(Say::WantLink(Empty {})).await.ok()?;
+                    outgoing.send(WireMessage::WantLink(Empty {})).await.ok()?;
                 }
             }
         };
         let orders = async {
-            while let Some(order) = hearer.next().await {
+            while let Some(order) = incoming.next().await {
                 shared.send_modify(|state| match order {
-                    Say::Cancel(_) => state.signals.cancelled = Some("it was cancelled"),
-                    Say::Linked(_) => state.signals.linked = true,
-                    Say::Release(_) => state.released = true,
+                    WireMessage::Cancel(_) => state.signals.cancelled = Some("it was cancelled"),
+                    WireMessage::Linked(_) => state.signals.linked = true,
+                    WireMessage::Release(_) => state.released = true,
                     _ => {}
                 });
             }
@@ -91,18 +97,18 @@ pub(super) fn serve_agent(
     }
 }
 
-async fn serve_reader(hearer: Hearer, speaker: Speaker, from: Offsets, shared: Shared) {
+async fn serve_reader(incoming: WireReader, outgoing: WireWriter, from: Offsets, shared: Shared) {
     shared.send_modify(|state| state.readers += 1);
     let (acknowledge, acknowledged) = watch::channel([from.stdout, from.stderr]);
     tokio::select! {
-        _ = hear_reader(hearer, acknowledge, &shared) => {}
-        _ = tell_reader(speaker, acknowledged, &shared) => {}
+        _ = receive_from_reader(incoming, acknowledge, &shared) => {}
+        _ = send_to_reader(outgoing, acknowledged, &shared) => {}
     }
     shared.send_modify(|state| state.readers -= 1);
 }
 
-async fn hear_reader(
-    mut hearer: Hearer,
+async fn receive_from_reader(
+    mut incoming: WireReader,
     acknowledge: watch::Sender<[u64; 2]>,
     shared: &Shared,
 ) -> Option<()> {
@@ -112,7 +118,7 @@ async fn hear_reader(
         shared.send_modify(|state| {
             state.read = [0, 1].map(|which| state.read[which].max(have[which]))
         });
-        let Say::Up(PipeUp { frame: Some(frame) }) = hearer.next().await? else {
+        let WireMessage::Up(PipeUp { frame: Some(frame) }) = incoming.next().await? else {
             continue;
         };
         match frame {
@@ -130,26 +136,26 @@ async fn hear_reader(
     None
 }
 
-async fn tell_reader(
-    mut speaker: Speaker,
+async fn send_to_reader(
+    mut outgoing: WireWriter,
     mut acknowledged: watch::Receiver<[u64; 2]>,
     shared: &Shared,
 ) -> Option<()> {
     let mut changes = shared.subscribe();
-    let mut told = Told {
+    let mut cursor = ReaderCursor {
         sent: *acknowledged.borrow(),
         stdin_taken: None,
         turn: 0,
         ended: false,
     };
     loop {
-        let next = told.next(
+        let next = cursor.next(
             &changes.borrow_and_update(),
             *acknowledged.borrow_and_update(),
         );
         match next {
-            Some(frame) => speaker
-                .say(Say::Down(PipeDown { frame: Some(frame) }))
+            Some(frame) => outgoing
+                .send(WireMessage::Down(PipeDown { frame: Some(frame) }))
                 .await
                 .ok()?,
             None => tokio::select! {
@@ -161,7 +167,7 @@ async fn tell_reader(
 }
 
 /// What one reader has been told so far.
-struct Told {
+struct ReaderCursor {
     sent: [u64; 2],
     stdin_taken: Option<u64>,
     /// The stream to go first next time, so that neither starves the other.
@@ -169,7 +175,7 @@ struct Told {
     ended: bool,
 }
 
-impl Told {
+impl ReaderCursor {
     fn next(&mut self, state: &State, acknowledged: [u64; 2]) -> Option<pipe_down::Frame> {
         if self.stdin_taken.replace(state.input.taken) != Some(state.input.taken) {
             return Some(pipe_down::Frame::StdinTaken(state.input.taken));

@@ -38,7 +38,7 @@ use crate::{
 /// The only argument of a binary that is to supervise one script.
 const ARGUMENT: &str = "supervise-step";
 
-pub(crate) struct Ran {
+pub(crate) struct ScriptResult {
     /// Its stdout and stderr together.
     pub output: String,
     /// How it failed, such as `exit status: 1`.
@@ -55,7 +55,7 @@ pub(crate) fn run(
     task: &Task,
     mut command: Command,
     cancel: &dyn Fn() -> Result<(), Problem>,
-) -> Result<Ran, Problem> {
+) -> Result<ScriptResult, Problem> {
     let cannot = |error: io::Error| {
         Problem::new(
             ErrorCode::ProgramFailed,
@@ -74,8 +74,8 @@ pub(crate) fn run(
     let mut child = start(task, &command).map_err(cannot)?;
     let mut cancelled = None;
     let (pid, stdout) = (Pid::from_raw(child.id() as i32), child.stdout.take());
-    let heard = thread::scope(|scope| {
-        let hearing = scope.spawn(|| read_message::<Report>(stdout?).ok());
+    let report = thread::scope(|scope| {
+        let reading = scope.spawn(|| read_message::<Report>(stdout?).ok());
         poll(Duration::MAX, || {
             if cancelled.is_none()
                 && let Err(why) = cancel()
@@ -84,14 +84,14 @@ pub(crate) fn run(
                 let _ = kill(pid, Signal::SIGTERM);
                 cancelled = Some(why);
             }
-            hearing.is_finished().then_some(())
+            reading.is_finished().then_some(())
         });
-        hearing.join().ok().flatten()
+        reading.join().ok().flatten()
     });
     // It stays for as long as the children that it keeps.
     thread::spawn(move || child.wait());
     match (
-        heard.filter(|report| report.outcome() != Outcome::Unspecified),
+        report.filter(|report| report.outcome() != Outcome::Unspecified),
         cancelled,
     ) {
         (Some(report), cancelled) => Ok(interpret(&command, report, cancelled)),
@@ -141,13 +141,13 @@ fn read_message<M: Message + Default>(mut pipe: impl Read) -> io::Result<M> {
     Ok(M::decode_length_delimited(bytes.as_slice())?)
 }
 
-fn interpret(command: &Command, report: Report, cancelled: Option<Problem>) -> Ran {
+fn interpret(command: &Command, report: Report, cancelled: Option<Problem>) -> ScriptResult {
     let captured = report.stdout.clone().unwrap_or_default();
     let gap = if captured.omitted > 0 { "\n…\n" } else { "" };
     let output =
         String::from_utf8_lossy(&[&captured.head[..], gap.as_bytes(), &captured.tail[..]].concat())
             .into_owned();
-    let mut ran = Ran {
+    let mut result = ScriptResult {
         output,
         failure: None,
         cut_short: None,
@@ -155,33 +155,33 @@ fn interpret(command: &Command, report: Report, cancelled: Option<Problem>) -> R
     };
     let (outcome, problem) = (report.outcome(), report.error);
     match (outcome, report.exit_code, report.signal) {
-        (Outcome::Succeeded, ..) => ran.note = problem.map(|problem| problem.message),
+        (Outcome::Succeeded, ..) => result.note = problem.map(|problem| problem.message),
         (Outcome::Failed, Some(code), _) => {
-            ran.failure = Some(format!("exit status: {code}"));
-            ran.note = problem.map(|problem| problem.message);
+            result.failure = Some(format!("exit status: {code}"));
+            result.note = problem.map(|problem| problem.message);
         }
         (Outcome::Failed, None, Some(signal)) => {
-            ran.failure = Some(format!("signal: {signal}"));
-            ran.note = problem.map(|problem| problem.message);
+            result.failure = Some(format!("signal: {signal}"));
+            result.note = problem.map(|problem| problem.message);
         }
         (Outcome::TimedOut, ..) => {
             let limit = command
                 .timeout_ms
                 .map_or(DEFAULT_COMMAND_TIMEOUT, Duration::from_millis);
-            ran.cut_short = Some(Problem::new(
+            result.cut_short = Some(Problem::new(
                 ErrorCode::TimedOut,
                 format!("the command was ended after {}", rough(limit)),
             ));
         }
         _ => {
-            ran.cut_short = Some(
+            result.cut_short = Some(
                 cancelled
                     .or(problem)
                     .unwrap_or_else(|| Problem::new(ErrorCode::Cancelled, "it was ended")),
             )
         }
     }
-    ran
+    result
 }
 
 /// Does not return if this process was started to supervise a script.
@@ -215,7 +215,7 @@ async fn supervise() -> io::Result<()> {
         ),
     };
     // Kept children still need their reader if the change's supervisor has gone.
-    let told = to_change.write_all(&report.encode_length_delimited_to_vec());
+    let written = to_change.write_all(&report.encode_length_delimited_to_vec());
     drop(to_change);
     shared.send_modify(|state| state.outputs = Default::default());
     if let Ok(running) = running {
@@ -225,5 +225,5 @@ async fn supervise() -> io::Result<()> {
             _ = changes.wait_for(|state| state.signals.terminated) => {}
         }
     }
-    told
+    written
 }

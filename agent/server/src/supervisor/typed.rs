@@ -18,14 +18,14 @@ use super::Shared;
 use crate::{
     change, look,
     masks::Masks,
-    task::{Line, Signals, Task},
+    task::{AgentChannel, Signals, Task},
     wire::{RESUME, Spec},
 };
 
 /// A look's programs have their own, shorter limit. This one is for a file system that hangs.
 const LOOK_TIMEOUT: Duration = Duration::from_secs(65);
 
-impl Line for Shared {
+impl AgentChannel for Shared {
     fn signals(&self) -> Signals {
         self.borrow().signals.clone()
     }
@@ -52,9 +52,9 @@ pub(super) async fn serve(spec: Spec, shared: &Shared) -> Option<Report> {
     let reads = call.as_ref().is_ok_and(|call| !call.mutates());
     let follows = call.as_ref().is_ok_and(|call| call.flag("follow"));
     let (done, mut report) = oneshot::channel();
-    let line = Box::new(shared.clone());
+    let agent = Box::new(shared.clone());
     let work = move || match Masks::load(spec.settings.dir()) {
-        Ok(masks) => drop(done.send(perform(Task { spec, masks, line }, call))),
+        Ok(masks) => drop(done.send(perform(Task { spec, masks, agent }, call))),
         // A refusal would say that nothing had been done. Without a report the agent tries again.
         Err(_) if spec.operation == RESUME => {}
         Err(error) => drop(done.send(Some(Report::because(

@@ -11,7 +11,7 @@ use drover_proto::{ErrorCode, v1::Problem};
 use nix::fcntl::{FcntlArg, fcntl};
 use percent_encoding::percent_decode_str;
 
-use super::program::{Program, Ran, is_installed};
+use super::program::{Finished, Program, is_installed};
 
 const LOCKS: [&str; 3] = [
     "/var/lib/dpkg/lock-frontend",
@@ -148,7 +148,7 @@ fn apt_get<'a>(order: Order, names: &[String], flags: &[&str]) -> Program<'a> {
 
 pub(crate) fn simulate(order: Order, names: &[String]) -> Result<Simulation, Problem> {
     let ran = apt_get(order, names, &["--simulate"])
-        .patience(SIMULATION_TIMEOUT)
+        .timeout(SIMULATION_TIMEOUT)
         .run()?;
     if ran.status.success() {
         return Ok(Simulation::read(&ran.stdout));
@@ -173,7 +173,7 @@ pub(crate) fn simulate(order: Order, names: &[String]) -> Result<Simulation, Pro
         };
         format!("apt cannot meet these dependencies: {unmet}{holds}")
     } else {
-        format!("apt-get: {}", ran.complaint())
+        format!("apt-get: {}", ran.error_summary())
     };
     Err(Problem::new(ErrorCode::PackageRefused, why))
 }
@@ -221,7 +221,7 @@ pub(crate) fn with_all_they_need(names: &[String]) -> Result<Vec<String>, Proble
         .chain(others)
         .chain(["--"]);
     let listed = Program::new("apt-cache", words.chain(names.iter().map(String::as_str)))
-        .patience(SIMULATION_TIMEOUT);
+        .timeout(SIMULATION_TIMEOUT);
     // Each package has a line of its own, with what it needs indented below.
     Ok(listed
         .output()?
@@ -278,7 +278,11 @@ impl Simulation {
 
 /// It is never cancelled, since dpkg must not be left half done. A file that an admin has edited is
 /// kept.
-pub(crate) fn carry_out(order: Order, names: &[String], may_remove: bool) -> Result<Ran, Problem> {
+pub(crate) fn carry_out(
+    order: Order,
+    names: &[String],
+    may_remove: bool,
+) -> Result<Finished, Problem> {
     let mut flags = vec![
         "--option=Dpkg::Options::=--force-confdef",
         "--option=Dpkg::Options::=--force-confold",
@@ -286,7 +290,7 @@ pub(crate) fn carry_out(order: Order, names: &[String], may_remove: bool) -> Res
     ];
     flags.extend((!may_remove).then_some("--no-remove"));
     apt_get(order, names, &flags)
-        .patience(CHANGE_TIMEOUT)
+        .timeout(CHANGE_TIMEOUT)
         .merged()
         .run()
 }
@@ -296,11 +300,11 @@ pub(crate) fn download(
     order: Order,
     names: &[String],
     cancel: &dyn Fn() -> Result<(), Problem>,
-) -> Result<Ran, Problem> {
+) -> Result<Finished, Problem> {
     apt_get(order, names, &["--download-only"])
-        .patience(CHANGE_TIMEOUT)
+        .timeout(CHANGE_TIMEOUT)
         .merged()
-        .unless(cancel)
+        .cancel_when(cancel)
         .run()
 }
 
@@ -322,7 +326,7 @@ pub(crate) fn paths_in_downloads(packages: &[(String, String)]) -> Result<Vec<Pa
         .into_iter()
         .chain(wanted);
     let sources = Program::new("apt-get", arguments)
-        .patience(SIMULATION_TIMEOUT)
+        .timeout(SIMULATION_TIMEOUT)
         .output()?;
 
     let mut paths = Vec::new();
@@ -349,7 +353,7 @@ pub(crate) fn paths_in_downloads(packages: &[(String, String)]) -> Result<Vec<Pa
         );
         let listed = listing
             .env("DEB", archive)
-            .patience(CHANGE_TIMEOUT)
+            .timeout(CHANGE_TIMEOUT)
             .output()?;
         paths.extend(
             listed
@@ -403,8 +407,8 @@ pub(crate) fn sources_changed() -> Option<SystemTime> {
 
 pub(crate) fn refresh_lists(cancel: &dyn Fn() -> Result<(), Problem>) -> Result<(), Problem> {
     Program::new("apt-get", ["--quiet", "--error-on=any", "update"])
-        .patience(REFRESH_TIMEOUT)
-        .unless(cancel)
+        .timeout(REFRESH_TIMEOUT)
+        .cancel_when(cancel)
         .output()
         .map(drop)
 }
@@ -450,7 +454,7 @@ pub(crate) fn services_to_restart() -> Result<Vec<String>, Problem> {
     }
     // These ask for batch output, a check of libraries alone, and a list in place of restarts.
     let listed = Program::new("needrestart", ["-b", "-l", "-r", "l"])
-        .patience(SIMULATION_TIMEOUT)
+        .timeout(SIMULATION_TIMEOUT)
         .output()?;
     Ok(listed
         .lines()

@@ -182,10 +182,13 @@ pub(crate) fn last_of(service: &str, count: usize) -> Vec<Entry> {
             service: Some(service),
             since: None,
         }
-        .backwards(&|| started.elapsed() > super::program::QUICK, |entry| {
-            entries.push(entry);
-            entries.len() < count
-        }),
+        .backwards(
+            &|| started.elapsed() > super::program::DEFAULT_TIMEOUT,
+            |entry| {
+                entries.push(entry);
+                entries.len() < count
+            },
+        ),
     );
     entries.reverse();
     entries

@@ -5,7 +5,7 @@ use drover_proto::{ErrorCode, v1::Problem};
 
 use super::program::{Program, is_installed};
 
-pub(crate) struct Found {
+pub(crate) struct DatabaseState {
     pub database: bool,
     /// Its tables, views, routines and events.
     pub objects: u64,
@@ -111,7 +111,7 @@ pub(crate) fn quote(text: &str) -> String {
     )
 }
 
-pub(crate) fn find(database: &str, user: &str) -> Result<Found, Problem> {
+pub(crate) fn find(database: &str, user: &str) -> Result<DatabaseState, Problem> {
     let pattern = quote(&exactly(database));
     let row = execute(&format!(
         "SELECT (SELECT COUNT(*) FROM information_schema.schemata WHERE schema_name = BINARY \
@@ -142,7 +142,7 @@ pub(crate) fn find(database: &str, user: &str) -> Result<Found, Problem> {
             .and_then(|cell| cell.parse::<u64>().ok())
             .ok_or_else(unreadable)
     };
-    Ok(Found {
+    Ok(DatabaseState {
         database: count(0)? > 0,
         objects: count(1)?,
         user: count(2)? > 0,
@@ -154,7 +154,7 @@ pub(crate) fn find(database: &str, user: &str) -> Result<Found, Problem> {
     })
 }
 
-impl Found {
+impl DatabaseState {
     /// No option file is read, since root's own could name another user and so always succeed.
     pub(crate) fn signs_in(
         &self,

@@ -6,9 +6,9 @@ use std::time::Duration;
 const SETTLING: Duration = Duration::from_secs(5);
 
 /// Held for as long as much memory may be in use.
-pub(crate) struct Borrowed;
+pub(crate) struct TrimOnDrop;
 
-impl Drop for Borrowed {
+impl Drop for TrimOnDrop {
     fn drop(&mut self) {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else {
             return;

@@ -26,7 +26,7 @@ pub(crate) fn list_services() -> Result<Vec<Value>, Problem> {
     if rows.is_empty() && !listed.status.success() {
         return Err(Problem::new(
             ErrorCode::ProgramFailed,
-            format!("rc-status: {}", listed.complaint()),
+            format!("rc-status: {}", listed.error_summary()),
         ));
     }
     Ok(rows)

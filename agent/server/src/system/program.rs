@@ -23,7 +23,7 @@ use super::accounts;
 use crate::task::poll;
 
 pub(crate) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-pub(crate) const QUICK: Duration = Duration::from_secs(30);
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A program that writes more loses what it has written so far.
 const MAX_OUTPUT_BYTES: u64 = 32 << 20;
 const TERM_GRACE: Duration = Duration::from_secs(3);
@@ -44,12 +44,12 @@ pub(crate) fn is_installed(name: &str) -> bool {
 pub(crate) struct Program<'a> {
     pub command: Command,
     input: Vec<u8>,
-    patience: Duration,
+    timeout: Duration,
     merged: bool,
     cancel: &'a dyn Fn() -> Result<(), Problem>,
 }
 
-pub(crate) struct Ran {
+pub(crate) struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
@@ -92,7 +92,7 @@ impl<'a> Program<'a> {
         Self {
             command,
             input: Vec::new(),
-            patience: QUICK,
+            timeout: DEFAULT_TIMEOUT,
             merged: false,
             cancel: &|| Ok(()),
         }
@@ -123,8 +123,8 @@ impl<'a> Program<'a> {
         }
     }
 
-    pub(crate) fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub(crate) fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// Stderr goes to stdout.
@@ -135,7 +135,7 @@ impl<'a> Program<'a> {
         }
     }
 
-    pub(crate) fn unless(self, cancel: &'a dyn Fn() -> Result<(), Problem>) -> Self {
+    pub(crate) fn cancel_when(self, cancel: &'a dyn Fn() -> Result<(), Problem>) -> Self {
         Self { cancel, ..self }
     }
 
@@ -145,7 +145,7 @@ impl<'a> Program<'a> {
     }
 
     /// Output goes to files in memory, so that the program outlives a supervisor that is killed.
-    pub(crate) fn run(mut self) -> Result<Ran, Problem> {
+    pub(crate) fn run(mut self) -> Result<Finished, Problem> {
         let name = self.command.get_program().to_string_lossy().into_owned();
         let cannot = |error: io::Error| {
             Problem::new(
@@ -156,7 +156,7 @@ impl<'a> Program<'a> {
         let outputs = self.connect().map_err(cannot)?;
         let mut child = self.command.process_group(0).spawn().map_err(cannot)?;
         let group = Pid::from_raw(child.id() as i32);
-        let ended = poll(self.patience, || {
+        let ended = poll(self.timeout, || {
             let overlong = outputs.iter().filter(|file| {
                 file.metadata()
                     .is_ok_and(|file| file.len() > MAX_OUTPUT_BYTES)
@@ -177,11 +177,11 @@ impl<'a> Program<'a> {
         let late = || {
             Problem::new(
                 ErrorCode::TimedOut,
-                format!("{name} was ended after {}", rough(self.patience)),
+                format!("{name} was ended after {}", rough(self.timeout)),
             )
         };
         let [stdout, stderr] = outputs.map(|file| read(&file).unwrap_or_default());
-        Ok(Ran {
+        Ok(Finished {
             status: ended.ok_or_else(late)??,
             stdout,
             stderr,
@@ -197,7 +197,7 @@ impl<'a> Program<'a> {
         } else {
             Err(Problem::new(
                 ErrorCode::ProgramFailed,
-                format!("{name}: {}", ran.complaint()),
+                format!("{name}: {}", ran.error_summary()),
             ))
         }
     }
@@ -224,9 +224,9 @@ fn read(file: &File) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-impl Ran {
+impl Finished {
     /// Why it failed, in its own last words.
-    pub(crate) fn complaint(&self) -> String {
+    pub(crate) fn error_summary(&self) -> String {
         let said = if self.stderr.trim().is_empty() {
             &self.stdout
         } else {

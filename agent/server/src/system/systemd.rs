@@ -410,7 +410,7 @@ pub(crate) fn failed_units() -> Result<BTreeSet<String>, Problem> {
 
 pub(crate) fn order(verb: ServiceVerb, unit: &str) -> Result<(), Problem> {
     systemctl(&[verb.name(), "--", unit])
-        .patience(JOB_TIMEOUT)
+        .timeout(JOB_TIMEOUT)
         .output()
         .map(drop)
 }
@@ -422,7 +422,7 @@ pub(crate) fn restart_only<'a>(units: impl Iterator<Item = &'a str>) -> Result<(
         .chain(units)
         .collect();
     systemctl(&arguments)
-        .patience(JOB_TIMEOUT)
+        .timeout(JOB_TIMEOUT)
         .output()
         .map(drop)
 }

@@ -97,7 +97,7 @@ impl Validator {
         if !matches!(self.verdict, Verdict::ExitCode) {
             program = program.env("LC_ALL", "C");
         }
-        let ran = program.unless(&|| task.check_cancel()).run()?;
+        let ran = program.cancel_when(&|| task.check_cancel()).run()?;
         Ok(match &self.verdict {
             Verdict::ExitCode => (!ran.status.success()).then_some(ran.stdout),
             Verdict::Logrotate => {

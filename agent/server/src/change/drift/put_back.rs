@@ -110,7 +110,7 @@ impl Drifted {
                     .into_iter()
                     .chain((ran != running).then(|| start_or_stop(*ran)));
                 let members = self
-                    .members_astray()
+                    .changed_members()
                     .into_iter()
                     .map(|(member, ran)| (member, start_or_stop(ran)));
                 let all = verbs.map(|verb| (name, verb)).chain(members);

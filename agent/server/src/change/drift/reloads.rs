@@ -87,7 +87,7 @@ pub(crate) fn remember(steps: &Steps<'_>, counts: impl Fn(&Path) -> bool) -> Res
     for (path, reloads) in by_path.into_iter().filter(|(path, _)| counts(path)) {
         let folder = folder(steps.task);
         private_file::create_dir(&folder)
-            .map_err(|error| files::trouble("write to", &folder, error))?;
+            .map_err(|error| files::io_problem("write to", &folder, error))?;
         private_file::write_json(&file_for(steps.task, &path), VERSION, &reloads)?;
     }
     Ok(())

@@ -5,9 +5,9 @@ use drover_ops::change::{Action, Step};
 use super::{Subject, differs, is_as_left_by, remember};
 use crate::{
     change::{
-        doing::Doing,
         goal::{Goal, Plan},
         record::Record,
+        run::ChangeRun,
     },
     task::Task,
 };
@@ -68,20 +68,20 @@ pub(in crate::change) fn left_by(task: &Task, job: &str) -> Vec<(Subject, bool)>
 }
 
 /// Takes the new baselines, at the end of a change that has taken back the jobs in `undone`.
-pub(in crate::change) fn conclude(doing: &mut Doing<'_>, undone: &[String]) {
+pub(in crate::change) fn conclude(change: &mut ChangeRun<'_>, undone: &[String]) {
     let Record {
         subjects,
         written,
         found_drift,
         account,
         ..
-    } = &mut doing.record;
+    } = &mut change.record;
     for job in undone {
-        for record in Record::all(doing.task.dir(), job) {
-            record.found_drift.reinstate(doing.task, job, subjects);
+        for record in Record::all(change.task.dir(), job) {
+            record.found_drift.reinstate(change.task, job, subjects);
         }
     }
-    if let Err(problem) = remember(doing.task, subjects, written, found_drift) {
+    if let Err(problem) = remember(change.task, subjects, written, found_drift) {
         account
             .notes
             .push(format!("Drift will not know of it: {problem}"));

@@ -33,6 +33,6 @@ impl EditMark {
     pub(super) fn save(&self) -> Result<(), Problem> {
         let saved = private_file::create_dir(&self.0.with_file_name(""))
             .and_then(|()| private_file::write(&self.0, &[]));
-        saved.map_err(|error| files::trouble("write to", &self.0, error))
+        saved.map_err(|error| files::io_problem("write to", &self.0, error))
     }
 }

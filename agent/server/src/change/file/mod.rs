@@ -24,13 +24,13 @@ pub(super) use steps::{
 use validate::Validation;
 
 use super::{
-    doing::Doing,
     drift,
     goal::{Goal, Plan},
-    record::Way,
+    record::UndoAction,
+    run::ChangeRun,
 };
 use crate::{
-    files::{self, Found, Place, Shape, Stamp},
+    files::{self, PathState, PinnedPath, Shape, Stamp},
     system::{
         floor, proc, systemd,
         validators::{self, overrides},
@@ -73,7 +73,7 @@ pub(super) struct PathGoal {
     edit_mark: Option<EditMark>,
     /// It is one of many, whose diffs would bury the rest.
     #[serde(skip)]
-    terse: bool,
+    omits_diff: bool,
 }
 
 impl PathGoal {
@@ -125,7 +125,7 @@ impl PathGoal {
 
     pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
         files::refuse_own_data(task, &self.path)?;
-        let (place, mut entry) = (Place::exactly(&self.path)?, self.outline());
+        let (place, mut entry) = (PinnedPath::exactly(&self.path)?, self.outline());
         let found = place.find(MAX_FILE_BYTES)?;
         let has_drifted = self.asked.is_some() && drift::differs(task, &self.path, &found.stamp);
         if found.stamp == self.want {
@@ -182,7 +182,7 @@ impl PathGoal {
                 "it has {links} hard links, which will part: the others keep the old content"
             ));
         }
-        if rewrites && !self.terse {
+        if rewrites && !self.omits_diff {
             secrecy::describe(self, task, &place, &found, &content, &mut entry);
         }
         let validator = self
@@ -200,16 +200,16 @@ impl PathGoal {
                 ))
             )
         );
-        Ok(Plan::to(entry, observed, move |doing| {
+        Ok(Plan::to(entry, observed, move |change| {
             let earlier = validator
                 .as_ref()
-                .map(|validator| validator.failure(doing.task, &self.path))
+                .map(|validator| validator.failure(change.task, &self.path))
                 .transpose()?
                 .flatten();
-            self.replace(doing, &place, &found, &content, in_place)?;
+            self.replace(change, &place, &found, &content, in_place)?;
             self.edit_mark.iter().try_for_each(EditMark::save)?;
             if let Some(validator) = validator {
-                validate::judge(&validator, doing, &self.path, earlier)?;
+                validate::verify(&validator, change, &self.path, earlier)?;
             }
             let is_folder = [&found.stamp, &self.want]
                 .iter()
@@ -224,7 +224,7 @@ impl PathGoal {
             }
             if rewrites && self.asked.is_some() {
                 for warning in overrides::warnings(&self.path, &found.content, &content) {
-                    doing.report(&warning);
+                    change.report(&warning);
                 }
             }
             Ok(())
@@ -247,30 +247,30 @@ impl PathGoal {
 
     fn replace(
         &self,
-        doing: &mut Doing<'_>,
-        place: &Place,
-        found: &Found,
+        change: &mut ChangeRun<'_>,
+        place: &PinnedPath,
+        found: &PathState,
         content: &[u8],
         in_place: bool,
     ) -> Result<(), Problem> {
         let name = self.path.display();
         let mut backup = None;
-        if found.stamp.shape.is_file() && !doing.undoing {
-            doing.enter(&format!("backing up {name}"))?;
-            backup = Some(doing.back_up(&found.content)?);
+        if found.stamp.shape.is_file() && !change.undoing {
+            change.enter_phase(&format!("backing up {name}"))?;
+            backup = Some(change.back_up(&found.content)?);
         }
         // A write in place, or a folder, can be caught between its old and its new state.
         let expect = (!in_place && self.want.shape != Shape::Folder).then(|| self.want.clone());
-        doing.prepare(Way::Back(Goal::Path(Self {
+        change.add_inverse(UndoAction::Restore(Goal::Path(Self {
             path: self.path.clone(),
             want: found.stamp.clone(),
             owner: owners::names(&found.stamp),
             expect,
             backup,
-            was_written: drift::is_as_written(doing.task, &self.path, &found.stamp),
+            was_written: drift::is_as_written(change.task, &self.path, &found.stamp),
             ..Self::default()
         })));
-        doing.enter(&format!(
+        change.enter_phase(&format!(
             "{} {name}",
             if self.want.shape == Shape::Absent {
                 "removing"
@@ -279,7 +279,7 @@ impl PathGoal {
             }
         ))?;
         if place.stamp(MAX_FILE_BYTES)? != found.stamp {
-            doing.unprepare();
+            change.discard_inverses();
             return Err(Problem::new(
                 ErrorCode::StalePreview,
                 format!("another program changed {name} just now; preview it again"),
@@ -287,8 +287,8 @@ impl PathGoal {
         }
         place
             .replace(&found.stamp, &self.want, content, in_place)
-            .map_err(|error| files::trouble("change", &self.path, error))?;
-        doing.took_effect();
+            .map_err(|error| files::io_problem("change", &self.path, error))?;
+        change.took_effect();
         place.restore_label(&found.stamp, &self.want)?;
         if place.stamp(MAX_FILE_BYTES)? != self.want {
             return Err(Problem::new(
@@ -296,20 +296,20 @@ impl PathGoal {
                 format!("{name} does not read back as it was written"),
             ));
         }
-        if found.stamp.shape != Shape::Absent && !doing.undoing {
-            self.expect_in_undo(doing);
+        if found.stamp.shape != Shape::Absent && !change.undoing {
+            self.expect_in_undo(change);
         }
         Ok(())
     }
 
     /// Once the path is as wanted, any other state that the undo finds there is somebody's later
     /// work.
-    fn expect_in_undo(&self, doing: &mut Doing<'_>) {
-        if let Some(Way::Back(Goal::Path(inverse))) = doing
+    fn expect_in_undo(&self, change: &mut ChangeRun<'_>) {
+        if let Some(UndoAction::Restore(Goal::Path(inverse))) = change
             .record
             .inverses
             .last_mut()
-            .map(|inverse| &mut inverse.way)
+            .map(|inverse| &mut inverse.action)
         {
             inverse.expect = Some(self.want.clone());
         }

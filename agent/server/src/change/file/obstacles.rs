@@ -13,7 +13,7 @@ use nix::{
 
 use super::fresh;
 use crate::{
-    files::{Place, Shape, Stamp},
+    files::{PinnedPath, Shape, Stamp},
     system::proc,
 };
 
@@ -23,7 +23,7 @@ const LOCKS: [(libc::c_long, &str, char); 2] =
 
 /// `in_place` is for a file that is overwritten, and not replaced.
 pub(super) fn check(
-    place: &Place,
+    place: &PinnedPath,
     now: &Stamp,
     want: &Stamp,
     in_place: bool,
@@ -112,7 +112,7 @@ fn check_file_system(path: &Path, altered: &Path, rewrites: bool) -> Result<(), 
 }
 
 /// The new file stands beside the old one until it is whole, so it needs all of its size.
-pub(super) fn check_space(place: &Place, bytes: usize) -> Result<(), Problem> {
+pub(super) fn check_space(place: &PinnedPath, bytes: usize) -> Result<(), Problem> {
     let Some(disk) = place
         .held_folder()
         .ok()

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     change::drift::{self, Subject},
-    files::{self, Found, Place},
+    files::{self, PathState, PinnedPath},
     system::floor,
     task::Task,
 };
@@ -21,8 +21,8 @@ const READ_BY_OTHERS: u32 = 0o004;
 pub(super) fn describe(
     goal: &PathGoal,
     task: &Task,
-    place: &Place,
-    found: &Found,
+    place: &PinnedPath,
+    found: &PathState,
     content: &[u8],
     entry: &mut Entry,
 ) {
@@ -90,7 +90,7 @@ pub(super) fn describe(
 }
 
 /// Whether something other than the vault's values marks either version as secret.
-fn is_secret_anyway(names: [&Path; 2], found: &Found, content: &[u8]) -> bool {
+fn is_secret_anyway(names: [&Path; 2], found: &PathState, content: &[u8]) -> bool {
     let is_secret = |version: &[u8]| {
         floor::holds_private_key(version)
             || names

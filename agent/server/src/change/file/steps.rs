@@ -13,12 +13,12 @@ use drover_proto::{ErrorCode, limits::MAX_FILE_BYTES, v1::Problem};
 use super::{
     EditMark, PathGoal, diff, fresh,
     owners::{group_id, user_id},
-    text::{self, Unclear},
+    text::{self, EditError},
     validate::Validation,
 };
 use crate::{
     change::{expand::Steps, record::Record},
-    files::{self, Found, Place, Shape, Stamp, public},
+    files::{self, PathState, PinnedPath, Shape, Stamp, public},
     look::private,
 };
 
@@ -55,7 +55,7 @@ pub(crate) fn follows_link(step: &Step) -> bool {
 /// With its links resolved, if the step is on a path.
 pub(crate) fn real_path(step: &Step) -> Option<PathBuf> {
     let (asked, _, follow) = target(&step.action)?;
-    Some(Place::resolve(asked, follow).map_or_else(|_| asked.to_owned(), |place| place.path))
+    Some(PinnedPath::resolve(asked, follow).map_or_else(|_| asked.to_owned(), |place| place.path))
 }
 
 /// That the owner and the group which a step names are known here.
@@ -130,13 +130,13 @@ pub(crate) fn goals(steps: &Steps<'_>, step: &Step) -> Result<Vec<PathGoal>, Pro
     let Some((asked, _, follow)) = target(&step.action) else {
         return Ok(Vec::new());
     };
-    goals_at(steps, step, Place::resolve(asked, follow)?)
+    goals_at(steps, step, PinnedPath::resolve(asked, follow)?)
 }
 
 pub(crate) fn goals_at(
     steps: &Steps<'_>,
     step: &Step,
-    place: Place,
+    place: PinnedPath,
 ) -> Result<Vec<PathGoal>, Problem> {
     let Some((asked, verb, _)) = target(&step.action) else {
         return Ok(Vec::new());
@@ -151,7 +151,7 @@ pub(crate) fn goals_at(
         validation: Validation::asked(step.validate.as_deref()),
         ..PathGoal::default()
     };
-    let here = Here {
+    let target_path = Target {
         steps,
         asked,
         place,
@@ -174,35 +174,35 @@ pub(crate) fn goals_at(
                     .map_err(Problem::invalid)?,
             };
             if let Some(sha256) = if_sha256 {
-                here.require_base(sha256, &content)?;
+                target_path.require_base(sha256, &content)?;
             }
-            here.write(content, ownership)
+            target_path.write(content, ownership)
         }
-        Action::Edit { old, new, .. } => here.edit(&fill(old)?, &fill(new)?),
+        Action::Edit { old, new, .. } => target_path.edit(&fill(old)?, &fill(new)?),
         Action::Append { line, .. } => {
-            let appended = text::append(&here.found.content, &fill(line)?);
-            here.rewrite(Ok(appended))
+            let appended = text::append(&target_path.found.content, &fill(line)?);
+            target_path.rewrite(Ok(appended))
         }
-        Action::Permissions { ownership, .. } => here.set_permissions(ownership),
-        Action::Folder { ownership, .. } => here.make_folder(ownership),
-        Action::Link { target, .. } => here.link(target),
-        Action::Remove { recursive, .. } => here.remove(*recursive),
-        Action::Restore { job, .. } => here.restore(job.as_deref()),
+        Action::Permissions { ownership, .. } => target_path.set_permissions(ownership),
+        Action::Folder { ownership, .. } => target_path.make_folder(ownership),
+        Action::Link { target, .. } => target_path.link(target),
+        Action::Remove { recursive, .. } => target_path.remove(*recursive),
+        Action::Restore { job, .. } => target_path.restore(job.as_deref()),
         _ => Ok(Vec::new()),
     }
 }
 
-struct Here<'a> {
+struct Target<'a> {
     steps: &'a Steps<'a>,
     asked: &'a Path,
-    place: Place,
-    found: Found,
+    place: PinnedPath,
+    found: PathState,
     goal: PathGoal,
 }
 
 type Goals = Result<Vec<PathGoal>, Problem>;
 
-impl Here<'_> {
+impl Target<'_> {
     fn impossible(&self, code: ErrorCode, why: impl std::fmt::Display) -> Problem {
         Problem::new(code, format!("{} {why}", self.place.path.display()))
     }
@@ -348,7 +348,7 @@ impl Here<'_> {
         self.rewrite(edited)
     }
 
-    fn rewrite(self, edited: Result<Vec<u8>, Unclear>) -> Goals {
+    fn rewrite(self, edited: Result<Vec<u8>, EditError>) -> Goals {
         self.require(&["file"])?;
         if edited.as_ref() != Ok(&self.found.content)
             && files::is_secret(self.steps.task, self.asked, &self.place, &self.found)
@@ -367,39 +367,39 @@ impl Here<'_> {
         }
         match edited {
             Ok(content) => self.write(content, &Ownership::default()),
-            Err(Unclear::Absent) => Err(self.impossible(
+            Err(EditError::Absent) => Err(self.impossible(
                 ErrorCode::TextNotFound,
                 "holds neither the old text nor the new; look at the file",
             )),
-            Err(Unclear::InComment) => Err(self.impossible(
+            Err(EditError::InComment) => Err(self.impossible(
                 ErrorCode::TextNotFound,
                 "does not hold the old text, and has the new only in a comment; look at the file",
             )),
-            Err(Unclear::InWord(word)) => Err(self.impossible(
+            Err(EditError::InWord(word)) => Err(self.impossible(
                 ErrorCode::TextNotFound,
                 format!(
                     "does not hold the old text, and has the new only within {word:?}; if that is \
                      right, give all of that"
                 ),
             )),
-            Err(Unclear::OldInComment) => Err(self.impossible(
+            Err(EditError::OldInComment) => Err(self.impossible(
                 ErrorCode::TextNotFound,
                 "holds the old text only in a comment, where it sets nothing; begin the old text \
                  with the comment's mark",
             )),
-            Err(Unclear::OldInWord(word)) => Err(self.impossible(
+            Err(EditError::OldInWord(word)) => Err(self.impossible(
                 ErrorCode::TextNotFound,
                 format!(
                     "holds the old text only within {word:?}; if that is what to change, give \
                      whole words"
                 ),
             )),
-            Err(Unclear::Respelt) => Err(self.impossible(
+            Err(EditError::Respelt) => Err(self.impossible(
                 ErrorCode::TextNotFound,
                 "holds the old text only with other spaces, tabs or letter case; give it exactly \
                  as it is there",
             )),
-            Err(Unclear::Repeated(times)) => Err(self.impossible(
+            Err(EditError::Repeated(times)) => Err(self.impossible(
                 ErrorCode::TextAmbiguous,
                 format!("holds the old text {times} times; give more of what surrounds it"),
             )),
@@ -488,7 +488,7 @@ impl Here<'_> {
                 .collect()
         });
         let mut entries: Vec<(PathBuf, fs::FileType)> =
-            listed.map_err(|error| files::trouble("list", folder, error))?;
+            listed.map_err(|error| files::io_problem("list", folder, error))?;
         entries.sort_by(|a, b| b.0.cmp(&a.0));
         for (path, kind) in entries {
             if goals.len() == MAX_REMOVED {
@@ -505,7 +505,7 @@ impl Here<'_> {
             }
             goals.push(PathGoal {
                 path: path.clone(),
-                terse: true,
+                omits_diff: true,
                 ..PathGoal::default()
             });
             if kind.is_dir() {
@@ -519,7 +519,7 @@ impl Here<'_> {
         // A link that a change made or removed is restored as the link.
         let paths = [
             self.place.path.clone(),
-            Place::resolve(self.asked, false)?.path,
+            PinnedPath::resolve(self.asked, false)?.path,
         ];
         let records = Record::all(self.steps.task.dir(), job.unwrap_or_default());
         let mut kept = records

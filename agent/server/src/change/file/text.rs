@@ -10,7 +10,7 @@ use crate::change::passwords;
 const MAX_QUOTED_CHARS: usize = 200;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Unclear {
+pub(super) enum EditError {
     Absent,
     /// The old text is not there, and the new only in a comment.
     InComment,
@@ -25,7 +25,7 @@ pub(super) enum Unclear {
     Repeated(usize),
 }
 
-impl Unclear {
+impl EditError {
     /// What the file holds that may or may not be what the edit has left.
     pub(super) fn evidence(&self) -> Option<&str> {
         match self {
@@ -159,25 +159,25 @@ fn loosely(text: &[u8]) -> Vec<u8> {
 }
 
 /// Whether a file in which there is nothing to replace shows that the edit has been made.
-fn check_done(file: &[u8], old: &[u8], new: &[u8]) -> Result<(), Unclear> {
+fn check_done(file: &[u8], old: &[u8], new: &[u8]) -> Result<(), EditError> {
     let (loose_old, loose_new) = (loosely(old), loosely(new));
     let keeps_old = memmem::find(&loose_new, &loose_old).is_some();
     if !keeps_old && place_of(&loosely(file), &loose_old).is_some() {
-        return Err(Unclear::Respelt);
+        return Err(EditError::Respelt);
     }
     if let Some(at) = place_of(file, new) {
         return check_shortened(file, at..at + new.len(), old);
     }
     Err(match places_in_force(file, new).next() {
-        Some(place) => Unclear::InWord(word_at(file, place)),
-        None if memmem::find(file, new).is_some() => Unclear::InComment,
-        None => Unclear::Absent,
+        Some(place) => EditError::InWord(word_at(file, place)),
+        None if memmem::find(file, new).is_some() => EditError::InComment,
+        None => EditError::Absent,
     })
 }
 
 /// An edit that only cuts its old text short finds its `new` text whether it has been made or not.
 /// That shows it to be done only if the line has no word where something was to be cut.
-fn check_shortened(file: &[u8], new: Range<usize>, old: &[u8]) -> Result<(), Unclear> {
+fn check_shortened(file: &[u8], new: Range<usize>, old: &[u8]) -> Result<(), EditError> {
     let Some(offset) = memmem::find(old, &file[new.clone()]).filter(|_| !new.is_empty()) else {
         return Ok(());
     };
@@ -192,7 +192,7 @@ fn check_shortened(file: &[u8], new: Range<usize>, old: &[u8]) -> Result<(), Unc
     {
         return Ok(());
     }
-    Err(Unclear::InWord(quoted(&file[line])))
+    Err(EditError::InWord(quoted(&file[line])))
 }
 
 /// The whole lines that a part of the text reaches into.
@@ -221,7 +221,7 @@ pub(super) fn line_around(file: &[u8], new: &str) -> Option<String> {
 }
 
 /// An edit that is already in place gives the file as it is.
-pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear> {
+pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, EditError> {
     let [old, new] = [old, new].map(|text| in_style_of(file, text).into_bytes());
     let span = |at: usize| at..at + old.len();
     let (cutting, whole): (Vec<usize>, Vec<usize>) = places(file, &old)
@@ -242,10 +242,10 @@ pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear
     if found.iter().all(is_part_of_new) {
         let done = check_done(file, &old, &new);
         // An empty text is in every file, so it shows nothing.
-        let is_unproven = new.is_empty() || done == Err(Unclear::Absent);
+        let is_unproven = new.is_empty() || done == Err(EditError::Absent);
         return match cutting.first() {
-            _ if is_unproven && !commented.is_empty() => Err(Unclear::OldInComment),
-            Some(at) if is_unproven => Err(Unclear::OldInWord(word_at(file, span(*at)))),
+            _ if is_unproven && !commented.is_empty() => Err(EditError::OldInComment),
+            Some(at) if is_unproven => Err(EditError::OldInWord(word_at(file, span(*at)))),
             _ => done.map(|()| file.to_vec()),
         };
     }
@@ -255,10 +255,10 @@ pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Unclear
             && !new.is_empty()
             && place_of(file, &new).is_some() =>
         {
-            Err(Unclear::OldInWord(word_at(file, span(at))))
+            Err(EditError::OldInWord(word_at(file, span(at))))
         }
         [at] => Ok([&file[..at], &new, &file[at + old.len()..]].concat()),
-        _ => Err(Unclear::Repeated(found.len())),
+        _ => Err(EditError::Repeated(found.len())),
     }
 }
 
@@ -308,8 +308,8 @@ mod tests {
             "port 80\n"
         );
         assert_eq!(edited("on\n", "off", "on").unwrap(), "on\n");
-        assert_eq!(edited("a\n", "b", "c"), Err(Unclear::Absent));
-        assert_eq!(edited("a a a", "a a", "b"), Err(Unclear::Repeated(2)));
+        assert_eq!(edited("a\n", "b", "c"), Err(EditError::Absent));
+        assert_eq!(edited("a a a", "a a", "b"), Err(EditError::Repeated(2)));
     }
 
     #[test]
@@ -317,7 +317,7 @@ mod tests {
         let edited = |file: &str, old, new| {
             edit(file.as_bytes(), old, new).map(|bytes| String::from_utf8(bytes).unwrap())
         };
-        let in_word = |word: &str| Err(Unclear::OldInWord(word.to_owned()));
+        let in_word = |word: &str| Err(EditError::OldInWord(word.to_owned()));
         for file in ["listen 80; listen 8080;", "listen 443; listen 8080;"] {
             assert_eq!(
                 edited(file, "listen 80", "listen 443").unwrap(),
@@ -344,7 +344,7 @@ mod tests {
         );
         assert_eq!(
             edited("tls v1 v2 v3;\n", "v1.0 v2 v3", "v2 v3"),
-            Err(Unclear::InWord("tls v1 v2 v3;".to_owned()))
+            Err(EditError::InWord("tls v1 v2 v3;".to_owned()))
         );
         assert_eq!(
             edited("on = yes # why\n", "#on = yes", "on = yes").unwrap(),
@@ -352,7 +352,7 @@ mod tests {
         );
         assert_eq!(
             edited("#Port 22", "Port 22", "Port 2222"),
-            Err(Unclear::OldInComment)
+            Err(EditError::OldInComment)
         );
         for file in ["# Port 22\nPort 22", "# Port 22\nPort 2222"] {
             assert_eq!(
@@ -362,13 +362,13 @@ mod tests {
         }
         assert_eq!(
             edited("run -- --debug", "--debug", ""),
-            Err(Unclear::OldInComment)
+            Err(EditError::OldInComment)
         );
         assert_eq!(edited("# a\r\nb\r\n", "\nb", "").unwrap(), "# a\r\n");
-        assert_eq!(edited("DEBUG = 1", "DEBUG=1", ""), Err(Unclear::Respelt));
+        assert_eq!(edited("DEBUG = 1", "DEBUG=1", ""), Err(EditError::Respelt));
         assert_eq!(
             edited("on = False\non = true", "on = false", "on = true"),
-            Err(Unclear::Respelt)
+            Err(EditError::Respelt)
         );
     }
 
@@ -382,25 +382,25 @@ mod tests {
             "/*\nGuests no\n*/",
             "<!-- Guests no -->",
         ] {
-            assert_eq!(done(comment), Err(Unclear::InComment), "{comment}");
+            assert_eq!(done(comment), Err(EditError::InComment), "{comment}");
             assert_eq!(done(&format!("{comment}\nGuests no")), Ok(()), "{comment}");
         }
         assert_eq!(
             done("Guests no\nMatch a\n  Guests\tyes"),
-            Err(Unclear::Respelt)
+            Err(EditError::Respelt)
         );
         for word in
             ["none", "no-one", "no.x", "no/x", "no2", "noé"].map(|end| format!("Guests {end}"))
         {
             assert_eq!(
                 done(&format!("a {word}.")),
-                Err(Unclear::InWord(word.clone()))
+                Err(EditError::InWord(word.clone()))
             );
             assert_eq!(done(&format!("{word}\nGuests no.")), Ok(()), "{word}");
         }
         assert_eq!(
             done("all-Guests no;"),
-            Err(Unclear::InWord("all-Guests no".into()))
+            Err(EditError::InWord("all-Guests no".into()))
         );
         assert_eq!(
             edit(b"#Guests yes", "Guests yes", "#Guests yes").unwrap(),

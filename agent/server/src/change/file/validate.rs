@@ -7,8 +7,8 @@ use drover_proto::{ErrorCode, v1::Problem};
 
 use super::PathGoal;
 use crate::{
-    change::doing::Doing,
-    files::Found,
+    change::run::ChangeRun,
+    files::PathState,
     system::validators::{self, Validator, cron, mariadb},
 };
 
@@ -64,7 +64,7 @@ impl Validation {
     pub(super) fn prepare(
         &self,
         goal: &PathGoal,
-        found: &Found,
+        found: &PathState,
         content: &[u8],
         entry: &mut Entry,
     ) -> Result<Option<Validator>, Problem> {
@@ -97,11 +97,11 @@ impl Validation {
 
 fn check_json(
     goal: &PathGoal,
-    found: &Found,
+    found: &PathState,
     content: &[u8],
     entry: &mut Entry,
 ) -> Result<(), Problem> {
-    let flaw = |content: &[u8]| {
+    let error = |content: &[u8]| {
         let bare = content
             .strip_prefix("\u{feff}".as_bytes())
             .unwrap_or(content);
@@ -110,8 +110,8 @@ fn check_json(
             .map(|error| error.to_string())
     };
     match (
-        flaw(content),
-        flaw(&found.content).filter(|_| found.stamp.shape.is_file()),
+        error(content),
+        error(&found.content).filter(|_| found.stamp.shape.is_file()),
     ) {
         (None, _) => {}
         (Some(after), Some(before)) if validators::are_alike(&before, &after) => entry
@@ -130,29 +130,29 @@ fn check_json(
 
 /// A change is not blamed for a failure that was there before it. One that says nothing cannot be
 /// told from another.
-pub(super) fn judge(
+pub(super) fn verify(
     validator: &Validator,
-    doing: &mut Doing<'_>,
+    change: &mut ChangeRun<'_>,
     path: &Path,
     earlier: Option<String>,
 ) -> Result<(), Problem> {
-    doing.enter(&format!("validating {}", path.display()))?;
-    let Some(said) = validator.failure(doing.task, path)? else {
+    change.enter_phase(&format!("validating {}", path.display()))?;
+    let Some(output) = validator.failure(change.task, path)? else {
         return Ok(());
     };
-    doing.show_complaint(&said);
+    change.show_error_output(&output);
     if earlier
         .as_ref()
-        .is_some_and(|earlier| !said.trim().is_empty() && validators::are_alike(earlier, &said))
+        .is_some_and(|earlier| !output.trim().is_empty() && validators::are_alike(earlier, &output))
     {
-        doing.note(format!(
+        change.note(format!(
             "`{}` fails just as it did before the change, which is kept",
             validator.name
         ));
         return Ok(());
     }
     if earlier.is_some() {
-        doing.note(
+        change.note(
             "it failed before the change too, but not in the same words; `--validate none` skips \
              it"
             .to_owned(),

@@ -97,11 +97,13 @@ impl Members {
     }
 
     /// The names of those that were not found in the state that they are to have.
-    pub(crate) fn astray(&self) -> Vec<String> {
-        let astray = self
+    pub(crate) fn out_of_state(&self) -> Vec<String> {
+        let out_of_state = self
             .iter()
             .filter(|member| !member.is_content_with(&member.unit));
-        astray.map(|member| member.unit.id().to_owned()).collect()
+        out_of_state
+            .map(|member| member.unit.id().to_owned())
+            .collect()
     }
 
     /// After an undo's action on the service, starts or stops each member that was in another state

@@ -11,7 +11,7 @@ use std::{
 
 use super::watch::Failure;
 use crate::{
-    change::doing::Doing,
+    change::run::ChangeRun,
     system::{proc, systemd::Unit, validators},
     task::poll,
 };
@@ -20,7 +20,7 @@ use crate::{
 const WITH_WORKERS: [&str; 2] = ["nginx", "haproxy"];
 /// A server first tries a busy port again for some seconds, and a large configuration takes time to
 /// load.
-const WORKER_PATIENCE: Duration = Duration::from_secs(20);
+const WORKER_TIMEOUT: Duration = Duration::from_secs(20);
 /// Since version 3.1 haproxy starts its worker first, and that ends if it cannot load its files or
 /// get its ports.
 const HAPROXY_BINDING: Duration = Duration::from_secs(2);
@@ -88,7 +88,7 @@ impl Reload {
         })
     }
 
-    pub(super) fn judge(&self, doing: &mut Doing<'_>) -> Result<(), Failure> {
+    pub(super) fn verify(&self, change: &mut ChangeRun<'_>) -> Result<(), Failure> {
         match self {
             Self::Workers {
                 unit,
@@ -101,7 +101,7 @@ impl Reload {
                     log.news()
                         .contains(&format!("[emerg] {master}#{master}: still could not bind"))
                 };
-                poll(WORKER_PATIENCE, || {
+                poll(WORKER_TIMEOUT, || {
                     (has_new_worker() || has_given_up()).then_some(())
                 });
                 if proc::name_of(*master) == "haproxy" {
@@ -120,12 +120,12 @@ impl Reload {
                     &format!("it kept its old configuration ({cause})"),
                 ))
             }
-            Self::Postgresql { unit, log } => judge_postgresql(doing, unit, &log.news()),
+            Self::Postgresql { unit, log } => verify_postgresql(change, unit, &log.news()),
         }
     }
 }
 
-fn judge_postgresql(doing: &mut Doing<'_>, unit: &str, news: &str) -> Result<(), Failure> {
+fn verify_postgresql(change: &mut ChangeRun<'_>, unit: &str, news: &str) -> Result<(), Failure> {
     for message in news
         .lines()
         .filter_map(|line| Some(line.split_once(" LOG:  ")?.1))
@@ -136,7 +136,7 @@ fn judge_postgresql(doing: &mut Doing<'_>, unit: &str, news: &str) -> Result<(),
         if let Some(setting) =
             message.strip_suffix(" cannot be changed without restarting the server")
         {
-            doing.report(&format!(
+            change.report(&format!(
                 "The new value of {setting} is not in force until {unit} is restarted."
             ));
         }

@@ -7,7 +7,7 @@ use drover_ops::change::ServiceVerb;
 use super::{Members, is_reached};
 use crate::{
     system::{
-        program::QUICK,
+        program::DEFAULT_TIMEOUT,
         systemd::{JOB_TIMEOUT, Unit},
     },
     task::poll,
@@ -78,7 +78,7 @@ pub(super) fn without_job(name: &str) -> Result<(), Failure> {
 
 /// A unit that is to run and has stopped will not get better by waiting.
 fn settle(name: &str, is_to_run: bool, is_good: impl Fn(&Unit) -> bool) -> Result<Unit, Failure> {
-    match poll(QUICK, || {
+    match poll(DEFAULT_TIMEOUT, || {
         Unit::read(name).ok().filter(|unit| {
             is_good(unit) || is_to_run && (unit.is_stopped() || unit.has_lost_daemon())
         })

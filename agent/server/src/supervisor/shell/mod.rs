@@ -1,14 +1,14 @@
 //! A shell on a terminal of its own, which one operator at a time is attached to.
 
-mod door;
+mod attachments;
 mod processes;
+mod recorder;
 mod screen;
-mod tape;
 
 use std::{io, time::Duration};
 
+use attachments::{AttachEvent, Attachments};
 use bytes::{Buf, Bytes};
-use door::{Door, Visit};
 use drover_ops::operations::{Call, streams::Shell};
 use drover_proto::{
     ErrorCode,
@@ -19,8 +19,8 @@ use drover_proto::{
 use drover_streams::{Caller, cut_short};
 pub(super) use processes::Processes;
 use processes::Pty;
+use recorder::Recorder;
 use screen::Screen;
-use tape::Tape;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, sleep_until},
@@ -30,7 +30,7 @@ use super::{Cgroups, Shared, cancelled};
 use crate::wire::Spec;
 
 /// How long the end of a recording waits for a relay that is away.
-const RECORDER_PATIENCE: Duration = Duration::from_secs(86_400);
+const RECORDER_TIMEOUT: Duration = Duration::from_secs(86_400);
 /// The same when the machine is shutting down, and for the last output of a shell that was cut
 /// short.
 const BRIEF_WAIT: Duration = Duration::from_secs(1);
@@ -48,10 +48,10 @@ enum View {
 }
 
 struct Session<'a> {
-    door: &'a mut Door,
+    attachments: &'a mut Attachments,
     pty: Pty,
     screen: Screen,
-    tape: Tape,
+    recorder: Recorder,
     view: View,
     /// Typed, and not yet taken by the terminal.
     input: Bytes,
@@ -65,20 +65,24 @@ pub(super) async fn serve(
     shared: &Shared,
     cgroups: &Cgroups,
 ) -> (Report, Option<Processes>) {
-    let mut door = Door::new(callers);
+    let mut attachments = Attachments::new(callers);
     // Nothing runs until somebody is there to see it, who may have left during a long wait for
     // approval.
     let started = async {
         let (shell, window) = (
             call.parse::<Shell>()?,
-            first_window(&mut door, shared).await?,
+            first_window(&mut attachments, shared).await?,
         );
         let start = || -> io::Result<_> {
-            let (tape, pty) = (
-                Tape::new(door.recorder.clone(), spec.settings.dir(), window)?,
+            let (recorder, pty) = (
+                Recorder::new(attachments.recorder.clone(), spec.settings.dir(), window)?,
                 Pty::open(window)?,
             );
-            Ok((Processes::start(&shell, spec, &pty, cgroups)?, pty, tape))
+            Ok((
+                Processes::start(&shell, spec, &pty, cgroups)?,
+                pty,
+                recorder,
+            ))
         };
         let parts = start().map_err(|error| {
             Problem::new(
@@ -94,37 +98,37 @@ pub(super) async fn serve(
             parts,
         ))
     };
-    let (linger, window, (mut processes, pty, tape)) = match started.await {
+    let (linger, window, (mut processes, pty, recorder)) = match started.await {
         Ok(started) => started,
         Err(problem) => return (cut_short(problem), None),
     };
     let mut session = Session {
-        door: &mut door,
+        attachments: &mut attachments,
         pty,
         screen: Screen::new(window),
-        tape,
+        recorder,
         view: View::Live,
         input: Bytes::new(),
     };
     let ended = session.run(&mut processes, linger, shared).await;
     session.finish();
-    let patience = if ended.is_ok() {
+    let limit = if ended.is_ok() {
         RAW_READER_GRACE
     } else {
         BRIEF_WAIT
     };
     let report = processes.end(ended).await;
-    see_off(&mut door, spec, shared, patience).await;
+    await_delivery(&mut attachments, spec, shared, limit).await;
     (report, Some(processes))
 }
 
-async fn first_window(door: &mut Door, shared: &Shared) -> Result<Window, Problem> {
+async fn first_window(attachments: &mut Attachments, shared: &Shared) -> Result<Window, Problem> {
     loop {
         tokio::select! {
-            visit = door.next(true, STREAM_GRACE) => match visit {
-                Visit::Part(Part::Window(window)) => return Ok(screen::within_bounds(window)),
-                Visit::Part(Part::End(_)) => return Err(hung_up()),
-                Visit::Abandoned => return Err(Problem::new(ErrorCode::ReaderLost, "nobody attached to it, so it never started")),
+            event = attachments.next(true, STREAM_GRACE) => match event {
+                AttachEvent::Part(Part::Window(window)) => return Ok(screen::within_bounds(window)),
+                AttachEvent::Part(Part::End(_)) => return Err(hung_up()),
+                AttachEvent::Abandoned => return Err(Problem::new(ErrorCode::ReaderLost, "nobody attached to it, so it never started")),
                 _ => {}
             },
             why = cancelled(shared) => return Err(Problem::new(ErrorCode::Cancelled, why)),
@@ -146,11 +150,11 @@ impl Session<'_> {
     ) -> Result<(), Problem> {
         let mut cancel = std::pin::pin!(cancelled(shared));
         loop {
-            let viewer = self.door.viewer.clone();
+            let viewer = self.attachments.viewer.clone();
             // A slow operator holds the shell up, and an absent one does not. Nothing goes
             // unrecorded.
             let waits_for_viewer = viewer.is_carried() && !viewer.has_room();
-            let waits_for_tape = !self.door.recorder.has_room();
+            let waits_for_recorder = !self.attachments.recorder.has_room();
             if self.view == View::Behind && viewer.is_carried() && viewer.has_room() {
                 self.screen
                     .paint()
@@ -158,37 +162,37 @@ impl Session<'_> {
                 self.view = View::Live;
             }
             tokio::select! {
-                visit = self.door.next(self.input.is_empty(), linger) => self.receive(visit, linger)?,
+                event = self.attachments.next(self.input.is_empty(), linger) => self.receive(event, linger)?,
                 written = self.pty.tty.write(&self.input), if !self.input.is_empty() => {
                     self.input.advance(written.unwrap_or(self.input.len()));
                 }
-                output = self.pty.tty.read(), if !waits_for_viewer && !waits_for_tape => {
+                output = self.pty.tty.read(), if !waits_for_viewer && !waits_for_recorder => {
                     let output = output.map_err(|error| Problem::new(ErrorCode::TerminalFailed, format!("its terminal failed: {error}")))?;
                     self.show(output, viewer.has_room());
                 }
                 _ = viewer.room(), if waits_for_viewer => {}
-                room = self.tape.room(), if waits_for_tape => room?,
-                () = sleep_until(self.tape.due.unwrap_or_else(Instant::now)), if self.tape.due.is_some() => self.tape.flush(),
+                room = self.recorder.room(), if waits_for_recorder => room?,
+                () = sleep_until(self.recorder.due.unwrap_or_else(Instant::now)), if self.recorder.due.is_some() => self.recorder.flush(),
                 () = processes.exit() => return Ok(()),
                 why = &mut cancel => return Err(Problem::new(ErrorCode::Cancelled, why)),
             }
         }
     }
 
-    fn receive(&mut self, visit: Visit, linger: Duration) -> Result<(), Problem> {
-        match visit {
-            Visit::Part(Part::Bytes(input)) => self.input = input,
-            Visit::Part(Part::Window(window)) => self.resize(screen::within_bounds(window)),
-            Visit::Part(Part::End(_)) => return Err(hung_up()),
-            Visit::RecordingFull(why) => return Err(why),
-            Visit::Newcomer => self.view = View::New,
-            Visit::Abandoned => {
+    fn receive(&mut self, event: AttachEvent, linger: Duration) -> Result<(), Problem> {
+        match event {
+            AttachEvent::Part(Part::Bytes(input)) => self.input = input,
+            AttachEvent::Part(Part::Window(window)) => self.resize(screen::within_bounds(window)),
+            AttachEvent::Part(Part::End(_)) => return Err(hung_up()),
+            AttachEvent::RecordingFull(why) => return Err(why),
+            AttachEvent::TakenOver => self.view = View::New,
+            AttachEvent::Abandoned => {
                 return Err(Problem::new(
                     ErrorCode::ReaderLost,
                     format!("it was ended after {} with nobody attached", rough(linger)),
                 ));
             }
-            Visit::Part(_) | Visit::Moved => {}
+            AttachEvent::Part(_) | AttachEvent::PresenceChanged => {}
         }
         Ok(())
     }
@@ -196,7 +200,7 @@ impl Session<'_> {
     fn resize(&mut self, window: Window) {
         if self.screen.resize(window) {
             self.pty.resize(window);
-            self.tape.resize(window);
+            self.recorder.resize(window);
         } else if self.view == View::New {
             self.pty.ask_for_redraw();
         }
@@ -207,12 +211,12 @@ impl Session<'_> {
 
     fn show(&mut self, output: Bytes, has_room: bool) {
         match self.view {
-            View::Live if has_room => self.door.viewer.push(Part::Bytes(output.clone())),
+            View::Live if has_room => self.attachments.viewer.push(Part::Bytes(output.clone())),
             View::Live => self.view = View::Behind,
             View::Behind | View::New => {}
         }
         self.screen.show(&output);
-        self.tape.output(output);
+        self.recorder.output(output);
     }
 
     /// Passes on the last output, and hangs the terminal up.
@@ -226,16 +230,21 @@ impl Session<'_> {
         if self.view != View::Live {
             self.screen
                 .paint()
-                .for_each(|piece| self.door.viewer.push(Part::Bytes(piece)));
+                .for_each(|piece| self.attachments.viewer.push(Part::Bytes(piece)));
         }
-        self.door.viewer.push(Part::End(Empty {}));
-        self.tape.finish();
+        self.attachments.viewer.push(Part::End(Empty {}));
+        self.recorder.finish();
     }
 }
 
 /// Holds the report back until the relay has the whole recording, and the operator the last output.
-async fn see_off(door: &mut Door, spec: &Spec, shared: &Shared, patience: Duration) {
-    let (recorder, viewer) = (door.recorder.clone(), door.viewer.clone());
+async fn await_delivery(
+    attachments: &mut Attachments,
+    spec: &Spec,
+    shared: &Shared,
+    limit: Duration,
+) {
+    let (recorder, viewer) = (attachments.recorder.clone(), attachments.viewer.clone());
     let recorded = async {
         let started = Instant::now();
         loop {
@@ -243,7 +252,7 @@ async fn see_off(door: &mut Door, spec: &Spec, shared: &Shared, patience: Durati
             // Without its folder the node itself is gone, and no relay will come.
             if shared.borrow().signals.terminated
                 || !spec.settings.dir().exists()
-                || started.elapsed() > RECORDER_PATIENCE
+                || started.elapsed() > RECORDER_TIMEOUT
             {
                 return;
             }
@@ -254,16 +263,16 @@ async fn see_off(door: &mut Door, spec: &Spec, shared: &Shared, patience: Durati
             _ = recorder.delivered() => {}
             () = recorded => return,
         }
-        drop(tokio::time::timeout(patience, viewer.delivered()).await);
+        drop(tokio::time::timeout(limit, viewer.delivered()).await);
     };
     tokio::select! {
         () = delivering => {}
-        () = async { loop { door.next(true, Duration::MAX).await; } } => {}
+        () = async { loop { attachments.next(true, Duration::MAX).await; } } => {}
     }
 }
 
 /// The report of a shell that ended by itself.
-fn own_end(exit_code: Option<i32>, signal: Option<i32>) -> Report {
+fn report_exit(exit_code: Option<i32>, signal: Option<i32>) -> Report {
     Report {
         exit_code,
         signal,

@@ -29,12 +29,12 @@ use tokio::{
     time::timeout,
 };
 
-use super::own_end;
+use super::report_exit;
 use crate::{
     supervisor::{
         Cgroups, Shared,
         command::{KILL_ROUND, KILL_ROUNDS, TERM_GRACE},
-        exec::{self, Failure},
+        exec::{self, StartFailure},
         tree::{Exit, Tree},
     },
     wire::Spec,
@@ -97,7 +97,7 @@ impl Pty {
 pub(crate) struct Processes {
     tree: Tree,
     child_signals: unix::Signal,
-    failure: Failure,
+    failure: StartFailure,
 }
 
 impl Processes {
@@ -114,7 +114,7 @@ impl Processes {
             ..Command::default()
         };
         let (child_signals, (failure, to_failure)) =
-            (unix::signal(SignalKind::child())?, Failure::pipe()?);
+            (unix::signal(SignalKind::child())?, StartFailure::pipe()?);
         let stdio = [
             pty.slave.try_clone()?,
             pty.slave.try_clone()?,
@@ -122,7 +122,7 @@ impl Processes {
         ]
         .map(Stdio::from);
         let tree = Tree::spawn(cgroups, || {
-            Failure::tell(
+            StartFailure::tell(
                 to_failure,
                 exec::become_command(&command, spec, stdio, Some(&pty.name)),
             )
@@ -176,8 +176,8 @@ impl Processes {
                     "it did not end when killed; look for it with ps",
                 ),
                 (_, Err(why)) => Report::with_problem(Outcome::Cancelled, why),
-                (Some(Exit::Code(code)), Ok(())) => own_end(Some(code), None),
-                (Some(Exit::Signal(signal)), Ok(())) => own_end(None, Some(signal)),
+                (Some(Exit::Code(code)), Ok(())) => report_exit(Some(code), None),
+                (Some(Exit::Signal(signal)), Ok(())) => report_exit(None, Some(signal)),
             })
     }
 

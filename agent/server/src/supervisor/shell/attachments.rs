@@ -17,7 +17,7 @@ use tokio::{
 const OUTPUT_WINDOW_BYTES: usize = 256 << 10;
 const MAX_DISPLACED: usize = 64;
 
-pub(super) struct Door {
+pub(super) struct Attachments {
     callers: mpsc::Receiver<Caller>,
     pub recorder: Tether,
     /// Each session has its own.
@@ -28,18 +28,18 @@ pub(super) struct Door {
     alone_since: Option<Instant>,
 }
 
-pub(super) enum Visit {
+pub(super) enum AttachEvent {
     Part(Part),
     /// A new session has taken the shell over.
-    Newcomer,
+    TakenOver,
     /// Somebody has come back, or has gone.
-    Moved,
+    PresenceChanged,
     Abandoned,
     /// The relay wants the shell ended, because it cannot go on recording it.
     RecordingFull(Problem),
 }
 
-impl Door {
+impl Attachments {
     pub(super) fn new(callers: mpsc::Receiver<Caller>) -> Self {
         Self {
             callers,
@@ -52,22 +52,22 @@ impl Door {
     }
 
     /// Loses nothing if it is dropped.
-    pub(super) async fn next(&mut self, takes_parts: bool, linger: Duration) -> Visit {
+    pub(super) async fn next(&mut self, takes_parts: bool, linger: Duration) -> AttachEvent {
         let alone_for = self.alone_since.map(|since| since.elapsed());
         tokio::select! {
             biased;
             Some(caller) = self.callers.recv() => self.admit(caller),
-            Ok(Part::Failure(why)) = self.recorder.take() => Visit::RecordingFull(why),
-            part = self.viewer.take(), if takes_parts => part.map_or_else(|problem| self.displace(problem), Visit::Part),
+            Ok(Part::Failure(why)) = self.recorder.take() => AttachEvent::RecordingFull(why),
+            part = self.viewer.take(), if takes_parts => part.map_or_else(|problem| self.displace(problem), AttachEvent::Part),
             () = self.viewer.until_carried(false), if alone_for.is_none() => {
                 self.alone_since = Some(Instant::now());
-                Visit::Moved
+                AttachEvent::PresenceChanged
             }
-            () = sleep(linger.saturating_sub(alone_for.unwrap_or_default())), if alone_for.is_some() => Visit::Abandoned,
+            () = sleep(linger.saturating_sub(alone_for.unwrap_or_default())), if alone_for.is_some() => AttachEvent::Abandoned,
         }
     }
 
-    fn admit(&mut self, caller: Caller) -> Visit {
+    fn admit(&mut self, caller: Caller) -> AttachEvent {
         let (session, taken_over) = (
             caller.first.session,
             Problem::new(
@@ -77,29 +77,29 @@ impl Door {
         );
         if caller.first.recorder {
             tokio::spawn(caller.carry(&self.recorder));
-            return Visit::Moved;
+            return AttachEvent::PresenceChanged;
         }
         if self.displaced.contains(&session) {
             caller.refuse(taken_over);
-            return Visit::Moved;
+            return AttachEvent::PresenceChanged;
         }
-        let visit = if self.session == Some(session) {
-            Visit::Moved
+        let event = if self.session == Some(session) {
+            AttachEvent::PresenceChanged
         } else {
             self.displace(taken_over)
         };
         (self.session, self.alone_since) = (Some(session), None);
         tokio::spawn(caller.carry(&self.viewer));
-        visit
+        event
     }
 
-    fn displace(&mut self, why: Problem) -> Visit {
+    fn displace(&mut self, why: Problem) -> AttachEvent {
         std::mem::replace(&mut self.viewer, Tether::new(OUTPUT_WINDOW_BYTES)).close(why);
         self.session
             .take()
             .into_iter()
             .for_each(|session| self.displaced.push_front(session));
         self.displaced.truncate(MAX_DISPLACED);
-        Visit::Newcomer
+        AttachEvent::TakenOver
     }
 }

@@ -12,14 +12,14 @@ use drover_proto::v1::{Outcome, Problem, Report};
 use super::{
     backups::prune,
     guard, passwords,
-    record::{FILE, Inverse, Record, Way, folder, no_backup, root},
+    record::{FILE, Inverse, Record, UndoAction, folder, no_backup, root},
 };
 use crate::{files, system::nftables::Ruleset, task::Task};
 
 const KEPT_OUTPUT_BYTES: usize = 8 << 10;
 const MAX_PHASE_CHARS: usize = 200;
 
-pub(super) struct Doing<'a> {
+pub(super) struct ChangeRun<'a> {
     pub task: &'a Task,
     pub record: Record,
     /// An undo needs no undo, and goes on even if nothing can be written down.
@@ -28,7 +28,7 @@ pub(super) struct Doing<'a> {
     pub flushed_tables: Ruleset,
 }
 
-impl<'a> Doing<'a> {
+impl<'a> ChangeRun<'a> {
     pub(super) fn begin(task: &'a Task, record: Record) -> Result<Self, Problem> {
         let record = Record {
             phase: "starting".to_owned(),
@@ -61,7 +61,7 @@ impl<'a> Doing<'a> {
     pub(super) fn reopen(task: &'a Task) -> Result<Self, Problem> {
         let record = folder(task.dir(), &task.id()).and_then(|folder| Record::read(&folder));
         let record = record
-            .map_err(|error| files::trouble("read the change's record in", task.dir(), error))?;
+            .map_err(|error| files::io_problem("read the change's record in", task.dir(), error))?;
         Ok(Self {
             task,
             record,
@@ -71,7 +71,7 @@ impl<'a> Doing<'a> {
     }
 
     /// Writes down all that is known so far. Call it before doing what `phase` says.
-    pub(super) fn enter(&mut self, phase: &str) -> Result<(), Problem> {
+    pub(super) fn enter_phase(&mut self, phase: &str) -> Result<(), Problem> {
         let prefix = if self.undoing { "undoing: " } else { "" };
         self.record.phase = prefix
             .chars()
@@ -86,18 +86,18 @@ impl<'a> Doing<'a> {
     }
 
     /// Says how to take back what the present entry is about to do.
-    pub(super) fn prepare(&mut self, way: Way) {
+    pub(super) fn add_inverse(&mut self, action: UndoAction) {
         if !self.undoing {
             self.record.inverses.push(Inverse {
                 entry: self.record.account.steps.len().saturating_sub(1),
-                way,
+                action,
                 spent: false,
             });
         }
     }
 
-    /// As [`Self::prepare`], for what is to be undone after the rest of the present entry.
-    pub(super) fn prepare_last(&mut self, way: Way) {
+    /// As [`Self::add_inverse`], for what is to be undone after the rest of the present entry.
+    pub(super) fn add_last_inverse(&mut self, action: UndoAction) {
         if !self.undoing {
             let entry = self.record.account.steps.len().saturating_sub(1);
             let first = self
@@ -110,7 +110,7 @@ impl<'a> Doing<'a> {
                 at,
                 Inverse {
                     entry,
-                    way,
+                    action,
                     spent: false,
                 },
             );
@@ -118,7 +118,7 @@ impl<'a> Doing<'a> {
     }
 
     /// The present entry has turned out to do nothing.
-    pub(super) fn unprepare(&mut self) {
+    pub(super) fn discard_inverses(&mut self) {
         let (entry, undoing) = (
             self.record.account.steps.len().saturating_sub(1),
             self.undoing,
@@ -162,7 +162,7 @@ impl<'a> Doing<'a> {
 
     /// Names something that an undo leaves on purpose, because removing it could destroy somebody's
     /// data or work.
-    pub(super) fn keep(&mut self, what: &str) {
+    pub(super) fn report_kept(&mut self, what: &str) {
         self.report(&format!("kept: {what}"));
     }
 
@@ -186,7 +186,7 @@ impl<'a> Doing<'a> {
     }
 
     /// For the output of a program that may quote the lines of its files.
-    pub(super) fn show_complaint(&mut self, output: &str) {
+    pub(super) fn show_error_output(&mut self, output: &str) {
         self.show_output(output);
         if let Some(entry) = self
             .record
@@ -199,7 +199,7 @@ impl<'a> Doing<'a> {
         }
     }
 
-    pub(super) fn settle_entry(&mut self, acted: &Result<(), Problem>) {
+    pub(super) fn finish_entry(&mut self, acted: &Result<(), Problem>) {
         let state = if acted.is_ok() {
             State::Done
         } else {

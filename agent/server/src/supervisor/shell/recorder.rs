@@ -21,8 +21,8 @@ const BATCH: Duration = Duration::from_millis(200);
 /// What an event costs beside its text.
 const EVENT_BYTES: usize = 16;
 
-pub(super) struct Tape {
-    recorder: Tether,
+pub(super) struct Recorder {
+    stream: Tether,
     started: Instant,
     masks: LatestMasks,
     cover: Cover,
@@ -34,11 +34,11 @@ pub(super) struct Tape {
     pub due: Option<Instant>,
 }
 
-impl Tape {
-    pub(super) fn new(recorder: Tether, dir: &Path, window: Window) -> io::Result<Self> {
+impl Recorder {
+    pub(super) fn new(stream: Tether, dir: &Path, window: Window) -> io::Result<Self> {
         let (partial, events, bytes, due) = Default::default();
-        let mut tape = Self {
-            recorder,
+        let mut recorder = Self {
+            stream,
             started: Instant::now(),
             masks: LatestMasks::load(dir)?,
             cover: Cover::of_terminal(false),
@@ -47,13 +47,13 @@ impl Tape {
             bytes,
             due,
         };
-        tape.resize(window);
-        Ok(tape)
+        recorder.resize(window);
+        Ok(recorder)
     }
 
     pub(super) fn room(&self) -> impl Future<Output = Result<(), Problem>> + use<> {
-        let recorder = self.recorder.clone();
-        async move { recorder.room().await }
+        let stream = self.stream.clone();
+        async move { stream.room().await }
     }
 
     pub(super) fn resize(&mut self, window: Window) {
@@ -93,7 +93,7 @@ impl Tape {
     }
 
     pub(super) fn flush(&mut self) {
-        self.recorder.push(Part::Events(TerminalEvents {
+        self.stream.push(Part::Events(TerminalEvents {
             events: std::mem::take(&mut self.events),
         }));
         (self.bytes, self.due) = (0, None);
@@ -103,7 +103,7 @@ impl Tape {
         let held_back = self.cover.finish(self.masks.get());
         self.add_text(&held_back);
         self.flush();
-        self.recorder.push(Part::End(Empty {}));
+        self.stream.push(Part::End(Empty {}));
     }
 }
 
@@ -113,15 +113,18 @@ mod tests {
 
     #[test]
     fn a_character_that_comes_in_pieces_is_recorded_whole() {
-        let mut tape =
-            Tape::new(Tether::new(1), Path::new("/nonexistent"), Window::default()).unwrap();
+        let mut recorder =
+            Recorder::new(Tether::new(1), Path::new("/nonexistent"), Window::default()).unwrap();
         b"a\xe2\x82\xac\xffb"
             .iter()
-            .for_each(|byte| tape.output(vec![*byte].into()));
-        let texts = tape.events.iter().filter_map(|event| match &event.event {
-            Some(Event::Output(text)) => Some(text.as_str()),
-            _ => None,
-        });
+            .for_each(|byte| recorder.output(vec![*byte].into()));
+        let texts = recorder
+            .events
+            .iter()
+            .filter_map(|event| match &event.event {
+                Some(Event::Output(text)) => Some(text.as_str()),
+                _ => None,
+            });
         assert_eq!(texts.collect::<Vec<_>>(), ["a", "€", "\u{fffd}", "b"]);
     }
 }
