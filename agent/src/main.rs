@@ -1,4 +1,8 @@
-//! `drover-agent`: the small binary for servers.
+//! `drover-agent`, the small program that makes a server a node.
+//!
+//! It only reads its arguments and its settings. [`agent::run`] is where the work starts. It may
+//! use `agent/server`, `agent/runtime` and `lib/host`, and must link nothing of the relay or the
+//! device.
 
 use std::process::ExitCode;
 
@@ -6,28 +10,36 @@ use clap::{CommandFactory, Parser};
 use drover_host::{AGENT_HOME, config, process};
 use drover_runtime::lan;
 use drover_server::{
+    agent,
     command_line::{Cli, Command},
-    setup, trial,
+    setup,
 };
 
 fn main() -> ExitCode {
     drover_server::use_built_in_lookups();
     drover_server::supervise_if_asked();
     process::map_large_blocks();
-    ExitCode::from(match with_settings().map(Cli::try_parse_from) {
-        Ok(Ok(cli @ Cli { json, .. })) => {
-            run(cli).unwrap_or_else(|error| process::fail(&error, json))
-        }
-        Ok(Err(error)) => process::fail_usage(&error),
-        Err(error) => process::fail(&error, process::was_given("--json")),
-    })
+    ExitCode::from(parse_and_run())
 }
 
+/// Returns the exit code.
+fn parse_and_run() -> u8 {
+    let words = match with_settings() {
+        Ok(words) => words,
+        Err(error) => return process::fail(&error, process::was_given("--json")),
+    };
+    let cli = match Cli::try_parse_from(words) {
+        Ok(cli) => cli,
+        Err(error) => return process::fail_usage(&error),
+    };
+    let json = cli.json;
+    run(cli).unwrap_or_else(|error| process::fail(&error, json))
+}
+
+/// Returns the arguments, with those added that the settings file and the environment give.
 fn with_settings() -> anyhow::Result<Vec<std::ffi::OsString>> {
-    let (mut words, mut command) = (
-        std::env::args_os().collect::<Vec<_>>(),
-        Cli::command().ignore_errors(true),
-    );
+    let mut words: Vec<_> = std::env::args_os().collect();
+    let mut command = Cli::command().ignore_errors(true);
     let Ok(given) = command.try_get_matches_from_mut(&words) else {
         return Ok(words);
     };
@@ -56,7 +68,7 @@ async fn run(cli: Cli) -> anyhow::Result<u8> {
         Some(Command::Pairing { order }) => {
             lan::answer_pairing(&home.join("server"), order, cli.json).await
         }
-        None => trial::run(&home, cli.node, cli.server, cli.json).await,
+        None => agent::run(&home, cli.node, cli.server, cli.json).await,
     };
     done.map(|()| 0)
 }

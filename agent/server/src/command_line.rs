@@ -4,7 +4,7 @@ use clap::Parser;
 use drover_host::HomeOption;
 use drover_runtime::{OwnerCommand, doctor, lan};
 
-use crate::setup::Cleanup;
+use crate::cleanup::Cleanup;
 
 /// Links this server to a Drover relay and runs the jobs that it is sent.
 ///

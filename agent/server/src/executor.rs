@@ -3,15 +3,12 @@
 use std::{
     collections::BTreeMap,
     fs, io,
-    os::{
-        linux::net::SocketAddrExt,
-        unix::{
-            ffi::OsStrExt,
-            net::{SocketAddr, UnixListener, UnixStream},
-        },
+    os::unix::{
+        ffi::OsStrExt,
+        net::{SocketAddr, UnixListener, UnixStream},
     },
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -21,22 +18,24 @@ use drover_ops::operations::{
     Call,
     command::{Command, RUN},
 };
+use drover_platform::{current, processes, processes::TrimOnDrop};
 use drover_proto::{
     ErrorCode, ids,
     time::millis,
-    v1::{AttemptId, Empty, Flow, Kind, Outcome, PipeDown, PipeUp, Report},
+    v1::{AttemptId, Empty, Flow, Kind, Outcome, PipeDown, PipeUp, Problem, Report},
 };
 use drover_runtime::{Attempt, Context, Executor, ledger::PHASE_RUNNING};
 use futures_util::future::{BoxFuture, OptionFuture};
 use prost::Message;
 use tokio::sync::mpsc;
+use tracing::Instrument;
 
 use crate::{
-    Options, change,
+    change,
     launcher::Launcher,
-    system::systemd,
-    trial,
-    wire::{self, RESUME, Settings, Spec, WireMessage, WireReader, WireWriter},
+    options::Options,
+    trial, wire,
+    wire::{RESUME, Settings, Spec, WireMessage, WireReader, WireWriter},
 };
 
 /// How long to keep trying for a supervisor that can pick a change up, as while the machine shuts
@@ -44,9 +43,14 @@ use crate::{
 const RESUME_TIMEOUT: Duration = Duration::from_secs(120);
 const RESUME_RETRY: Duration = Duration::from_secs(1);
 
-/// The supervisor's end, and the first connection to it.
-type Sockets = (UnixListener, (WireReader, WireWriter));
+/// The supervisor's end of its socket, and the first connection to it.
+struct Sockets {
+    listener: UnixListener,
+    incoming: WireReader,
+    outgoing: WireWriter,
+}
 
+/// The executor of a server. It has a supervisor started for each attempt, and collects its report.
 #[derive(Clone)]
 pub struct Server(Arc<Shared>);
 
@@ -76,7 +80,7 @@ impl Executor for Server {
         let dir = context.dir.canonicalize()?;
         let settings = Settings {
             dir: dir.as_os_str().as_bytes().to_vec(),
-            service: systemd::own_service(),
+            service: current::services().owner_of(std::process::id()),
             keep_backups_ms: millis(options.keep_backups),
             keep_backups_bytes: u64::from(options.keep_backups_mib) << 20,
             package_lock_wait_ms: millis(options.package_lock_wait),
@@ -87,13 +91,13 @@ impl Executor for Server {
         trial::forget(&dir);
         let reports = dir.join("reports");
         private_file::create_dir(&reports)?;
-        let (launcher, unreleased) = Default::default();
+
         Ok(Self(Arc::new(Shared {
             capacity: options.max_commands,
             settings,
             reports,
-            launcher,
-            unreleased,
+            launcher: Launcher::default(),
+            unreleased: Mutex::default(),
         })))
     }
 
@@ -102,61 +106,32 @@ impl Executor for Server {
     }
 
     fn start(&self, attempt: Attempt, call: Call) -> BoxFuture<'static, Report> {
-        if call.operation.name == RUN.name
-            && let Err(problem) = call.parse::<Command>().and_then(|command| command.check())
-        {
-            return Box::pin(async move { Report::with_problem(Outcome::Refused, problem) });
-        }
-        if call.operation.name == RUN.name
-            && let Some(why) = attempt
-                .node_context
-                .as_ref()
-                .and_then(|node_context| node_context.withheld.values().next())
-        {
-            return Box::pin(std::future::ready(Report::because(
+        if let Err(problem) = check_before_start(&attempt, &call) {
+            return Box::pin(std::future::ready(Report::with_problem(
                 Outcome::Refused,
-                ErrorCode::NoSecret,
-                why,
+                problem,
             )));
         }
-        // Bound and connected before this returns, so that a pipe finds the socket and comes
-        // second.
+        // These are bound and connected before this returns, so that a pipe finds the socket and
+        // comes second.
         let sockets = self.sockets(&attempt.id);
         let server = self.clone();
         Box::pin(async move {
-            let (operation, is_free) = (call.operation.name, call.is_stream() && call.mutates());
+            let operation = call.operation.name;
+            let if_lost = report_of_lost_supervisor(&call);
             let params = serde_json::Value::Object(call.params).to_string();
-            let report = match server.supervise(&attempt, operation, params, sockets).await {
-                Ok(Some(report)) => Some(report),
-                Ok(None) => server.resume(&attempt).await,
+            match server.supervise(&attempt, operation, params, sockets).await {
+                Ok(Some(report)) => report,
+                Ok(None) => server.resume(&attempt).await.unwrap_or(if_lost),
                 Err(error) => {
+                    tracing::debug!("no supervisor started: {error}");
                     let why = format!(
                         "the node could not start a process ({error}); check its memory and \
                          process limits"
                     );
-                    return Report::because(Outcome::Refused, ErrorCode::NoSupervisor, why);
+                    Report::because(Outcome::Refused, ErrorCode::NoSupervisor, why)
                 }
-            };
-            report.unwrap_or_else(|| {
-                if operation == RUN.name {
-                    let why = "the command's supervisor was killed, so it may still be running; \
-                               check before running it again";
-                    Report::uncertain(PHASE_RUNNING, ErrorCode::SupervisorLost, why)
-                } else if is_free {
-                    Report::uncertain(
-                        PHASE_RUNNING,
-                        ErrorCode::SupervisorLost,
-                        "its supervisor was killed, so how far it came is not known",
-                    )
-                } else {
-                    // A change makes its record before it touches anything.
-                    Report::because(
-                        Outcome::Failed,
-                        ErrorCode::SupervisorLost,
-                        "its process was killed before it changed anything; try again",
-                    )
-                }
-            })
+            }
         })
     }
 
@@ -165,7 +140,8 @@ impl Executor for Server {
         Box::pin(async move {
             let report = match server.connect(&attempt.id) {
                 Ok((incoming, mut outgoing)) => {
-                    drop(outgoing.send(WireMessage::Collect(Empty {})).await);
+                    tracing::debug!("adopted the supervisor of an earlier agent");
+                    tell(&mut outgoing, WireMessage::Collect(Empty {})).await;
                     server.collect(&attempt, incoming, outgoing).await
                 }
                 Err(_) => server.left_report(&attempt.id),
@@ -186,15 +162,13 @@ impl Executor for Server {
     }
 
     fn release(&self, attempt: &AttemptId) {
-        drop(fs::remove_file(self.report_path(attempt)));
-        if let Some(mut outgoing) = self
-            .0
-            .unreleased
-            .lock()
-            .ok()
-            .and_then(|mut held| held.remove(attempt))
-        {
-            tokio::spawn(async move { outgoing.send(WireMessage::Release(Empty {})).await });
+        // There is a file only if the supervisor ended while no agent was running.
+        let _ = fs::remove_file(self.report_path(attempt));
+        let held = self.unreleased().remove(attempt);
+        if let Some(mut outgoing) = held {
+            let releasing =
+                async move { tell(&mut outgoing, WireMessage::Release(Empty {})).await };
+            tokio::spawn(releasing.in_current_span());
         }
     }
 
@@ -206,13 +180,9 @@ impl Executor for Server {
     ) -> BoxFuture<'static, ()> {
         let connection = self.connect(&attempt);
         Box::pin(async move {
-            let Ok(connection) = connection else { return };
-            wire::bridge(
-                connection,
-                (from_reader, WireMessage::Up),
-                (to_reader, WireMessage::into_down),
-            )
-            .await;
+            if let Ok((incoming, outgoing)) = connection {
+                wire::bridge(incoming, outgoing, from_reader, to_reader).await;
+            }
         })
     }
 
@@ -224,15 +194,10 @@ impl Executor for Server {
     ) -> BoxFuture<'static, ()> {
         let connection = self.connect(&attempt);
         Box::pin(async move {
-            let (Ok(connection), _buffers) = (connection, crate::system::memory::TrimOnDrop) else {
-                return;
-            };
-            wire::bridge(
-                connection,
-                (from, WireMessage::Flow),
-                (to, WireMessage::into_flow),
-            )
-            .await;
+            let _buffers = TrimOnDrop;
+            if let Ok((incoming, outgoing)) = connection {
+                wire::bridge(incoming, outgoing, from, to).await;
+            }
         })
     }
 }
@@ -254,9 +219,9 @@ impl Server {
         self.0.reports.join(self.key(attempt))
     }
 
-    /// An abstract socket needs nothing of the disk, which may be full.
+    /// The socket needs nothing of the disk, which may be full.
     fn address(&self, attempt: &AttemptId) -> io::Result<SocketAddr> {
-        SocketAddr::from_abstract_name(format!("drover-command-{}", self.key(attempt)))
+        processes::diskless_address(&format!("drover-command-{}", self.key(attempt)))
     }
 
     fn connect(&self, attempt: &AttemptId) -> io::Result<(WireReader, WireWriter)> {
@@ -266,10 +231,13 @@ impl Server {
     }
 
     fn sockets(&self, attempt: &AttemptId) -> io::Result<Sockets> {
-        Ok((
-            UnixListener::bind_addr(&self.address(attempt)?)?,
-            self.connect(attempt)?,
-        ))
+        let listener = UnixListener::bind_addr(&self.address(attempt)?)?;
+        let (incoming, outgoing) = self.connect(attempt)?;
+        Ok(Sockets {
+            listener,
+            incoming,
+            outgoing,
+        })
     }
 
     /// An error means that nothing was started, and `None` that the supervisor died.
@@ -280,7 +248,11 @@ impl Server {
         params: String,
         sockets: io::Result<Sockets>,
     ) -> io::Result<Option<Report>> {
-        let (listener, (mut incoming, mut outgoing)) = sockets?;
+        let Sockets {
+            listener,
+            mut incoming,
+            mut outgoing,
+        } = sockets?;
         self.0
             .launcher
             .launch(listener, &self.report_path(&attempt.id))
@@ -298,15 +270,21 @@ impl Server {
             node_context: attempt.node_context.as_deref().cloned(),
             settings: self.0.settings.clone(),
         };
-        drop(outgoing.send(WireMessage::Start(Box::new(spec))).await);
+        tracing::debug!(operation, "started a supervisor");
+        tell(&mut outgoing, WireMessage::Start(Box::new(spec))).await;
         Ok(self.collect(attempt, incoming, outgoing).await)
     }
 
-    /// `None` if the attempt is no change that had begun.
+    /// Picks up a change whose supervisor is gone. Returns `None` if the attempt is no change that
+    /// had begun.
     async fn resume(&self, attempt: &Attempt) -> Option<Report> {
         let mut failures = 0;
         loop {
             let phase = change::last_phase(self.0.settings.dir(), &attempt.id)?;
+            tracing::debug!(
+                phase = phase_verb(&phase),
+                "resuming a change from its record"
+            );
             if let Ok(Some(report)) = self
                 .supervise(attempt, RESUME, "{}".to_owned(), self.sockets(&attempt.id))
                 .await
@@ -323,43 +301,132 @@ impl Server {
         }
     }
 
+    /// Follows a supervisor until it reports. Returns `None` if it died without a report.
     async fn collect(
         &self,
         attempt: &Attempt,
         mut incoming: WireReader,
         mut outgoing: WireWriter,
     ) -> Option<Report> {
-        let (mut cancelled, mut linking) = (false, None::<BoxFuture<'static, ()>>);
+        let mut is_cancelled = false;
+        let mut linking: Option<BoxFuture<'static, ()>> = None;
         loop {
             tokio::select! {
-                heard = incoming.next() => match heard {
+                message = incoming.next() => match message {
                     Some(WireMessage::Report(report)) => {
-                        self.0.unreleased.lock().ok()?.insert(attempt.id.clone(), outgoing);
+                        tracing::debug!(outcome = report.outcome().name(), "its supervisor reported");
+                        self.unreleased().insert(attempt.id.clone(), outgoing);
                         return Some(*report);
                     }
-                    Some(WireMessage::Phase(phase)) => {
-                        if phase.ends_with(trial::PHASE) {
-                            trial::take_up(self.0.settings.dir());
-                        }
-                        attempt.enter_phase(phase);
-                    }
+                    Some(WireMessage::Phase(phase)) => self.enter_phase(attempt, phase),
                     Some(WireMessage::WantLink(_)) => linking = Some(Box::pin(attempt.new_link())),
                     Some(_) => {}
                     None => return self.left_report(&attempt.id),
                 },
                 Some(()) = OptionFuture::from(linking.as_mut()) => {
                     linking = None;
-                    drop(outgoing.send(WireMessage::Linked(Empty {})).await);
+                    tell(&mut outgoing, WireMessage::Linked(Empty {})).await;
                 }
-                () = attempt.cancel.cancelled(), if !cancelled => {
-                    cancelled = true;
-                    drop(outgoing.send(WireMessage::Cancel(Empty {})).await);
+                () = attempt.cancel.cancelled(), if !is_cancelled => {
+                    is_cancelled = true;
+                    tell(&mut outgoing, WireMessage::Cancel(Empty {})).await;
                 }
             }
         }
     }
 
+    fn enter_phase(&self, attempt: &Attempt, phase: String) {
+        tracing::debug!(phase = phase_verb(&phase), "entered a phase");
+        if phase.ends_with(trial::PHASE) {
+            trial::take_up(self.0.settings.dir());
+        }
+        attempt.enter_phase(phase);
+    }
+
+    fn unreleased(&self) -> MutexGuard<'_, BTreeMap<AttemptId, WireWriter>> {
+        // No change to the map can be left half made.
+        self.0
+            .unreleased
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Reads the report that a supervisor has left behind, if it has.
     fn left_report(&self, attempt: &AttemptId) -> Option<Report> {
-        Report::decode(fs::read(self.report_path(attempt)).ok()?.as_slice()).ok()
+        let Ok(stored) = fs::read(self.report_path(attempt)) else {
+            tracing::debug!("it has no supervisor, and none has left a report");
+            return None;
+        };
+        match Report::decode(stored.as_slice()) {
+            Ok(report) => {
+                tracing::debug!(
+                    outcome = report.outcome().name(),
+                    "its supervisor left a report"
+                );
+                Some(report)
+            }
+            Err(error) => {
+                tracing::warn!("its supervisor left a report that is damaged: {error}");
+                None
+            }
+        }
+    }
+}
+
+/// Refuses a command that could never run, before a process is started for it.
+fn check_before_start(attempt: &Attempt, call: &Call) -> Result<(), Problem> {
+    if call.operation.name != RUN.name {
+        return Ok(());
+    }
+    call.parse::<Command>()?.check()?;
+    if let Some(node_context) = &attempt.node_context
+        && let Some(why) = node_context.withheld.values().next()
+    {
+        return Err(Problem::new(ErrorCode::NoSecret, why));
+    }
+    Ok(())
+}
+
+/// Says what is known of a call whose supervisor died, and left neither a report nor a record.
+fn report_of_lost_supervisor(call: &Call) -> Report {
+    if call.operation.name == RUN.name {
+        let why = "the command's supervisor was killed, so it may still be running; check before \
+                   running it again";
+        Report::uncertain(PHASE_RUNNING, ErrorCode::SupervisorLost, why)
+    } else if call.is_stream() && call.mutates() {
+        let why = "its supervisor was killed, so how far it came is not known";
+        Report::uncertain(PHASE_RUNNING, ErrorCode::SupervisorLost, why)
+    } else {
+        // A change makes its record before it touches anything.
+        let why = "its process was killed before it changed anything; try again";
+        Report::because(Outcome::Failed, ErrorCode::SupervisorLost, why)
+    }
+}
+
+/// A supervisor that cannot be told has gone, which the end of its messages shows.
+async fn tell(supervisor: &mut WireWriter, message: WireMessage) {
+    if let Err(error) = supervisor.send(message).await {
+        tracing::debug!("its supervisor takes no more messages: {error}");
+    }
+}
+
+/// Cuts a phase down to its verb, since the rest names a path or quotes a command, and must not
+/// reach the log.
+fn phase_verb(phase: &str) -> &str {
+    let action = phase.strip_prefix("undoing: ").unwrap_or(phase);
+    let rest = action.find(' ').map_or(0, |end| action.len() - end);
+    &phase[..phase.len() - rest]
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+
+    #[test]
+    fn the_log_gets_no_more_of_a_phase_than_its_verb() {
+        assert_eq!(phase_verb("running mysql -phunter2"), "running");
+        assert_eq!(phase_verb("undoing: writing /srv/a b"), "undoing: writing");
+        assert_eq!(phase_verb("checking"), "checking");
     }
 }

@@ -5,7 +5,8 @@
 
 use std::{
     ffi::OsStr,
-    io::{self, IoSlice, IoSliceMut},
+    io,
+    io::{IoSlice, IoSliceMut},
     os::{
         fd::{AsRawFd, FromRawFd, OwnedFd, RawFd},
         unix::{ffi::OsStrExt, net::UnixListener},
@@ -15,27 +16,25 @@ use std::{
     time::Duration,
 };
 
-use drover_proto::ids;
+use drover_platform::{current, processes};
 use nix::{
     sys::{
         resource::{Resource, getrlimit, setrlimit},
         signal::{SigHandler, Signal},
+        socket,
         socket::{
-            self, AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType,
+            AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType,
         },
     },
-    unistd::{self, ForkResult},
+    unistd,
+    unistd::ForkResult,
 };
 use tokio::{io::Interest, net::UnixDatagram, process::Command, sync::Mutex, time::timeout};
 
-use crate::{
-    change::guard,
-    supervisor::{self, Cgroups},
-    system::systemd,
-};
+use crate::supervisor;
 
 /// The only argument of a binary that is to become the launcher.
-const ARGUMENT: &str = "supervise-commands";
+pub(crate) const ARGUMENT: &str = "supervise-commands";
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 const STDIN: RawFd = 0;
 
@@ -65,10 +64,8 @@ async fn hand_over(
     listener: &UnixListener,
     report_path: &Path,
 ) -> io::Result<()> {
-    let (path, fds) = (
-        [IoSlice::new(report_path.as_os_str().as_bytes())],
-        [listener.as_raw_fd()],
-    );
+    let path = [IoSlice::new(report_path.as_os_str().as_bytes())];
+    let fds = [listener.as_raw_fd()];
     let send = || {
         socket::sendmsg::<()>(
             socket.as_raw_fd(),
@@ -78,16 +75,14 @@ async fn hand_over(
             None,
         )
     };
-    socket
-        .async_io(Interest::WRITABLE, || Ok(send()?))
-        .await
-        .map(drop)
+    socket.async_io(Interest::WRITABLE, || Ok(send()?)).await?;
+    Ok(())
 }
 
 async fn start() -> io::Result<UnixDatagram> {
-    // Still this very program after an upgrade has replaced its file.
-    let program = format!("/proc/{}/exe", std::process::id());
-    if let Some(mut scope) = systemd_scope() {
+    let program = processes::own_program_for_others();
+    if let Some(scope) = current::init().outside_own_service() {
+        let mut scope = Command::from(scope);
         scope.arg(&program);
         match spawn(scope).await {
             Ok(socket) => return Ok(socket),
@@ -98,30 +93,6 @@ async fn start() -> io::Result<UnixDatagram> {
         }
     }
     spawn(Command::new(program)).await
-}
-
-/// A delegated scope: stopping the agent's service spares it, and cgroups may be made in it.
-fn systemd_scope() -> Option<Command> {
-    if !systemd::is_present() {
-        return None;
-    }
-    let mut command = Command::new("systemd-run");
-    if std::fs::read_to_string("/proc/self/cgroup").is_ok_and(|cgroups| cgroups.contains("/user@"))
-        && !unistd::geteuid().is_root()
-    {
-        command.arg("--user");
-    }
-    command.args([
-        "--scope",
-        "--quiet",
-        "--collect",
-        "--no-ask-password",
-        "--property=Delegate=yes",
-    ]);
-    command
-        .arg("--description=Commands run by Drover")
-        .arg(format!("--unit=drover-commands-{}", &ids::secret()[..8]));
-    Some(command)
 }
 
 async fn spawn(mut command: Command) -> io::Result<UnixDatagram> {
@@ -148,7 +119,10 @@ async fn spawn(mut command: Command) -> io::Result<UnixDatagram> {
         .stdout(Stdio::null())
         .stderr(Stdio::null());
     let mut child = command.spawn()?;
+    // The command holds the launcher's end of the socket, which must close when the launcher exits.
     drop(command);
+    tracing::debug!(pid = child.id(), "started the launcher");
+    // The launcher outlives the attempt that needed it first, so this task is outside that span.
     tokio::spawn(async move { child.wait().await });
 
     let ours = std::os::unix::net::UnixDatagram::from(ours);
@@ -160,32 +134,17 @@ async fn spawn(mut command: Command) -> io::Result<UnixDatagram> {
     }
 }
 
-/// Turns this process into the launcher or a lockout guard, never to return, if it was started as
-/// one. Call it first in `main`, before any thread exists.
-pub fn supervise_if_asked() {
-    if std::env::args_os()
-        .nth(1)
-        .is_some_and(|argument| argument == ARGUMENT)
-    {
-        std::process::exit(i32::from(serve().is_err()));
-    }
-    if std::env::args_os()
-        .nth(1)
-        .is_some_and(|argument| argument == guard::ARGUMENT)
-    {
-        std::process::exit(i32::from(guard::run_guard().is_err()));
-    }
-}
-
+/// This is the whole life of the launcher's process, and of each supervisor that it forks.
 #[allow(unsafe_code)]
-fn serve() -> io::Result<()> {
-    // Out of reach of the Ctrl-C that ends an agent in a terminal.
+pub(crate) fn serve() -> io::Result<()> {
+    // This takes it out of reach of the Ctrl-C that ends an agent in a terminal. It fails only for
+    // the leader of a group, which is out of reach already.
     let _ = unistd::setsid();
-    nix::sys::prctl::set_name(c"drover-launch")?;
+    processes::set_own_name(c"drover-launch")?;
     restore_file_limit()?;
     // SAFETY: no handler is installed. Ignoring SIGCHLD has the kernel reap the supervisors.
     unsafe { nix::sys::signal::signal(Signal::SIGCHLD, SigHandler::SigIgn) }?;
-    let cgroups = Cgroups::find();
+    let spawner = current::tree_spawner();
     socket::send(STDIN, &[1], MsgFlags::empty())?;
     while let Some((listener, report_path)) = next_request()? {
         // SAFETY: this process has one thread, so the child may do anything that it could.
@@ -193,14 +152,14 @@ fn serve() -> io::Result<()> {
             unistd::dup2_stdin(std::fs::File::open("/dev/null")?)?;
             // SAFETY: no handler is installed.
             unsafe { nix::sys::signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
-            return supervisor::run(listener, &report_path, &cgroups);
+            return supervisor::run(listener, &report_path, &*spawner);
         }
     }
     Ok(())
 }
 
-/// Beside a relay the agent has a raised limit on open files, and names the earlier one as an
-/// argument.
+/// In one process with a relay, the agent has a raised limit on open files, and names the earlier
+/// one as an argument.
 fn restore_file_limit() -> io::Result<()> {
     let Some(argument) = std::env::args().nth(2) else {
         return Ok(());
@@ -212,7 +171,8 @@ fn restore_file_limit() -> io::Result<()> {
 
 #[allow(unsafe_code)]
 fn next_request() -> io::Result<Option<(UnixListener, PathBuf)>> {
-    let (mut path, mut control) = ([0; libc::PATH_MAX as usize], nix::cmsg_space!(RawFd));
+    let mut path = [0; libc::PATH_MAX as usize];
+    let mut control = nix::cmsg_space!(RawFd);
     let mut buffers = [IoSliceMut::new(&mut path)];
     let message = socket::recvmsg::<()>(
         STDIN,

@@ -1,21 +1,15 @@
 //! What a look or a change has to work with. Both are blocking code, on a thread of their
 //! supervisor.
 
-use std::{
-    path::Path,
-    thread,
-    time::{Duration, Instant},
-};
+use std::path::Path;
 
+use drover_platform::{current, packages::PackageManager, services::ServiceManager};
 use drover_proto::{
     ErrorCode,
-    v1::{AttemptId, Problem},
+    v1::{AttemptId, Outcome, Problem},
 };
 
 use crate::{masks::Masks, wire::Spec};
-
-const FIRST_POLL: Duration = Duration::from_micros(500);
-const SLOWEST_POLL: Duration = Duration::from_millis(50);
 
 /// What passes between the work and its agent.
 #[derive(Clone, Default)]
@@ -25,14 +19,17 @@ pub(crate) struct Signals {
     pub cancelled: Option<&'static str>,
     /// The machine wants this process gone.
     pub terminated: bool,
+    /// The lockout guard wants the agent to open a new link.
     pub wants_link: bool,
+    /// The agent has opened that link.
     pub linked: bool,
 }
 
+/// The work's way to its agent, which may be away.
 pub(crate) trait AgentChannel: Send + Sync {
     fn signals(&self) -> Signals;
     fn signal(&self, change: &dyn Fn(&mut Signals));
-    /// For whoever reads the attempt live.
+    /// Sends output to whoever reads the attempt live.
     fn print(&self, bytes: &[u8]);
 }
 
@@ -40,9 +37,21 @@ pub(crate) struct Task {
     pub spec: Spec,
     pub masks: Masks,
     pub agent: Box<dyn AgentChannel>,
+    pub services: &'static dyn ServiceManager,
+    pub packages: &'static dyn PackageManager,
 }
 
 impl Task {
+    pub(crate) fn new(spec: Spec, masks: Masks, agent: Box<dyn AgentChannel>) -> Self {
+        Self {
+            spec,
+            masks,
+            agent,
+            services: current::services(),
+            packages: current::packages(),
+        }
+    }
+
     pub(crate) fn id(&self) -> AttemptId {
         AttemptId {
             job: self.spec.job.clone(),
@@ -62,29 +71,32 @@ impl Task {
             .is_some_and(|node_context| node_context.may_read_private)
     }
 
-    /// Tells people what is going on. A change also has [`crate::change`] write its phase down.
+    /// Tells people what is going on. A change writes its phase down first.
     pub(crate) fn announce(&self, phase: &str) {
         self.agent
             .signal(&|signals| phase.clone_into(&mut signals.phase));
     }
 
     pub(crate) fn check_cancel(&self) -> Result<(), Problem> {
-        self.agent
-            .signals()
-            .cancelled
-            .map_or(Ok(()), |why| Err(Problem::new(ErrorCode::Cancelled, why)))
+        match self.agent.signals().cancelled {
+            Some(why) => Err(Problem::new(ErrorCode::Cancelled, why)),
+            None => Ok(()),
+        }
     }
 }
 
-/// Asks until there is an answer, at first often. `None` once `timeout` has run out.
-pub(crate) fn poll<T>(timeout: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
-    let started = Instant::now();
-    loop {
-        match ask() {
-            None if started.elapsed() < timeout => {
-                thread::sleep((started.elapsed() / 8).clamp(FIRST_POLL, SLOWEST_POLL))
-            }
-            answer => return answer,
-        }
+/// Gives the outcome for a problem that came before anything was changed.
+pub(crate) fn outcome_of(problem: &Problem) -> Outcome {
+    match problem.code() {
+        ErrorCode::Unsupported
+        | ErrorCode::SecretFile
+        | ErrorCode::OwnData
+        | ErrorCode::StalePreview
+        | ErrorCode::Protected
+        | ErrorCode::NoBackup
+        | ErrorCode::Private => Outcome::Refused,
+        ErrorCode::Cancelled => Outcome::Cancelled,
+        ErrorCode::TimedOut => Outcome::TimedOut,
+        _ => Outcome::Failed,
     }
 }

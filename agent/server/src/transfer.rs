@@ -11,6 +11,7 @@ use drover_ops::operations::{
     Call,
     streams::{Transfer, UPLOAD, split_home},
 };
+use drover_platform::users;
 use drover_proto::{
     ErrorCode,
     v1::{Problem, Receipt, Report},
@@ -20,21 +21,10 @@ use drover_streams::{
     copy::{Destination, Line, Listing, Progress, Rules},
     cut_short,
 };
-use nix::{
-    errno::Errno,
-    unistd::{self, User},
-};
+use nix::unistd::User;
 use tokio::runtime::Handle;
 
-use crate::{
-    files,
-    masks::Masks,
-    system::{
-        accounts,
-        floor::{self, Protections},
-    },
-    wire::Spec,
-};
+use crate::{files, files::secret, masks::Masks, protected::Protections, wire::Spec};
 
 const SCAN_BYTES: usize = 256 << 10;
 /// Longer than any secret, so that none hides where two reads meet.
@@ -87,11 +77,7 @@ fn transfer(call: &Call, rules: &CopyRules<'_>, line: &Line<'_>) -> Result<Recei
         together,
         ..
     } = call.parse()?;
-    let other = user
-        .as_deref()
-        .map(accounts::require_user)
-        .transpose()?
-        .filter(|user| user.uid != unistd::geteuid());
+    let other = users::other_user(user.as_deref())?;
     let home = home_of(other.as_ref());
     let places: Vec<(PathBuf, &str)> = [&path]
         .into_iter()
@@ -99,14 +85,7 @@ fn transfer(call: &Call, rules: &CopyRules<'_>, line: &Line<'_>) -> Result<Recei
         .map(|path| start_of(path, &home, expand))
         .collect::<Result<_, _>>()?;
     if let Some(user) = &other {
-        act_as(user, &accounts::groups_of(user)?).map_err(|error| {
-            let why = format!(
-                "cannot become {:?} ({}); only an agent that runs as root can",
-                user.name,
-                error.desc()
-            );
-            Problem::new(ErrorCode::CannotSwitchUser, why)
-        })?;
+        users::switch_thread_to(user)?;
     }
     if call.operation.name == UPLOAD.name {
         let (base, rest) = &places[0];
@@ -157,7 +136,7 @@ fn start_of<'a>(path: &'a str, home: &Path, expand: bool) -> Result<(PathBuf, &'
                     format!("there is no user {name:?} on this node; {advice}"),
                 )
             };
-            Ok((accounts::require_user(name).map_err(unknown)?.dir, rest))
+            Ok((users::require_user(name).map_err(unknown)?.dir, rest))
         }
         _ => Ok((home.to_owned(), path)),
     }
@@ -167,7 +146,7 @@ fn home_of(other: Option<&User>) -> PathBuf {
     let own = || {
         std::env::home_dir()
             .filter(|home| home.is_absolute())
-            .or_else(|| Some(accounts::own_user()?.dir))
+            .or_else(|| Some(users::own_user()?.dir))
     };
     other
         .map(|user| user.dir.clone())
@@ -175,41 +154,9 @@ fn home_of(other: Option<&User>) -> PathBuf {
         .unwrap_or_else(|| "/".into())
 }
 
-/// Changes this thread alone, where libc's own functions would change the whole supervisor, which
-/// must stay the agent's peer. The real user stays root, so the other cannot signal the thread.
-#[allow(unsafe_code)]
-fn act_as(user: &User, groups: &[unistd::Gid]) -> Result<(), Errno> {
-    let groups: Vec<libc::gid_t> = groups.iter().map(|gid| gid.as_raw()).collect();
-    // SAFETY: `groups` outlives the call, and its length is given with it. The other calls take no
-    // memory.
-    unsafe {
-        Errno::result(libc::syscall(
-            libc::SYS_setgroups,
-            groups.len(),
-            groups.as_ptr(),
-        ))?;
-        Errno::result(libc::syscall(
-            libc::SYS_setresgid,
-            -1,
-            user.gid.as_raw(),
-            -1,
-        ))?;
-        Errno::result(libc::syscall(
-            libc::SYS_setresuid,
-            -1,
-            user.uid.as_raw(),
-            -1,
-        ))?;
-    }
-    // On some 32-bit machines these calls take only 16 bits.
-    let is_whole =
-        size_of::<usize>() == 8 && (unistd::geteuid(), unistd::getegid()) == (user.uid, user.gid);
-    is_whole.then_some(()).ok_or(Errno::ENOSYS)
-}
-
 impl CopyRules<'_> {
     fn is_secret_content(&self, content: &[u8]) -> bool {
-        floor::holds_private_key(content) || self.masks.occur_in(content)
+        secret::holds_private_key(content) || self.masks.occur_in(content)
     }
 
     /// The whole file is read before any of it leaves, since one secret in it makes all of it
@@ -255,7 +202,7 @@ impl Rules for CopyRules<'_> {
                 .unwrap_or_else(|| files::io_problem("read", asked, error))
         };
         let metadata = file.metadata().map_err(unreadable)?;
-        if paths.into_iter().any(floor::has_secret_name)
+        if paths.into_iter().any(secret::has_secret_name)
             || self
                 .holds_secret(paths, file, metadata.len())
                 .map_err(unreadable)?
@@ -291,7 +238,7 @@ impl Rules for CopyRules<'_> {
     fn is_secret(&self, paths: [&Path; 2], start: &[u8]) -> bool {
         paths
             .into_iter()
-            .any(|path| floor::is_secret_file(path, start))
+            .any(|path| secret::is_secret_file(path, start))
             || self.is_secret_content(start)
     }
 

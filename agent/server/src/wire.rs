@@ -22,7 +22,8 @@ use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 #[derive(Clone, PartialEq, prost::Oneof)]
 pub(crate) enum WireMessage {
-    /// From the supervisor, on its first connection. Until it is heard, nothing can have started.
+    /// The supervisor sends this on its first connection. Until it is heard, nothing can have
+    /// started.
     #[prost(message, tag = "1")]
     Listening(Empty),
     #[prost(message, boxed, tag = "2")]
@@ -54,9 +55,10 @@ pub(crate) enum WireMessage {
     Flow(Flow),
 }
 
+/// All that a supervisor is told of its attempt.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Spec {
-    /// As JSON.
+    /// These are JSON.
     #[prost(string, tag = "1")]
     pub params: String,
     #[prost(string, tag = "2")]
@@ -74,7 +76,7 @@ pub(crate) struct Spec {
     pub settings: Settings,
 }
 
-/// Find out, from its record, what became of a change whose supervisor is gone.
+/// This operation finds out, from its record, what became of a change whose supervisor is gone.
 pub(crate) const RESUME: &str = "resume";
 
 /// What a supervisor must know of its agent.
@@ -125,7 +127,8 @@ pub(crate) fn split(stream: UnixStream) -> io::Result<(WireReader, WireWriter)> 
 }
 
 impl WireReader {
-    /// `None` once the other end has gone.
+    /// Returns `None` once the other end has gone. A message that only a newer version knows is
+    /// passed over.
     pub(crate) async fn next(&mut self) -> Option<WireMessage> {
         loop {
             if let Some(message) = Envelope::decode(self.0.next().await?.ok()?).ok()?.message {
@@ -137,7 +140,8 @@ impl WireReader {
 
 impl WireWriter {
     pub(crate) async fn send(&mut self, message: WireMessage) -> io::Result<()> {
-        // Framed as the reader's codec expects, without the copy that its encoder would make.
+        // This is framed as the reader's codec expects, without the copy that its encoder would
+        // make.
         let envelope = Envelope {
             message: Some(message),
         };
@@ -149,21 +153,29 @@ impl WireWriter {
 }
 
 /// Passes frames between a connection and a pair of channels, until the connection ends or nothing
-/// more is to be said.
-pub(crate) async fn bridge<Out, In>(
-    (mut incoming, mut outgoing): (WireReader, WireWriter),
-    (mut to_send, wrap): (mpsc::Receiver<Out>, impl Fn(Out) -> WireMessage),
-    (received, unwrap): (mpsc::Sender<In>, impl Fn(WireMessage) -> Option<In>),
+/// more is to be sent.
+pub(crate) async fn bridge(
+    mut incoming: WireReader,
+    mut outgoing: WireWriter,
+    mut to_send: mpsc::Receiver<impl Into<WireMessage>>,
+    received: mpsc::Sender<impl TryFrom<WireMessage>>,
 ) {
     let sending = async {
         while let Some(frame) = to_send.recv().await {
-            drop(outgoing.send(wrap(frame)).await);
+            // If the other end has gone, what it sent before that must still be passed on.
+            let _ = outgoing.send(frame.into()).await;
         }
     };
     let receiving = async {
-        while let Some(frame) = incoming.next().await.and_then(&unwrap)
-            && received.send(frame).await.is_ok()
-        {}
+        while let Some(frame) = incoming
+            .next()
+            .await
+            .and_then(|message| message.try_into().ok())
+        {
+            if received.send(frame).await.is_err() {
+                break;
+            }
+        }
     };
     tokio::select! {
         () = sending => {}
@@ -171,20 +183,36 @@ pub(crate) async fn bridge<Out, In>(
     }
 }
 
-impl WireMessage {
-    pub(crate) fn into_down(self) -> Option<PipeDown> {
-        if let Self::Down(frame) = self {
-            Some(frame)
-        } else {
-            None
+impl From<PipeUp> for WireMessage {
+    fn from(frame: PipeUp) -> Self {
+        Self::Up(frame)
+    }
+}
+
+impl From<Flow> for WireMessage {
+    fn from(frame: Flow) -> Self {
+        Self::Flow(frame)
+    }
+}
+
+impl TryFrom<WireMessage> for PipeDown {
+    type Error = ();
+
+    fn try_from(message: WireMessage) -> Result<Self, ()> {
+        match message {
+            WireMessage::Down(frame) => Ok(frame),
+            _ => Err(()),
         }
     }
+}
 
-    pub(crate) fn into_flow(self) -> Option<Flow> {
-        if let Self::Flow(frame) = self {
-            Some(frame)
-        } else {
-            None
+impl TryFrom<WireMessage> for Flow {
+    type Error = ();
+
+    fn try_from(message: WireMessage) -> Result<Self, ()> {
+        match message {
+            WireMessage::Flow(frame) => Ok(frame),
+            _ => Err(()),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_ops::change::{Account, Action, Entry, State, Step};
+use drover_platform::{current, poll};
 use drover_proto::{
     ErrorCode,
     limits::REBOOT_PATIENCE,
@@ -15,21 +16,17 @@ use super::{
     drift::{FoundDrift, watching},
     expand::{Steps, is_due},
     goal::Goal,
-    guard, loaders, package_services,
+    guard, loaders, package,
     preview::{preview, within_budget},
-    privacy,
-    record::{self, REBOOTING, Record},
+    privacy, record,
+    record::{REBOOTING, Record},
     run::ChangeRun,
     side_effects, unchanged, undo, untouched,
 };
-use crate::{
-    files,
-    system::systemd,
-    task::{Task, poll},
-};
+use crate::{files, task::Task};
 
 /// An error means that nothing was touched. `None` is as for [`super::serve`].
-pub(super) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
+pub(crate) fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
     let task = steps.task;
     let lock = record::lock(task, true)?;
     let seen = preview(steps)?;
@@ -176,7 +173,7 @@ fn take_step(
         }
         change.record.note_goal(steps.task, step, &goal, &plan);
         let entry = if is_hidden {
-            privacy::withhold(step, &goal, plan.entry)
+            privacy::withhold(steps.task, step, &goal, plan.entry)
         } else {
             plan.entry
         };
@@ -211,7 +208,7 @@ fn await_reboot(change: ChangeRun<'_>) -> Option<Report> {
         change.task.agent.signals().terminated.then_some(())
     }) {
         Some(()) => None,
-        None if systemd::is_stopping() => None,
+        None if current::init().is_shutting_down() => None,
         None => roll_back(
             change,
             Problem::new(
@@ -228,7 +225,7 @@ fn await_reboot(change: ChangeRun<'_>) -> Option<Report> {
 /// All steps are done.
 fn conclude(mut change: ChangeRun<'_>) -> Option<Report> {
     // The check comes before the guard's new link, because it too can load what the change wrote.
-    let checked = package_services::require_recovery(&change).and_then(|()| check(&mut change));
+    let checked = package::services::require_recovery(&change).and_then(|()| check(&mut change));
     if let Err(problem) = checked.and_then(|()| guard::confirm(&mut change)) {
         return roll_back(change, problem);
     }
@@ -259,8 +256,9 @@ fn check(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
 fn roll_back(change: ChangeRun<'_>, why: Problem) -> Option<Report> {
     // No service can be started while the machine shuts down, so the guard undoes it at the next
     // boot.
-    let leave_it =
-        change.task.agent.signals().terminated && change.record.guarded && systemd::can_guard();
+    let leave_it = change.task.agent.signals().terminated
+        && change.record.guarded
+        && current::init().can_install_services();
     (!leave_it).then(|| undo::undo_because(change, why))
 }
 
@@ -287,14 +285,14 @@ pub(crate) fn resume(task: &Task) -> Option<Report> {
     if change.record.phase == REBOOTING {
         return await_reboot(change);
     }
-    if systemd::is_stopping() {
+    if current::init().is_shutting_down() {
         return None;
     }
     Some(settle_interrupted(change))
 }
 
 /// What is guarded is undone. Anything else may be half done in ways that only a person can judge.
-pub(super) fn settle_interrupted(mut change: ChangeRun<'_>) -> Report {
+pub(crate) fn settle_interrupted(mut change: ChangeRun<'_>) -> Report {
     change.record.remove_temporary();
     if let Some(entry) = change
         .record

@@ -17,7 +17,7 @@ const MAX_RECORDS: usize = 1000;
 const AGELESS_RECORDS: usize = 20;
 
 /// Lets the oldest records go, but never the present job's, nor one that has not ended.
-pub(super) fn prune(task: &Task) {
+pub(crate) fn prune(task: &Task) {
     let measure = |folder: fs::DirEntry| {
         let files = fs::read_dir(folder.path())
             .ok()?

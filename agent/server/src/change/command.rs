@@ -6,6 +6,7 @@ use drover_ops::{
     change::{Entry, Run},
     operations::command::Command,
 };
+use drover_platform::{current, machine};
 use drover_proto::{
     ErrorCode,
     time::{millis, parse_duration},
@@ -18,11 +19,11 @@ use super::{
     run::ChangeRun,
     service,
 };
-use crate::{supervisor::step, system::systemd};
+use crate::command::script;
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(300);
 
-pub(super) fn outline(run: &Run) -> Entry {
+pub(crate) fn outline(run: &Run) -> Entry {
     let (first_line, has_more) = (
         run.command.trim().lines().next().unwrap_or_default(),
         run.command.trim().contains('\n'),
@@ -64,7 +65,7 @@ pub(super) fn outline(run: &Run) -> Entry {
     }
 }
 
-pub(super) fn plan(run: &Run) -> Plan<'_> {
+pub(crate) fn plan(run: &Run) -> Plan<'_> {
     let entry = outline(run);
     if run
         .creates
@@ -116,7 +117,7 @@ fn execute(
 ) -> Result<(), Problem> {
     let (task, undoing) = (change.task, change.undoing);
     let cancel = || if undoing { Ok(()) } else { task.check_cancel() };
-    let ran = step::run(task, command, &cancel)?;
+    let ran = script::run(task, command, &cancel)?;
     change.show_output(&ran.output);
     if let Some(note) = ran.note {
         change.note(note);
@@ -128,7 +129,7 @@ fn execute(
     }
 }
 
-pub(super) fn check(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
+pub(crate) fn check(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
     let Some((step, command)) = change.record.check.clone() else {
         return Ok(());
     };
@@ -149,19 +150,19 @@ pub(super) fn check(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
     checked
 }
 
-pub(super) fn plan_reboot<'a>() -> Result<Plan<'a>, Problem> {
-    systemd::require()?;
+pub(crate) fn plan_reboot<'a>() -> Result<Plan<'a>, Problem> {
+    current::init().require()?;
     let entry = Entry {
         summary: "reboot".to_owned(),
         irreversible: Some("the reboot itself".to_owned()),
         ..Entry::default()
     };
     // A node that has rebooted since the preview need not do so again.
-    Ok(Plan::to(entry, systemd::boot_id(), |change| {
+    Ok(Plan::to(entry, machine::boot_id(), |change| {
         change.enter_phase(REBOOTING)?;
-        // The shutdown may end systemctl before it has heard the answer.
-        systemd::reboot().or_else(|problem| {
-            if change.task.agent.signals().terminated || systemd::is_stopping() {
+        // The shutdown may end the program that asks for it before it has heard the answer.
+        current::init().reboot().or_else(|problem| {
+            if change.task.agent.signals().terminated || current::init().is_shutting_down() {
                 Ok(())
             } else {
                 Err(problem)

@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     goal::{Goal, Plan},
+    mariadb,
+    mariadb::DatabaseState,
     record::UndoAction,
 };
-use crate::system::mariadb::{self, DatabaseState};
 
 #[derive(Clone)]
-pub(super) struct DatabaseGoal {
+pub(crate) struct DatabaseGoal {
     pub database: String,
     pub user: String,
     pub password: String,
@@ -29,7 +30,7 @@ enum Part {
 
 /// Drops what a [`DatabaseGoal`] made, unless it has been put to use since.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct DatabaseReversal {
+pub(crate) struct DatabaseReversal {
     database: String,
     user: String,
     made: Vec<Part>,
@@ -76,7 +77,7 @@ impl DatabaseGoal {
             .collect()
     }
 
-    pub(super) fn outline(&self) -> Entry {
+    pub(crate) fn outline(&self) -> Entry {
         let summary = format!("database {} for {}@localhost", self.database, self.user);
         Entry {
             summary,
@@ -85,7 +86,7 @@ impl DatabaseGoal {
         }
     }
 
-    pub(super) fn plan(&self) -> Result<Plan<'_>, Problem> {
+    pub(crate) fn plan(&self) -> Result<Plan<'_>, Problem> {
         let Self {
             database,
             user,
@@ -147,7 +148,7 @@ impl DatabaseGoal {
 }
 
 impl DatabaseReversal {
-    pub(super) fn outline(&self) -> Entry {
+    pub(crate) fn outline(&self) -> Entry {
         let drops = self.made.contains(&Part::Database);
         Entry {
             summary: format!(
@@ -167,7 +168,7 @@ impl DatabaseReversal {
         }
     }
 
-    pub(super) fn plan(&self) -> Result<Plan<'_>, Problem> {
+    pub(crate) fn plan(&self) -> Result<Plan<'_>, Problem> {
         let (found, entry) = (mariadb::find(&self.database, &self.user)?, self.outline());
         let (mut sql, mut kept) = (Vec::new(), Vec::new());
         for part in self.made.iter().rev().filter(|part| part.exists(&found)) {

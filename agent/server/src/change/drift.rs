@@ -3,12 +3,12 @@
 
 mod found;
 mod put_back;
-pub(super) mod reloads;
-pub(super) mod watching;
+pub(crate) mod reloads;
+pub(crate) mod watching;
 
 use std::{
     cell::OnceCell,
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     fmt, fs, io,
     path::{Path, PathBuf},
 };
@@ -16,9 +16,10 @@ use std::{
 use data_encoding::BASE64;
 use drover_host::private_file;
 use drover_ops::change::{Entry, ServiceVerb};
+use drover_platform::{current, packages::KnownPackages};
 use drover_proto::{ErrorCode, limits::MAX_FILE_BYTES, v1::Problem};
-pub(super) use found::FoundDrift;
-pub(super) use put_back::goals_putting_back;
+pub(crate) use found::FoundDrift;
+pub(crate) use put_back::goals_putting_back;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -26,16 +27,13 @@ use super::{
     expand::Steps,
     file,
     goal::{Goal, Plan},
-    record::{self, UndoAction},
-    service::Members,
+    members::Members,
+    record,
+    record::UndoAction,
 };
 use crate::{
-    files::{self, PinnedPath, Shape, Stamp, public},
-    system::{
-        apt,
-        systemd::{self, Unit},
-        validators,
-    },
+    files,
+    files::{PinnedPath, Shape, Stamp, public},
     task::Task,
 };
 
@@ -44,7 +42,7 @@ const KEPT_CONTENT_BYTES: usize = 256 << 10;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Subject {
+pub(crate) enum Subject {
     Path(PathBuf),
     Service(String),
     Package(String),
@@ -109,7 +107,7 @@ impl fmt::Display for Subject {
 }
 
 impl Subject {
-    pub(super) fn into_path(self) -> Option<PathBuf> {
+    pub(crate) fn into_path(self) -> Option<PathBuf> {
         match self {
             Self::Path(path) => Some(path),
             Self::Service(_) | Self::Package(_) => None,
@@ -143,7 +141,7 @@ impl Subject {
 
 struct Observer<'a> {
     task: &'a Task,
-    packages: OnceCell<Result<BTreeMap<String, apt::Package>, Problem>>,
+    packages: OnceCell<Result<KnownPackages, Problem>>,
 }
 
 impl<'a> Observer<'a> {
@@ -191,17 +189,17 @@ impl<'a> Observer<'a> {
                 )
             }
             Subject::Service(name) => {
-                let unit = Unit::read(name)?;
+                let unit = self.task.services.read(name)?;
                 let running = unit.is_running();
                 let down = if running {
-                    Members::of(&unit, ServiceVerb::Start, None)?.out_of_state()
+                    Members::of(self.task.services, &unit, ServiceVerb::Start, None)?.out_of_state()
                 } else {
                     Vec::new()
                 };
                 (
                     Condition::Service {
                         running,
-                        boot: unit.boot_state().to_owned(),
+                        boot: unit.boot_state,
                         down,
                     },
                     None,
@@ -211,12 +209,12 @@ impl<'a> Observer<'a> {
             Subject::Package(name) => {
                 let known = self
                     .packages
-                    .get_or_init(apt::packages)
+                    .get_or_init(|| self.task.packages.known())
                     .as_ref()
                     .map_err(Problem::clone)?;
                 (
                     Condition::Package {
-                        installed: known.get(name).is_some_and(|package| package.installed),
+                        installed: known.is_installed(name),
                     },
                     None,
                     false,
@@ -244,7 +242,8 @@ fn remember(
         .filter_map(|path| {
             Some((
                 Subject::Service(
-                    validators::unit_of(&path)
+                    current::service_files()
+                        .service_defined_by(&path)
                         .filter(|it| path.ends_with(it))?
                         .to_owned(),
                 ),
@@ -255,7 +254,7 @@ fn remember(
     if !gone.is_empty() {
         // systemd would otherwise go on describing it until some later reload, which would then
         // look like drift.
-        drop(systemd::reread_units());
+        drop(task.services.reread_definitions());
     }
     let wanted = subjects
         .iter()
@@ -288,7 +287,7 @@ fn remember(
 
 /// For what a change has found as it asked. This accepts no drift, since nobody approves a change
 /// that does nothing.
-pub(super) fn start_watching(
+pub(crate) fn start_watching(
     steps: &Steps<'_>,
     subjects: &BTreeSet<Subject>,
 ) -> Result<(), Problem> {
@@ -473,37 +472,37 @@ fn baseline_of(task: &Task, subject: &Subject) -> Option<Baseline> {
 }
 
 /// Whether a path is watched, and is not as the last change left it.
-pub(super) fn differs(task: &Task, path: &Path, now: &Stamp) -> bool {
+pub(crate) fn differs(task: &Task, path: &Path, now: &Stamp) -> bool {
     matches!(baseline_of(task, &Subject::Path(path.to_owned())), Some(Baseline { condition: Condition::Path(was), .. }) if was != *now)
 }
 
 /// Whether a file holds just what a change wrote there whole.
-pub(super) fn is_as_written(task: &Task, path: &Path, now: &Stamp) -> bool {
+pub(crate) fn is_as_written(task: &Task, path: &Path, now: &Stamp) -> bool {
     let was = baseline_of(task, &Subject::Path(path.to_owned())).filter(|was| was.is_written);
     matches!(was, Some(Baseline { condition: Condition::Path(was), .. }) if was.shape == now.shape)
 }
 
 /// Whether the last change left a secret in the file. Somebody may have put another in its place,
 /// which no mask knows.
-pub(super) fn was_left_secret(task: &Task, subject: &Subject) -> bool {
+pub(crate) fn was_left_secret(task: &Task, subject: &Subject) -> bool {
     baseline_of(task, subject).is_some_and(|was| was.is_secret)
 }
 
 /// Whether a path is just as `job` left it when it ended.
-pub(super) fn is_as_left_by(task: &Task, job: &str, subject: &Subject) -> bool {
+pub(crate) fn is_as_left_by(task: &Task, job: &str, subject: &Subject) -> bool {
     baseline_of(task, subject).is_some_and(|was| {
         was.job == job && was.condition == Observer::new(task).observe(subject).condition
     })
 }
 
 /// Whether `job` was the last to change a subject, and somebody has altered that since.
-pub(super) fn has_drifted_from(task: &Task, job: &str, subject: &Subject) -> bool {
+pub(crate) fn has_drifted_from(task: &Task, job: &str, subject: &Subject) -> bool {
     baseline_of(task, subject).is_some_and(|was| was.job == job)
         && !is_as_left_by(task, job, subject)
 }
 
 /// The watched services that are as a change left them.
-pub(super) fn undrifted_services(task: &Task) -> Vec<Subject> {
+pub(crate) fn undrifted_services(task: &Task) -> Vec<Subject> {
     let observer = Observer::new(task);
     let services = baselines(task)
         .unwrap_or_default()
@@ -516,14 +515,14 @@ pub(super) fn undrifted_services(task: &Task) -> Vec<Subject> {
 }
 
 /// Whether a job other than this one has asked for the package to be installed.
-pub(super) fn is_wanted_apart_from(task: &Task, package: &str, job: &str) -> bool {
+pub(crate) fn is_wanted_apart_from(task: &Task, package: &str, job: &str) -> bool {
     baseline_of(task, &Subject::Package(package.to_owned())).is_some_and(|was| {
         was.job != job && was.condition == Condition::Package { installed: true }
     })
 }
 
 /// Each watched link that is still as a change left it, with that change's job.
-pub(super) fn links(task: &Task) -> Result<Vec<(PathBuf, String)>, Problem> {
+pub(crate) fn links(task: &Task) -> Result<Vec<(PathBuf, String)>, Problem> {
     let link_of = |was: Baseline| match (was.subject, was.condition) {
         (
             Subject::Path(path),
@@ -564,7 +563,7 @@ pub(crate) fn drift(task: &Task) -> Result<Value, Problem> {
     Ok(json!({"watched": watched, "drift": drifted.iter().map(row).collect::<Vec<_>>()}))
 }
 
-pub(super) fn drifted_subjects(task: &Task, only: &[String]) -> Result<Vec<Subject>, Problem> {
+pub(crate) fn drifted_subjects(task: &Task, only: &[String]) -> Result<Vec<Subject>, Problem> {
     Ok(compare(task, only)?
         .1
         .into_iter()
@@ -573,7 +572,7 @@ pub(super) fn drifted_subjects(task: &Task, only: &[String]) -> Result<Vec<Subje
 }
 
 /// The new baseline is taken when the change ends, as for any other.
-pub(super) fn plan_accepting<'a>(task: &Task, subject: &Subject) -> Result<Plan<'a>, Problem> {
+pub(crate) fn plan_accepting<'a>(task: &Task, subject: &Subject) -> Result<Plan<'a>, Problem> {
     let summary = format!("accept {subject}");
     let Some(pair) = compare(task, &[subject.to_string()])?
         .1
@@ -603,7 +602,7 @@ pub(super) fn plan_accepting<'a>(task: &Task, subject: &Subject) -> Result<Plan<
 }
 
 /// The baseline from before an acceptance can come back only if no later change has taken another.
-pub(super) fn check_last_changed_by(
+pub(crate) fn check_last_changed_by(
     task: &Task,
     subject: &Subject,
     job: &str,

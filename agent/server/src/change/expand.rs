@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{files::PinnedPath, task::Task};
 
-pub(super) struct Steps<'a> {
+pub(crate) struct Steps<'a> {
     pub task: &'a Task,
     /// Without its files' contents, which are in `steps`.
     pub change: Change,
@@ -35,7 +35,7 @@ pub(super) struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         task: &'a Task,
         mut change: Change,
         node_context: &'a NodeContext,
@@ -75,7 +75,7 @@ impl<'a> Steps<'a> {
     }
 
     /// For a step that is not looked at.
-    pub(super) fn bare_entry(&self, index: usize) -> Entry {
+    pub(crate) fn bare_entry(&self, index: usize) -> Entry {
         Entry {
             step: index + 1,
             summary: headline(&self.change.steps[index]),
@@ -84,7 +84,7 @@ impl<'a> Steps<'a> {
     }
 
     /// Names the step in a problem, if there are several.
-    pub(super) fn name_step_in(&self, index: usize, problem: Problem) -> Problem {
+    pub(crate) fn name_step_in(&self, index: usize, problem: Problem) -> Problem {
         if self.steps.len() == 1 {
             problem
         } else {
@@ -92,7 +92,7 @@ impl<'a> Steps<'a> {
         }
     }
 
-    pub(super) fn fill(&self, step: &Step, text: &str) -> Result<String, Problem> {
+    pub(crate) fn fill(&self, step: &Step, text: &str) -> Result<String, Problem> {
         if step.literal {
             Ok(text.to_owned())
         } else {
@@ -103,7 +103,7 @@ impl<'a> Steps<'a> {
     }
 
     /// It depends on the node's present state, so it is asked for when the step's turn has come.
-    pub(super) fn goals(&self, step: &Step) -> Result<Vec<Goal>, Problem> {
+    pub(crate) fn goals(&self, step: &Step) -> Result<Vec<Goal>, Problem> {
         Ok(match &step.action {
             Action::Service { service, action } => {
                 vec![Goal::Service(ServiceGoal::new(service, *action))]
@@ -111,7 +111,11 @@ impl<'a> Steps<'a> {
             Action::Package {
                 packages, action, ..
             } => {
-                vec![Goal::Packages(PackageGoal::new(*action, packages.clone()))]
+                vec![Goal::Packages(PackageGoal::new(
+                    self.task.packages,
+                    *action,
+                    packages,
+                ))]
             }
             Action::Database {
                 database,
@@ -154,12 +158,12 @@ impl<'a> Steps<'a> {
     }
 
     /// For a step on a path whose goals cannot be known yet.
-    pub(super) fn outline(&self, index: usize, step: &Step) -> Option<(Entry, Scope)> {
+    pub(crate) fn outline(&self, index: usize, step: &Step) -> Option<(Entry, Scope)> {
         self.outline_at(index, step, file::real_path(step)?)
     }
 
     /// As [`Self::outline`], where the step's real path will be `path`.
-    pub(super) fn outline_at(
+    pub(crate) fn outline_at(
         &self,
         index: usize,
         step: &Step,
@@ -176,7 +180,7 @@ impl<'a> Steps<'a> {
     }
 
     /// As [`Self::goals`], where the step's real path will be `path`.
-    pub(super) fn goals_at(&self, step: &Step, path: &Path) -> Result<Vec<Goal>, Problem> {
+    pub(crate) fn goals_at(&self, step: &Step, path: &Path) -> Result<Vec<Goal>, Problem> {
         Ok(file::goals_at(self, step, PinnedPath::exactly(path)?)?
             .into_iter()
             .map(Goal::Path)
@@ -185,7 +189,7 @@ impl<'a> Steps<'a> {
 }
 
 /// Whether a step's `if_changed` lets it run, given the names of the steps that change something.
-pub(super) fn is_due(step: &Step, changed: &BTreeSet<&str>) -> bool {
+pub(crate) fn is_due(step: &Step, changed: &BTreeSet<&str>) -> bool {
     step.if_changed.is_empty()
         || step
             .if_changed

@@ -4,21 +4,19 @@
 use std::collections::BTreeSet;
 
 use drover_ops::change::Entry;
+use drover_platform::{
+    machine, nftables,
+    nftables::{Ruleset, Table},
+};
 use drover_proto::{ErrorCode, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 use super::goal::Plan;
-use crate::{
-    system::{
-        nftables::{self, Ruleset, Table},
-        systemd,
-    },
-    task::Task,
-};
+use crate::task::Task;
 
 /// The rules before and after one step.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Firewall {
+pub(crate) struct Firewall {
     job: String,
     boot: String,
     before: Ruleset,
@@ -29,11 +27,11 @@ pub(super) struct Firewall {
 }
 
 impl Firewall {
-    pub(super) fn before_step(task: &Task, undo_flushes: bool) -> Option<Self> {
+    pub(crate) fn before_step(task: &Task, undo_flushes: bool) -> Option<Self> {
         let before = nftables::ruleset()?;
         Some(Self {
             job: task.spec.job.clone(),
-            boot: systemd::boot_id(),
+            boot: machine::boot_id(),
             before,
             after: None,
             undo_flushes,
@@ -41,12 +39,12 @@ impl Firewall {
     }
 
     /// Returns whether the step has changed any rule.
-    pub(super) fn after_step(&mut self) -> bool {
+    pub(crate) fn after_step(&mut self) -> bool {
         self.after = nftables::ruleset();
         self.after.as_ref() != Some(&self.before)
     }
 
-    pub(super) fn outline() -> Entry {
+    pub(crate) fn outline() -> Entry {
         Entry {
             summary: "put back the firewall's rules in the kernel".to_owned(),
             protected: true,
@@ -54,7 +52,7 @@ impl Firewall {
         }
     }
 
-    pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
+    pub(crate) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
         let unreadable = || {
             Problem::new(
                 ErrorCode::FirewallFailed,
@@ -116,7 +114,7 @@ impl Firewall {
     /// Whether another program made the table after the step, and it is gone now.
     fn came_later(&self, task: &Task, name: &str, now: &Ruleset) -> bool {
         // After a boot within the change, a new table may have come from the change's own files.
-        let may_be_own = task.spec.job == self.job && systemd::boot_id() != self.boot;
+        let may_be_own = task.spec.job == self.job && machine::boot_id() != self.boot;
         let is_later = self
             .after
             .as_ref()
@@ -133,7 +131,7 @@ impl Firewall {
     /// Other programs, such as Docker and fail2ban, keep tables too, and those are left to them.
     fn may_restore(&self, task: &Task, name: &str, now: &Ruleset) -> bool {
         let (is_rollback, has_rebooted) =
-            (task.spec.job == self.job, systemd::boot_id() != self.boot);
+            (task.spec.job == self.job, machine::boot_id() != self.boot);
         let is_gone = !now.contains_key(name);
         if has_rebooted && is_rollback {
             // The boot has loaded the change's files, and programs have made their iptables rules

@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use drover_ops::change::{Entry, Run, State};
+use drover_platform::current;
 use drover_proto::v1::Problem;
 use serde::{Deserialize, Serialize};
 
 use super::{
     command,
     database::{DatabaseGoal, DatabaseReversal},
-    drift::{self, Subject},
+    drift,
+    drift::Subject,
     file::PathGoal,
     firewall::Firewall,
     leftovers::Leftovers,
@@ -21,12 +23,12 @@ use super::{
     service::ServiceGoal,
     upgrade::AgentGoal,
 };
-use crate::{system::power, task::Task};
+use crate::task::Task;
 
 /// Those that take others back are stored in records, as JSON.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Goal {
+pub(crate) enum Goal {
     Path(PathGoal),
     Service(ServiceGoal),
     Packages(PackageGoal),
@@ -49,7 +51,7 @@ pub(super) enum Goal {
 
 type Act<'a> = Box<dyn FnOnce(&mut ChangeRun<'_>) -> Result<(), Problem> + 'a>;
 
-pub(super) struct Plan<'a> {
+pub(crate) struct Plan<'a> {
     pub entry: Entry,
     /// All that an approval of this plan depends on.
     pub observed: String,
@@ -58,10 +60,15 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn reached(summary: String) -> Self {
+    pub(crate) fn reached(summary: String) -> Self {
+        Self::reached_with_notes(summary, Vec::new())
+    }
+
+    pub(crate) fn reached_with_notes(summary: String, notes: Vec<String>) -> Self {
         Self {
             entry: Entry {
                 summary,
+                notes,
                 state: State::Unchanged,
                 ..Entry::default()
             },
@@ -70,7 +77,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub(super) fn to(
+    pub(crate) fn to(
         entry: Entry,
         observed: String,
         act: impl FnOnce(&mut ChangeRun<'_>) -> Result<(), Problem> + 'a,
@@ -85,7 +92,7 @@ impl<'a> Plan<'a> {
 
 /// What a goal may alter, and so also what may alter it.
 #[derive(Clone)]
-pub(super) enum Scope {
+pub(crate) enum Scope {
     Path(PathBuf),
     /// Services and databases.
     System,
@@ -93,9 +100,11 @@ pub(super) enum Scope {
 }
 
 impl Scope {
-    pub(super) fn bears_on(&self, later: &Self) -> bool {
-        let configures_system =
-            |path: &Path| path.starts_with("/etc/apt") || path.iter().any(|part| part == "systemd");
+    pub(crate) fn bears_on(&self, later: &Self) -> bool {
+        let configures_system = |path: &Path| {
+            current::packages().is_configuration(path)
+                || current::service_files().is_configuration(path)
+        };
         match (self, later) {
             (Self::Everything, _) | (Self::System, Self::System | Self::Everything) => true,
             (Self::System, Self::Path(_)) => false,
@@ -109,7 +118,7 @@ impl Scope {
 
 impl Goal {
     /// Looks, and changes nothing.
-    pub(super) fn plan<'a>(&'a self, task: &'a Task) -> Result<Plan<'a>, Problem> {
+    pub(crate) fn plan<'a>(&'a self, task: &'a Task) -> Result<Plan<'a>, Problem> {
         match self {
             Self::Path(goal) => goal.plan(task),
             Self::Service(goal) => goal.plan(task),
@@ -122,7 +131,9 @@ impl Goal {
             Self::Leftovers(goal) => goal.plan(),
             Self::Firewall(goal) => goal.plan(task),
             Self::MadeFolder(goal) => goal.plan(task),
-            Self::Reboot => power::check_may_reboot().and_then(|()| command::plan_reboot()),
+            Self::Reboot => current::init()
+                .check_may_reboot()
+                .and_then(|()| command::plan_reboot()),
             Self::Accept(subject) => drift::plan_accepting(task, subject),
             Self::Unaccept(subject, job) => {
                 drift::check_last_changed_by(task, subject, job).map(|()| {
@@ -136,11 +147,11 @@ impl Goal {
     }
 
     /// What can be said of it without looking.
-    pub(super) fn outline(&self, task: &Task) -> Entry {
+    pub(crate) fn outline(&self, task: &Task) -> Entry {
         match self {
             Self::Path(goal) => goal.outline(),
             Self::Service(goal) => goal.outline(task),
-            Self::Packages(goal) => goal.outline(),
+            Self::Packages(goal) => goal.outline(task),
             Self::Database(goal) => goal.outline(),
             Self::DatabaseReversal(goal) => goal.outline(),
             Self::Run(run) => command::outline(run),
@@ -164,7 +175,7 @@ impl Goal {
         }
     }
 
-    pub(super) fn scope(&self) -> Scope {
+    pub(crate) fn scope(&self) -> Scope {
         match self {
             Self::Path(goal) | Self::MadeFolder(MadeFolder(goal)) => Scope::Path(goal.path.clone()),
             Self::Service(_)
@@ -178,7 +189,7 @@ impl Goal {
     }
 
     /// What decides its plan, if anything does.
-    pub(super) fn depends_on(&self) -> Option<Scope> {
+    pub(crate) fn depends_on(&self) -> Option<Scope> {
         match self {
             Self::Run(run) => run.creates.as_ref().map(|path| Scope::Path(path.into())),
             Self::Reboot | Self::Accept(_) | Self::Unaccept(..) => None,
@@ -187,14 +198,14 @@ impl Goal {
     }
 
     /// What drift is to watch once the goal has been reached.
-    pub(super) fn subjects(&self) -> Vec<Subject> {
+    pub(crate) fn subjects(&self, task: &Task) -> Vec<Subject> {
         match self {
             Self::Path(goal) | Self::MadeFolder(MadeFolder(goal)) => {
                 vec![Subject::Path(goal.path.clone())]
             }
             // Drift goes on showing that somebody has stopped it.
             Self::Service(goal) if !goal.stopped_since.is_empty() => Vec::new(),
-            Self::Service(goal) => vec![Subject::Service(goal.name())],
+            Self::Service(goal) => vec![Subject::Service(task.services.main_name(&goal.name))],
             Self::Packages(goal) => goal.names.iter().cloned().map(Subject::Package).collect(),
             Self::Accept(subject) | Self::Unaccept(subject, _) => vec![subject.clone()],
             _ => Vec::new(),

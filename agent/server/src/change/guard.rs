@@ -1,7 +1,7 @@
 //! The lockout guard: a protected change stands only if the node can still open a link.
 //!
 //! The supervisor waits for that link and undoes the change without it, whatever becomes of the
-//! agent. Behind it stands a systemd unit, which waits for the change's lock. It gets the lock when
+//! agent. Behind it stands a service, which waits for the change's lock. It gets the lock when
 //! the supervisor dies or the machine has rebooted, and then undoes a change that has not ended.
 
 use std::{
@@ -11,18 +11,14 @@ use std::{
     time::Duration,
 };
 
+use drover_platform::{current, poll, processes};
 use drover_proto::{ErrorCode, time::rough, v1::Problem};
 
-use super::{
-    apply,
-    record::{self, Record},
-    run::ChangeRun,
-};
+use super::{apply, record, record::Record, run::ChangeRun};
 use crate::{
     files,
     masks::Masks,
-    system::systemd,
-    task::{AgentChannel, Signals, Task, poll},
+    task::{AgentChannel, Signals, Task},
     wire::{Settings, Spec},
 };
 
@@ -30,27 +26,24 @@ use crate::{
 /// step follow.
 pub(crate) const ARGUMENT: &str = "guard-change";
 
-fn unit(task: &Task) -> String {
+/// Two nodes on one machine may take part in the same job.
+fn name(task: &Task) -> String {
     format!(
-        "drover-guard-{}-{}.service",
+        "{}-{}",
         task.id(),
         &files::digest(task.dir().as_os_str().as_bytes())[..8]
     )
 }
 
-pub(super) fn arm(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
-    if !change.record.guarded || !systemd::can_guard() {
+pub(crate) fn arm(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
+    if !change.record.guarded || !current::init().can_install_services() {
         return Ok(());
     }
     change.enter_phase("arming the lockout guard")?;
     let task = change.task;
-    let program =
-        std::env::current_exe().map_err(|error| Problem::new(ErrorCode::GuardFailed, error))?;
-    // After an upgrade the new program is at the old one's path.
-    let program = program
-        .to_string_lossy()
-        .trim_end_matches(" (deleted)")
-        .to_owned();
+    let program = processes::own_program_file()
+        .map_err(|error| Problem::new(ErrorCode::GuardFailed, error))?;
+
     let argv = [
         program,
         ARGUMENT.to_owned(),
@@ -64,16 +57,18 @@ pub(super) fn arm(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
             format!("the lockout guard could not be armed, so nothing was done: {problem}"),
         )
     };
-    systemd::install_guard(&unit(task), &argv).map_err(unarmed)
+    current::init()
+        .install_guard(&name(task), &argv)
+        .map_err(unarmed)
 }
 
-pub(super) fn disarm(task: &Task, record: &Record) {
-    if record.guarded && systemd::can_guard() {
-        systemd::remove_guard(&unit(task));
+pub(crate) fn disarm(task: &Task, record: &Record) {
+    if record.guarded && current::init().can_install_services() {
+        current::init().remove_guard(&name(task));
     }
 }
 
-pub(super) fn confirm(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
+pub(crate) fn confirm(change: &mut ChangeRun<'_>) -> Result<(), Problem> {
     if !change.record.guarded {
         return Ok(());
     }
@@ -114,7 +109,7 @@ impl AgentChannel for NoAgent {
     fn print(&self, _bytes: &[u8]) {}
 }
 
-/// The whole life of a guard's process. systemd starts it again if it fails.
+/// The whole life of a guard's process. The init system starts it again if it fails.
 pub(crate) fn run_guard() -> io::Result<()> {
     let arguments: Vec<_> = std::env::args_os().skip(2).collect();
     let [dir, job, step] = arguments
@@ -130,11 +125,10 @@ pub(crate) fn run_guard() -> io::Result<()> {
         },
         ..Spec::default()
     };
-    let task = Task {
-        masks: Masks::load(spec.settings.dir()).unwrap_or_default(),
-        spec,
-        agent: Box::new(NoAgent),
-    };
+    // The undo must go ahead even if the list of secrets is damaged. Its report reaches the relay
+    // only through a supervisor, which masks it.
+    let masks = Masks::load(spec.settings.dir()).unwrap_or_default();
+    let task = Task::new(spec, masks, Box::new(NoAgent));
     let mut has_waited = false;
     loop {
         let lock = record::lock(&task, false).map_err(io::Error::other)?;
@@ -142,9 +136,9 @@ pub(crate) fn run_guard() -> io::Result<()> {
             .ok()
             .filter(|change| change.record.ended.is_none())
         {
-            None => systemd::remove_guard(&unit(&task)),
+            None => current::init().remove_guard(&name(&task)),
             // It is started again at the next boot.
-            Some(_) if systemd::is_stopping() => {}
+            Some(_) if current::init().is_shutting_down() => {}
             // A reboot that the change asked for: the agent gets its time to pick the change up.
             Some(change) if change.record.phase == record::REBOOTING && !has_waited => {
                 drop(lock);

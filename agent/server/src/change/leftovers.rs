@@ -1,5 +1,5 @@
 //! What an install leaves behind once its packages are removed: configuration, data, accounts and
-//! running units.
+//! running services.
 //!
 //! Nobody can tell what has been put in those places since, so an undo deletes none of it and names
 //! it instead.
@@ -10,57 +10,53 @@ use std::{
 };
 
 use drover_ops::change::{Entry, ServiceVerb};
+use drover_platform::users;
 use drover_proto::v1::Problem;
 use serde::{Deserialize, Serialize};
 
-use super::{goal::Plan, run::ChangeRun};
-use crate::{
-    system::{
-        inventory::{self, Inventory},
-        systemd::{self, Unit},
-    },
-    task::Task,
-};
+use super::{goal::Plan, inventory, inventory::Inventory, run::ChangeRun};
+use crate::task::Task;
 
 const MAX_NAMED: usize = 200;
 
 /// The node as it was before an install.
-pub(super) struct Survey {
+pub(crate) struct Survey {
     paths: Inventory,
     accounts: BTreeSet<String>,
-    pub active_units: BTreeSet<String>,
+    pub active_services: BTreeSet<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Leftovers {
+pub(crate) struct Leftovers {
     /// The summary of the step that left them.
     cause: String,
     /// Each with its earlier signature, or none if it is new.
     paths: BTreeMap<PathBuf, Option<String>>,
     accounts: Vec<String>,
-    units: Vec<String>,
+    #[serde(rename = "units")]
+    services: Vec<String>,
 }
 
 impl Survey {
-    pub(super) fn take(task: &Task) -> Result<Self, Problem> {
+    pub(crate) fn take(task: &Task) -> Result<Self, Problem> {
         Ok(Self {
-            paths: Inventory::take(task.dir().parent().unwrap_or(task.dir())),
-            accounts: inventory::accounts(),
-            active_units: inventory::active_units()?,
+            paths: Inventory::take(task.dir().parent().unwrap_or(task.dir()), task.packages),
+            accounts: users::local_accounts(),
+            active_services: task.services.active()?,
         })
     }
 
     /// What has come since the survey was taken.
-    pub(super) fn leftovers(&self, task: &Task, cause: &str) -> Result<Leftovers, Problem> {
+    pub(crate) fn leftovers(&self, task: &Task, cause: &str) -> Result<Leftovers, Problem> {
         let now = Self::take(task)?;
         Ok(Leftovers {
             cause: cause.to_owned(),
             paths: self.paths.changes_in(&now.paths),
             accounts: now.accounts.difference(&self.accounts).cloned().collect(),
-            units: now
-                .active_units
-                .difference(&self.active_units)
+            services: now
+                .active_services
+                .difference(&self.active_services)
                 .cloned()
                 .collect(),
         })
@@ -68,30 +64,30 @@ impl Survey {
 }
 
 impl Leftovers {
-    /// For units that systemd started along with another.
-    pub(super) fn of_units(cause: String, units: Vec<String>) -> Self {
+    /// Lists services that the manager started along with another.
+    pub(crate) fn of_services(cause: String, services: Vec<String>) -> Self {
         Self {
             cause,
-            units,
+            services,
             ..Self::default()
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.paths.is_empty() && self.accounts.is_empty() && self.units.is_empty()
+    pub(crate) fn is_empty(&self) -> bool {
+        self.paths.is_empty() && self.accounts.is_empty() && self.services.is_empty()
     }
 
-    pub(super) fn outline(&self) -> Entry {
+    pub(crate) fn outline(&self) -> Entry {
         Entry {
             summary: format!("list what stays of `{}`", self.cause),
             ..Entry::default()
         }
     }
 
-    pub(super) fn plan(&self) -> Result<Plan<'_>, Problem> {
+    pub(crate) fn plan(&self) -> Result<Plan<'_>, Problem> {
         Ok(Plan::to(self.outline(), String::new(), |change| {
             self.name_paths(change);
-            let present = inventory::accounts();
+            let present = users::local_accounts();
             let accounts = self
                 .accounts
                 .iter()
@@ -99,7 +95,7 @@ impl Leftovers {
                 .cloned()
                 .collect();
             keep_all(change, "new accounts, which may own files", accounts);
-            self.settle_units(change)
+            self.settle_services(change)
         }))
     }
 
@@ -120,26 +116,27 @@ impl Leftovers {
         );
     }
 
-    /// A unit that runs on although its package has gone is stopped. Any other may be in use by
+    /// A service that runs on although its package has gone is stopped. Any other may be in use by
     /// now.
-    fn settle_units(&self, change: &mut ChangeRun<'_>) -> Result<(), Problem> {
-        let active = inventory::active_units()?;
+    fn settle_services(&self, change: &mut ChangeRun<'_>) -> Result<(), Problem> {
+        let services = change.task.services;
+        let active = services.active()?;
         let running: Vec<&String> = self
-            .units
+            .services
             .iter()
             .filter(|name| active.contains(*name))
             .collect();
         if running.is_empty() {
             return Ok(());
         }
-        systemd::reread_units()?;
+        services.reread_definitions()?;
         let mut kept = Vec::new();
         for name in running {
-            if Unit::read(name)?.exists() {
+            if services.read(name)?.exists {
                 kept.push(name.clone());
             } else {
                 change.enter_phase(&format!("stopping {name}"))?;
-                systemd::order(ServiceVerb::Stop, name)?;
+                services.act(ServiceVerb::Stop, name)?;
             }
         }
         keep_all(

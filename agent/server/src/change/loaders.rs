@@ -6,6 +6,11 @@
 use std::path::Path;
 
 use drover_ops::change::{Account, Action, Run, ServiceVerb, State};
+use drover_platform::{
+    current,
+    program::is_installed,
+    services::{Service, ServiceManager},
+};
 
 use super::{
     expand::Steps,
@@ -14,7 +19,7 @@ use super::{
     run::ChangeRun,
     service::ServiceGoal,
 };
-use crate::system::{inventory, program::is_installed, systemd::Unit, validators};
+use crate::validators;
 
 #[derive(Clone, Copy)]
 enum Loader {
@@ -67,7 +72,7 @@ fn loader_of(path: &Path) -> Option<Loader> {
         .map(|(_, loader)| *loader)
 }
 
-pub(super) fn is_nftables_file(path: &Path) -> bool {
+pub(crate) fn is_nftables_file(path: &Path) -> bool {
     matches!(loader_of(path), Some(Loader::Nftables))
 }
 
@@ -80,17 +85,16 @@ impl Loader {
         }
     }
 
-    fn may_run_in(self, action: &Action) -> bool {
+    fn may_run_in(self, services: &dyn ServiceManager, action: &Action) -> bool {
         match action {
             Action::Reboot => true,
             Action::Run(_) => !matches!(self, Self::Boot),
             Action::Service {
                 service,
-                action: verb @ (ServiceVerb::Start | ServiceVerb::Restart | ServiceVerb::Reload),
-            } => {
-                let (named, own) = (ServiceGoal::new(service, *verb), self.unit());
-                own.is_some_and(|unit| ServiceGoal::new(unit, *verb).name() == named.name())
-            }
+                action: ServiceVerb::Start | ServiceVerb::Restart | ServiceVerb::Reload,
+            } => self
+                .unit()
+                .is_some_and(|own| services.main_name(own) == services.main_name(service)),
             _ => false,
         }
     }
@@ -105,7 +109,7 @@ impl Loader {
 }
 
 /// A warning for each such file that the previewed change alters and does not load.
-pub(super) fn warnings(steps: &Steps<'_>, preview: &Account) -> Vec<String> {
+pub(crate) fn warnings(steps: &Steps<'_>, preview: &Account) -> Vec<String> {
     let is_planned = |index: usize| {
         preview
             .steps
@@ -127,8 +131,10 @@ pub(super) fn warnings(steps: &Steps<'_>, preview: &Account) -> Vec<String> {
         };
         let later = planned[position..].iter().map(|(_, later)| &later.action);
         let mut found = match loader_of(&path) {
-            Some(loader) => Vec::from_iter(untested(&path, loader, later)),
-            None if steps.check.is_none() => unloaded(&path, &later.collect::<Vec<&Action>>()),
+            Some(loader) => Vec::from_iter(untested(steps.task.services, &path, loader, later)),
+            None if steps.check.is_none() => {
+                unloaded(steps.task.services, &path, &later.collect::<Vec<&Action>>())
+            }
             None => Vec::new(),
         };
         found.retain(|warning| !warnings.contains(warning));
@@ -138,11 +144,12 @@ pub(super) fn warnings(steps: &Steps<'_>, preview: &Account) -> Vec<String> {
 }
 
 fn untested<'a>(
+    services: &dyn ServiceManager,
     path: &Path,
     loader: Loader,
     mut later: impl Iterator<Item = &'a Action>,
 ) -> Option<String> {
-    (!later.any(|action| loader.may_run_in(action))).then(|| {
+    (!later.any(|action| loader.may_run_in(services, action))).then(|| {
         format!(
             "No step of this change loads {}, so the new link does not test it. A mistake in it \
              could cut the node off later, when nothing undoes it. To test it, {} in the same \
@@ -154,9 +161,10 @@ fn untested<'a>(
 }
 
 /// For the settings or the unit of a service that is running.
-fn unloaded(path: &Path, later: &[&Action]) -> Vec<String> {
-    let (names, verb) = match validators::unit_of(path) {
-        Some(unit) => (instances_of(unit), ServiceVerb::Restart),
+fn unloaded(services: &dyn ServiceManager, path: &Path, later: &[&Action]) -> Vec<String> {
+    let files = current::service_files();
+    let (names, verb) = match files.service_defined_by(path) {
+        Some(unit) => (files.instances_of(unit), ServiceVerb::Restart),
         None => (
             Vec::from_iter(validators::reader_of(path)),
             ServiceVerb::Reload,
@@ -164,36 +172,21 @@ fn unloaded(path: &Path, later: &[&Action]) -> Vec<String> {
     };
     let running = names
         .iter()
-        .filter_map(|name| Unit::read(name).ok())
-        .filter(Unit::is_running);
+        .filter_map(|name| services.read(name).ok())
+        .filter(Service::is_running);
     running
         .filter(|unit| !later.iter().any(|action| may_load(action, unit, verb)))
         .map(|unit| {
             format!(
                 "No step of this change {}s {}, which keeps its old settings until then.",
                 verb.name(),
-                unit.id()
+                unit.name
             )
         })
         .collect()
 }
 
-/// A template's active instances, or else the unit itself.
-fn instances_of(unit: &str) -> Vec<String> {
-    let Some((stem, kind)) = unit.split_once("@.") else {
-        return vec![unit.to_owned()];
-    };
-    let is_instance = |name: &String| {
-        name.starts_with(&format!("{stem}@")) && name.ends_with(&format!(".{kind}"))
-    };
-    inventory::active_units()
-        .unwrap_or_default()
-        .into_iter()
-        .filter(is_instance)
-        .collect()
-}
-
-fn may_load(action: &Action, unit: &Unit, verb: ServiceVerb) -> bool {
+fn may_load(action: &Action, unit: &Service, verb: ServiceVerb) -> bool {
     let Action::Service { service, action } = action else {
         return matches!(
             action,
@@ -212,25 +205,28 @@ fn may_load(action: &Action, unit: &Unit, verb: ServiceVerb) -> bool {
         verb,
     ]
     .contains(action)
-        && unit.names().iter().any(is_named)
+        && unit.all_names.iter().any(is_named)
 }
 
 /// Has the undo load the old files, for a change in which a command or a boot may have loaded the
 /// new ones.
-pub(super) fn prepare_reloading(change: &mut ChangeRun<'_>) {
+pub(crate) fn prepare_reloading(change: &mut ChangeRun<'_>) {
     for Inverse { entry, action, .. } in change.record.inverses.clone() {
         let UndoAction::Restore(Goal::Path(file)) = action else {
             continue;
         };
         let goal = match loader_of(&file.path) {
             Some(Loader::Service(name, verb)) => {
-                let Some(unit) = Unit::read(name)
+                let Some(unit) = change
+                    .task
+                    .services
+                    .read(name)
                     .ok()
-                    .filter(|unit| unit.is_running() || unit.boot_state() == "enabled")
+                    .filter(|unit| unit.is_running() || unit.is_enabled())
                 else {
                     continue;
                 };
-                Goal::Service(ServiceGoal::undoing(unit.id(), verb))
+                Goal::Service(ServiceGoal::undoing(&unit.name, verb))
             }
             Some(Loader::Netplan) if is_installed("netplan") => Goal::Run(Run {
                 command: "netplan apply".to_owned(),
@@ -238,10 +234,9 @@ pub(super) fn prepare_reloading(change: &mut ChangeRun<'_>) {
             }),
             _ => continue,
         };
-        change.record.inverses.push(Inverse {
-            entry,
-            action: UndoAction::Repeat(goal),
-            spent: false,
-        });
+        change
+            .record
+            .inverses
+            .push(Inverse::new(entry, UndoAction::Repeat(goal)));
     }
 }

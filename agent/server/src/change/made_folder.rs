@@ -18,11 +18,11 @@ use crate::{
 const MAX_NAMED: usize = 5;
 
 #[derive(Clone)]
-pub(super) struct MadeFolder(pub PathGoal);
+pub(crate) struct MadeFolder(pub PathGoal);
 
 /// A record's inverse for a new folder is the only one that removes a path without saying what it
 /// expects there.
-pub(super) fn spare_contents(action: UndoAction) -> UndoAction {
+pub(crate) fn spare_contents(action: UndoAction) -> UndoAction {
     match action {
         UndoAction::Restore(Goal::Path(goal))
             if goal.want.shape == Shape::Absent && goal.expect.is_none() =>
@@ -34,14 +34,14 @@ pub(super) fn spare_contents(action: UndoAction) -> UndoAction {
 }
 
 impl MadeFolder {
-    pub(super) fn outline(&self) -> Entry {
+    pub(crate) fn outline(&self) -> Entry {
         Entry {
             summary: format!("remove {} if it is empty", self.0.path.display()),
             ..self.0.outline()
         }
     }
 
-    pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
+    pub(crate) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
         let Some(reason) = self.reason_to_stay()? else {
             let plan = self.0.plan(task)?;
             return Ok(Plan {

@@ -1,8 +1,8 @@
 //! Paths that were there before a step, and that another program may delete when the step is
 //! undone.
 //!
-//! dpkg overwrites a file that is in a package's way, and deletes it with the package, as it does
-//! an empty folder. `systemctl disable` deletes every link to a unit, whoever made it.
+//! A package manager overwrites a file that is in a package's way, and deletes it with the package,
+//! as it does an empty folder. Disabling a service deletes every link to it, whoever made it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,25 +11,23 @@ use std::{
 };
 
 use drover_ops::change::Entry;
+use drover_platform::current;
 use drover_proto::{ErrorCode, limits::MAX_FILE_BYTES, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 use super::{file::PathGoal, goal::Plan, record::UndoAction, run::ChangeRun};
-use crate::{
-    files::{PinnedPath, Shape, Stamp},
-    system::systemd,
-};
+use crate::files::{PinnedPath, Shape, Stamp};
 
 /// Puts back each of the paths that is gone, and leaves the others as they are.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Missing {
+pub(crate) struct Missing {
     /// A folder comes before what it holds.
     paths: Vec<PathGoal>,
 }
 
 impl Missing {
     /// Backs up those of `paths` that exist. `None` if none of them could go missing.
-    pub(super) fn back_up(
+    pub(crate) fn back_up(
         change: &mut ChangeRun<'_>,
         paths: &BTreeSet<PathBuf>,
     ) -> Result<Option<Self>, Problem> {
@@ -77,7 +75,7 @@ impl Missing {
         }))
     }
 
-    pub(super) fn outline(&self) -> Entry {
+    pub(crate) fn outline(&self) -> Entry {
         let (first, count) = (
             self.paths.first().map_or(Path::new(""), |goal| &goal.path),
             self.paths.len(),
@@ -93,7 +91,7 @@ impl Missing {
         }
     }
 
-    pub(super) fn plan(&self) -> Result<Plan<'_>, Problem> {
+    pub(crate) fn plan(&self) -> Result<Plan<'_>, Problem> {
         let gone: Vec<&PathGoal> = self
             .paths
             .iter()
@@ -118,12 +116,12 @@ impl Missing {
                         act(change)?;
                     }
                 }
-                if systemd::is_present()
+                if change.task.services.is_present()
                     && gone
                         .iter()
-                        .any(|goal| goal.path.iter().any(|part| part == "systemd"))
+                        .any(|goal| current::service_files().is_configuration(&goal.path))
                 {
-                    systemd::reread_units()?;
+                    change.task.services.reread_definitions()?;
                 }
                 Ok(())
             },

@@ -14,14 +14,15 @@ mod file;
 mod firewall;
 mod goal;
 pub(crate) mod guard;
+mod inventory;
 mod later_work;
 mod leftovers;
 mod loaders;
 mod made_folder;
+mod mariadb;
+mod members;
 mod missing;
 mod package;
-mod package_lists;
-mod package_services;
 mod passwords;
 mod planned_links;
 mod preview;
@@ -45,9 +46,8 @@ use drover_proto::v1::{Intent, Outcome, PreviewSummary, Problem, Report};
 use expand::Steps;
 use preview::Preview;
 pub(crate) use record::last_phase;
-pub(crate) use service::existing_unit;
 
-use crate::{look::outcome_of, task::Task};
+use crate::task::{Task, outcome_of};
 
 /// `None` if the change has no outcome yet, and is to be resumed from its record.
 pub(crate) fn serve(task: &mut Task, call: &Call) -> Option<Report> {

@@ -78,7 +78,7 @@ static SETTINGS: LazyLock<[Regex; 17]> = LazyLock::new(|| {
 
 /// What a person has typed stays in sight, so that it can be judged: `is_typed` is asked of each
 /// value in an added line.
-pub(super) fn hide_in_diff(diff: &str, is_script: bool, is_typed: impl Fn(&str) -> bool) -> String {
+pub(crate) fn hide_in_diff(diff: &str, is_script: bool, is_typed: impl Fn(&str) -> bool) -> String {
     let (mut shown, mut block_indent) = (String::new(), None);
     for line in diff.split_inclusive('\n') {
         let Some((sign @ ("+" | "-" | " "), text)) = line.split_at_checked(1) else {
@@ -104,7 +104,7 @@ pub(super) fn hide_in_diff(diff: &str, is_script: bool, is_typed: impl Fn(&str) 
     shown
 }
 
-pub(super) fn hide(text: &str) -> String {
+pub(crate) fn hide(text: &str) -> String {
     text.split_inclusive('\n')
         .map(|line| hide_unless(line, false, |_| false))
         .collect()

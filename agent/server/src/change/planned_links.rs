@@ -14,11 +14,11 @@ use crate::files::MAX_LINKS;
 
 /// By the link's real path, its coming target, or `None` if the link goes.
 #[derive(Default)]
-pub(super) struct PlannedLinks(BTreeMap<PathBuf, Option<PathBuf>>);
+pub(crate) struct PlannedLinks(BTreeMap<PathBuf, Option<PathBuf>>);
 
 impl PlannedLinks {
     /// For a step that will change something.
-    pub(super) fn add(&mut self, step: &Step) {
+    pub(crate) fn add(&mut self, step: &Step) {
         let Some(path) = self.redirect(step).or_else(|| file::real_path(step)) else {
             return;
         };
@@ -34,7 +34,7 @@ impl PlannedLinks {
     }
 
     /// The real path that the step will act on, if the way there has one of these links in it.
-    pub(super) fn redirect(&self, step: &Step) -> Option<PathBuf> {
+    pub(crate) fn redirect(&self, step: &Step) -> Option<PathBuf> {
         let (mut real, mut rest) = (PathBuf::new(), file::asked_path(step)?.to_owned());
         let (mut links_followed, mut is_redirected) = (0, false);
         while let Some(part) = rest.components().next() {

@@ -4,17 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_lc_rs::hmac;
 use drover_ops::change::{Account, Action, Entry, State, Step};
+use drover_platform::current;
 use drover_proto::{ErrorCode, time::rough, v1::Problem};
 
 use super::{
-    drift::{self, Subject},
+    drift,
+    drift::Subject,
     expand::Steps,
     file,
     goal::{Goal, Scope},
     planned_links::PlannedLinks,
     privacy, undo,
 };
-use crate::{files, masks, system::systemd};
+use crate::{files, masks};
 
 /// For all of a change's diffs together.
 const MAX_DIFFS_BYTES: usize = 512 << 10;
@@ -35,7 +37,7 @@ const BEYOND_SERVICES: [ErrorCode; 3] = [
 ];
 
 #[derive(Default)]
-pub(super) struct Preview {
+pub(crate) struct Preview {
     pub account: Account,
     pub fingerprint: Vec<u8>,
     pub reboots: bool,
@@ -81,7 +83,7 @@ impl Chance {
     }
 }
 
-pub(super) fn preview(steps: &Steps<'_>) -> Result<Preview, Problem> {
+pub(crate) fn preview(steps: &Steps<'_>) -> Result<Preview, Problem> {
     let (mut preview, mut changes) = (Preview::default(), BTreeMap::new());
     for (index, step) in steps.steps.iter().enumerate() {
         let Some(step) = step else {
@@ -150,7 +152,7 @@ fn qualify(entry: &mut Entry, step: &Step, chance: Chance) {
 }
 
 impl Preview {
-    pub(super) fn has_work(&self) -> bool {
+    pub(crate) fn has_work(&self) -> bool {
         self.account
             .steps
             .iter()
@@ -224,7 +226,7 @@ impl Preview {
         for goal in &goals {
             let (entry, observed) = self.preview_goal(steps, step, goal)?;
             let entry = if is_hidden {
-                privacy::withhold(step, goal, entry)
+                privacy::withhold(steps.task, step, goal, entry)
             } else {
                 entry
             };
@@ -239,9 +241,9 @@ impl Preview {
                 .push(goal.scope());
             }
             if entry.state == State::Planned {
-                self.touched.extend(goal.subjects());
+                self.touched.extend(goal.subjects(steps.task));
             } else if !retraces {
-                self.reached.extend(goal.subjects());
+                self.reached.extend(goal.subjects(steps.task));
             }
             self.add(
                 Entry {
@@ -274,7 +276,7 @@ impl Preview {
         let is_disturbed = || {
             causes.iter().any(|cause| matches!(cause, Scope::Path(_)))
                 || goal
-                    .subjects()
+                    .subjects(steps.task)
                     .iter()
                     .any(|subject| self.touched.contains(subject))
         };
@@ -335,7 +337,7 @@ impl Preview {
         };
         match problem.code() {
             ErrorCode::NoBackup => true,
-            ErrorCode::ChangedSince => !goal.subjects().iter().any(may_come_right),
+            ErrorCode::ChangedSince => !goal.subjects(steps.task).iter().any(may_come_right),
             _ => false,
         }
     }
@@ -386,7 +388,7 @@ impl Preview {
                 "The agent is not root under systemd, so that undo would not survive a reboot.";
             self.account
                 .notes
-                .extend((!systemd::can_guard()).then(|| weak.to_owned()));
+                .extend((!current::init().can_install_services()).then(|| weak.to_owned()));
         }
         // Keyed, or the relay could test guesses at what a secret file holds.
         let key = masks::node_key(steps.task.dir())
@@ -410,7 +412,7 @@ fn may_be_cured(problem: &Problem, causes: &[&Scope]) -> bool {
     !INCURABLE.contains(&code) && causes.iter().any(can_cure)
 }
 
-pub(super) fn within_budget(account: &Account, mut entry: Entry) -> Entry {
+pub(crate) fn within_budget(account: &Account, mut entry: Entry) -> Entry {
     if !entry.diff.is_empty()
         && account
             .steps

@@ -16,13 +16,13 @@ use super::{
     file,
     goal::{Goal, Scope},
 };
-use crate::{files, files::public};
+use crate::{files, files::public, task::Task};
 
 const NOT_SHOWN: &str =
     "what is there now may be private, and is not shown without the class `look-private`";
 
 /// Whether the step's goals would show something that the job may not read.
-pub(super) fn hides(steps: &Steps<'_>, step: &Step) -> bool {
+pub(crate) fn hides(steps: &Steps<'_>, step: &Step) -> bool {
     if steps.task.may_read_private() {
         return false;
     }
@@ -49,7 +49,7 @@ pub(super) fn hides(steps: &Steps<'_>, step: &Step) -> bool {
 
 /// The preview of a step that [`hides`] something. `None` if its goals are to be previewed, and
 /// [withheld](withhold).
-pub(super) fn outline(
+pub(crate) fn outline(
     steps: &Steps<'_>,
     index: usize,
     step: &Step,
@@ -110,7 +110,7 @@ fn check_subjects(steps: &Steps<'_>, step: &Step) -> Result<(), Problem> {
     })?;
     let mut paths = goals
         .iter()
-        .flat_map(Goal::subjects)
+        .flat_map(|goal| goal.subjects(steps.task))
         .filter_map(Subject::into_path);
     if paths.all(|path| is_open(&path)) {
         Ok(())
@@ -121,7 +121,7 @@ fn check_subjects(steps: &Steps<'_>, step: &Step) -> Result<(), Problem> {
 
 /// For a step whose path leads through a link that an earlier step changes. Only today's paths can
 /// be judged.
-pub(super) fn check_redirect(steps: &Steps<'_>) -> Result<(), Problem> {
+pub(crate) fn check_redirect(steps: &Steps<'_>) -> Result<(), Problem> {
     if steps.task.may_read_private() {
         return Ok(());
     }
@@ -138,10 +138,10 @@ fn refusal(cause: &str) -> Problem {
 }
 
 /// Takes out of a goal's entry all that it has read from files.
-pub(super) fn withhold(step: &Step, goal: &Goal, entry: Entry) -> Entry {
+pub(crate) fn withhold(task: &Task, step: &Step, goal: &Goal, entry: Entry) -> Entry {
     let is_named = match (
         goal,
-        goal.subjects().into_iter().find_map(Subject::into_path),
+        goal.subjects(task).into_iter().find_map(Subject::into_path),
     ) {
         (Goal::Missing(_), _) => false,
         (_, Some(path)) => public::can_list(&path) || file::real_path(step) == Some(path),

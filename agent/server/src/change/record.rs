@@ -5,7 +5,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
+    fs,
+    fs::File,
     io,
     path::{Path, PathBuf},
     time::Duration,
@@ -13,6 +14,7 @@ use std::{
 
 use drover_host::private_file;
 use drover_ops::change::{Account, ServiceVerb};
+use drover_platform::{machine, poll};
 use drover_proto::{
     ErrorCode,
     ids::Id,
@@ -24,21 +26,21 @@ use serde::{Deserialize, Serialize};
 use super::{
     drift::{FoundDrift, Subject},
     goal::Goal,
+    service::ServiceGoal,
 };
 use crate::{
     files::{PinnedPath, Shape},
-    system::systemd,
-    task::{Task, poll},
+    task::Task,
 };
 
 const VERSION: u32 = 1;
-pub(super) const FILE: &str = "record.json";
+pub(crate) const FILE: &str = "record.json";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(3600);
-pub(super) const REBOOTING: &str = "rebooting";
+pub(crate) const REBOOTING: &str = "rebooting";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Record {
+pub(crate) struct Record {
     pub version: u32,
     pub job: String,
     pub step: u32,
@@ -74,7 +76,7 @@ pub(super) struct Record {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Inverse {
+pub(crate) struct Inverse {
     /// Its place in the account.
     pub entry: usize,
     #[serde(rename = "way")]
@@ -85,7 +87,7 @@ pub(super) struct Inverse {
 
 /// How one act is taken back.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) enum UndoAction {
+pub(crate) enum UndoAction {
     /// Reaching this goal brings the earlier state back.
     #[serde(rename = "back")]
     Restore(Goal),
@@ -97,12 +99,32 @@ pub(super) enum UndoAction {
     Impossible(String),
 }
 
-pub(super) fn root(dir: &Path) -> PathBuf {
+impl UndoAction {
+    pub(crate) fn restoring_service(name: &str, verb: ServiceVerb) -> Self {
+        Self::Restore(Goal::Service(ServiceGoal::undoing(name, verb)))
+    }
+
+    pub(crate) fn restores_service(&self, name: &str, verb: ServiceVerb) -> bool {
+        matches!(self, Self::Restore(Goal::Service(goal)) if goal.name == name && goal.verb == verb)
+    }
+}
+
+impl Inverse {
+    pub(crate) fn new(entry: usize, action: UndoAction) -> Self {
+        Self {
+            entry,
+            action,
+            spent: false,
+        }
+    }
+}
+
+pub(crate) fn root(dir: &Path) -> PathBuf {
     dir.join("changes")
 }
 
 /// An id is the relay's word, so one that could be a path has no folder.
-pub(super) fn folder(dir: &Path, id: &AttemptId) -> io::Result<PathBuf> {
+pub(crate) fn folder(dir: &Path, id: &AttemptId) -> io::Result<PathBuf> {
     Id::Job
         .fits(&id.job)
         .then(|| root(dir).join(id.to_string()))
@@ -110,7 +132,7 @@ pub(super) fn folder(dir: &Path, id: &AttemptId) -> io::Result<PathBuf> {
 }
 
 /// Two changes never run at once. The lock goes with the process that holds it.
-pub(super) fn lock(task: &Task, may_cancel: bool) -> Result<File, Problem> {
+pub(crate) fn lock(task: &Task, may_cancel: bool) -> Result<File, Problem> {
     let root = root(task.dir());
     let opened =
         private_file::create_dir(&root).and_then(|()| private_file::open(&root.join("lock")));
@@ -141,7 +163,7 @@ pub(super) fn lock(task: &Task, may_cancel: bool) -> Result<File, Problem> {
     locked.ok_or_else(late)?.map(|()| file)
 }
 
-pub(super) fn no_backup(error: io::Error) -> Problem {
+pub(crate) fn no_backup(error: io::Error) -> Problem {
     Problem::new(
         ErrorCode::NoBackup,
         format!("the node cannot keep a backup ({error}), so it went no further; check its disk"),
@@ -156,25 +178,25 @@ pub(crate) fn last_phase(dir: &Path, id: &AttemptId) -> Option<String> {
 }
 
 impl Record {
-    pub(super) fn new(id: AttemptId) -> Self {
+    pub(crate) fn new(id: AttemptId) -> Self {
         Self {
             version: VERSION,
             job: id.job,
             step: id.step,
             began_ms: unix_ms(),
-            boot: systemd::boot_id(),
+            boot: machine::boot_id(),
             ..Self::default()
         }
     }
 
-    pub(super) fn id(&self) -> AttemptId {
+    pub(crate) fn id(&self) -> AttemptId {
         AttemptId {
             job: self.job.clone(),
             step: self.step,
         }
     }
 
-    pub(super) fn read(folder: &Path) -> io::Result<Self> {
+    pub(crate) fn read(folder: &Path) -> io::Result<Self> {
         let record: Self = serde_json::from_slice(&fs::read(folder.join(FILE))?)?;
         if record.version > VERSION {
             Err(io::Error::other("a newer version of Drover wrote it"))
@@ -183,7 +205,7 @@ impl Record {
         }
     }
 
-    pub(super) fn save(&self, dir: &Path) -> io::Result<()> {
+    pub(crate) fn save(&self, dir: &Path) -> io::Result<()> {
         private_file::write(
             &folder(dir, &self.id())?.join(FILE),
             &serde_json::to_vec(self)?,
@@ -191,7 +213,7 @@ impl Record {
     }
 
     /// Those whose folder's name starts so, newest first.
-    pub(super) fn all(dir: &Path, start: &str) -> Vec<Self> {
+    pub(crate) fn all(dir: &Path, start: &str) -> Vec<Self> {
         let folders = fs::read_dir(root(dir)).into_iter().flatten().flatten();
         let wanted =
             folders.filter(|folder| folder.file_name().to_string_lossy().starts_with(start));
@@ -202,11 +224,11 @@ impl Record {
         records
     }
 
-    pub(super) fn has_rebooted(&self) -> bool {
-        self.phase == REBOOTING && self.boot != systemd::boot_id()
+    pub(crate) fn has_rebooted(&self) -> bool {
+        self.phase == REBOOTING && self.boot != machine::boot_id()
     }
 
-    pub(super) fn path_inverses(&self) -> impl Iterator<Item = &super::file::PathGoal> {
+    pub(crate) fn path_inverses(&self) -> impl Iterator<Item = &super::file::PathGoal> {
         self.inverses.iter().filter_map(|inverse| {
             if let UndoAction::Restore(Goal::Path(goal)) = &inverse.action {
                 Some(goal)
@@ -217,26 +239,32 @@ impl Record {
     }
 
     /// Whether a file that it has changed is yet to be put back.
-    pub(super) fn lacks_a_file(&self) -> bool {
+    pub(crate) fn lacks_a_file(&self) -> bool {
         self.inverses.iter().any(|inverse| {
             !inverse.spent && matches!(inverse.action, UndoAction::Restore(Goal::Path(_)))
         })
     }
 
-    pub(super) fn has_stopped(&self, unit: &str) -> bool {
-        self.inverses.iter().any(|inverse| {
-            matches!(&inverse.action, UndoAction::Restore(Goal::Service(goal)) if goal.unit == unit && goal.verb == ServiceVerb::Start)
-        })
+    /// Whether the change has stopped this service, so that its undo starts it.
+    pub(crate) fn has_stopped(&self, name: &str) -> bool {
+        self.inverses
+            .iter()
+            .any(|inverse| inverse.action.restores_service(name, ServiceVerb::Start))
+    }
+
+    /// Whether the undo is to reload or restart this service.
+    pub(crate) fn repeats_action_on(&self, name: &str) -> bool {
+        self.inverses.iter().any(|inverse| matches!(&inverse.action, UndoAction::Repeat(Goal::Service(goal)) if goal.name == name))
     }
 
     /// Removes the temporary files that a killed process may have left.
-    pub(super) fn remove_temporary(&self) {
+    pub(crate) fn remove_temporary(&self) {
         self.path_inverses()
             .flat_map(|goal| PinnedPath::exactly(&goal.path))
             .for_each(|place| place.remove_temporary());
     }
 
-    pub(super) fn report(&self) -> Option<Report> {
+    pub(crate) fn report(&self) -> Option<Report> {
         let (outcome, problem) = self.ended.as_ref()?;
         let outcome = Outcome::from_name(outcome).unwrap_or(Outcome::Uncertain);
         Some(Report {
@@ -255,7 +283,7 @@ impl Record {
 }
 
 /// To undo an undo is to have the job before it in place again.
-pub(super) fn mark_undone(task: &Task, job: &str, undone: bool) {
+pub(crate) fn mark_undone(task: &Task, job: &str, undone: bool) {
     for record in Record::all(task.dir(), job) {
         record
             .reverts

@@ -1,12 +1,14 @@
 //! A change under way, which keeps its record up to date.
 
 use std::{
-    fs::{self, File},
+    fs,
+    fs::File,
     path::{Path, PathBuf},
 };
 
 use drover_host::private_file;
 use drover_ops::{change::State, mask::CUT_MARK};
+use drover_platform::nftables::Ruleset;
 use drover_proto::v1::{Outcome, Problem, Report};
 
 use super::{
@@ -14,12 +16,12 @@ use super::{
     guard, passwords,
     record::{FILE, Inverse, Record, UndoAction, folder, no_backup, root},
 };
-use crate::{files, system::nftables::Ruleset, task::Task};
+use crate::{files, task::Task};
 
 const KEPT_OUTPUT_BYTES: usize = 8 << 10;
 const MAX_PHASE_CHARS: usize = 200;
 
-pub(super) struct ChangeRun<'a> {
+pub(crate) struct ChangeRun<'a> {
     pub task: &'a Task,
     pub record: Record,
     /// An undo needs no undo, and goes on even if nothing can be written down.
@@ -29,7 +31,7 @@ pub(super) struct ChangeRun<'a> {
 }
 
 impl<'a> ChangeRun<'a> {
-    pub(super) fn begin(task: &'a Task, record: Record) -> Result<Self, Problem> {
+    pub(crate) fn begin(task: &'a Task, record: Record) -> Result<Self, Problem> {
         let record = Record {
             phase: "starting".to_owned(),
             ..record
@@ -48,7 +50,7 @@ impl<'a> ChangeRun<'a> {
     }
 
     /// An undo goes ahead even if the disk has no room for its record.
-    pub(super) fn begin_undo(task: &'a Task, record: Record) -> Self {
+    pub(crate) fn begin_undo(task: &'a Task, record: Record) -> Self {
         drop(folder(task.dir(), &record.id()).map(|folder| private_file::create_dir(&folder)));
         Self {
             task,
@@ -58,7 +60,7 @@ impl<'a> ChangeRun<'a> {
         }
     }
 
-    pub(super) fn reopen(task: &'a Task) -> Result<Self, Problem> {
+    pub(crate) fn reopen(task: &'a Task) -> Result<Self, Problem> {
         let record = folder(task.dir(), &task.id()).and_then(|folder| Record::read(&folder));
         let record = record
             .map_err(|error| files::io_problem("read the change's record in", task.dir(), error))?;
@@ -71,7 +73,7 @@ impl<'a> ChangeRun<'a> {
     }
 
     /// Writes down all that is known so far. Call it before doing what `phase` says.
-    pub(super) fn enter_phase(&mut self, phase: &str) -> Result<(), Problem> {
+    pub(crate) fn enter_phase(&mut self, phase: &str) -> Result<(), Problem> {
         let prefix = if self.undoing { "undoing: " } else { "" };
         self.record.phase = prefix
             .chars()
@@ -86,7 +88,7 @@ impl<'a> ChangeRun<'a> {
     }
 
     /// Says how to take back what the present entry is about to do.
-    pub(super) fn add_inverse(&mut self, action: UndoAction) {
+    pub(crate) fn add_inverse(&mut self, action: UndoAction) {
         if !self.undoing {
             self.record.inverses.push(Inverse {
                 entry: self.record.account.steps.len().saturating_sub(1),
@@ -97,7 +99,7 @@ impl<'a> ChangeRun<'a> {
     }
 
     /// As [`Self::add_inverse`], for what is to be undone after the rest of the present entry.
-    pub(super) fn add_last_inverse(&mut self, action: UndoAction) {
+    pub(crate) fn add_last_inverse(&mut self, action: UndoAction) {
         if !self.undoing {
             let entry = self.record.account.steps.len().saturating_sub(1);
             let first = self
@@ -118,7 +120,7 @@ impl<'a> ChangeRun<'a> {
     }
 
     /// The present entry has turned out to do nothing.
-    pub(super) fn discard_inverses(&mut self) {
+    pub(crate) fn discard_inverses(&mut self) {
         let (entry, undoing) = (
             self.record.account.steps.len().saturating_sub(1),
             self.undoing,
@@ -128,12 +130,21 @@ impl<'a> ChangeRun<'a> {
             .retain(|inverse| undoing || inverse.entry != entry);
     }
 
-    pub(super) fn took_effect(&mut self) {
+    /// An undo cannot be cancelled.
+    pub(crate) fn check_cancel(&self) -> Result<(), Problem> {
+        if self.undoing {
+            Ok(())
+        } else {
+            self.task.check_cancel()
+        }
+    }
+
+    pub(crate) fn took_effect(&mut self) {
         self.record.took_effect |= !self.undoing;
     }
 
     /// Returns where the copy is, within the node's folder.
-    pub(super) fn back_up(&self, content: &[u8]) -> Result<PathBuf, Problem> {
+    pub(crate) fn back_up(&self, content: &[u8]) -> Result<PathBuf, Problem> {
         let name = folder(Path::new(""), &self.record.id())
             .map_err(no_backup)?
             .join(files::digest(content));
@@ -142,7 +153,7 @@ impl<'a> ChangeRun<'a> {
             .map(|()| name)
     }
 
-    pub(super) fn note(&mut self, note: String) {
+    pub(crate) fn note(&mut self, note: String) {
         self.record
             .account
             .steps
@@ -153,7 +164,7 @@ impl<'a> ChangeRun<'a> {
     }
 
     /// Tells of something in the node's result, however briefly that is shown.
-    pub(super) fn report(&mut self, note: &str) {
+    pub(crate) fn report(&mut self, note: &str) {
         let note = self.task.masks.text(note.as_bytes());
         if !self.record.account.notes.contains(&note) {
             self.record.account.notes.push(note);
@@ -162,11 +173,11 @@ impl<'a> ChangeRun<'a> {
 
     /// Names something that an undo leaves on purpose, because removing it could destroy somebody's
     /// data or work.
-    pub(super) fn report_kept(&mut self, what: &str) {
+    pub(crate) fn report_kept(&mut self, what: &str) {
         self.report(&format!("kept: {what}"));
     }
 
-    pub(super) fn show_output(&mut self, output: &str) {
+    pub(crate) fn show_output(&mut self, output: &str) {
         let masked = self.task.masks.text(output.trim_end().as_bytes());
         let end =
             &masked[masked.ceil_char_boundary(masked.len().saturating_sub(KEPT_OUTPUT_BYTES))..];
@@ -186,7 +197,7 @@ impl<'a> ChangeRun<'a> {
     }
 
     /// For the output of a program that may quote the lines of its files.
-    pub(super) fn show_error_output(&mut self, output: &str) {
+    pub(crate) fn show_error_output(&mut self, output: &str) {
         self.show_output(output);
         if let Some(entry) = self
             .record
@@ -199,7 +210,7 @@ impl<'a> ChangeRun<'a> {
         }
     }
 
-    pub(super) fn finish_entry(&mut self, acted: &Result<(), Problem>) {
+    pub(crate) fn finish_entry(&mut self, acted: &Result<(), Problem>) {
         let state = if acted.is_ok() {
             State::Done
         } else {
@@ -213,7 +224,7 @@ impl<'a> ChangeRun<'a> {
             .for_each(|entry| entry.state = state);
     }
 
-    pub(super) fn end(mut self, outcome: Outcome, problem: Option<Problem>) -> Report {
+    pub(crate) fn end(mut self, outcome: Outcome, problem: Option<Problem>) -> Report {
         let problem = problem.map(|problem| {
             (
                 problem.code,

@@ -3,36 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_ops::change::{ServiceVerb, State};
+use drover_platform::{machine, services::Service};
 use drover_proto::{
     ErrorCode,
     v1::{Outcome, Problem, Report},
 };
 
 use super::{
-    drift::{self, FoundDrift, Subject, watching},
+    drift,
+    drift::{FoundDrift, Subject, watching},
     goal::Goal,
     later_work::moves_sparing,
-    loaders,
-    record::{self, Inverse, Record, UndoAction},
+    loaders, record,
+    record::{Inverse, Record, UndoAction},
     run::ChangeRun,
     service::ServiceGoal,
     undo_order::{UndoMove, order},
 };
 use crate::{
     files::Shape,
-    look::outcome_of,
-    system::systemd::{self, Unit},
-    task::Task,
+    task::{Task, outcome_of},
 };
-
-impl ServiceGoal {
-    pub(super) fn undoing(unit: &str, verb: ServiceVerb) -> Self {
-        Self {
-            is_undo: true,
-            ..Self::new(unit, verb)
-        }
-    }
-}
 
 /// Goes on past what cannot be undone, and lists that in the account.
 fn undo(change: &mut ChangeRun<'_>, moves: &[UndoMove]) {
@@ -111,9 +102,9 @@ fn carry_out(change: &mut ChangeRun<'_>, next: &UndoMove, acted: &mut bool) -> R
     })
 }
 
-pub(super) fn undo_because(mut change: ChangeRun<'_>, why: Problem) -> Report {
+pub(crate) fn undo_because(mut change: ChangeRun<'_>, why: Problem) -> Report {
     if change.record.guarded
-        && (change.record.ran_commands || change.record.boot != systemd::boot_id())
+        && (change.record.ran_commands || change.record.boot != machine::boot_id())
     {
         loaders::prepare_reloading(&mut change);
     }
@@ -152,7 +143,7 @@ fn record_of(task: &Task, job: &str) -> Result<Record, Problem> {
 }
 
 /// For a rollout, which has found fault with a change that had succeeded here.
-pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
+pub(crate) fn undo_job(task: &Task) -> Result<Report, Problem> {
     let _lock = record::lock(task, false)?;
     let job = &task.spec.job;
     let Record {
@@ -173,13 +164,13 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
     );
     // A daemon that is known to have ended by itself may be why the rollout failed, so that one is
     // started again.
-    let moves = moves_sparing(&change.record, |unit| {
-        unit.was_told_to_stop() || unit.is_forgotten()
+    let moves = moves_sparing(task.services, &change.record, |service| {
+        service.last_run.was_told_to_stop || service.last_run.is_forgotten
     });
     let touched = moves
         .iter()
         .filter_map(UndoMove::goal)
-        .flat_map(Goal::subjects)
+        .flat_map(|goal| goal.subjects(task))
         .collect();
     let (found_drift, left) = (
         FoundDrift::among(task, &touched),
@@ -196,7 +187,7 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
         .collect();
     reached
         .into_iter()
-        .for_each(|goal| change.record.note_undoing(goal));
+        .for_each(|goal| change.record.note_undoing(task, goal));
     if change.record.undone {
         change.record.subjects.extend(left);
         record::mark_undone(task, job, true);
@@ -225,7 +216,7 @@ pub(super) fn undo_job(task: &Task) -> Result<Report, Problem> {
 
 /// Refuses to remove what a later change has pointed a link at, such as the release that is now the
 /// current one.
-pub(super) fn check_unlinked(task: &Task, job: &str) -> Result<(), Problem> {
+pub(crate) fn check_unlinked(task: &Task, job: &str) -> Result<(), Problem> {
     let record = record_of(task, job)?;
     if record.undone {
         return Ok(());
@@ -252,13 +243,15 @@ pub(super) fn check_unlinked(task: &Task, job: &str) -> Result<(), Problem> {
 }
 
 /// The goals that take `job` back, and what would remain.
-pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<String>), Problem> {
+pub(crate) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<String>), Problem> {
     let record = record_of(task, job)?;
     let (mut goals, mut remains) = (Vec::new(), Vec::new());
-    let stays_stopped = |unit: &Unit| {
-        unit.is_stopped() && !unit.is_down() || unit.was_told_to_stop() || unit.has_ended_cleanly()
+    let stays_stopped = |service: &Service| {
+        service.is_stopped() && !service.is_down()
+            || service.last_run.was_told_to_stop
+            || service.last_run.ended_cleanly
     };
-    for next in moves_sparing(&record, stays_stopped)
+    for next in moves_sparing(task.services, &record, stays_stopped)
         .into_iter()
         .filter(|_| !record.undone)
     {
@@ -282,8 +275,8 @@ pub(super) fn goals_reverting(task: &Task, job: &str) -> Result<(Vec<Goal>, Vec<
 
 /// Where somebody has taken all of a job back by hand, its undo accepts that. Drift would otherwise
 /// put it back.
-pub(super) fn acceptances(task: &Task, job: &str, goals: &[Goal]) -> Vec<Goal> {
-    let subjects: BTreeSet<Subject> = goals.iter().flat_map(Goal::subjects).collect();
+pub(crate) fn acceptances(task: &Task, job: &str, goals: &[Goal]) -> Vec<Goal> {
+    let subjects: BTreeSet<Subject> = goals.iter().flat_map(|goal| goal.subjects(task)).collect();
     let drifted: Vec<Subject> = subjects
         .into_iter()
         .filter(|it| drift::has_drifted_from(task, job, it))
@@ -299,7 +292,7 @@ pub(super) fn acceptances(task: &Task, job: &str, goals: &[Goal]) -> Vec<Goal> {
 }
 
 /// A warning for the preview, if an earlier undo of the job was cut off in the middle of a command.
-pub(super) fn repeated_command(task: &Task, job: &str) -> Option<String> {
+pub(crate) fn repeated_command(task: &Task, job: &str) -> Option<String> {
     let is_unfinished = |record: &Record| {
         record
             .report()

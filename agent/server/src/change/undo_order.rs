@@ -14,14 +14,14 @@ use super::{
 
 /// One act of an undo. An inverse can have two, of which the later decides how it has gone.
 #[derive(Clone)]
-pub(super) struct UndoMove {
+pub(crate) struct UndoMove {
     /// Its place among the record's inverses.
     pub inverse: usize,
     pub action: UndoAction,
 }
 
 impl UndoMove {
-    pub(super) fn goal(&self) -> Option<&Goal> {
+    pub(crate) fn goal(&self) -> Option<&Goal> {
         match &self.action {
             UndoAction::Restore(goal) | UndoAction::Repeat(goal) => Some(goal),
             UndoAction::Impossible(_) => None,
@@ -30,7 +30,7 @@ impl UndoMove {
 }
 
 /// The moves for the inverses that have not been carried out yet.
-pub(super) fn order(record: &Record) -> Vec<UndoMove> {
+pub(crate) fn order(record: &Record) -> Vec<UndoMove> {
     let (mut moves, mut repeats) = (Vec::new(), Vec::new());
     // An undo that left a file behind has had the services load that, so they must load it again
     // once it is back.
@@ -52,7 +52,7 @@ pub(super) fn order(record: &Record) -> Vec<UndoMove> {
             action: made_folder::spare_contents(inverse.action.clone()),
         };
         match &inverse.action {
-            UndoAction::Repeat(Goal::Service(goal)) if was_not_running(record, &goal.unit, at) => {}
+            UndoAction::Repeat(Goal::Service(goal)) if was_not_running(record, &goal.name, at) => {}
             UndoAction::Repeat(_) => repeats.push(next),
             _ => moves.push(next),
         }
@@ -83,11 +83,11 @@ pub(super) fn order(record: &Record) -> Vec<UndoMove> {
     moves
 }
 
-/// Whether an inverse ahead of `before` stops the unit, because the change had started it.
-fn was_not_running(record: &Record, unit: &str, before: usize) -> bool {
-    record.inverses[..before].iter().any(|inverse| {
-        matches!(&inverse.action, UndoAction::Restore(Goal::Service(goal)) if goal.unit == unit && goal.verb == ServiceVerb::Stop)
-    })
+/// Whether an inverse ahead of `before` stops the service, because the change had started it.
+fn was_not_running(record: &Record, name: &str, before: usize) -> bool {
+    record.inverses[..before]
+        .iter()
+        .any(|inverse| inverse.action.restores_service(name, ServiceVerb::Stop))
 }
 
 fn may_need_loading(next: &UndoMove) -> bool {
@@ -123,7 +123,7 @@ fn start_after_files(record: &Record, moves: &mut [UndoMove]) -> Vec<UndoMove> {
             moves.swap(at, at + 1);
             at += 1;
         }
-        if moves[at..].iter().any(is_file) && !was_not_running(record, &goal.unit, inverse) {
+        if moves[at..].iter().any(is_file) && !was_not_running(record, &goal.name, inverse) {
             let restart = ServiceGoal {
                 verb: ServiceVerb::Restart,
                 ..goal
@@ -148,7 +148,7 @@ fn without_duplicates(mut repeats: Vec<UndoMove>) -> Vec<UndoMove> {
                     UndoAction::Repeat(Goal::Service(other)),
                 ) => {
                     later.inverse > repeat.inverse
-                        && one.unit == other.unit
+                        && one.name == other.name
                         && one.verb == other.verb
                 }
                 _ => false,

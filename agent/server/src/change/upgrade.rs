@@ -10,6 +10,7 @@ use std::{
 
 use drover_host::private_file;
 use drover_ops::change::{Change, Entry};
+use drover_platform::poll;
 use drover_proto::{
     ErrorCode, release,
     release::{AGENT, Program, Release},
@@ -23,17 +24,13 @@ use super::{
     record::UndoAction,
     run::ChangeRun,
 };
-use crate::{
-    files,
-    task::{Task, poll},
-    trial,
-};
+use crate::{files, task::Task, trial};
 
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(1800);
 const CANCEL_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct AgentGoal {
+pub(crate) struct AgentGoal {
     program: Program,
     /// Within the node's folder. Without one, the program comes from the relay.
     backup: Option<PathBuf>,
@@ -43,7 +40,7 @@ pub(super) struct AgentGoal {
 }
 
 impl AgentGoal {
-    pub(super) fn new(task: &Task, change: &Change, release: &str) -> Result<Self, Problem> {
+    pub(crate) fn new(task: &Task, change: &Change, release: &str) -> Result<Self, Problem> {
         own_path(task)?;
         let key = drover_runtime::release_key(task.dir())
             .map_err(|error| Problem::new(ErrorCode::Unsupported, error))?;
@@ -57,7 +54,7 @@ impl AgentGoal {
         })
     }
 
-    pub(super) fn outline(&self) -> Entry {
+    pub(crate) fn outline(&self) -> Entry {
         let verb = if self.backup.is_some() {
             "put back the agent"
         } else {
@@ -69,7 +66,7 @@ impl AgentGoal {
         }
     }
 
-    pub(super) fn plan<'a>(&'a self, task: &'a Task) -> Result<Plan<'a>, Problem> {
+    pub(crate) fn plan<'a>(&'a self, task: &'a Task) -> Result<Plan<'a>, Problem> {
         let (path, mut entry) = (own_path(task)?, self.outline());
         let present = std::fs::File::open(path)
             .and_then(Program::of)

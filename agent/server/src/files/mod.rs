@@ -3,8 +3,10 @@
 pub(crate) mod acl;
 mod homes;
 mod place;
+pub(crate) mod private;
 pub(crate) mod public;
 mod replace;
+pub(crate) mod secret;
 mod stamp;
 
 use std::path::Path;
@@ -13,18 +15,18 @@ use drover_proto::{ErrorCode, v1::Problem};
 pub(crate) use place::{MAX_LINKS, PathState, PinnedPath};
 pub(crate) use stamp::{Shape, Stamp, digest};
 
-use crate::{system::floor, task::Task};
+use crate::task::Task;
 
 /// Whether what a file holds must not be shown. `asked` is the path as it was typed.
 pub(crate) fn is_secret(task: &Task, asked: &Path, place: &PinnedPath, found: &PathState) -> bool {
     is_secret_content(task, &place.path, &found.content)
-        || floor::is_secret_file(asked, &found.content)
-        || found.metadata.as_ref().is_some_and(floor::is_secret_inode)
+        || secret::is_secret_file(asked, &found.content)
+        || found.metadata.as_ref().is_some_and(secret::is_secret_inode)
 }
 
 pub(crate) fn is_secret_content(task: &Task, path: &Path, content: &[u8]) -> bool {
-    floor::is_secret_file(path, content)
-        || floor::holds_private_key(content)
+    secret::is_secret_file(path, content)
+        || secret::holds_private_key(content)
         || homes::is_drovers(path)
         || task.masks.occur_in(content)
 }

@@ -3,10 +3,12 @@
 
 use std::{
     ffi::OsString,
-    fs::{self, File, Metadata},
-    io::{self, Read, Write},
+    fs,
+    fs::{File, Metadata},
+    io,
+    io::{Read, Write},
     os::{
-        fd::{AsRawFd, OwnedFd},
+        fd::OwnedFd,
         unix::fs::{MetadataExt, OpenOptionsExt},
     },
     path::{Path, PathBuf},
@@ -14,6 +16,7 @@ use std::{
 
 use aws_lc_rs::digest::{Context, SHA256};
 use data_encoding::HEXLOWER;
+use drover_platform::filesystem;
 use drover_proto::{ErrorCode, v1::Problem};
 use nix::{
     fcntl::{OFlag, open, openat},
@@ -21,7 +24,10 @@ use nix::{
 };
 use xattr::FileExt;
 
-use super::{Shape, Stamp, io_problem};
+use super::{
+    io_problem,
+    stamp::{Shape, Stamp},
+};
 
 pub(crate) const MAX_LINKS: usize = 40;
 const PIECE_BYTES: usize = 64 << 10;
@@ -85,7 +91,7 @@ impl PinnedPath {
     /// A path to the folder that stays true whatever is renamed.
     pub(crate) fn held_folder(&self) -> io::Result<PathBuf> {
         let folder = self.folder.as_ref().ok_or(io::ErrorKind::NotFound)?;
-        Ok(format!("/proc/self/fd/{}", folder.as_raw_fd()).into())
+        Ok(filesystem::path_of_open(folder))
     }
 
     pub(crate) fn held(&self) -> io::Result<PathBuf> {
@@ -184,7 +190,7 @@ impl PinnedPath {
     /// What a folder holds, in no order.
     pub(crate) fn entries(&self) -> io::Result<(File, fs::ReadDir)> {
         let folder = self.open(false)?;
-        let entries = fs::read_dir(format!("/proc/self/fd/{}", folder.as_raw_fd()))?;
+        let entries = fs::read_dir(filesystem::path_of_open(&folder))?;
         Ok((folder, entries))
     }
 }

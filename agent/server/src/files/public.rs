@@ -5,34 +5,22 @@
 
 use std::{
     ffi::OsString,
-    fs::{self, Metadata},
+    fs,
+    fs::Metadata,
     io,
     os::unix::fs::MetadataExt,
     path::{Component, Path, PathBuf},
 };
 
+use drover_platform::filesystem;
+
 use super::{
-    MAX_LINKS, PathState, PinnedPath,
     acl::{ACL_ATTRIBUTE, ACL_ENTRY_BYTES, ACL_HEADER_BYTES},
+    place::{MAX_LINKS, PathState, PinnedPath},
 };
 
 const READ: u32 = 0o4;
 const SEARCH: u32 = 0o1;
-
-/// What the kernel tells anybody about a process. It guards the rest by who asks, whatever the mode
-/// says.
-const PUBLIC_OF_PROCESS: [&str; 8] = [
-    "cgroup",
-    "comm",
-    "limits",
-    "mountinfo",
-    "mounts",
-    "net",
-    "statm",
-    "status",
-];
-/// Anybody may read these, but only root is given the addresses in them.
-const FULLER_FOR_ROOT: [&str; 4] = ["kallsyms", "modules", "iomem", "ioports"];
 
 /// Whether every user can follow the path to its end, or to the first name that is missing. It
 /// reads nothing that they could not, so its answer does not tell what a private folder holds.
@@ -49,7 +37,7 @@ pub(crate) fn can_reach(path: &Path) -> bool {
             continue;
         }
         let next = reached.join(part);
-        if depends_on_reader(&next) {
+        if filesystem::depends_on_reader(&next) {
             return false;
         }
         match fs::read_link(&next) {
@@ -89,10 +77,8 @@ pub(crate) fn can_read(place: &PinnedPath, found: &PathState) -> bool {
     } else {
         READ
     };
-    let is_process_folder =
-        place.path.parent() == Some(Path::new("/proc")) && is_process(&place.path);
-    !is_process_folder
-        && !depends_on_reader(&place.path)
+    !filesystem::is_process_folder(&place.path)
+        && !filesystem::depends_on_reader(&place.path)
         && allows_everyone(wanted, &held, metadata)
 }
 
@@ -123,28 +109,6 @@ fn parts_in_reverse(path: &Path) -> Vec<OsString> {
         .rev()
         .map(|part| part.as_os_str().to_owned())
         .collect()
-}
-
-fn is_process(path: &Path) -> bool {
-    let first = path
-        .strip_prefix("/proc")
-        .ok()
-        .and_then(|within| within.iter().next());
-    first.is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit))
-}
-
-/// `path` has its links resolved.
-fn depends_on_reader(path: &Path) -> bool {
-    let Ok(within) = path.strip_prefix("/proc") else {
-        return false;
-    };
-    if is_process(path) {
-        return within
-            .iter()
-            .nth(1)
-            .is_some_and(|name| PUBLIC_OF_PROCESS.iter().all(|public| name != *public));
-    }
-    FULLER_FOR_ROOT.iter().any(|name| within == Path::new(name))
 }
 
 fn everyone_may(wanted: u32, path: &Path) -> bool {

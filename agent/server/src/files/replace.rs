@@ -1,24 +1,27 @@
 //! Makes a place hold something else, so that it is wholly old or wholly new at every moment.
 
 use std::{
-    fs::{self, DirBuilder, File, Permissions},
-    io::{self, Write},
+    fs,
+    fs::{DirBuilder, File, Permissions},
+    io,
+    io::Write,
     os::unix::{
         ffi::OsStrExt,
         fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown, symlink},
     },
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
+use drover_platform::filesystem;
 use drover_proto::v1::Problem;
 use nix::unistd::geteuid;
 use xattr::FileExt;
 
-use super::{PinnedPath, Shape, Stamp, digest, place::attributes_of};
-use crate::system::program::{Program, is_installed};
+use super::{
+    place::{PinnedPath, attributes_of},
+    stamp::{Shape, Stamp, digest},
+};
 
-/// It is there only while the kernel runs SELinux.
-const SELINUX: &str = "/sys/fs/selinux/enforce";
 /// The kernel works this out from the file's inode, and lets nobody copy it.
 const EVM: &str = "security.evm";
 
@@ -68,8 +71,8 @@ impl PinnedPath {
             .flatten()
             .any(|(name, _)| name == "security.selinux");
         let is_new = after.shape != before.shape && after.shape != Shape::Absent;
-        if is_new && !has_label && Path::new(SELINUX).exists() && is_installed("restorecon") {
-            Program::new("restorecon", [&self.path]).output()?;
+        if is_new && !has_label {
+            filesystem::apply_default_label(&self.path)?;
         }
         Ok(())
     }

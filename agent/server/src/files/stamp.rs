@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use data_encoding::HEXLOWER;
+use drover_platform::users;
 use drover_proto::ids;
 use serde::{Deserialize, Serialize};
-
-use crate::system::accounts::{group_name, user_name};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -65,8 +64,8 @@ impl Shape {
 impl Stamp {
     /// Such as `root:www-data`.
     pub(crate) fn owner(&self) -> String {
-        let group = group_name(self.gid);
-        format!("{}:{group}", user_name(self.uid))
+        let group = users::group_name(self.gid);
+        format!("{}:{group}", users::user_name(self.uid))
     }
 
     /// How `after` differs in all but content, a phrase for each difference.

@@ -6,90 +6,121 @@ use drover_ops::{
     mask::CUT_MARK,
     operations::look::{DEFAULT_LOG_ENTRIES, Look},
 };
+use drover_platform::{
+    current,
+    log::{LogEntry, LogQuery},
+    program::DEFAULT_TIMEOUT,
+};
 use drover_proto::{ErrorCode, time::parse_duration, v1::Problem};
-use regex_lite::RegexBuilder;
+use regex_lite::{Regex, RegexBuilder};
 use serde_json::{Value, json};
 
-use crate::{
-    change::existing_unit,
-    masks::LatestMasks,
-    system::{
-        journal::{self, Entry, Query},
-        program::DEFAULT_TIMEOUT,
-    },
-    task::Task,
-};
+use crate::{masks::LatestMasks, task::Task};
 
 const MAX_MESSAGE_BYTES: usize = 8 << 10;
 
 pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
-    // As with journalctl, a pattern in lower case matches either case.
-    let build = |pattern: &str| {
-        RegexBuilder::new(pattern)
-            .case_insensitive(pattern == pattern.to_lowercase())
-            .build()
-    };
-    let grep = look
-        .grep
+    let mut filter = Filter::new(task, look.grep.as_deref())?;
+    // The log knows a service only by its main name, and still knows one that has been removed.
+    let service = look
+        .argument
         .as_deref()
-        .map(build)
-        .transpose()
-        .map_err(|error| Problem::invalid(format!("--grep: {error}")))?;
-    // Masked first, or a pattern could spell a secret out letter by letter.
-    let mut masks = LatestMasks::load(task.dir())
-        .map_err(|error| Problem::new(ErrorCode::CannotStart, error))?;
-    let mut wanted = |entry: Entry| {
-        let mut message = masks.get().text(&entry.message);
-        let matches = grep.as_ref().is_none_or(|grep| grep.is_match(&message));
-        if message.len() > MAX_MESSAGE_BYTES {
-            message = format!(
-                "{}{CUT_MARK}",
-                &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]
-            );
-        }
-        matches.then_some(Entry { message, ..entry })
-    };
-    // The journal knows a unit only by its main name, and still knows one that has been removed.
-    let unit = look.argument.as_deref().map(existing_unit);
-    let query = Query {
-        service: match &unit {
-            Some(Ok(unit)) => Some(unit.id()),
+        .map(|name| task.services.existing(name));
+    let query = LogQuery {
+        service: match &service {
+            Some(Ok(service)) => Some(&service.name),
             _ => look.argument.as_deref(),
         },
         since: look
             .since
             .as_deref()
-            .and_then(|text| parse_duration(text).ok()),
+            .map(parse_duration)
+            .transpose()
+            .map_err(Problem::invalid)?,
     };
-    let (mut entries, mut newest, started) = (Vec::new(), None, Instant::now());
-    let cancelled = || task.check_cancel().is_err();
-    query.backwards(
-        &|| started.elapsed() > DEFAULT_TIMEOUT || cancelled(),
-        |entry| {
-            newest.get_or_insert_with(|| entry.cursor.clone());
-            entries.extend(wanted(entry));
-            entries.len() < look.lines.unwrap_or(DEFAULT_LOG_ENTRIES) as usize
-        },
-    )?;
+    let log = current::system_log();
+    let wanted = look.lines.unwrap_or(DEFAULT_LOG_ENTRIES) as usize;
+    let started = Instant::now();
+    let is_late = || started.elapsed() > DEFAULT_TIMEOUT;
+    let is_cancelled = || task.check_cancel().is_err();
+    let mut entries = Vec::new();
+    let mut newest = None;
+    log.backwards(&query, &|| is_late() || is_cancelled(), &mut |entry| {
+        newest.get_or_insert_with(|| entry.cursor.clone());
+        entries.extend(filter.pass(entry));
+        entries.len() < wanted
+    })?;
     task.check_cancel()?;
     entries.reverse();
-    if let (Some(Err(unknown)), None) = (&unit, &newest) {
+    if newest.is_none()
+        && let Some(Err(unknown)) = &service
+    {
         return Err(unknown.clone());
     }
     if !look.follow {
-        // The search ran out of time before it reached the log's start.
-        return Ok(
-            json!({"logs": entries, "incomplete": started.elapsed() > DEFAULT_TIMEOUT, "own_entries_only": !journal::is_readable()}),
-        );
+        return Ok(json!({
+            "logs": entries,
+            // The search ran out of time before it reached the log's start.
+            "incomplete": is_late(),
+            "own_entries_only": !log.is_readable(),
+        }));
     }
-    let print = |entry: Entry| task.agent.print(format!("{}\n", json!(entry)).as_bytes());
-    entries.into_iter().for_each(print);
-    query.follow(newest.as_deref(), &cancelled, |entry| {
-        wanted(entry).into_iter().for_each(print);
+    for entry in entries {
+        print_entry(task, &entry);
+    }
+    log.follow(&query, newest.as_deref(), &is_cancelled, &mut |entry| {
+        if let Some(entry) = filter.pass(entry) {
+            print_entry(task, &entry);
+        }
         true
     })?;
-    task.check_cancel().and(Err(Problem::new(
-        ErrorCode::ProgramFailed,
-        "journalctl ended by itself; look again",
-    )))
+    task.check_cancel()?;
+    let why = format!("{} ended by itself; look again", log.reader_name());
+    Err(Problem::new(ErrorCode::ProgramFailed, why))
+}
+
+fn print_entry(task: &Task, entry: &LogEntry) {
+    task.agent.print(format!("{}\n", json!(entry)).as_bytes());
+}
+
+/// Picks the entries that were asked for, and makes them fit to be shown.
+struct Filter {
+    pattern: Option<Regex>,
+    masks: LatestMasks,
+}
+
+impl Filter {
+    fn new(task: &Task, pattern: Option<&str>) -> Result<Self, Problem> {
+        // As with journalctl, a pattern in lower case matches either case.
+        let build = |pattern: &str| {
+            RegexBuilder::new(pattern)
+                .case_insensitive(pattern == pattern.to_lowercase())
+                .build()
+        };
+        Ok(Self {
+            pattern: pattern
+                .map(build)
+                .transpose()
+                .map_err(|error| Problem::invalid(format!("--grep: {error}")))?,
+            masks: LatestMasks::load(task.dir())
+                .map_err(|error| Problem::new(ErrorCode::CannotStart, error))?,
+        })
+    }
+
+    fn pass(&mut self, entry: LogEntry) -> Option<LogEntry> {
+        // It is masked first, or a pattern could spell a secret out letter by letter.
+        let mut message = self.masks.get().text(&entry.message);
+        if self
+            .pattern
+            .as_ref()
+            .is_some_and(|pattern| !pattern.is_match(&message))
+        {
+            return None;
+        }
+        if message.len() > MAX_MESSAGE_BYTES {
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+            message += CUT_MARK;
+        }
+        Some(LogEntry { message, ..entry })
+    }
 }

@@ -2,9 +2,11 @@
 
 mod logs;
 mod paths;
-pub(crate) mod private;
+
+use std::path::Path;
 
 use drover_ops::operations::{Call, look::Look};
+use drover_platform::{current, machine};
 use drover_proto::{
     ErrorCode,
     v1::{Outcome, Problem, Report},
@@ -12,8 +14,8 @@ use drover_proto::{
 use serde_json::{Value, json};
 
 use crate::{
-    system::{journal, openrc, proc, software, systemd, systemd::Unit},
-    task::Task,
+    files::{private, public},
+    task::{Task, outcome_of},
 };
 
 const MAX_PROCESSES: usize = 500;
@@ -40,62 +42,31 @@ fn report(read: Result<Value, Problem>) -> Report {
     }
 }
 
-/// For a problem that came before anything was changed.
-pub(crate) fn outcome_of(problem: &Problem) -> Outcome {
-    match problem.code() {
-        ErrorCode::Unsupported
-        | ErrorCode::SecretFile
-        | ErrorCode::OwnData
-        | ErrorCode::StalePreview
-        | ErrorCode::Protected
-        | ErrorCode::NoBackup => Outcome::Refused,
-        ErrorCode::Private => Outcome::Refused,
-        ErrorCode::Cancelled => Outcome::Cancelled,
-        ErrorCode::TimedOut => Outcome::TimedOut,
-        _ => Outcome::Failed,
-    }
-}
-
 fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
     let argument = look.argument.as_deref();
     let wanted =
         |name: &str| argument.is_none_or(|part| name.to_lowercase().contains(&part.to_lowercase()));
     Ok(match (look.at.as_str(), argument) {
-        ("system", _) => proc::system(),
-        ("disks", _) => json!({"disks": proc::disks()}),
-        ("ports", _) => json!({"ports": proc::ports()}),
+        ("system", _) => json!(machine::summary()),
+        ("disks", _) => json!({"disks": machine::disks()}),
+        ("ports", _) => json!({"ports": machine::ports()}),
         ("processes", _) => {
-            let mut processes = proc::processes();
-            processes.retain(|process| process["name"].as_str().is_some_and(wanted));
+            let mut processes = machine::processes();
+            processes.retain(|process| wanted(&process.name));
             let count = processes.len();
             json!({"processes": processes[..count.min(MAX_PROCESSES)], "count": count})
         }
         ("software", _) => {
-            let installed = software::installed()?
-                .into_iter()
-                .filter(|(name, _)| wanted(name));
-            json!({"software": installed.map(|(name, version)| json!({"name": name, "version": version})).collect::<Vec<_>>()})
+            let mut installed = current::installed_packages()?;
+            installed.retain(|package| wanted(&package.name));
+            json!({"software": installed})
         }
-        ("services", name) if openrc::is_present() => {
-            let mut services = openrc::list_services()?;
-            services.retain(|service| name.is_none_or(|name| service["name"] == name));
-            json!({"services": services})
-        }
-        ("services", None) => json!({"services": systemd::list_services()?}),
-        ("services", Some(name)) => {
-            let unit = crate::change::existing_unit(name)?;
-            let logs = if task.may_read_private() {
-                journal::last_of(unit.id(), SERVICE_LOG_LINES)
-            } else {
-                Vec::new()
-            };
-            json!({"services": [Unit::describe(&unit)], "logs": logs})
-        }
+        ("services", name) => services(task, name)?,
         ("backups", path) => {
             if let Some(path) = path {
                 private::check_route(task, path.as_ref())?;
             }
-            private::limit_backups(task, crate::change::backups(task, path)?)
+            limit_backups(task, crate::change::backups(task, path)?)
         }
         ("logs", _) if !task.may_read_private() => return Err(private::refusal("the journal")),
         ("logs", _) => logs::read(task, look)?,
@@ -108,4 +79,48 @@ fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
             ));
         }
     })
+}
+
+/// Leaves out the backups of what is in a private folder, and the sizes of the others, which may
+/// have been private.
+fn limit_backups(task: &Task, mut value: Value) -> Value {
+    if !task.may_read_private()
+        && let Some(rows) = value["backups"].as_array_mut()
+    {
+        rows.retain(|row| {
+            row["path"]
+                .as_str()
+                .is_some_and(|path| public::can_list(Path::new(path)))
+        });
+        for row in rows {
+            row["size_bytes"] = Value::Null;
+        }
+    }
+    value
+}
+
+fn services(task: &Task, name: Option<&str>) -> Result<Value, Problem> {
+    if let Some(manager) = current::read_only_services() {
+        let mut services = manager.list()?;
+        services.retain(|service| name.is_none_or(|name| service.name == name));
+        return Ok(json!({"services": services}));
+    }
+    let Some(name) = name else {
+        return Ok(json!({"services": task.services.list()?}));
+    };
+    let service = task.services.existing(name)?;
+    let logs = if task.may_read_private() {
+        current::system_log().last_of(&service.name, SERVICE_LOG_LINES)
+    } else {
+        Vec::new()
+    };
+    let row = json!({
+        "name": service.name,
+        "active": service.activity_label,
+        "state": service.daemon_label,
+        "boot": service.boot_state,
+        "pid": service.main_pid,
+        "description": service.description,
+    });
+    Ok(json!({"services": [row], "logs": logs}))
 }

@@ -12,10 +12,9 @@ use drover_ops::operations::look::Look;
 use drover_proto::{ErrorCode, v1::Problem};
 use serde_json::{Value, json};
 
-use super::private;
 use crate::{
-    files::{self, PathState, PinnedPath, Shape, Stamp, public},
-    system::floor,
+    files,
+    files::{PathState, PinnedPath, Shape, Stamp, private, public, secret},
     task::Task,
 };
 
@@ -28,8 +27,12 @@ fn find(task: &Task, asked: &Path, noun: &str) -> Result<(PinnedPath, PathState)
     private::check_route(task, asked)?;
     let place = PinnedPath::resolve(asked, true)?;
     files::refuse_own_data(task, &place.path)?;
-    if noun == "file" && [asked, &place.path].into_iter().any(floor::has_secret_name) {
-        return Err(secret(asked));
+    if noun == "file"
+        && [asked, &place.path]
+            .into_iter()
+            .any(secret::has_secret_name)
+    {
+        return Err(secret_refusal(asked));
     }
     let check_mode = |found: &PathState| {
         let is_allowed = task.may_read_private() || public::can_read(&place, found);
@@ -58,7 +61,7 @@ fn find(task: &Task, asked: &Path, noun: &str) -> Result<(PinnedPath, PathState)
     }
 }
 
-fn secret(path: &Path) -> Problem {
+fn secret_refusal(path: &Path) -> Problem {
     Problem::new(
         ErrorCode::SecretFile,
         format!(
@@ -71,7 +74,7 @@ fn secret(path: &Path) -> Problem {
 pub(super) fn file(task: &Task, asked: &Path) -> Result<Value, Problem> {
     let (place, found) = find(task, asked, "file")?;
     if files::is_secret(task, asked, &place, &found) {
-        return Err(secret(asked));
+        return Err(secret_refusal(asked));
     }
     if found.metadata.as_ref().is_some_and(|file| file.nlink() > 1) {
         let why = format!(

@@ -1,5 +1,7 @@
 //! The connections to a supervisor: agents that wait for its report, readers, and streams.
 
+use std::io;
+
 use drover_proto::{
     limits::PIPE_WINDOW_BYTES,
     v1::{Empty, Offsets, PipeDown, PipeUp, pipe_down, pipe_up},
@@ -11,90 +13,101 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{Shared, State};
-use crate::wire::{self, WireMessage, WireReader, WireWriter};
+use crate::{
+    command::state::{Shared, State, until},
+    wire,
+    wire::{WireMessage, WireReader, WireWriter},
+};
 
 pub(super) async fn accept(listener: UnixListener, shared: Shared, calls: mpsc::Sender<Caller>) {
     let mut peers = JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
         while peers.try_join_next().is_some() {}
-        let Ok((mut incoming, outgoing)) = wire::split(stream) else {
-            continue;
-        };
-        let (shared, calls) = (shared.clone(), calls.clone());
-        peers.spawn(async move {
-            match incoming.next().await {
-                Some(WireMessage::Collect(_)) => serve_agent(incoming, outgoing, shared).await,
-                Some(WireMessage::Up(PipeUp {
-                    frame: Some(pipe_up::Frame::Have(from)),
-                })) => serve_reader(incoming, outgoing, from, shared).await,
-                Some(WireMessage::Flow(first)) => {
-                    let ((heard, from), (to, said)) = (mpsc::channel(1), mpsc::channel(1));
-                    if calls.send(Caller { first, from, to }).await.is_ok() {
-                        wire::bridge(
-                            (incoming, outgoing),
-                            (said, WireMessage::Flow),
-                            (heard, WireMessage::into_flow),
-                        )
-                        .await;
-                    }
-                }
-                _ => {}
+        if let Ok((incoming, outgoing)) = wire::split(stream) {
+            peers.spawn(serve_peer(
+                incoming,
+                outgoing,
+                shared.clone(),
+                calls.clone(),
+            ));
+        }
+    }
+}
+
+/// A connection's first message says what it is for.
+async fn serve_peer(
+    mut incoming: WireReader,
+    outgoing: WireWriter,
+    shared: Shared,
+    calls: mpsc::Sender<Caller>,
+) {
+    match incoming.next().await {
+        Some(WireMessage::Collect(_)) => serve_agent(incoming, outgoing, shared).await,
+        Some(WireMessage::Up(PipeUp {
+            frame: Some(pipe_up::Frame::Have(from)),
+        })) => serve_reader(incoming, outgoing, from, shared).await,
+        Some(WireMessage::Flow(first)) => {
+            let (received, from) = mpsc::channel(1);
+            let (to, to_send) = mpsc::channel(1);
+            if calls.send(Caller { first, from, to }).await.is_ok() {
+                wire::bridge(incoming, outgoing, to_send, received).await;
             }
-        });
+        }
+        _ => {}
     }
 }
 
 /// The agent counts as present from this call on, not from the first poll.
 pub(super) fn serve_agent(
-    mut incoming: WireReader,
-    mut outgoing: WireWriter,
+    incoming: WireReader,
+    outgoing: WireWriter,
     shared: Shared,
 ) -> impl Future<Output = ()> {
     shared.send_modify(|state| state.agents += 1);
     async move {
-        let report = async {
-            let (mut changes, mut phase, mut asked) = (shared.subscribe(), String::new(), false);
-            loop {
-                let is_news = |state: &State| {
-                    state.report.is_some()
-                        || state.signals.phase != phase
-                        || state.signals.wants_link && !asked
-                };
-                let (report, signals) = changes
-                    .wait_for(is_news)
-                    .await
-                    .map(|state| (state.report.clone(), state.signals.clone()))
-                    .ok()?;
-                if let Some(report) = report {
-                    return outgoing
-                        .send(WireMessage::Report(Box::new(report)))
-                        .await
-                        .ok();
-                }
-                phase = signals.phase;
-                outgoing
-                    .send(WireMessage::Phase(phase.clone()))
-                    .await
-                    .ok()?;
-                if signals.wants_link && !std::mem::replace(&mut asked, true) {
-                    outgoing.send(WireMessage::WantLink(Empty {})).await.ok()?;
-                }
-            }
-        };
-        let orders = async {
-            while let Some(order) = incoming.next().await {
-                shared.send_modify(|state| match order {
-                    WireMessage::Cancel(_) => state.signals.cancelled = Some("it was cancelled"),
-                    WireMessage::Linked(_) => state.signals.linked = true,
-                    WireMessage::Release(_) => state.released = true,
-                    _ => {}
-                });
-            }
-            shared.send_modify(|state| state.agents -= 1);
-        };
-        tokio::join!(report, orders);
+        // Sending fails when the agent has gone, which the receiving side notices too.
+        let _ = tokio::join!(
+            send_to_agent(outgoing, &shared),
+            receive_from_agent(incoming, &shared)
+        );
     }
+}
+
+/// Tells the agent of each phase, and ends with the report.
+async fn send_to_agent(mut outgoing: WireWriter, shared: &Shared) -> io::Result<()> {
+    let mut phase = String::new();
+    let mut has_asked_for_link = false;
+    loop {
+        until(shared, |state| {
+            state.report.is_some()
+                || state.signals.phase != phase
+                || state.signals.wants_link && !has_asked_for_link
+        })
+        .await;
+        let report = shared.borrow().report.clone();
+        if let Some(report) = report {
+            return outgoing.send(WireMessage::Report(Box::new(report))).await;
+        }
+        let signals = shared.borrow().signals.clone();
+        phase = signals.phase;
+        outgoing.send(WireMessage::Phase(phase.clone())).await?;
+        if signals.wants_link && !has_asked_for_link {
+            has_asked_for_link = true;
+            outgoing.send(WireMessage::WantLink(Empty {})).await?;
+        }
+    }
+}
+
+async fn receive_from_agent(mut incoming: WireReader, shared: &Shared) {
+    while let Some(message) = incoming.next().await {
+        shared.send_modify(|state| match message {
+            WireMessage::Cancel(_) => state.signals.cancelled = Some("it was cancelled"),
+            WireMessage::Linked(_) => state.signals.linked = true,
+            WireMessage::Release(_) => state.released = true,
+            _ => {}
+        });
+    }
+    shared.send_modify(|state| state.agents -= 1);
 }
 
 async fn serve_reader(incoming: WireReader, outgoing: WireWriter, from: Offsets, shared: Shared) {
@@ -183,19 +196,22 @@ impl ReaderCursor {
         for which in [self.turn, 1 - self.turn] {
             let has_room =
                 self.sent[which].saturating_sub(acknowledged[which]) < PIPE_WINDOW_BYTES as u64;
-            if let Some(data) = has_room
-                .then(|| state.outputs[which].piece(self.sent[which]))
-                .flatten()
-            {
-                (self.sent[which], self.turn) = (data.offset + data.bytes.len() as u64, 1 - which);
-                return Some([pipe_down::Frame::Stdout, pipe_down::Frame::Stderr][which](
-                    data,
-                ));
+            if has_room && let Some(data) = state.outputs[which].piece(self.sent[which]) {
+                self.sent[which] = data.offset + data.bytes.len() as u64;
+                self.turn = 1 - which;
+                return Some(if which == 0 {
+                    pipe_down::Frame::Stdout(data)
+                } else {
+                    pipe_down::Frame::Stderr(data)
+                });
             }
         }
         let [stdout, stderr] = state.written();
         let at_end = state.report.is_some() && self.sent == [stdout, stderr];
-        (at_end && !std::mem::replace(&mut self.ended, true))
-            .then_some(pipe_down::Frame::End(Offsets { stdout, stderr }))
+        if !at_end || self.ended {
+            return None;
+        }
+        self.ended = true;
+        Some(pipe_down::Frame::End(Offsets { stdout, stderr }))
     }
 }

@@ -6,6 +6,7 @@ use drover_ops::operations::{
     Call, streams,
     streams::{FORWARD, LISTEN, SHELL, Tunnel},
 };
+use drover_platform::processes::TreeSpawner;
 use drover_proto::{
     ErrorCode,
     limits::STREAM_WINDOW_BYTES,
@@ -19,8 +20,15 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Cgroups, Shared, cancelled, hand_over, shell};
-use crate::{transfer, wire::Spec};
+use super::{report::hand_over, shell};
+use crate::{
+    command::{
+        state::{Shared, cancelled, terminated},
+        tree::TreeOwner,
+    },
+    transfer,
+    wire::Spec,
+};
 
 pub(super) fn serves(spec: &Spec) -> bool {
     streams::ALL
@@ -32,17 +40,16 @@ pub(super) async fn serve(
     spec: Spec,
     callers: mpsc::Receiver<Caller>,
     shared: &Shared,
-    cgroups: &Cgroups,
+    spawner: &dyn TreeSpawner,
     report_path: &Path,
 ) -> io::Result<()> {
-    let (started, call) = (
-        Instant::now(),
-        Call::new(&spec.operation, serde_json::from_str(&spec.params)?),
-    );
-    let (report, remains) = match call {
-        Ok(call) if call.operation.name == SHELL.name => {
-            shell::serve(&call, &spec, callers, shared, cgroups).await
-        }
+    let started = Instant::now();
+    let call = Call::new(&spec.operation, serde_json::from_str(&spec.params)?);
+    let (mut report, spared) = match call {
+        Ok(call) if call.operation.name == SHELL.name => match call.parse() {
+            Ok(params) => shell::serve(&params, &spec, callers, shared, spawner).await,
+            Err(problem) => (cut_short(problem), None),
+        },
         Ok(call) => (
             serve_one_caller(call, spec, callers, shared)
                 .await
@@ -51,17 +58,14 @@ pub(super) async fn serve(
         ),
         Err(problem) => (Report::with_problem(Outcome::Refused, problem), None),
     };
-    hand_over(
-        &Report {
-            duration_ms: millis(started.elapsed()),
-            ..report
-        },
-        report_path,
-        shared,
-    )
-    .await;
-    if let Some(processes) = remains {
-        processes.outlast(shared).await;
+    report.duration_ms = millis(started.elapsed());
+    hand_over(&report, report_path, shared).await;
+    // This process stays as the parent of what a shell has spared, and tidies up when that ends.
+    if let Some(mut processes) = spared {
+        tokio::select! {
+            () = processes.until_gone() => {}
+            () = terminated(shared) => {}
+        }
     }
     Ok(())
 }
@@ -95,9 +99,13 @@ async fn serve_one_caller(
 }
 
 async fn copy(call: Call, spec: Spec, tether: Tether) -> Result<Report, Problem> {
-    let ((done, report), runtime) = (oneshot::channel(), Handle::current());
+    let (done, report) = oneshot::channel();
+    let runtime = Handle::current();
     thread::Builder::new()
-        .spawn(move || drop(done.send(transfer::serve(&call, &spec, &tether, &runtime))))
+        .spawn(move || {
+            // Sending fails only if the supervisor is ending, and waits for no report.
+            let _ = done.send(transfer::serve(&call, &spec, &tether, &runtime));
+        })
         .map_err(|error| {
             Problem::new(
                 ErrorCode::CannotStart,

@@ -14,9 +14,10 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::Shared;
 use crate::{
-    change, look,
+    change,
+    command::state::{Shared, unread_for},
+    look,
     masks::Masks,
     task::{AgentChannel, Signals, Task},
     wire::{RESUME, Spec},
@@ -36,14 +37,14 @@ impl AgentChannel for Shared {
 
     fn print(&self, bytes: &[u8]) {
         self.send_modify(|state| {
-            bytes
-                .chunks(PIECE_BYTES)
-                .for_each(|piece| state.outputs[0].push(piece))
+            for piece in bytes.chunks(PIECE_BYTES) {
+                state.outputs[0].push(piece);
+            }
         });
     }
 }
 
-/// `None` if there is nothing to report yet: the change's record says how to go on.
+/// Returns `None` if there is nothing to report yet: the change's record says how to go on.
 pub(super) async fn serve(spec: Spec, shared: &Shared) -> Option<Report> {
     let started = Instant::now();
     let call = serde_json::from_str(&spec.params)
@@ -53,24 +54,32 @@ pub(super) async fn serve(spec: Spec, shared: &Shared) -> Option<Report> {
     let follows = call.as_ref().is_ok_and(|call| call.flag("follow"));
     let (done, mut report) = oneshot::channel();
     let agent = Box::new(shared.clone());
-    let work = move || match Masks::load(spec.settings.dir()) {
-        Ok(masks) => drop(done.send(perform(Task { spec, masks, agent }, call))),
-        // A refusal would say that nothing had been done. Without a report the agent tries again.
-        Err(_) if spec.operation == RESUME => {}
-        Err(error) => drop(done.send(Some(Report::because(
-            Outcome::Refused,
-            ErrorCode::CannotStart,
-            error,
-        )))),
+    let work = move || {
+        let report = match Masks::load(spec.settings.dir()) {
+            Ok(masks) => perform(Task::new(spec, masks, agent), call),
+            // A refusal would say that nothing had been done. Without a report the agent tries
+            // again.
+            Err(_) if spec.operation == RESUME => None,
+            Err(error) => Some(Report::because(
+                Outcome::Refused,
+                ErrorCode::CannotStart,
+                error,
+            )),
+        };
+        // Nobody waits for a look that has timed out.
+        let _ = done.send(report);
     };
     thread::Builder::new().spawn(work).ok()?;
     let report = tokio::select! {
         report = &mut report => report.ok()??,
         () = sleep(LOOK_TIMEOUT), if reads && !follows => {
-            let why = format!("the node gave no answer within {}; one of its file systems may hang", rough(LOOK_TIMEOUT));
+            let why = format!(
+                "the node gave no answer within {}; one of its file systems may hang",
+                rough(LOOK_TIMEOUT)
+            );
             Report::because(Outcome::TimedOut, ErrorCode::TimedOut, why)
         }
-        () = super::unread_for(shared, RAW_READER_GRACE), if follows => {
+        () = unread_for(shared, RAW_READER_GRACE), if follows => {
             shared.signal(&|signals| signals.cancelled = Some("its reader went away"));
             report.await.ok()??
         }

@@ -28,7 +28,7 @@ pub(crate) struct FoundDrift {
 }
 
 impl FoundDrift {
-    pub(in crate::change) fn among(task: &Task, subjects: &BTreeSet<Subject>) -> Self {
+    pub(crate) fn among(task: &Task, subjects: &BTreeSet<Subject>) -> Self {
         let (mut found, observer) = (Self::default(), Observer::new(task));
         for was in subjects
             .iter()
@@ -64,12 +64,7 @@ impl FoundDrift {
 
     /// Call it when `job`, which found this, has been undone. Each of the undo's `subjects` that
     /// gets its earlier baseline back is taken off that list.
-    pub(in crate::change) fn reinstate(
-        &self,
-        task: &Task,
-        job: &str,
-        subjects: &mut Vec<(Subject, bool)>,
-    ) {
+    pub(crate) fn reinstate(&self, task: &Task, job: &str, subjects: &mut Vec<(Subject, bool)>) {
         for was in &self.baselines {
             let is_undone = subjects.iter().any(|(subject, _)| *subject == was.subject);
             if is_undone
@@ -82,7 +77,7 @@ impl FoundDrift {
     }
 
     /// Forgets what the goal decides.
-    pub(in crate::change) fn settle(&mut self, goal: &Goal) {
+    pub(crate) fn settle(&mut self, task: &Task, goal: &Goal) {
         let decided = match goal {
             Goal::Service(goal)
                 if matches!(goal.verb, ServiceVerb::Enable | ServiceVerb::Disable) =>
@@ -93,7 +88,7 @@ impl FoundDrift {
             _ => None,
         };
         self.unsettled.retain(|(subject, aspect)| {
-            decided.is_some_and(|it| it != *aspect) || !goal.subjects().contains(subject)
+            decided.is_some_and(|it| it != *aspect) || !goal.subjects(task).contains(subject)
         });
     }
 

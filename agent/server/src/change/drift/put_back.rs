@@ -12,17 +12,14 @@ use crate::{
 
 /// Packages come first, then files and the reloads that go with them, then services. Each may need
 /// the ones before.
-pub(in crate::change) fn goals_putting_back(
-    task: &Task,
-    only: &[String],
-) -> Result<Vec<Goal>, Problem> {
+pub(crate) fn goals_putting_back(task: &Task, only: &[String]) -> Result<Vec<Goal>, Problem> {
     let (_, drifted) = compare(task, only)?;
     let goals_for = |kind: &str| {
         let of_kind = drifted
             .iter()
             .filter(|pair| pair.was.subject.kind() == kind);
         of_kind
-            .map(Drifted::goals_back)
+            .map(|pair| pair.goals_back(task))
             .collect::<Result<Vec<_>, _>>()
             .map(|goals| goals.concat())
     };
@@ -59,7 +56,7 @@ pub(in crate::change) fn goals_putting_back(
 }
 
 impl Drifted {
-    fn goals_back(&self) -> Result<Vec<Goal>, Problem> {
+    fn goals_back(&self, task: &Task) -> Result<Vec<Goal>, Problem> {
         let subject = &self.was.subject;
         let cannot = |why: &str| {
             Problem::new(
@@ -119,12 +116,13 @@ impl Drifted {
             }
             (Subject::Package(name), Condition::Package { installed }, _) => {
                 vec![Goal::Packages(PackageGoal::new(
+                    task.packages,
                     if *installed {
                         PackageVerb::Install
                     } else {
                         PackageVerb::Remove
                     },
-                    vec![name.clone()],
+                    std::slice::from_ref(name),
                 ))]
             }
             _ => return Err(cannot("it cannot be read")),

@@ -16,7 +16,6 @@ use serde::{Deserialize, Serialize};
 use crate::{
     change::{expand::Steps, file, goal::Goal, service::ServiceGoal},
     files,
-    system::systemd::Unit,
     task::Task,
 };
 
@@ -66,7 +65,7 @@ pub(crate) fn remember(steps: &Steps<'_>, counts: impl Fn(&Path) -> bool) -> Res
         else {
             continue;
         };
-        let unit = ServiceGoal::new(service, *verb).name();
+        let unit = steps.task.services.main_name(service);
         for path in taken[..index]
             .iter()
             .filter(|earlier| goes_with(step, earlier))
@@ -94,7 +93,7 @@ pub(crate) fn remember(steps: &Steps<'_>, counts: impl Fn(&Path) -> bool) -> Res
 }
 
 /// Each service once. One that is not running will read its files when it starts.
-pub(super) fn goals_after(
+pub(crate) fn goals_after(
     task: &Task,
     paths: impl Iterator<Item = PathBuf>,
 ) -> Result<Vec<Goal>, Problem> {
@@ -111,7 +110,7 @@ pub(super) fn goals_after(
     }
     let mut goals = Vec::new();
     for (unit, verb) in due {
-        if Unit::read(&unit)?.is_running() {
+        if task.services.read(&unit)?.is_running() {
             goals.push(Goal::Service(ServiceGoal::new(&unit, verb)));
         }
     }

@@ -14,26 +14,23 @@ use crate::{
 
 impl Record {
     /// For each goal of a step, before its plan is carried out.
-    pub(in crate::change) fn note_goal(
-        &mut self,
-        task: &Task,
-        step: &Step,
-        goal: &Goal,
-        plan: &Plan<'_>,
-    ) {
+    pub(crate) fn note_goal(&mut self, task: &Task, step: &Step, goal: &Goal, plan: &Plan<'_>) {
         if matches!(step.action, Action::Revert { .. }) {
-            return self.note_undoing(goal);
+            return self.note_undoing(task, goal);
         }
         // A step that has nothing to do must not hide what somebody has done to the rest of its
         // file.
         let stays_drift = plan.act.is_none()
             && matches!(goal, Goal::Path(file) if differs(task, &file.path, &file.want));
         if !stays_drift {
-            self.subjects
-                .extend(goal.subjects().into_iter().map(|subject| (subject, true)));
+            self.subjects.extend(
+                goal.subjects(task)
+                    .into_iter()
+                    .map(|subject| (subject, true)),
+            );
         }
         if plan.act.is_some() {
-            self.found_drift.settle(goal);
+            self.found_drift.settle(task, goal);
         }
         if let Goal::Path(file) = goal
             && (matches!(step.action, Action::Write { .. }) || file.was_written)
@@ -43,10 +40,13 @@ impl Record {
     }
 
     /// For each goal that takes another back.
-    pub(in crate::change) fn note_undoing(&mut self, goal: &Goal) {
-        self.subjects
-            .extend(goal.subjects().into_iter().map(|subject| (subject, false)));
-        self.found_drift.settle(goal);
+    pub(crate) fn note_undoing(&mut self, task: &Task, goal: &Goal) {
+        self.subjects.extend(
+            goal.subjects(task)
+                .into_iter()
+                .map(|subject| (subject, false)),
+        );
+        self.found_drift.settle(task, goal);
         if let Goal::Path(file) = goal
             && file.was_written
         {
@@ -57,7 +57,7 @@ impl Record {
 
 /// The subjects of `job` that nobody has altered since. Its undo may alter one with no goal that
 /// names it, as when it enables a service by its links alone.
-pub(in crate::change) fn left_by(task: &Task, job: &str) -> Vec<(Subject, bool)> {
+pub(crate) fn left_by(task: &Task, job: &str) -> Vec<(Subject, bool)> {
     let subjects = Record::all(task.dir(), job)
         .into_iter()
         .flat_map(|record| record.subjects);
@@ -68,7 +68,7 @@ pub(in crate::change) fn left_by(task: &Task, job: &str) -> Vec<(Subject, bool)>
 }
 
 /// Takes the new baselines, at the end of a change that has taken back the jobs in `undone`.
-pub(in crate::change) fn conclude(change: &mut ChangeRun<'_>, undone: &[String]) {
+pub(crate) fn conclude(change: &mut ChangeRun<'_>, undone: &[String]) {
     let Record {
         subjects,
         written,

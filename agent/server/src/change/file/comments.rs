@@ -10,7 +10,7 @@ const TO_LINE_END: [&[u8]; 3] = [b"#", b"//", b"-- "];
 const BLOCKS: [(&[u8], &[u8]); 2] = [(b"/*", b"*/"), (b"<!--", b"-->")];
 
 /// Answers for places that are asked about from first to last, so that a file is read only once.
-pub(super) struct Comments<'a> {
+pub(crate) struct Comments<'a> {
     text: &'a [u8],
     /// All before this has been read.
     read: usize,
@@ -21,7 +21,7 @@ pub(super) struct Comments<'a> {
 }
 
 impl<'a> Comments<'a> {
-    pub(super) fn of(text: &'a [u8]) -> Self {
+    pub(crate) fn of(text: &'a [u8]) -> Self {
         Self {
             text,
             read: 0,
@@ -31,7 +31,7 @@ impl<'a> Comments<'a> {
     }
 
     /// Whether a comment has begun before this place, and has not ended.
-    pub(super) fn cover(&mut self, place: usize) -> bool {
+    pub(crate) fn cover(&mut self, place: usize) -> bool {
         while self.read < place {
             match self.length_of_comment_at(self.read) {
                 Some(length) => {

@@ -21,7 +21,7 @@ pub(crate) fn diff(task: &Task, old: &[u8], new: &[u8]) -> String {
 }
 
 /// For a new version that a person has typed, or has made by editing the old.
-pub(super) fn diff_to_typed(task: &Task, old: &[u8], new: &[u8]) -> String {
+pub(crate) fn diff_to_typed(task: &Task, old: &[u8], new: &[u8]) -> String {
     passwords::hide_in_diff(&unified(task, old, new), are_scripts(old, new), |value| {
         memchr::memmem::find(old, value.as_bytes()).is_none()
     })
@@ -32,7 +32,7 @@ fn are_scripts(old: &[u8], new: &[u8]) -> bool {
 }
 
 /// Without file names. Secrets are masked first, since one may span lines.
-pub(super) fn unified(task: &Task, old: &[u8], new: &[u8]) -> String {
+pub(crate) fn unified(task: &Task, old: &[u8], new: &[u8]) -> String {
     if files::is_text(old)
         && files::is_text(new)
         && let Some(diff) = of_lines(&masked(task, old), &masked(task, new))

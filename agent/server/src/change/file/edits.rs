@@ -13,11 +13,11 @@ use serde_json::json;
 use crate::{files, task::Task};
 
 #[derive(Clone)]
-pub(super) struct EditMark(PathBuf);
+pub(crate) struct EditMark(PathBuf);
 
 impl EditMark {
     /// `word` is the [evidence](super::text::Unclear::evidence) that the edited file holds.
-    pub(super) fn of(task: &Task, path: &Path, old: &str, new: &str, word: &str) -> Self {
+    pub(crate) fn of(task: &Task, path: &Path, old: &str, new: &str, word: &str) -> Self {
         let name = files::digest(
             json!([path.to_string_lossy(), old, new, word])
                 .to_string()
@@ -26,11 +26,11 @@ impl EditMark {
         Self(task.dir().join("edits").join(name))
     }
 
-    pub(super) fn exists(&self) -> bool {
+    pub(crate) fn exists(&self) -> bool {
         self.0.exists()
     }
 
-    pub(super) fn save(&self) -> Result<(), Problem> {
+    pub(crate) fn save(&self) -> Result<(), Problem> {
         let saved = private_file::create_dir(&self.0.with_file_name(""))
             .and_then(|()| private_file::write(&self.0, &[]));
         saved.map_err(|error| files::io_problem("write to", &self.0, error))

@@ -1,7 +1,8 @@
 //! The mode and owner that `mkdir` or `cp` would give something new.
 
-use std::{fs, os::unix::fs::MetadataExt, path::Path};
+use std::{os::unix::fs::MetadataExt, path::Path};
 
+use drover_platform::filesystem;
 use nix::unistd::{getegid, geteuid};
 
 use crate::files::{
@@ -10,7 +11,6 @@ use crate::files::{
 };
 
 const SET_GROUP_ID: u32 = 0o2000;
-const USUAL_UMASK: u32 = 0o022;
 
 /// The tags of an ACL's entries.
 const ACL_OWNER: u8 = 0x01;
@@ -19,7 +19,7 @@ const ACL_MASK: u8 = 0x10;
 const ACL_OTHERS: u8 = 0x20;
 
 /// `mode` is what would be asked of the kernel, which takes away from it.
-pub(super) fn stamp(path: &Path, shape: Shape, mode: u32) -> Stamp {
+pub(crate) fn stamp(path: &Path, shape: Shape, mode: u32) -> Stamp {
     // Folders that are yet to be made will pass on what this one gives them.
     let folder = path
         .ancestors()
@@ -31,7 +31,7 @@ pub(super) fn stamp(path: &Path, shape: Shape, mode: u32) -> Stamp {
         .ok()
         .filter(|folder| folder.mode() & SET_GROUP_ID != 0)
         .map(|folder| folder.gid());
-    let allowed = allowed_by_default_acl(folder).unwrap_or_else(|| !umask());
+    let allowed = allowed_by_default_acl(folder).unwrap_or_else(|| !filesystem::umask());
     let mode = match shape {
         Shape::Link { .. } => mode,
         Shape::Folder if shared_group.is_some() => mode & allowed | SET_GROUP_ID,
@@ -58,20 +58,4 @@ fn allowed_by_default_acl(folder: &Path) -> Option<u32> {
     };
     let group = permissions(ACL_MASK).or(permissions(ACL_GROUP))?;
     Some(permissions(ACL_OWNER)? << 6 | group << 3 | permissions(ACL_OTHERS)?)
-}
-
-/// It is read from /proc, since setting it in order to learn it would affect other threads.
-fn umask() -> u32 {
-    let read = || {
-        let status = fs::read_to_string("/proc/self/status").ok()?;
-        u32::from_str_radix(
-            status
-                .lines()
-                .find_map(|line| line.strip_prefix("Umask:"))?
-                .trim(),
-            8,
-        )
-        .ok()
-    };
-    read().unwrap_or(USUAL_UMASK)
 }

@@ -5,7 +5,7 @@ mod diff;
 mod edits;
 mod fresh;
 mod obstacles;
-pub(super) mod owners;
+pub(crate) mod owners;
 mod secrecy;
 mod steps;
 mod text;
@@ -13,12 +13,13 @@ mod validate;
 
 use std::{borrow::Cow, fs, os::unix::fs::MetadataExt, path::PathBuf};
 
-pub(super) use diff::diff;
+pub(crate) use diff::diff;
 use drover_ops::change::Entry;
+use drover_platform::{current, filesystem};
 use drover_proto::{ErrorCode, limits::MAX_FILE_BYTES, v1::Problem};
 use edits::EditMark;
 use serde::{Deserialize, Serialize};
-pub(super) use steps::{
+pub(crate) use steps::{
     asked_path, check_owner, follows_link, goals, goals_at, outline, real_path,
 };
 use validate::Validation;
@@ -30,16 +31,15 @@ use super::{
     run::ChangeRun,
 };
 use crate::{
-    files::{self, PathState, PinnedPath, Shape, Stamp},
-    system::{
-        floor, proc, systemd,
-        validators::{self, overrides},
-    },
+    files,
+    files::{PathState, PinnedPath, Shape, Stamp},
+    protected,
     task::Task,
+    validators::overrides,
 };
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct PathGoal {
+pub(crate) struct PathGoal {
     /// Without links, except perhaps the last part.
     pub path: PathBuf,
     pub want: Stamp,
@@ -77,7 +77,7 @@ pub(super) struct PathGoal {
 }
 
 impl PathGoal {
-    pub(super) fn putting_back(
+    pub(crate) fn putting_back(
         path: PathBuf,
         want: Stamp,
         owner: String,
@@ -95,7 +95,7 @@ impl PathGoal {
         }
     }
 
-    pub(super) fn outline(&self) -> Entry {
+    pub(crate) fn outline(&self) -> Entry {
         let verb = self.verb.unwrap_or(if self.want.shape == Shape::Absent {
             "remove"
         } else {
@@ -104,7 +104,7 @@ impl PathGoal {
         let protection = [Some(&self.path), self.asked.as_ref()]
             .into_iter()
             .flatten()
-            .find_map(|path| floor::protection_of(path));
+            .find_map(|path| protected::protection_of(path));
         let through = self
             .asked
             .as_ref()
@@ -123,7 +123,7 @@ impl PathGoal {
         }
     }
 
-    pub(super) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
+    pub(crate) fn plan<'a>(&'a self, task: &Task) -> Result<Plan<'a>, Problem> {
         files::refuse_own_data(task, &self.path)?;
         let (place, mut entry) = (PinnedPath::exactly(&self.path)?, self.outline());
         let found = place.find(MAX_FILE_BYTES)?;
@@ -161,7 +161,7 @@ impl PathGoal {
         let in_place = rewrites
             && found.stamp.shape.is_file()
             && self.want.shape.is_file()
-            && proc::is_mount_point(&self.path);
+            && filesystem::is_mount_point(&self.path);
         obstacles::check(&place, &found.stamp, &self.want, in_place)?;
         // Some file systems only estimate their free space, so an undo always tries.
         if self.asked.is_some() && rewrites && !in_place && self.want.shape != Shape::Absent {
@@ -217,10 +217,10 @@ impl PathGoal {
             let stays = self.want.shape != Shape::Absent;
             if rewrites
                 && !is_folder
-                && validators::needs_rereading(&self.path, stays)
-                && systemd::is_present()
+                && current::service_files().needs_rereading(&self.path, stays)
+                && change.task.services.is_present()
             {
-                systemd::reread_units()?;
+                change.task.services.reread_definitions()?;
             }
             if rewrites && self.asked.is_some() {
                 for warning in overrides::warnings(&self.path, &found.content, &content) {

@@ -1,28 +1,19 @@
 //! What would make the kernel refuse a change to a path, found without trying it.
 
-use std::{fs::File, os::fd::AsRawFd, path::Path};
+use std::{fs::File, path::Path};
 
+use drover_platform::{filesystem, users};
 use drover_proto::{ErrorCode, v1::Problem};
 use nix::{
-    sys::{
-        statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, PROC_SUPER_MAGIC, SYSFS_MAGIC, statfs},
-        statvfs::{FsFlags, statvfs},
-    },
+    sys::statvfs::statvfs,
     unistd::{AccessFlags, Gid, eaccess, getegid, geteuid, getgroups},
 };
 
 use super::fresh;
-use crate::{
-    files::{PinnedPath, Shape, Stamp},
-    system::proc,
-};
-
-/// `FS_IMMUTABLE_FL` and `FS_APPEND_FL`, each with its name and its letter for `chattr`.
-const LOCKS: [(libc::c_long, &str, char); 2] =
-    [(0x10, "immutable", 'i'), (0x20, "append-only", 'a')];
+use crate::files::{PinnedPath, Shape, Stamp};
 
 /// `in_place` is for a file that is overwritten, and not replaced.
-pub(super) fn check(
+pub(crate) fn check(
     place: &PinnedPath,
     now: &Stamp,
     want: &Stamp,
@@ -43,10 +34,10 @@ pub(super) fn check(
     check_kinds(&place.path, now, want, alters_folder)?;
     check_file_system(&place.path, &altered, now.shape != want.shape)?;
     if let Ok(file) = place.open(false) {
-        check_lock(&place.path, &file)?;
+        filesystem::check_unlocked(&place.path, &file)?;
     }
     if alters_folder && let Ok(file) = File::open(&folder) {
-        check_lock(place.path.parent().unwrap_or(&place.path), &file)?;
+        filesystem::check_unlocked(place.path.parent().unwrap_or(&place.path), &file)?;
     }
     if geteuid().is_root() {
         return Ok(());
@@ -67,7 +58,7 @@ fn check_kinds(path: &Path, now: &Stamp, want: &Stamp, alters_folder: bool) -> R
     if now.shape == Shape::Absent {
         return Ok(());
     }
-    if alters_folder && proc::is_mount_point(path) {
+    if alters_folder && filesystem::is_mount_point(path) {
         return Err(Problem::new(
             ErrorCode::MountPoint,
             format!("{} is a mount point; unmount it first", path.display()),
@@ -88,20 +79,14 @@ fn check_kinds(path: &Path, now: &Stamp, want: &Stamp, alters_folder: bool) -> R
 }
 
 fn check_file_system(path: &Path, altered: &Path, rewrites: bool) -> Result<(), Problem> {
-    let of_kernel = [
-        PROC_SUPER_MAGIC,
-        SYSFS_MAGIC,
-        CGROUP_SUPER_MAGIC,
-        CGROUP2_SUPER_MAGIC,
-    ];
-    if rewrites && statfs(altered).is_ok_and(|found| of_kernel.contains(&found.filesystem_type())) {
+    if rewrites && filesystem::belongs_to_kernel(altered) {
         let why = format!(
             "{} belongs to the kernel, and is on no disk; set it with a command",
             path.display()
         );
         return Err(Problem::new(ErrorCode::WrongKind, why));
     }
-    if statvfs(altered).is_ok_and(|found| found.flags().contains(FsFlags::ST_RDONLY)) {
+    if filesystem::is_mounted_read_only(altered) {
         let why = format!(
             "{} is on a file system that is mounted read-only; remount it first",
             path.display()
@@ -112,7 +97,7 @@ fn check_file_system(path: &Path, altered: &Path, rewrites: bool) -> Result<(), 
 }
 
 /// The new file stands beside the old one until it is whole, so it needs all of its size.
-pub(super) fn check_space(place: &PinnedPath, bytes: usize) -> Result<(), Problem> {
+pub(crate) fn check_space(place: &PinnedPath, bytes: usize) -> Result<(), Problem> {
     let Some(disk) = place
         .held_folder()
         .ok()
@@ -139,26 +124,6 @@ pub(super) fn check_space(place: &PinnedPath, bytes: usize) -> Result<(), Proble
         place.path.display()
     );
     Err(Problem::new(ErrorCode::DiskFull, why))
-}
-
-fn check_lock(path: &Path, file: &File) -> Result<(), Problem> {
-    let mut flags: libc::c_long = 0;
-    #[allow(unsafe_code)]
-    // SAFETY: the kernel writes at most a long there. It writes nothing on a file system that has
-    // no such flags.
-    unsafe {
-        libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETFLAGS, &raw mut flags)
-    };
-    match LOCKS.iter().find(|(flag, ..)| flags & flag != 0) {
-        Some((_, name, letter)) => Err(Problem::new(
-            ErrorCode::Immutable,
-            format!(
-                "{} is {name}; `chattr -{letter}` lifts that",
-                path.display()
-            ),
-        )),
-        None => Ok(()),
-    }
 }
 
 /// An agent that is not root cannot give a file to another user, and so could not put theirs back
@@ -192,7 +157,7 @@ fn check_owners(path: &Path, now: &Stamp, want: &Stamp, is_made_anew: bool) -> R
 }
 
 fn not_root(consequence: String) -> Problem {
-    let user = proc::user_name(geteuid().as_raw());
+    let user = users::own_user_name();
     Problem::new(
         ErrorCode::PermissionDenied,
         format!("the agent runs as {user}, not as root, and {consequence}"),

@@ -2,16 +2,14 @@
 
 use std::os::unix::fs::MetadataExt;
 
+use drover_platform::users;
 use drover_proto::{ErrorCode, v1::Problem};
 
 use super::PathGoal;
-use crate::{
-    files::{Shape, Stamp},
-    system::accounts,
-};
+use crate::files::{Shape, Stamp};
 
 /// As `USER:GROUP`. Empty if nothing is there.
-pub(in crate::change) fn names(stamp: &Stamp) -> String {
+pub(crate) fn names(stamp: &Stamp) -> String {
     if stamp.shape == Shape::Absent {
         String::new()
     } else {
@@ -22,7 +20,7 @@ pub(in crate::change) fn names(stamp: &Stamp) -> String {
 /// Gives an old stamp the numbers that its owner's `names` have now, where they still have one. A
 /// purged package's account comes back under another number, if a new account has taken the old one
 /// meanwhile.
-pub(in crate::change) fn renumber(stamp: &mut Stamp, names: &str) {
+pub(crate) fn renumber(stamp: &mut Stamp, names: &str) {
     if let Some((user, group)) = names.split_once(':') {
         stamp.uid = user_id(user).unwrap_or(stamp.uid);
         stamp.gid = group_id(group).unwrap_or(stamp.gid);
@@ -31,7 +29,7 @@ pub(in crate::change) fn renumber(stamp: &mut Stamp, names: &str) {
 
 impl PathGoal {
     /// Refuses to give the path to whoever has taken the number of an owner that is gone.
-    pub(in crate::change) fn follow_owner(&mut self) -> Result<(), Problem> {
+    pub(crate) fn follow_owner(&mut self) -> Result<(), Problem> {
         renumber(&mut self.want, &self.owner);
         let Some((user, group)) = self.owner.split_once(':') else {
             return Ok(());
@@ -46,13 +44,13 @@ impl PathGoal {
             || is_safe(
                 *uid,
                 now.as_ref().map(MetadataExt::uid),
-                accounts::user_name(*uid),
+                users::user_name(*uid),
             ))
             && (group_id(group).is_ok()
                 || is_safe(
                     *gid,
                     now.as_ref().map(MetadataExt::gid),
-                    accounts::group_name(*gid),
+                    users::group_name(*gid),
                 ))
         {
             return Ok(());
@@ -66,12 +64,12 @@ impl PathGoal {
     }
 
     /// For one whose owner may come with an earlier goal.
-    pub(in crate::change) fn await_owner(&mut self) {
+    pub(crate) fn await_owner(&mut self) {
         self.awaits_owner = self.follow_owner().is_err();
     }
 
     /// How the path is to differ from `found`, in all but content.
-    pub(super) fn differences(&self, found: &Stamp) -> Vec<String> {
+    pub(crate) fn differences(&self, found: &Stamp) -> Vec<String> {
         let by_name = |phrase: String| phrase.replace(&self.want.owner(), &self.owner);
         let phrases = found.differences(&self.want);
         if self.awaits_owner {
@@ -82,13 +80,13 @@ impl PathGoal {
     }
 }
 
-pub(super) fn user_id(name: &str) -> Result<u32, Problem> {
-    let known = accounts::user(name).map(|user| user.uid.as_raw());
+pub(crate) fn user_id(name: &str) -> Result<u32, Problem> {
+    let known = users::user(name).map(|user| user.uid.as_raw());
     id_or_number(known, "user", name)
 }
 
-pub(super) fn group_id(name: &str) -> Result<u32, Problem> {
-    id_or_number(accounts::group_id(name), "group", name)
+pub(crate) fn group_id(name: &str) -> Result<u32, Problem> {
+    id_or_number(users::group_id(name), "group", name)
 }
 
 /// To `chown`, the largest number means "leave it as it is".

@@ -4,21 +4,18 @@ use std::{collections::BTreeSet, path::Path};
 
 use drover_ops::change::Entry;
 
-use super::{
-    PathGoal,
-    diff::{self, diff_to_typed},
-};
+use super::{PathGoal, diff, diff::diff_to_typed};
 use crate::{
-    change::drift::{self, Subject},
-    files::{self, PathState, PinnedPath},
-    system::floor,
+    change::{drift, drift::Subject},
+    files,
+    files::{PathState, PinnedPath, secret},
     task::Task,
 };
 
 const READ_BY_OTHERS: u32 = 0o004;
 
 /// Gives the entry its diff, or says why a part of that is left out.
-pub(super) fn describe(
+pub(crate) fn describe(
     goal: &PathGoal,
     task: &Task,
     place: &PinnedPath,
@@ -74,7 +71,7 @@ pub(super) fn describe(
             || files::is_secret(task, asked, place, found)
             || drift::was_left_secret(task, &Subject::Path(goal.path.clone())));
     // What an operator has typed may be shown back, but not what comes from the node.
-    let hides_new = floor::holds_private_key(content)
+    let hides_new = secret::holds_private_key(content)
         || hides_old && matches!(goal.verb, Some("edit" | "append to"))
         || goal.backup.is_some()
             && (hides_old || files::is_secret_content(task, &goal.path, content));
@@ -92,14 +89,14 @@ pub(super) fn describe(
 /// Whether something other than the vault's values marks either version as secret.
 fn is_secret_anyway(names: [&Path; 2], found: &PathState, content: &[u8]) -> bool {
     let is_secret = |version: &[u8]| {
-        floor::holds_private_key(version)
+        secret::holds_private_key(version)
             || names
                 .iter()
-                .any(|name| floor::is_secret_file(name, version))
+                .any(|name| secret::is_secret_file(name, version))
     };
     is_secret(&found.content)
         || is_secret(content)
-        || found.metadata.as_ref().is_some_and(floor::is_secret_inode)
+        || found.metadata.as_ref().is_some_and(secret::is_secret_inode)
 }
 
 /// A secret's old and new values have the same mask, so the diff does not show that it changes.

@@ -11,15 +11,18 @@ use drover_ops::change::{Action, Entry, Ownership, Step, parse_mode};
 use drover_proto::{ErrorCode, limits::MAX_FILE_BYTES, v1::Problem};
 
 use super::{
-    EditMark, PathGoal, diff, fresh,
+    PathGoal, diff,
+    edits::EditMark,
+    fresh,
     owners::{group_id, user_id},
-    text::{self, EditError},
+    text,
+    text::EditError,
     validate::Validation,
 };
 use crate::{
     change::{expand::Steps, record::Record},
-    files::{self, PathState, PinnedPath, Shape, Stamp, public},
-    look::private,
+    files,
+    files::{PathState, PinnedPath, Shape, Stamp, private, public, secret},
 };
 
 const MAX_REMOVED: usize = 500;
@@ -102,7 +105,7 @@ pub(crate) fn outline(steps: &Steps<'_>, step: &Step, path: &Path) -> Option<Ent
         Action::Edit { old, new, .. } => (lines(old), lines(new)),
         _ => Default::default(),
     };
-    if !crate::system::floor::holds_private_key(&new) {
+    if !secret::holds_private_key(&new) {
         entry.diff = diff::unified(steps.task, &old, &new);
     }
     match &step.action {

@@ -10,7 +10,7 @@ use crate::change::passwords;
 const MAX_QUOTED_CHARS: usize = 200;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum EditError {
+pub(crate) enum EditError {
     Absent,
     /// The old text is not there, and the new only in a comment.
     InComment,
@@ -27,7 +27,7 @@ pub(super) enum EditError {
 
 impl EditError {
     /// What the file holds that may or may not be what the edit has left.
-    pub(super) fn evidence(&self) -> Option<&str> {
+    pub(crate) fn evidence(&self) -> Option<&str> {
         match self {
             Self::InWord(word) | Self::OldInWord(word) => Some(word),
             Self::OldInComment => Some(""),
@@ -46,7 +46,7 @@ fn uses_crlf(text: &[u8]) -> bool {
 }
 
 /// `None` for a text with no line end.
-pub(super) fn line_ends(text: &[u8]) -> Option<&'static str> {
+pub(crate) fn line_ends(text: &[u8]) -> Option<&'static str> {
     match (count(text, b"\n"), count(text, b"\r\n")) {
         (0, _) => None,
         (_, 0) => Some("LF"),
@@ -214,14 +214,14 @@ fn quoted(line: &[u8]) -> String {
 }
 
 /// The line that an edit's new text is in, if there is more to it than that.
-pub(super) fn line_around(file: &[u8], new: &str) -> Option<String> {
+pub(crate) fn line_around(file: &[u8], new: &str) -> Option<String> {
     let at = place_of(file, new.as_bytes()).filter(|_| !new.is_empty() && !new.contains('\n'))?;
     let line = &file[line_at(file, at..at + new.len())];
     (line.trim_ascii() != new.trim().as_bytes()).then(|| quoted(line))
 }
 
 /// An edit that is already in place gives the file as it is.
-pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, EditError> {
+pub(crate) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, EditError> {
     let [old, new] = [old, new].map(|text| in_style_of(file, text).into_bytes());
     let span = |at: usize| at..at + old.len();
     let (cutting, whole): (Vec<usize>, Vec<usize>) = places(file, &old)
@@ -262,7 +262,7 @@ pub(super) fn edit(file: &[u8], old: &str, new: &str) -> Result<Vec<u8>, EditErr
     }
 }
 
-pub(super) fn append(file: &[u8], line: &str) -> Vec<u8> {
+pub(crate) fn append(file: &[u8], line: &str) -> Vec<u8> {
     let (line, end) = (
         in_style_of(file, line.trim_end_matches(['\r', '\n'])),
         in_style_of(file, "\n"),

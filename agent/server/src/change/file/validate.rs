@@ -9,11 +9,12 @@ use super::PathGoal;
 use crate::{
     change::run::ChangeRun,
     files::PathState,
-    system::validators::{self, Validator, cron, mariadb},
+    validators,
+    validators::{Validator, cron, mariadb},
 };
 
 #[derive(Clone, Default)]
-pub(super) enum Validation {
+pub(crate) enum Validation {
     /// An undo passes through states that need not be valid.
     #[default]
     None,
@@ -22,7 +23,7 @@ pub(super) enum Validation {
 }
 
 impl Validation {
-    pub(super) fn asked(text: Option<&str>) -> Self {
+    pub(crate) fn asked(text: Option<&str>) -> Self {
         match text {
             None => Self::Usual,
             Some(text) if text.eq_ignore_ascii_case("none") => Self::None,
@@ -31,7 +32,7 @@ impl Validation {
     }
 
     /// Refuses a file that its reader would pass over in silence, even one that is there already.
-    pub(super) fn refuse_ignored(&self, goal: &PathGoal) -> Result<(), Problem> {
+    pub(crate) fn refuse_ignored(&self, goal: &PathGoal) -> Result<(), Problem> {
         if !matches!(self, Self::Usual) {
             return Ok(());
         }
@@ -61,7 +62,7 @@ impl Validation {
     }
 
     /// Checks what can be checked before writing, and gives what must run after.
-    pub(super) fn prepare(
+    pub(crate) fn prepare(
         &self,
         goal: &PathGoal,
         found: &PathState,
@@ -130,7 +131,7 @@ fn check_json(
 
 /// A change is not blamed for a failure that was there before it. One that says nothing cannot be
 /// told from another.
-pub(super) fn verify(
+pub(crate) fn verify(
     validator: &Validator,
     change: &mut ChangeRun<'_>,
     path: &Path,

@@ -1,5 +1,5 @@
-//! Finds out whether a server has taken a reload. Its unit only sends it a signal, and so succeeds
-//! either way.
+//! Finds out whether a server has taken a reload. Its service only sends it a signal, and so
+//! succeeds either way.
 
 use std::{
     collections::BTreeSet,
@@ -9,12 +9,10 @@ use std::{
     time::Duration,
 };
 
-use super::watch::Failure;
-use crate::{
-    change::run::ChangeRun,
-    system::{proc, systemd::Unit, validators},
-    task::poll,
-};
+use drover_platform::{poll, processes, services::Service};
+
+use super::watch::ServiceFailure;
+use crate::{change::run::ChangeRun, validators};
 
 /// These start new workers for a configuration that they take, and otherwise keep the old ones.
 const WITH_WORKERS: [&str; 2] = ["nginx", "haproxy"];
@@ -28,21 +26,21 @@ const NGINX_LOG: &str = "/var/log/nginx/error.log";
 const MAX_LOG_BYTES: u64 = 4 << 20;
 
 /// What is needed from before the reload to judge it afterwards.
-pub(super) enum Reload {
+pub(crate) enum Reload {
     Workers {
-        unit: String,
+        service: String,
         master: u32,
         old: BTreeSet<u32>,
         log: Log,
     },
     Postgresql {
-        unit: String,
+        service: String,
         log: Log,
     },
 }
 
 /// A log file, and where it ended before the reload.
-pub(super) struct Log {
+pub(crate) struct Log {
     path: PathBuf,
     start: u64,
 }
@@ -55,10 +53,11 @@ impl Log {
         }
     }
 
-    /// Empty if the server logs elsewhere.
-    fn news(&self) -> String {
+    /// This is empty if the server logs elsewhere.
+    fn new_text(&self) -> String {
         let read = || {
-            let (mut file, mut bytes) = (File::open(&self.path)?, Vec::new());
+            let mut file = File::open(&self.path)?;
+            let mut bytes = Vec::new();
             file.seek(SeekFrom::Start(self.start))?;
             file.take(MAX_LOG_BYTES)
                 .read_to_end(&mut bytes)
@@ -69,75 +68,91 @@ impl Log {
 }
 
 impl Reload {
-    /// `None` for a server whose unit is all that there is to go by.
-    pub(super) fn begin(found: &Unit) -> Option<Self> {
-        let (unit, master) = (found.id().to_owned(), found.main_pid()?);
-        if let Some((version, cluster)) = validators::cluster_of_unit(&unit) {
+    /// Returns `None` for a server of which the service manager knows all that can be known.
+    pub(crate) fn begin(found: &Service) -> Option<Self> {
+        let service = found.name.clone();
+        let master = found.main_pid?;
+        if let Some((version, cluster)) = validators::cluster_of_service(&service) {
             let log = Log::from_now(Path::new(&format!(
                 "/var/log/postgresql/postgresql-{version}-{cluster}.log"
             )));
-            return Some(Self::Postgresql { unit, log });
+            return Some(Self::Postgresql { service, log });
         }
-        let old = proc::children_of(master);
-        let has_workers = WITH_WORKERS.contains(&proc::name_of(master).as_str()) && !old.is_empty();
+        let old = processes::children_of(master);
+        let has_workers =
+            WITH_WORKERS.contains(&processes::name_of(master).as_str()) && !old.is_empty();
         has_workers.then(|| Self::Workers {
-            unit,
+            service,
             master,
             old,
             log: Log::from_now(Path::new(NGINX_LOG)),
         })
     }
 
-    pub(super) fn verify(&self, change: &mut ChangeRun<'_>) -> Result<(), Failure> {
+    pub(crate) fn verify(&self, change: &mut ChangeRun<'_>) -> Result<(), ServiceFailure> {
         match self {
             Self::Workers {
-                unit,
+                service,
                 master,
                 old,
                 log,
-            } => {
-                let has_new_worker = || !proc::children_of(*master).is_subset(old);
-                let has_given_up = || {
-                    log.news()
-                        .contains(&format!("[emerg] {master}#{master}: still could not bind"))
-                };
-                poll(WORKER_TIMEOUT, || {
-                    (has_new_worker() || has_given_up()).then_some(())
-                });
-                if proc::name_of(*master) == "haproxy" {
-                    std::thread::sleep(HAPROXY_BINDING);
-                }
-                if has_new_worker() {
-                    return Ok(());
-                }
-                let news = log.news();
-                let cause = news
-                    .lines()
-                    .find_map(|line| line.split_once(&format!("[emerg] {master}#{master}: ")));
-                let cause = cause.map_or("its log says why", |(_, cause)| cause);
-                Err(Failure::of(
-                    unit,
-                    &format!("it kept its old configuration ({cause})"),
-                ))
+            } => verify_workers(service, *master, old, log),
+            Self::Postgresql { service, log } => {
+                verify_postgresql(change, service, &log.new_text())
             }
-            Self::Postgresql { unit, log } => verify_postgresql(change, unit, &log.news()),
         }
     }
 }
 
-fn verify_postgresql(change: &mut ChangeRun<'_>, unit: &str, news: &str) -> Result<(), Failure> {
-    for message in news
+fn verify_workers(
+    service: &str,
+    master: u32,
+    old: &BTreeSet<u32>,
+    log: &Log,
+) -> Result<(), ServiceFailure> {
+    let emergency = format!("[emerg] {master}#{master}: ");
+    let has_new_worker = || !processes::children_of(master).is_subset(old);
+    let has_given_up = || {
+        log.new_text()
+            .contains(&format!("{emergency}still could not bind"))
+    };
+    poll(WORKER_TIMEOUT, || {
+        (has_new_worker() || has_given_up()).then_some(())
+    });
+    if processes::name_of(master) == "haproxy" {
+        std::thread::sleep(HAPROXY_BINDING);
+    }
+    if has_new_worker() {
+        return Ok(());
+    }
+    let logged = log.new_text();
+    let cause = logged
+        .lines()
+        .find_map(|line| line.split_once(&emergency))
+        .map_or("its log says why", |(_, cause)| cause);
+    Err(ServiceFailure::of(
+        service,
+        &format!("it kept its old configuration ({cause})"),
+    ))
+}
+
+fn verify_postgresql(
+    change: &mut ChangeRun<'_>,
+    service: &str,
+    new_text: &str,
+) -> Result<(), ServiceFailure> {
+    for message in new_text
         .lines()
         .filter_map(|line| Some(line.split_once(" LOG:  ")?.1))
     {
         if message.ends_with(" was not reloaded") && !message.starts_with("statement: ") {
-            return Err(Failure::of(unit, message));
+            return Err(ServiceFailure::of(service, message));
         }
         if let Some(setting) =
             message.strip_suffix(" cannot be changed without restarting the server")
         {
             change.report(&format!(
-                "The new value of {setting} is not in force until {unit} is restarted."
+                "The new value of {setting} is not in force until {service} is restarted."
             ));
         }
     }

@@ -3,110 +3,136 @@
 use std::time::Duration;
 
 use drover_ops::change::ServiceVerb;
-
-use super::{Members, is_reached};
-use crate::{
-    system::{
-        program::DEFAULT_TIMEOUT,
-        systemd::{JOB_TIMEOUT, Unit},
-    },
-    task::poll,
+use drover_platform::{
+    poll,
+    program::DEFAULT_TIMEOUT,
+    services::{Service, ServiceManager},
 };
 
-/// A service that is going to fail at once has done so by then.
-pub(crate) const WATCH: Duration = Duration::from_millis(1500);
+use crate::change::members::Members;
 
-pub(super) struct Failure {
-    pub unit: String,
-    /// Empty if the unit's state says it all.
+/// A service that is going to fail at once has done so by then.
+pub(crate) const CRASH_WINDOW: Duration = Duration::from_millis(1500);
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct ServiceFailure {
+    pub service: String,
+    /// This is empty if the service's state says it all.
     pub detail: String,
 }
 
-impl Failure {
-    pub(super) fn of(unit: &str, detail: &str) -> Self {
+impl ServiceFailure {
+    pub(crate) fn of(service: &str, detail: &str) -> Self {
         Self {
-            unit: unit.to_owned(),
+            service: service.to_owned(),
             detail: detail.to_owned(),
         }
     }
 }
 
-pub(super) fn until_reached(
+pub(crate) fn is_reached(verb: ServiceVerb, service: &Service) -> bool {
+    match verb {
+        ServiceVerb::Start | ServiceVerb::Restart | ServiceVerb::Reload => service.is_running(),
+        ServiceVerb::Stop => service.is_stopped(),
+        ServiceVerb::Enable => service.is_enabled(),
+        ServiceVerb::Disable => !service.is_enabled(),
+    }
+}
+
+pub(crate) fn until_reached(
+    services: &dyn ServiceManager,
     verb: ServiceVerb,
-    before: &Unit,
+    before: &Service,
     members: &Members,
-) -> Result<(), Failure> {
-    let name = before.id();
+) -> Result<(), ServiceFailure> {
     let starts = matches!(
         verb,
         ServiceVerb::Start | ServiceVerb::Restart | ServiceVerb::Reload
     );
     let mut started = Vec::new();
-    let unit = settle(name, starts, |unit| {
-        is_reached(verb, unit) || starts && unit.has_done_its_work()
+    let now = until_good(services, &before.name, starts, |now| {
+        is_reached(verb, now) || starts && now.has_done_its_work()
     })?;
     if starts {
-        started.push(unit);
+        started.push(now);
     }
     for member in members.iter() {
         let Some(is_to_run) = member.is_to_run else {
             continue;
         };
-        // systemctl waits only for the unit that it was given.
-        without_job(member.unit.id())?;
-        let unit = settle(member.unit.id(), is_to_run, |unit| {
-            member.is_content_with(unit)
+        // The manager has waited only for the service that it was given.
+        until_idle(services, &member.service.name)?;
+        let now = until_good(services, &member.service.name, is_to_run, |now| {
+            member.is_satisfied_by(now)
         })?;
-        if member.is_reloaded && unit.last_reload_failed() {
-            return Err(Failure::of(unit.id(), "its own reload failed"));
+        if member.is_reloaded && now.last_run.reload_failed {
+            return Err(ServiceFailure::of(&now.name, "its own reload failed"));
         }
         if is_to_run {
-            started.push(unit);
+            started.push(now);
         }
     }
-    started.retain(|unit| unit.is_running() && !unit.is_one_shot());
-    check_lasting(&started, before)
+    started.retain(|service| service.is_running() && !service.is_one_shot());
+    check_lasting(services, &started, before)
 }
 
-pub(super) fn without_job(name: &str) -> Result<(), Failure> {
-    let done = poll(JOB_TIMEOUT, || {
-        Unit::read(name).ok().filter(|unit| !unit.has_job())
+/// Waits until the manager has done all that it was told to do with the service.
+pub(crate) fn until_idle(services: &dyn ServiceManager, name: &str) -> Result<(), ServiceFailure> {
+    let idle = poll(services.action_timeout(), || {
+        services
+            .read(name)
+            .ok()
+            .filter(|now| !now.has_pending_action)
     });
-    done.map(drop)
-        .ok_or_else(|| Failure::of(name, "systemd has not finished with it"))
+    if idle.is_none() {
+        return Err(ServiceFailure::of(
+            name,
+            &format!("{} has not finished with it", services.name()),
+        ));
+    }
+    Ok(())
 }
 
-/// A unit that is to run and has stopped will not get better by waiting.
-fn settle(name: &str, is_to_run: bool, is_good: impl Fn(&Unit) -> bool) -> Result<Unit, Failure> {
-    match poll(DEFAULT_TIMEOUT, || {
-        Unit::read(name).ok().filter(|unit| {
-            is_good(unit) || is_to_run && (unit.is_stopped() || unit.has_lost_daemon())
-        })
-    }) {
-        Some(unit) if is_good(&unit) => Ok(unit),
-        Some(unit) if unit.was_skipped() => {
-            Err(Failure::of(name, "one of its conditions is not met"))
+fn until_good(
+    services: &dyn ServiceManager,
+    name: &str,
+    is_to_run: bool,
+    is_good: impl Fn(&Service) -> bool,
+) -> Result<Service, ServiceFailure> {
+    // A service that is to run and has stopped will not get better by waiting.
+    let is_hopeless = |now: &Service| is_to_run && (now.is_stopped() || now.has_lost_daemon());
+    let settled = poll(DEFAULT_TIMEOUT, || {
+        services
+            .read(name)
+            .ok()
+            .filter(|now| is_good(now) || is_hopeless(now))
+    });
+    match settled {
+        Some(now) if is_good(&now) => Ok(now),
+        Some(now) if now.last_run.was_skipped => {
+            Err(ServiceFailure::of(name, "one of its conditions is not met"))
         }
-        _ => Err(Failure::of(name, "")),
+        _ => Err(ServiceFailure::of(name, "")),
     }
 }
 
-fn check_lasting(started: &[Unit], before: &Unit) -> Result<(), Failure> {
+fn check_lasting(
+    services: &dyn ServiceManager,
+    started: &[Service],
+    before: &Service,
+) -> Result<(), ServiceFailure> {
     if !started.is_empty() {
-        std::thread::sleep(WATCH);
+        std::thread::sleep(CRASH_WINDOW);
     }
     for first in started {
         let needs_daemon = first.has_daemon()
-            || first.id() == before.id() && (before.has_daemon() || before.has_lost_daemon());
-        let now = Unit::read(first.id()).map(|now| {
-            if needs_daemon {
-                now.expecting_daemon()
-            } else {
-                now
-            }
-        });
-        if !now.is_ok_and(|now| now.is_running() && now.restarts() == first.restarts()) {
-            return Err(Failure::of(first.id(), ""));
+            || first.name == before.name && (before.has_daemon() || before.has_lost_daemon());
+        let mut now = services.read(&first.name);
+        if needs_daemon {
+            now = now.map(Service::expecting_daemon);
+        }
+        if !now.is_ok_and(|now| now.is_running() && now.restarts == first.restarts) {
+            return Err(ServiceFailure::of(&first.name, ""));
         }
     }
     Ok(())

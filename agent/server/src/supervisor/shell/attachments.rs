@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-/// Small, so that little is still on its way when Ctrl-C stops a flood.
+/// This is small, so that little is still on its way when Ctrl-C stops a flood.
 const OUTPUT_WINDOW_BYTES: usize = 256 << 10;
 const MAX_DISPLACED: usize = 64;
 
@@ -51,29 +51,31 @@ impl Attachments {
         }
     }
 
-    /// Loses nothing if it is dropped.
+    /// This loses nothing if it is dropped.
     pub(super) async fn next(&mut self, takes_parts: bool, linger: Duration) -> AttachEvent {
         let alone_for = self.alone_since.map(|since| since.elapsed());
+        let time_left = linger.saturating_sub(alone_for.unwrap_or_default());
         tokio::select! {
             biased;
             Some(caller) = self.callers.recv() => self.admit(caller),
             Ok(Part::Failure(why)) = self.recorder.take() => AttachEvent::RecordingFull(why),
-            part = self.viewer.take(), if takes_parts => part.map_or_else(|problem| self.displace(problem), AttachEvent::Part),
+            part = self.viewer.take(), if takes_parts => match part {
+                Ok(part) => AttachEvent::Part(part),
+                Err(problem) => self.displace(problem),
+            },
             () = self.viewer.until_carried(false), if alone_for.is_none() => {
                 self.alone_since = Some(Instant::now());
                 AttachEvent::PresenceChanged
             }
-            () = sleep(linger.saturating_sub(alone_for.unwrap_or_default())), if alone_for.is_some() => AttachEvent::Abandoned,
+            () = sleep(time_left), if alone_for.is_some() => AttachEvent::Abandoned,
         }
     }
 
     fn admit(&mut self, caller: Caller) -> AttachEvent {
-        let (session, taken_over) = (
-            caller.first.session,
-            Problem::new(
-                ErrorCode::Taken,
-                "another terminal has attached to the shell",
-            ),
+        let session = caller.first.session;
+        let taken_over = Problem::new(
+            ErrorCode::Taken,
+            "another terminal has attached to the shell",
         );
         if caller.first.recorder {
             tokio::spawn(caller.carry(&self.recorder));
@@ -88,17 +90,17 @@ impl Attachments {
         } else {
             self.displace(taken_over)
         };
-        (self.session, self.alone_since) = (Some(session), None);
+        self.session = Some(session);
+        self.alone_since = None;
         tokio::spawn(caller.carry(&self.viewer));
         event
     }
 
     fn displace(&mut self, why: Problem) -> AttachEvent {
         std::mem::replace(&mut self.viewer, Tether::new(OUTPUT_WINDOW_BYTES)).close(why);
-        self.session
-            .take()
-            .into_iter()
-            .for_each(|session| self.displaced.push_front(session));
+        if let Some(session) = self.session.take() {
+            self.displaced.push_front(session);
+        }
         self.displaced.truncate(MAX_DISPLACED);
         AttachEvent::TakenOver
     }

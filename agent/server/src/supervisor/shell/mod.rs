@@ -1,7 +1,7 @@
 //! A shell on a terminal of its own, which one operator at a time is attached to.
 
 mod attachments;
-mod processes;
+mod pty;
 mod recorder;
 mod screen;
 
@@ -9,7 +9,8 @@ use std::{io, time::Duration};
 
 use attachments::{AttachEvent, Attachments};
 use bytes::{Buf, Bytes};
-use drover_ops::operations::{Call, streams::Shell};
+use drover_ops::operations::streams::Shell;
+use drover_platform::processes::TreeSpawner;
 use drover_proto::{
     ErrorCode,
     limits::{DEFAULT_SHELL_LINGER, RAW_READER_GRACE, STREAM_GRACE},
@@ -17,24 +18,28 @@ use drover_proto::{
     v1::{Empty, Outcome, Problem, Report, Window, flow::Part},
 };
 use drover_streams::{Caller, cut_short};
-pub(super) use processes::Processes;
-use processes::Pty;
+use pty::Pty;
 use recorder::Recorder;
 use screen::Screen;
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{Cgroups, Shared, cancelled};
-use crate::wire::Spec;
+use crate::{
+    command::{
+        state::{Shared, cancelled},
+        tree::{TERM_GRACE, TreeOwner, WatchedTree, report_exit},
+    },
+    wire::Spec,
+};
 
 /// How long the end of a recording waits for a relay that is away.
 const RECORDER_TIMEOUT: Duration = Duration::from_secs(86_400);
-/// The same when the machine is shutting down, and for the last output of a shell that was cut
-/// short.
+/// How long it waits when the machine is shutting down. So does the last output of a shell that was
+/// cut short.
 const BRIEF_WAIT: Duration = Duration::from_secs(1);
-/// Pieces that a terminal can still hold when its shell ends, with room to spare.
+/// This is how many pieces a terminal can still hold when its shell ends, with room to spare.
 const LAST_READS: usize = 64;
 
 /// What the operator's terminal shows.
@@ -43,7 +48,7 @@ enum View {
     Live,
     /// It has missed output, and is to be painted anew.
     Behind,
-    /// The same, once it has said how large it is.
+    /// It is to be painted once it has said how large it is.
     New,
 }
 
@@ -53,63 +58,37 @@ struct Session<'a> {
     screen: Screen,
     recorder: Recorder,
     view: View,
-    /// Typed, and not yet taken by the terminal.
+    /// This has been typed, and the terminal has yet to take it.
     input: Bytes,
 }
 
 /// Also returns what the shell may have left running.
 pub(super) async fn serve(
-    call: &Call,
+    shell: &Shell,
     spec: &Spec,
     callers: mpsc::Receiver<Caller>,
     shared: &Shared,
-    cgroups: &Cgroups,
-) -> (Report, Option<Processes>) {
+    spawner: &dyn TreeSpawner,
+) -> (Report, Option<WatchedTree>) {
     let mut attachments = Attachments::new(callers);
     // Nothing runs until somebody is there to see it, who may have left during a long wait for
     // approval.
-    let started = async {
-        let (shell, window) = (
-            call.parse::<Shell>()?,
-            first_window(&mut attachments, shared).await?,
-        );
-        let start = || -> io::Result<_> {
-            let (recorder, pty) = (
-                Recorder::new(attachments.recorder.clone(), spec.settings.dir(), window)?,
-                Pty::open(window)?,
-            );
-            Ok((
-                Processes::start(&shell, spec, &pty, cgroups)?,
-                pty,
-                recorder,
-            ))
-        };
-        let parts = start().map_err(|error| {
-            Problem::new(
-                ErrorCode::CannotStart,
-                format!("the node could not open a terminal: {error}"),
-            )
-        })?;
-        Ok((
-            shell
-                .linger_ms
-                .map_or(DEFAULT_SHELL_LINGER, Duration::from_millis),
-            window,
-            parts,
-        ))
-    };
-    let (linger, window, (mut processes, pty, recorder)) = match started.await {
-        Ok(started) => started,
+    let window = match first_window(&mut attachments, shared).await {
+        Ok(window) => window,
         Err(problem) => return (cut_short(problem), None),
     };
-    let mut session = Session {
-        attachments: &mut attachments,
-        pty,
-        screen: Screen::new(window),
-        recorder,
-        view: View::Live,
-        input: Bytes::new(),
+    let started = Session::open(&mut attachments, spec, window)
+        .and_then(|session| Ok((session.pty.start(shell, spec, spawner)?, session)));
+    let (mut processes, mut session) = match started {
+        Ok(started) => started,
+        Err(error) => {
+            let why = format!("the node could not open a terminal: {error}");
+            return (cut_short(Problem::new(ErrorCode::CannotStart, why)), None);
+        }
     };
+    let linger = shell
+        .linger_ms
+        .map_or(DEFAULT_SHELL_LINGER, Duration::from_millis);
     let ended = session.run(&mut processes, linger, shared).await;
     session.finish();
     let limit = if ended.is_ok() {
@@ -117,34 +96,89 @@ pub(super) async fn serve(
     } else {
         BRIEF_WAIT
     };
-    let report = processes.end(ended).await;
+    let report = end_processes(&mut processes, ended).await;
     await_delivery(&mut attachments, spec, shared, limit).await;
     (report, Some(processes))
 }
 
+/// Call it once the terminal is hung up. As with ssh, that spares what was started to outlive it,
+/// such as tmux. A cancel spares nothing, and nor does a shell that will not go.
+async fn end_processes(processes: &mut WatchedTree, ended: Result<(), Problem>) -> Report {
+    let is_cancel = ended
+        .as_ref()
+        .is_err_and(|why| why.code() == ErrorCode::Cancelled);
+    if is_cancel || timeout(TERM_GRACE, processes.until_exit()).await.is_err() {
+        processes.end_tree(TERM_GRACE).await;
+    }
+    if let Some(report) = processes.start_failure() {
+        return report;
+    }
+    let Some(exit) = processes.tree.exit() else {
+        return Report::uncertain(
+            "ending",
+            ErrorCode::Unkillable,
+            "it did not end when killed; look for it with ps",
+        );
+    };
+    match ended {
+        Ok(()) => report_exit(exit),
+        Err(why) => Report::with_problem(Outcome::Cancelled, why),
+    }
+}
+
 async fn first_window(attachments: &mut Attachments, shared: &Shared) -> Result<Window, Problem> {
     loop {
-        tokio::select! {
-            event = attachments.next(true, STREAM_GRACE) => match event {
-                AttachEvent::Part(Part::Window(window)) => return Ok(screen::within_bounds(window)),
-                AttachEvent::Part(Part::End(_)) => return Err(hung_up()),
-                AttachEvent::Abandoned => return Err(Problem::new(ErrorCode::ReaderLost, "nobody attached to it, so it never started")),
-                _ => {}
-            },
+        let event = tokio::select! {
+            event = attachments.next(true, STREAM_GRACE) => event,
             why = cancelled(shared) => return Err(Problem::new(ErrorCode::Cancelled, why)),
+        };
+        match event {
+            AttachEvent::Part(Part::Window(window)) => return Ok(screen::within_bounds(window)),
+            AttachEvent::Part(Part::End(_)) => return Err(hung_up()),
+            AttachEvent::Abandoned => {
+                return Err(Problem::new(
+                    ErrorCode::ReaderLost,
+                    "nobody attached to it, so it never started",
+                ));
+            }
+            _ => {}
         }
     }
+}
+
+fn terminal_failed(error: io::Error) -> Problem {
+    Problem::new(
+        ErrorCode::TerminalFailed,
+        format!("its terminal failed: {error}"),
+    )
 }
 
 fn hung_up() -> Problem {
     Problem::new(ErrorCode::HungUp, "its operator hung up")
 }
 
-impl Session<'_> {
+impl<'a> Session<'a> {
+    fn open(attachments: &'a mut Attachments, spec: &Spec, window: Window) -> io::Result<Self> {
+        Ok(Self {
+            recorder: Recorder::new(attachments.recorder.clone(), spec.settings.dir(), window)?,
+            pty: Pty::open(window)?,
+            attachments,
+            screen: Screen::new(window),
+            view: View::Live,
+            input: Bytes::new(),
+        })
+    }
+
+    fn repaint(&mut self) {
+        for piece in self.screen.paint() {
+            self.attachments.viewer.push(Part::Bytes(piece));
+        }
+    }
+
     /// Returns when the shell has ended, or with the reason for which it must.
     async fn run(
         &mut self,
-        processes: &mut Processes,
+        processes: &mut WatchedTree,
         linger: Duration,
         shared: &Shared,
     ) -> Result<(), Problem> {
@@ -156,24 +190,25 @@ impl Session<'_> {
             let waits_for_viewer = viewer.is_carried() && !viewer.has_room();
             let waits_for_recorder = !self.attachments.recorder.has_room();
             if self.view == View::Behind && viewer.is_carried() && viewer.has_room() {
-                self.screen
-                    .paint()
-                    .for_each(|piece| viewer.push(Part::Bytes(piece)));
+                self.repaint();
                 self.view = View::Live;
             }
+            let flush_at = self.recorder.due.unwrap_or_else(Instant::now);
             tokio::select! {
-                event = self.attachments.next(self.input.is_empty(), linger) => self.receive(event, linger)?,
+                event = self.attachments.next(self.input.is_empty(), linger) => {
+                    self.receive(event, linger)?;
+                }
                 written = self.pty.tty.write(&self.input), if !self.input.is_empty() => {
                     self.input.advance(written.unwrap_or(self.input.len()));
                 }
                 output = self.pty.tty.read(), if !waits_for_viewer && !waits_for_recorder => {
-                    let output = output.map_err(|error| Problem::new(ErrorCode::TerminalFailed, format!("its terminal failed: {error}")))?;
+                    let output = output.map_err(terminal_failed)?;
                     self.show(output, viewer.has_room());
                 }
                 _ = viewer.room(), if waits_for_viewer => {}
                 room = self.recorder.room(), if waits_for_recorder => room?,
-                () = sleep_until(self.recorder.due.unwrap_or_else(Instant::now)), if self.recorder.due.is_some() => self.recorder.flush(),
-                () = processes.exit() => return Ok(()),
+                () = sleep_until(flush_at), if self.recorder.due.is_some() => self.recorder.flush(),
+                () = processes.until_exit() => return Ok(()),
                 why = &mut cancel => return Err(Problem::new(ErrorCode::Cancelled, why)),
             }
         }
@@ -228,9 +263,7 @@ impl Session<'_> {
             self.show(output, true);
         }
         if self.view != View::Live {
-            self.screen
-                .paint()
-                .for_each(|piece| self.attachments.viewer.push(Part::Bytes(piece)));
+            self.repaint();
         }
         self.attachments.viewer.push(Part::End(Empty {}));
         self.recorder.finish();
@@ -244,8 +277,9 @@ async fn await_delivery(
     shared: &Shared,
     limit: Duration,
 ) {
-    let (recorder, viewer) = (attachments.recorder.clone(), attachments.viewer.clone());
-    let recorded = async {
+    let recorder = attachments.recorder.clone();
+    let viewer = attachments.viewer.clone();
+    let gave_up = async {
         let started = Instant::now();
         loop {
             sleep(BRIEF_WAIT).await;
@@ -261,25 +295,13 @@ async fn await_delivery(
     let delivering = async {
         tokio::select! {
             _ = recorder.delivered() => {}
-            () = recorded => return,
+            () = gave_up => return,
         }
-        drop(tokio::time::timeout(limit, viewer.delivered()).await);
+        // An operator who is away misses the last output, and the report goes all the same.
+        let _ = timeout(limit, viewer.delivered()).await;
     };
     tokio::select! {
         () = delivering => {}
         () = async { loop { attachments.next(true, Duration::MAX).await; } } => {}
-    }
-}
-
-/// The report of a shell that ended by itself.
-fn report_exit(exit_code: Option<i32>, signal: Option<i32>) -> Report {
-    Report {
-        exit_code,
-        signal,
-        ..Report::of(if exit_code == Some(0) {
-            Outcome::Succeeded
-        } else {
-            Outcome::Failed
-        })
     }
 }

@@ -15,8 +15,8 @@ use tokio::time::Instant;
 
 use crate::masks::LatestMasks;
 
-/// Long enough to keep the recording out of a keystroke's way, and short enough to lose little to a
-/// power cut.
+/// This is long enough to keep the recording out of a keystroke's way, and short enough to lose
+/// little to a power cut.
 const BATCH: Duration = Duration::from_millis(200);
 /// What an event costs beside its text.
 const EVENT_BYTES: usize = 16;
@@ -36,16 +36,15 @@ pub(super) struct Recorder {
 
 impl Recorder {
     pub(super) fn new(stream: Tether, dir: &Path, window: Window) -> io::Result<Self> {
-        let (partial, events, bytes, due) = Default::default();
         let mut recorder = Self {
             stream,
             started: Instant::now(),
             masks: LatestMasks::load(dir)?,
             cover: Cover::of_terminal(false),
-            partial,
-            events,
-            bytes,
-            due,
+            partial: Vec::new(),
+            events: Vec::new(),
+            bytes: 0,
+            due: None,
         };
         recorder.resize(window);
         Ok(recorder)
@@ -62,9 +61,9 @@ impl Recorder {
 
     pub(super) fn output(&mut self, output: Bytes) {
         let masked = self.cover.push(self.masks.get(), &output);
-        masked
-            .chunks(PIECE_BYTES)
-            .for_each(|piece| self.add_text(piece));
+        for piece in masked.chunks(PIECE_BYTES) {
+            self.add_text(piece);
+        }
     }
 
     fn add_text(&mut self, bytes: &[u8]) {
@@ -96,7 +95,8 @@ impl Recorder {
         self.stream.push(Part::Events(TerminalEvents {
             events: std::mem::take(&mut self.events),
         }));
-        (self.bytes, self.due) = (0, None);
+        self.bytes = 0;
+        self.due = None;
     }
 
     pub(super) fn finish(mut self) {
@@ -115,9 +115,9 @@ mod tests {
     fn a_character_that_comes_in_pieces_is_recorded_whole() {
         let mut recorder =
             Recorder::new(Tether::new(1), Path::new("/nonexistent"), Window::default()).unwrap();
-        b"a\xe2\x82\xac\xffb"
-            .iter()
-            .for_each(|byte| recorder.output(vec![*byte].into()));
+        for byte in b"a\xe2\x82\xac\xffb" {
+            recorder.output(vec![*byte].into());
+        }
         let texts = recorder
             .events
             .iter()

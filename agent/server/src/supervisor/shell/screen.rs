@@ -29,7 +29,7 @@ pub(super) fn within_bounds(window: Window) -> Window {
     }
 }
 
-/// Rows, then columns.
+/// Gives the rows, and then the columns.
 fn size(window: Window) -> [NonZeroU16; 2] {
     [window.rows, window.columns]
         .map(|count| NonZeroU16::new(count as u16).unwrap_or(NonZeroU16::MIN))
@@ -56,9 +56,10 @@ impl Screen {
         self.guarded(|parser| parser.process(output));
     }
 
-    /// False if it has that size already.
+    /// Returns false if it has that size already.
     pub(super) fn resize(&mut self, window: Window) -> bool {
-        let (before, [rows, columns]) = (std::mem::replace(&mut self.window, window), size(window));
+        let before = std::mem::replace(&mut self.window, window);
+        let [rows, columns] = size(window);
         self.guarded(|parser| parser.set_size(rows, columns));
         before != window
     }
@@ -102,11 +103,12 @@ mod tests {
         });
         first.show("$ \x1b[31mvi é\x1b[m\r\n\x1b[?1049h\x1b[?1h\x1b[3;3Hediting".as_bytes());
         second.show(b"what was there before\x1b[3");
-        first.paint().for_each(|piece| second.show(&piece));
+        for piece in first.paint() {
+            second.show(&piece);
+        }
         for more in ["!", "\x1b[?1049l$ "] {
-            [&mut first, &mut second]
-                .into_iter()
-                .for_each(|screen| screen.show(more.as_bytes()));
+            first.show(more.as_bytes());
+            second.show(more.as_bytes());
             assert_eq!(
                 first.parser.screen().state_formatted(),
                 second.parser.screen().state_formatted()
