@@ -1,10 +1,10 @@
 //! The ways in which a job can fall short.
 
+use drover_engine::Dialog;
+pub use drover_engine::excerpt as quoted;
 use drover_proto::ErrorCode;
 use serde::Deserialize;
 use serde_json::Value;
-
-use crate::{cdp, limits::MAX_QUOTED_CHARS, tab::Dialog};
 
 pub type Result<T> = std::result::Result<T, Fault>;
 
@@ -43,7 +43,7 @@ pub enum Fault {
 pub struct Reason {
     pub code: ErrorCode,
     pub message: String,
-    /// Facts for programs, such as the element that covers another.
+    /// These are facts for programs, such as the element that covers another.
     pub diagnostics: Option<Value>,
 }
 
@@ -89,7 +89,7 @@ impl Fault {
         }
     }
 
-    /// Gives an error of Chromium's own the code that the method is known for.
+    /// Gives an error of the browser's own the code that the method is known for.
     pub fn blamed_on(self, code: ErrorCode) -> Self {
         match self {
             Self::Failed(reason) if reason.code == ErrorCode::BrowserWebviewError => {
@@ -100,38 +100,21 @@ impl Fault {
     }
 }
 
-/// How Chromium words it when a script's document is replaced.
-const DOCUMENT_GONE: &[&str] = &[
-    "uniqueContextId not found",
-    "Cannot find context with specified id",
-    "Execution context was destroyed",
-    "Inspected target navigated or closed",
-    "Not attached to an active page",
-    "Could not find object with given id",
-];
-
-impl From<cdp::Error> for Fault {
-    fn from(error: cdp::Error) -> Self {
+impl From<drover_engine::Error> for Fault {
+    fn from(error: drover_engine::Error) -> Self {
         match error {
-            cdp::Error::Closed => Self::BrowserGone,
-            cdp::Error::Detached => Self::TabClosed,
-            cdp::Error::FrameGone => Self::DocumentGone,
-            cdp::Error::Crashed => Self::PageCrashed,
-            cdp::Error::TooLarge => Self::too_large(),
-            cdp::Error::Rejected(text) if DOCUMENT_GONE.iter().any(|gone| text.contains(gone)) => {
-                Self::DocumentGone
-            }
-            cdp::Error::Rejected(_) | cdp::Error::Unreadable(_) => {
-                Self::failed(ErrorCode::BrowserWebviewError, error)
+            drover_engine::Error::BrowserGone => Self::BrowserGone,
+            drover_engine::Error::TabClosed => Self::TabClosed,
+            drover_engine::Error::DocumentGone => Self::DocumentGone,
+            drover_engine::Error::PageCrashed => Self::PageCrashed,
+            drover_engine::Error::TooLarge => Self::too_large(),
+            drover_engine::Error::ScriptThrew(exception) => Self::failed(
+                ErrorCode::BrowserEvalError,
+                format!("the script threw {}", quoted(&exception)),
+            ),
+            drover_engine::Error::Other(message) => {
+                Self::failed(ErrorCode::BrowserWebviewError, message)
             }
         }
-    }
-}
-
-/// A page's words, cut to a length that suits a message.
-pub fn quoted(text: &str) -> String {
-    match text.char_indices().nth(MAX_QUOTED_CHARS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
     }
 }

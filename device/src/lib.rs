@@ -8,14 +8,14 @@
 
 mod ai;
 mod browser;
-mod cdp;
-mod chromium;
+mod cleanup;
 mod control;
 mod fault;
 mod guard;
 mod job;
 mod limits;
 mod methods;
+mod mutex;
 mod options;
 mod script;
 mod sync;
@@ -27,7 +27,7 @@ mod window;
 use std::{
     collections::BTreeMap,
     future::pending,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -35,7 +35,7 @@ use ai::Ai;
 pub use ai::models;
 use anyhow::ensure;
 use browser::Browser;
-use chromium::Chromium;
+use drover_engine::{ChromiumOptions, UpstreamProxies};
 use drover_kelpie::server::Lan;
 use drover_ops::operations::{
     Call,
@@ -53,6 +53,7 @@ use futures_util::future::BoxFuture;
 use guard::{Guard, Upstream};
 use job::{Mark, Seat};
 use limits::MAX_JOBS;
+use mutex::lock;
 pub use options::Options;
 use script::Runs;
 use serde_json::Value;
@@ -70,8 +71,7 @@ const PARTING: Duration = Duration::from_millis(200);
 pub struct Device {
     core: Arc<Core>,
     lan: Option<Lan>,
-    /// For the owner's controls, if the device has a window.
-    windowed: Option<Chromium>,
+    has_window: bool,
 }
 
 struct Core {
@@ -103,9 +103,18 @@ impl Executor for Device {
             "the device's folder {} must be an absolute path",
             dir.display()
         );
-        let chromium = Chromium::find(&options)?;
+        let engine = drover_engine::chromium(ChromiumOptions {
+            program: options.chromium.clone(),
+            extra_schemes: options.allow_scheme.clone(),
+            headless: !options.has_window(),
+        })?;
         let upstream = Upstream::from_variables(|name| std::env::var(name).ok())?;
-        chromium.check_machine_settings(&upstream).await?;
+        engine
+            .check_machine_settings(UpstreamProxies {
+                is_configured: upstream.is_configured(),
+                advice: Upstream::ADVICE,
+            })
+            .await?;
         let lan = Lan::bind(&options.lan, &dir, options.has_window()).await?;
         let own_ports = lan
             .iter()
@@ -120,7 +129,7 @@ impl Executor for Device {
         let core = Core {
             ai: Ai::open(&dir)?,
             runs: Runs::new(dir.join("runs")),
-            browser: Browser::open(chromium.clone(), guard, &dir).await?,
+            browser: Browser::open(engine, guard, &dir).await?,
             secrets: Mutex::default(),
             visitors: Visitors::default(),
             views: Views::default(),
@@ -130,7 +139,7 @@ impl Executor for Device {
         Ok(Self {
             core: Arc::new(core),
             lan,
-            windowed: options.has_window().then_some(chromium),
+            has_window: options.has_window(),
         })
     }
 
@@ -139,7 +148,11 @@ impl Executor for Device {
     }
 
     fn labels(&self) -> BTreeMap<String, String> {
-        [("engine".to_owned(), "chromium".to_owned())].into()
+        [(
+            "engine".to_owned(),
+            self.core.browser.shared.engine.name().to_owned(),
+        )]
+        .into()
     }
 
     fn lan_url(&self) -> Option<String> {
@@ -154,12 +167,10 @@ impl Executor for Device {
             }
         };
         let showing = async {
-            match &self.windowed {
-                Some(chromium) => {
-                    window::attend(chromium, &self.core, self.lan.as_ref(), desk.clone()).await
-                }
-                None => pending().await,
+            if !self.has_window {
+                return pending().await;
             }
+            window::attend(&self.core, self.lan.as_ref(), desk.clone()).await
         };
         let heeding = async {
             let mut desk = desk.clone();
@@ -343,9 +354,4 @@ async fn serve_one(seat: &Seat, call: &Call, attempt: &Attempt) -> Report {
             .await,
         ),
     }
-}
-
-/// No lock here guards an invariant that a panic could break.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -15,8 +15,8 @@ use crate::{
     Core,
     fault::{Fault, Result},
     job::{Change, Progress, Seat},
-    lock,
     methods::Method,
+    mutex::lock,
     serve_one,
 };
 

@@ -21,8 +21,8 @@ use super::fault_of;
 use crate::{
     Core,
     fault::{Fault, Result, quoted},
-    lock,
     methods::Method,
+    mutex::lock,
 };
 
 const VERSION: u64 = 1;

@@ -33,8 +33,9 @@ use crate::{
     Core,
     fault::{Fault, Result},
     job::{Ending, Progress},
-    lock, methods,
+    methods,
     methods::Method,
+    mutex::lock,
 };
 
 pub struct Ai {

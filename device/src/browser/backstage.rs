@@ -2,55 +2,49 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use drover_engine::BLANK;
 use tokio::time::Instant;
 use url::Url;
 
 use super::{Browser, Shared};
 use crate::{
     fault::Result,
-    guard::BLANK,
     limits::VERIFIER_KEPT_FOR,
-    lock,
+    mutex::lock,
     tab::{Destination, Page, Rule, Setting, Store, Tab},
 };
 
-/// The address by which such a tab is known as it opens.
+/// Such a tab is known by this address as it opens.
 pub const DOOR: &str = "about:blank#backstage";
 
-/// Stands for the engine that verifies, among those of partitions. No person can name a partition
-/// so.
+/// This stands for the process that verifies, among those of partitions. No person can name a
+/// partition so.
 pub const VERIFIER: &str = "ephemeral-verifier";
 
 pub struct Backstage {
     pub tab: Arc<Tab>,
-    /// Set if the tab has a store to itself.
+    /// This is set if the tab has a store to itself.
     owner: Option<Arc<Shared>>,
 }
 
 impl Drop for Backstage {
     fn drop(&mut self) {
         match &self.owner {
-            Some(shared) => shared.dispose(&self.tab.store),
-            None => self
-                .tab
-                .store
-                .engine
-                .send("Target.closeTarget", json!({"targetId": self.tab.id})),
+            Some(shared) => shared.remove_store(&self.tab.store),
+            None => self.tab.driver.close().detach(),
         }
     }
 }
 
 impl Browser {
-    /// A tab that shares nothing with any other. It needs an engine in which nobody browses,
+    /// Opens a tab that shares nothing with any other. It needs a process in which nobody browses,
     /// because a store in memory inherits from its profile, such as the certificate warnings that
     /// someone has clicked through.
     pub async fn open_fresh_tab(&self) -> Result<Backstage> {
         *lock(&self.verified_at) = Some(Instant::now());
         self.shared.guard.forget_lookups();
-        let store = self
-            .new_context(&self.claim_engine(Some(VERIFIER)).await?.store, None)
-            .await?;
+        let verifier = self.claim_process(Some(VERIFIER)).await?;
+        let store = self.create_memory_store(&verifier.store, None).await?;
         Ok(Backstage {
             tab: self.create_tab(&store, BLANK).await?,
             owner: Some(self.shared.clone()),
@@ -62,7 +56,7 @@ impl Browser {
         lock(&self.verified_at).is_some_and(|at| at.elapsed() < VERIFIER_KEPT_FOR)
     }
 
-    /// An empty page of the site's origin, which the site itself is never asked for.
+    /// Opens an empty page of the site's origin, which the site itself is never asked for.
     pub async fn stand_in(&self, store: &Store, site: &Url) -> Result<(Backstage, Page)> {
         let stage = Backstage {
             tab: self.create_tab(store, DOOR).await?,
@@ -72,10 +66,8 @@ impl Browser {
         address.set_path("/.drover");
         address.set_query(None);
         address.set_fragment(None);
-        stage.tab.set(Setting::Rules(Arc::new([Rule::serving(
-            address.as_str(),
-            String::new(),
-        )])));
+        let rule = Rule::empty_page(address.as_str());
+        stage.tab.set(Setting::Rules(Arc::new([rule])));
         stage.tab.go(&Destination::Address(address)).await?;
         let page = stage.tab.page().await?;
         Ok((stage, page))

@@ -1,5 +1,6 @@
 //! The device's clipboard, which all of its tabs share.
 
+use drover_engine::Permission;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -13,17 +14,16 @@ use crate::{
 const CLIPBOARD_ORIGIN: &str = "https://clipboard.drover.invalid";
 
 impl Browser {
-    /// A page that may use the clipboard. It closes when the first of the pair is dropped.
+    /// Opens a page that may use the clipboard. It closes when the first of the pair is dropped.
     pub async fn clipboard_page(&self, store: &Store) -> Result<(Backstage, Page)> {
-        for name in ["clipboard-read", "clipboard-write"] {
-            let grant = json!({"permission": {"name": name}, "setting": "granted", "origin": CLIPBOARD_ORIGIN});
-            store.call::<Value>("Browser.setPermission", grant).await?;
+        for permission in [Permission::ClipboardRead, Permission::ClipboardWrite] {
+            store
+                .browser
+                .grant(store.id.as_ref(), permission, Some(CLIPBOARD_ORIGIN))
+                .await?;
         }
-        self.stand_in(
-            store,
-            &Url::parse(CLIPBOARD_ORIGIN).map_err(Fault::invalid)?,
-        )
-        .await
+        let origin = Url::parse(CLIPBOARD_ORIGIN).map_err(Fault::invalid)?;
+        self.stand_in(store, &origin).await
     }
 
     pub async fn clipboard_text(&self) -> Result<String> {
@@ -31,7 +31,7 @@ impl Browser {
         text_on(&page).await
     }
 
-    /// One that still has this text is left alone, since it may have a picture too.
+    /// A clipboard that still has this text is left alone, since it may have a picture too.
     pub(super) async fn restore_clipboard(&self, text: &str) -> Result<()> {
         let (_stage, page) = self.clipboard_page(&self.claim(None).await?.store).await?;
         if text_on(&page).await? != text {

@@ -1,21 +1,23 @@
 //! The files that pages have downloaded. They last until the device restarts.
 
-use std::{collections::VecDeque, fs, io, path::PathBuf};
+use std::{
+    collections::VecDeque,
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
+use drover_engine::{Browser, DownloadProgress, DownloadStart, DownloadState};
 use drover_host::private_file;
 use drover_proto::time::{iso, unix_ms};
 use serde::Serialize;
-use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::{
-    cdp::Session,
-    fault::{Result, quoted},
+    cleanup,
     limits::{MAX_DOWNLOAD_BYTES, MAX_DOWNLOADS},
     tab::Store,
 };
-
-const RUNNING: &str = "inProgress";
 
 pub struct Downloads {
     dir: PathBuf,
@@ -28,8 +30,7 @@ pub struct Download {
     pub id: String,
     url: String,
     filename: String,
-    /// `inProgress`, `completed`, `canceled` or `tooLarge`.
-    pub state: String,
+    pub state: DownloadStatus,
     bytes: u64,
     started_at: String,
     #[serde(skip)]
@@ -38,34 +39,33 @@ pub struct Download {
     store: Store,
 }
 
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum DownloadStatus {
+    InProgress,
+    Completed,
+    Canceled,
+    TooLarge,
+}
+
 impl Download {
     pub fn has_ended(&self) -> bool {
-        self.state != RUNNING
-    }
-
-    fn cancel(&self) {
-        self.store
-            .send("Browser.cancelDownload", json!({"guid": self.id}));
+        self.state != DownloadStatus::InProgress
     }
 }
 
 impl Downloads {
     pub fn new(dir: PathBuf) -> io::Result<Self> {
-        drop(fs::remove_dir_all(&dir));
-        private_file::create_dir(&dir).map(|()| Self {
+        cleanup::log_failure(&dir, fs::remove_dir_all(&dir));
+        private_file::create_dir(&dir)?;
+        Ok(Self {
             dir,
             list: watch::Sender::default(),
         })
     }
 
-    /// Chromium names each file by its id, so a page has no say in a path.
-    pub async fn allow(&self, store: &Store) -> Result<()> {
-        let how =
-            json!({"behavior": "allowAndName", "downloadPath": self.dir, "eventsEnabled": true});
-        Ok(store
-            .call::<Value>("Browser.setDownloadBehavior", how)
-            .await
-            .map(drop)?)
+    pub fn dir(&self) -> &Path {
+        &self.dir
     }
 
     pub fn all(&self) -> Vec<Download> {
@@ -83,54 +83,42 @@ impl Downloads {
         list.iter().find(|download| fits(download)).cloned()
     }
 
-    pub(super) fn began(&self, event: &Value, store: Store) {
-        let text = |key: &str| quoted(event[key].as_str().unwrap_or_default());
-        let (id, url, filename, frame) = (
-            text("guid"),
-            text("url"),
-            text("suggestedFilename"),
-            text("frameId"),
-        );
-        let (state, started_at) = (RUNNING.to_owned(), iso(unix_ms()));
+    pub(super) fn add(&self, start: DownloadStart, store: Store) {
+        let download = Download {
+            id: start.id,
+            url: start.url,
+            filename: start.filename,
+            state: DownloadStatus::InProgress,
+            bytes: 0,
+            started_at: iso(unix_ms()),
+            frame: start.frame,
+            store,
+        };
         self.list.send_modify(|list| {
-            list.push_back(Download {
-                id,
-                url,
-                filename,
-                state,
-                bytes: 0,
-                started_at,
-                frame,
-                store,
-            });
+            list.push_back(download);
             for old in list.drain(..list.len().saturating_sub(MAX_DOWNLOADS)) {
-                old.cancel();
-                drop(fs::remove_file(self.path(&old.id)));
+                self.discard(&old);
             }
         });
     }
 
-    pub(super) fn went_on(&self, event: &Value) {
-        let size = |key: &str| event[key].as_f64().unwrap_or_default() as u64;
+    pub(super) fn update(&self, progress: &DownloadProgress) {
         self.list.send_modify(|list| {
-            let Some(download) = list
-                .iter_mut()
-                .find(|download| event["guid"] == download.id)
-            else {
-                return drop(fs::remove_file(
-                    self.path(event["guid"].as_str().unwrap_or_default()),
-                ));
+            let Some(download) = list.iter_mut().find(|download| download.id == progress.id) else {
+                // It was discarded, and may have finished before it could be cancelled.
+                self.remove_file(&progress.id);
+                return;
             };
-            download.bytes = download.bytes.max(size("receivedBytes"));
-            if download.bytes.max(size("totalBytes")) > MAX_DOWNLOAD_BYTES {
-                download.cancel();
-                drop(fs::remove_file(self.path(&download.id)));
-                "tooLarge".clone_into(&mut download.state);
+            download.bytes = download.bytes.max(progress.received_bytes);
+            if download.bytes.max(progress.total_bytes) > MAX_DOWNLOAD_BYTES {
+                self.discard(download);
+                download.state = DownloadStatus::TooLarge;
             } else if !download.has_ended() {
-                event["state"]
-                    .as_str()
-                    .unwrap_or_default()
-                    .clone_into(&mut download.state);
+                download.state = match progress.state {
+                    DownloadState::InProgress => DownloadStatus::InProgress,
+                    DownloadState::Completed => DownloadStatus::Completed,
+                    DownloadState::Canceled => DownloadStatus::Canceled,
+                };
             }
         });
     }
@@ -138,22 +126,33 @@ impl Downloads {
     /// Deletes those of a partition that has ended.
     pub(super) fn forget(&self, partition: &str) {
         self.list.send_modify(|list| {
-            let is_theirs =
-                |download: &Download| download.store.partition.as_deref() == Some(partition);
-            for download in list.iter().filter(|download| is_theirs(download)) {
-                download.cancel();
-                drop(fs::remove_file(self.path(&download.id)));
+            for download in list.iter() {
+                if download.store.is_partition(partition) {
+                    self.discard(download);
+                }
             }
-            list.retain(|download| !is_theirs(download));
+            list.retain(|download| !download.store.is_partition(partition));
         });
     }
 
-    pub(super) fn lose(&self, engine: &Session) {
+    /// Ends those that a browser was still fetching when it exited.
+    pub(super) fn cancel_all_in(&self, browser: &Arc<dyn Browser>) {
         self.list.send_modify(|list| {
-            let cut_off = list
-                .iter_mut()
-                .filter(|it| !it.has_ended() && it.store.engine.shares_browser(engine));
-            cut_off.for_each(|download| "canceled".clone_into(&mut download.state));
+            for download in list {
+                if !download.has_ended() && download.store.is_in(browser) {
+                    download.state = DownloadStatus::Canceled;
+                }
+            }
         });
+    }
+
+    fn discard(&self, Download { id, store, .. }: &Download) {
+        store.browser.cancel_download(store.id.as_ref(), id);
+        self.remove_file(id);
+    }
+
+    fn remove_file(&self, id: &str) {
+        let path = self.path(id);
+        cleanup::log_failure(&path, fs::remove_file(&path));
     }
 }

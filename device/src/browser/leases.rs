@@ -30,7 +30,7 @@ use super::Browser;
 use crate::{
     fault::{Fault, Result},
     limits::LEASE_STEP_TIMEOUT,
-    lock,
+    mutex::lock,
     tab::{Point, Settings, Tab},
 };
 

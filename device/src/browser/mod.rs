@@ -1,16 +1,17 @@
-//! The device's browser: one Chromium, one more for each persistent partition that is in use, and
+//! The device's browser: one process, one more for each persistent partition that is in use, and
 //! one that verifies.
 
 mod backstage;
-mod callers;
 mod clipboard;
 mod downloads;
-mod engine;
 mod events;
 mod leases;
+mod local_calls;
 mod partitions;
 mod places;
+mod process;
 mod sandboxes;
+mod shared;
 mod start_page;
 mod tabs;
 
@@ -20,105 +21,56 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use backstage::VERIFIER;
-use callers::Callers;
-pub use downloads::Downloads;
+pub use downloads::{DownloadStatus, Downloads};
+use drover_engine::{BLANK, Engine, FrontTab};
 use drover_proto::ErrorCode;
-use engine::Engine;
 use futures_util::future::join_all;
 pub use leases::{Lease, Leases};
 pub use partitions::{Claim, check_partition_id};
 pub use places::{Place, Places, Saved};
+use process::BrowserProcess;
 pub use sandboxes::check_origin;
-use serde_json::{Value, json};
+pub use shared::Shared;
 pub use start_page::{START, shown_address};
 pub use tabs::Tabs;
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout},
-};
+use tokio::time::{Instant, timeout};
 
 use crate::{
-    chromium::Chromium,
     fault::{Fault, Result, quoted},
-    guard::{BLANK, Guard, Proxy},
+    guard::Guard,
     limits::{BUSY_AFTER, HUNG_AFTER, MAX_TABS},
-    lock,
-    tab::{Setting, Settings, Store, Tab},
+    mutex::lock,
+    tab::{Setting, Store, Tab},
 };
 
 pub struct Browser {
     pub dir: PathBuf,
     pub shared: Arc<Shared>,
-    chromium: Chromium,
-    /// By partition.
-    engines: Mutex<HashMap<Option<String>, Arc<Engine>>>,
-    /// Held while an engine starts or ends. It says whether the device is shutting down.
+    /// These are kept by partition. The default one has none.
+    processes: Mutex<HashMap<Option<String>, Arc<BrowserProcess>>>,
+    /// This is held while a process starts or ends. It says whether the device is shutting down.
     closed: tokio::sync::Mutex<bool>,
-    /// When the latest verification began.
+    /// The latest verification began at this time.
     verified_at: Mutex<Option<Instant>>,
 }
 
-/// What the events of every engine act on.
-pub struct Shared {
-    pub guard: Arc<Guard>,
-    pub tabs: watch::Sender<Tabs>,
-    pub places: Arc<Places>,
-    pub downloads: Downloads,
-    pub leases: Leases,
-    callers: Arc<Callers>,
-    /// What new tabs start with.
-    settings: Mutex<Settings>,
-    /// The stores that are only in memory. One that is no partition is Drover's own.
-    contexts: Mutex<Vec<Store>>,
-    /// For every store but a model's.
-    proxy: Proxy,
-    /// By partition, the proxy of each store that is a model's.
-    sandboxes: Mutex<HashMap<String, Arc<Proxy>>>,
-}
-
 impl Browser {
-    /// Starts Chromium, with the tabs that it had when the device last ran.
-    pub async fn open(chromium: Chromium, guard: Guard, dir: &Path) -> anyhow::Result<Arc<Self>> {
-        let (tabs, leases, settings, contexts, sandboxes) = Default::default();
-        let (places, downloads) = (
-            Arc::new(Places::load(dir)?),
-            Downloads::new(dir.join("downloads"))?,
-        );
-        let guard = Arc::new(guard);
-        let callers = Arc::new(Callers::new(guard.clone()));
-        let proxy = Proxy::start(
-            guard.clone(),
-            callers.clone(),
-            Vec::new(),
-            Some(start_page::of(places.clone())),
-        )
-        .await;
-        let proxy = proxy
-            .context("the browser's proxy cannot listen on 127.0.0.1; check that loopback is up")?;
-        let shared = Arc::new(Shared {
-            guard,
-            tabs,
-            places,
-            downloads,
-            leases,
-            callers,
-            settings,
-            contexts,
-            proxy,
-            sandboxes,
-        });
-        let (engines, closed, verified_at) = Default::default();
+    /// Starts the browser, with the tabs that it had when the device last ran.
+    pub async fn open(
+        engine: Arc<dyn Engine>,
+        guard: Guard,
+        dir: &Path,
+    ) -> anyhow::Result<Arc<Self>> {
         let browser = Arc::new(Self {
             dir: dir.to_owned(),
-            shared,
-            chromium,
-            engines,
-            closed,
-            verified_at,
+            shared: Arc::new(Shared::open(engine, guard, dir).await?),
+            processes: Mutex::default(),
+            closed: tokio::sync::Mutex::default(),
+            verified_at: Mutex::default(),
         });
-        browser.engine(None).await?;
+        browser.process(None).await?;
         browser.restore_tabs().await;
         // A tab that was restored does not answer until its site does.
         if browser.active().is_none() {
@@ -127,62 +79,61 @@ impl Browser {
         Ok(browser)
     }
 
-    /// Starts the engine if it is not running. Doing so only on demand means that one
+    /// Starts the partition's process if it is not running. Doing so only on demand means that one
     /// which keeps crashing costs nothing between jobs.
-    async fn engine(&self, partition: Option<&str>) -> anyhow::Result<Arc<Engine>> {
+    async fn process(&self, partition: Option<&str>) -> anyhow::Result<Arc<BrowserProcess>> {
         let key = partition.map(str::to_owned);
         let running = || {
-            lock(&self.engines)
+            lock(&self.processes)
                 .get(&key)
-                .filter(|engine| !engine.is_gone())
+                .filter(|known| !known.has_exited())
                 .cloned()
         };
-        if let Some(engine) = running() {
-            return Ok(engine);
+        if let Some(process) = running() {
+            return Ok(process);
         }
         let closed = self.closed.lock().await;
         ensure!(
             !*closed,
             "the device is shutting down; try again once it is back"
         );
-        if let Some(engine) = running() {
-            return Ok(engine);
+        if let Some(process) = running() {
+            return Ok(process);
         }
-        let dead = lock(&self.engines).remove(&key);
+        let dead = lock(&self.processes).remove(&key);
         if let Some(dead) = dead {
             tracing::warn!("the browser has exited; starting it again");
             dead.kill().await;
         }
         let profile = match partition {
-            None => self.dir.join("chromium"),
+            None => self.dir.join(self.shared.engine.name()),
             Some(VERIFIER) => self.dir.join("verifier"),
             Some(id) => self.partition_dir(id),
         };
-        let engine =
-            Arc::new(Engine::launch(&self.chromium, &profile, key.clone(), &self.shared).await?);
-        lock(&self.engines).insert(key, engine.clone());
-        Ok(engine)
+        let process = Arc::new(BrowserProcess::launch(&profile, key.clone(), &self.shared).await?);
+        lock(&self.processes).insert(key, process.clone());
+        Ok(process)
     }
 
-    /// Has the main engine running.
+    /// Starts the main process if it is not running.
     pub async fn ready(&self) -> Result<()> {
         self.claim(None).await.map(drop)
     }
 
-    /// In the order they were opened.
+    /// Lists the tabs in the order they were opened.
     pub fn tabs(&self) -> Vec<Arc<Tab>> {
         self.shared.tabs.borrow().listed().cloned().collect()
     }
 
-    /// The tab that jobs act on unless they name one. A page cannot take this role by opening a
-    /// pop-up.
+    /// Returns the tab that jobs act on unless they name one. A page cannot take this role by
+    /// opening a pop-up.
     pub fn active(&self) -> Option<Arc<Tab>> {
         self.shared.tabs.borrow().active()
     }
 
     pub async fn active_or_new(&self) -> Result<Arc<Tab>> {
-        let _alone = self.shared.tabs.borrow().replacing.clone();
-        let _alone = _alone.lock().await;
+        let replacing = self.shared.tabs.borrow().replacing.clone();
+        let _alone = replacing.lock().await;
         match self.active() {
             Some(tab) => Ok(tab),
             None => self.open_tab(&self.claim(None).await?.store).await,
@@ -198,12 +149,11 @@ impl Browser {
             ));
         }
         let tab = self.create_tab(store, BLANK).await?;
-        self.choose(
-            &tab,
-            self.shared
-                .sandbox_proxy(store.partition.as_deref())
-                .is_some(),
-        );
+        let is_models = self
+            .shared
+            .sandbox_proxy(store.partition.as_deref())
+            .is_some();
+        self.choose(&tab, is_models);
         Ok(tab)
     }
 
@@ -223,16 +173,13 @@ impl Browser {
 
     async fn create_tab(&self, store: &Store, url: &str) -> Result<Arc<Tab>> {
         self.shared.tabs.send_modify(Tabs::note_move);
-        let made: Value = store
-            .call("Target.createTarget", json!({"url": url}))
-            .await?;
-        let id = made["targetId"].as_str().unwrap_or_default();
-        self.until(store, |tabs| tabs.get(id)).await
+        let id = store.browser.open_tab(store.id.as_ref(), url).await?;
+        self.until(store, |tabs| tabs.get(&id)).await
     }
 
     pub async fn select(&self, tab: &Tab, by_model: bool) -> Result<()> {
         self.choose(tab, by_model);
-        tab.tell_browser("Target.activateTarget").await.map(drop)
+        Ok(tab.driver.activate().await?)
     }
 
     pub async fn close_tab(&self, tab: &Tab) -> Result<()> {
@@ -240,14 +187,14 @@ impl Browser {
             self.open_tab(&self.claim(None).await?.store).await?;
         }
         self.expect_closing(tab);
-        tab.tell_browser("Target.closeTarget").await?;
+        tab.driver.close().await?;
         self.await_closed(tab).await
     }
 
-    /// False if the page has a warning against leaving it, which is then an open dialog.
+    /// Returns false if the page has a warning against leaving it, which is then an open dialog.
     pub async fn close_tab_if_page_agrees(&self, tab: &Tab) -> Result<bool> {
         self.expect_closing(tab);
-        tab.send("Page.close", json!({}));
+        tab.driver.request_close();
         match timeout(HUNG_AFTER, tab.until_true(|state| state.dialog.is_some())).await {
             Ok(Ok(())) => Ok(false),
             Ok(Err(Fault::TabClosed)) => self.await_closed(tab).await.map(|()| true),
@@ -267,13 +214,14 @@ impl Browser {
         self.viewed_tab().await.map(drop)
     }
 
-    /// The tab that a live view shows. There always is one, and under a lease it is the lease's.
+    /// Returns the tab that a live view shows. There always is one, and under a lease it is the
+    /// lease's.
     pub async fn viewed_tab(&self) -> Result<Arc<Tab>> {
         self.keep_lease_in_front().await?;
         self.active_or_new().await
     }
 
-    /// The tabs among which a live view may choose.
+    /// Lists the tabs among which a live view may choose.
     pub fn viewed_tabs(&self) -> Vec<Arc<Tab>> {
         let has_own_profile = self
             .shared
@@ -286,44 +234,48 @@ impl Browser {
             .collect()
     }
 
-    /// For every tab, and for those to come.
+    /// Changes a setting of every tab, and of those to come.
     pub fn set(&self, setting: &Setting) {
-        lock(&self.shared.settings).take(setting.clone());
-        self.tabs().iter().for_each(|tab| tab.set(setting.clone()));
+        lock(&self.shared.settings).apply(setting.clone());
+        for tab in self.tabs() {
+            tab.set(setting.clone());
+        }
     }
 
-    /// The page's own title if it answers at once, since the label can lag behind.
+    /// Returns the page's own title if it answers at once, since the label can lag behind.
     pub async fn title(&self, tab: &Arc<Tab>) -> Result<String> {
         match timeout(BUSY_AFTER, async { tab.page().await?.title().await }).await {
             Ok(Ok(title)) => Ok(title),
             // The browser knows the tab's label even when the page does not answer.
-            _ => Ok(quoted(
-                tab.tell_browser("Target.getTargetInfo").await?["targetInfo"]["title"]
-                    .as_str()
-                    .unwrap_or(""),
-            )),
+            _ => Ok(quoted(&tab.driver.label().await?)),
         }
     }
 
-    fn engines(&self) -> Vec<Arc<Engine>> {
-        lock(&self.engines).values().cloned().collect()
+    fn processes(&self) -> Vec<Arc<BrowserProcess>> {
+        lock(&self.processes).values().cloned().collect()
     }
 
-    /// The id and address of the tab in front of each window, where Chromium tells.
-    pub async fn fronts(&self) -> Vec<(String, String)> {
-        let mut fronts = join_all(self.engines().iter().map(|engine| engine.fronts()))
+    /// Lists the tab in front of each window, where the engine tells.
+    pub async fn front_tabs(&self) -> Vec<FrontTab> {
+        let processes = self.processes();
+        let mut fronts = join_all(processes.iter().map(|process| process.front_tabs()))
             .await
             .concat();
         fronts.sort();
         fronts
     }
 
-    /// Kills each engine that no longer answers, so that the next job gets a new one.
+    /// Kills each process that no longer answers, so that the next job gets a new one.
     pub async fn kill_if_hung(&self) {
-        join_all(self.engines().iter().map(|engine| engine.kill_if_hung())).await;
+        join_all(
+            self.processes()
+                .iter()
+                .map(|process| process.kill_if_hung()),
+        )
+        .await;
     }
 
-    /// Lets each engine save its profile first. Unless it is `for_good`, the next job starts one
+    /// Lets each process save its profile first. Unless it is `for_good`, the next job starts one
     /// again.
     pub async fn close(&self, for_good: bool) {
         let mut closed = self.closed.lock().await;
@@ -335,17 +287,18 @@ impl Browser {
         }
         *closed |= for_good;
         self.shared.places.hold_tabs();
-        self.tabs()
-            .iter()
-            .for_each(|tab| tab.notes().closed_by_job = true);
-        let engines = std::mem::take(&mut *lock(&self.engines));
-        join_all(engines.values().map(|engine| engine.close())).await;
+        for tab in self.tabs() {
+            tab.notes().closed_by_job = true;
+        }
+        let running = std::mem::take(&mut *lock(&self.processes));
+        join_all(running.values().map(|process| process.close())).await;
     }
 
+    /// Waits for something among the tabs, unless the store's browser exits first.
     async fn until<T>(&self, store: &Store, find: impl Fn(&Tabs) -> Option<T>) -> Result<T> {
         let mut tabs = self.shared.tabs.subscribe();
         let found = tabs
-            .wait_for(|tabs| find(tabs).is_some() || store.engine.is_closed())
+            .wait_for(|tabs| find(tabs).is_some() || store.browser.is_closed())
             .await;
         found
             .ok()

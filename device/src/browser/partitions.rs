@@ -1,27 +1,25 @@
 //! Separate stores of cookies and storage.
 //!
-//! Chromium keeps a second store only in memory. So a partition that is to last has a profile,
-//! and with it an engine, of its own, which runs only while the partition is in use.
+//! A browser keeps a second store only in memory. So a partition that is to last has a profile,
+//! and with it a process, of its own, which runs only while the partition is in use.
 
 use std::{fs, path::PathBuf, sync::Arc};
 
 use drover_proto::ErrorCode;
 use futures_util::future::join_all;
-use serde_json::{Value, json};
 
-use super::{Browser, Engine, Tabs, VERIFIER};
+use super::{Browser, BrowserProcess, Tabs, VERIFIER};
 use crate::{
-    chromium::proxy::context_options,
     fault::{Fault, Result},
-    limits::MAX_ENGINES,
-    lock,
+    limits::MAX_OPEN_PARTITIONS,
+    mutex::lock,
     tab::Store,
 };
 
-/// A store whose engine stays running for as long as this is held.
+/// A store whose process stays running for as long as this is held.
 pub struct Claim {
     pub store: Store,
-    _engine: Arc<Engine>,
+    _process: Arc<BrowserProcess>,
 }
 
 pub fn check_partition_id(id: &str) -> Result<()> {
@@ -31,10 +29,12 @@ pub fn check_partition_id(id: &str) -> Result<()> {
         && id.chars().any(|c| c.is_ascii_alphanumeric())
         && lowered != "default"
         && !lowered.starts_with("ephemeral-");
+    if fits {
+        return Ok(());
+    }
     let message = "a partition's id is 1 to 128 of A-Z a-z 0-9 . _ -, and neither `default` nor \
                    `ephemeral-…`; choose another";
-    fits.then_some(())
-        .ok_or_else(|| Fault::declined(ErrorCode::BrowserInvalidPartition, message))
+    Err(Fault::declined(ErrorCode::BrowserInvalidPartition, message))
 }
 
 impl Browser {
@@ -42,35 +42,35 @@ impl Browser {
         self.dir.join("partitions").join(id)
     }
 
-    /// The store of a partition on disk, made if need be, or else the default one.
+    /// Returns the store of a partition on disk, made if need be, or else the default one.
     pub async fn claim(&self, partition: Option<&str>) -> Result<Claim> {
         let is_other = |id: &&String| *id != VERIFIER && Some(id.as_str()) != partition;
-        let running = lock(&self.engines)
+        let running = lock(&self.processes)
             .keys()
             .flatten()
             .filter(is_other)
             .count();
-        if partition.is_some() && running >= MAX_ENGINES {
+        if partition.is_some() && running >= MAX_OPEN_PARTITIONS {
             let message = format!(
-                "{MAX_ENGINES} persistent partitions are in use; close one's tabs, or use \
+                "{MAX_OPEN_PARTITIONS} persistent partitions are in use; close one's tabs, or use \
                  `persistent: false`"
             );
             return Err(Fault::declined(ErrorCode::BrowserBusy, message));
         }
-        self.claim_engine(partition).await
+        self.claim_process(partition).await
     }
 
-    pub(super) async fn claim_engine(&self, partition: Option<&str>) -> Result<Claim> {
-        let engine = self.engine(partition).await;
-        let engine = engine
+    pub(super) async fn claim_process(&self, partition: Option<&str>) -> Result<Claim> {
+        let process = self.process(partition).await;
+        let process = process
             .map_err(|error| Fault::failed(ErrorCode::BrowserUnavailable, format!("{error:#}")))?;
         Ok(Claim {
-            store: engine.store.clone(),
-            _engine: engine,
+            store: process.store.clone(),
+            _process: process,
         })
     }
 
-    /// Each partition's id, and whether it is persistent.
+    /// Lists each partition's id, and whether it is persistent.
     pub fn partitions(&self) -> Vec<(String, bool)> {
         let on_disk = fs::read_dir(self.dir.join("partitions"))
             .into_iter()
@@ -80,7 +80,7 @@ impl Browser {
             .filter_map(|entry| Some((entry.file_name().into_string().ok()?, true)))
             .collect();
         all.extend(
-            lock(&self.shared.contexts)
+            lock(&self.shared.memory_stores)
                 .iter()
                 .filter_map(|store| Some((store.partition.clone()?, false))),
         );
@@ -101,41 +101,39 @@ impl Browser {
         if persistent {
             return self.claim(Some(id)).await;
         }
-        let (main, alone) = (
-            self.claim(None).await?,
-            self.shared.tabs.borrow().replacing.clone(),
-        );
-        let _alone = alone.lock().await;
-        let known = lock(&self.shared.contexts)
-            .iter()
-            .find(|store| store.partition.as_deref() == Some(id))
-            .cloned();
-        match known {
-            Some(store) => Ok(Claim { store, ..main }),
-            None => Ok(Claim {
-                store: self.new_context(&main.store, Some(id.to_owned())).await?,
-                ..main
-            }),
-        }
+        let main = self.claim(None).await?;
+        let replacing = self.shared.tabs.borrow().replacing.clone();
+        let _alone = replacing.lock().await;
+        let store = match self.shared.memory_store(|store| store.is_partition(id)) {
+            Some(store) => store,
+            None => {
+                self.create_memory_store(&main.store, Some(id.to_owned()))
+                    .await?
+            }
+        };
+        Ok(Claim { store, ..main })
     }
 
-    pub(super) async fn new_context(
+    /// Makes a store in the browser that has the `profile`.
+    pub(super) async fn create_memory_store(
         &self,
-        main: &Store,
+        profile: &Store,
         partition: Option<String>,
     ) -> Result<Store> {
-        let options = self
+        let browser = &profile.browser;
+        let proxy = self
             .shared
             .sandbox_proxy(partition.as_deref())
-            .map_or(json!({}), |proxy| context_options(&proxy));
-        let made: Value = main.call("Target.createBrowserContext", options).await?;
+            .map(|proxy| proxy.ports);
         let store = Store {
-            context: made["browserContextId"].as_str().map(str::to_owned),
+            browser: browser.clone(),
+            id: Some(browser.create_store(proxy).await?),
             partition,
-            ..main.clone()
         };
-        lock(&self.shared.contexts).push(store.clone());
-        self.shared.downloads.allow(&store).await?;
+        lock(&self.shared.memory_stores).push(store.clone());
+        browser
+            .allow_downloads(store.id.as_ref(), self.shared.downloads.dir())
+            .await?;
         Ok(store)
     }
 
@@ -144,15 +142,15 @@ impl Browser {
         let tabs: Vec<_> = self
             .tabs()
             .into_iter()
-            .filter(|tab| tab.store.partition.as_deref() == Some(id))
+            .filter(|tab| tab.store.is_partition(id))
             .collect();
         for tab in &tabs {
             self.close_tab(tab).await?;
         }
         let _alone = self.closed.lock().await;
-        let engine = lock(&self.engines).remove(&Some(id.to_owned()));
-        if let Some(engine) = engine {
-            engine.close().await;
+        let process = lock(&self.processes).remove(&Some(id.to_owned()));
+        if let Some(process) = process {
+            process.close().await;
         }
         match tokio::fs::remove_dir_all(self.partition_dir(id)).await {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Fault::failed(
@@ -163,28 +161,28 @@ impl Browser {
         }
     }
 
-    /// Closes the engines of the partitions that nothing is using.
+    /// Closes the processes of the partitions that nothing is using.
     pub async fn retire_idle(&self) {
-        let is_idle = |tabs: &Tabs, engine: &Arc<Engine>| {
+        let is_idle = |tabs: &Tabs, process: &Arc<BrowserProcess>| {
             let has_tab = tabs
-                .find(|tab| !tab.is_backstage && tab.store.is(&engine.store))
+                .find(|tab| !tab.is_backstage && tab.store.is(&process.store))
                 .is_some();
-            match engine.store.partition.as_deref() {
+            match process.store.partition.as_deref() {
                 None => false,
                 Some(VERIFIER) => !self.has_verified_lately(),
-                Some(_) => Arc::strong_count(engine) == 1 && !has_tab,
+                Some(_) => Arc::strong_count(process) == 1 && !has_tab,
             }
         };
-        if !lock(&self.engines)
+        if !lock(&self.processes)
             .values()
-            .any(|engine| is_idle(&self.shared.tabs.borrow(), engine))
+            .any(|process| is_idle(&self.shared.tabs.borrow(), process))
         {
             return;
         }
         let _alone = self.closed.lock().await;
-        let idle: Vec<_> = lock(&self.engines)
-            .extract_if(|_, engine| is_idle(&self.shared.tabs.borrow(), engine))
+        let idle: Vec<_> = lock(&self.processes)
+            .extract_if(|_, process| is_idle(&self.shared.tabs.borrow(), process))
             .collect();
-        join_all(idle.iter().map(|(_, engine)| engine.close())).await;
+        join_all(idle.iter().map(|(_, process)| process.close())).await;
     }
 }

@@ -9,21 +9,20 @@ use std::{
     },
 };
 
+use drover_engine::BLANK;
 use drover_host::private_file;
 use drover_proto::{
     ErrorCode, ids,
     time::{iso, unix_ms},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
 
 use super::{Browser, start_page};
 use crate::{
     fault::{Fault, Result},
-    guard::BLANK,
     limits::{MAX_HISTORY, MAX_KEPT_URL_BYTES, SAVE_DELAY},
-    lock,
+    mutex::lock,
     tab::{Point, Tab},
 };
 
@@ -153,7 +152,7 @@ impl Places {
     pub(super) async fn save_with(&self, open: &[Arc<Tab>], active: Option<Arc<Tab>>) {
         let lasting = open
             .iter()
-            .filter(|tab| tab.store.context.is_none())
+            .filter(|tab| !tab.store.is_in_memory())
             .map(|tab| SavedTab {
                 url: Some(address_of(tab))
                     .filter(|url| url.len() <= MAX_KEPT_URL_BYTES)
@@ -224,7 +223,7 @@ impl Browser {
         if let Ok(url) = self.admit(&saved.url).await {
             tab.notes().reopening = Some(url.to_string());
             tab.ping().await?;
-            tab.send("Page.navigate", json!({"url": url.as_str()}));
+            tab.driver.navigate(url.as_str()).detach();
         }
         Ok(tab)
     }

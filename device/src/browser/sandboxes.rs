@@ -5,14 +5,14 @@ use std::{sync::Arc, time::Duration};
 use drover_proto::{ErrorCode, model_limits::covers, v1::Sandbox};
 use url::Url;
 
-use super::{Browser, Claim, Shared};
+use super::{Browser, Claim};
 use crate::{
     fault::{Fault, Result},
     guard::Proxy,
-    lock,
+    mutex::lock,
 };
 
-/// Longer than a person takes to approve something that the model waits for.
+/// This is longer than a person takes to approve something that the model waits for.
 const UNUSED_FOR: Duration = Duration::from_secs(40 * 60);
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
@@ -39,46 +39,12 @@ pub fn check_origin(sandbox: &Sandbox, address: &str) -> Result<()> {
     ))
 }
 
-impl Shared {
-    /// `None` unless the partition is a model's.
-    pub(super) fn sandbox_proxy(&self, partition: Option<&str>) -> Option<Arc<Proxy>> {
-        lock(&self.sandboxes).get(partition?).cloned()
-    }
-
-    /// Empty unless the store in memory with this id is held to some origins.
-    pub(super) fn origins_of(&self, context: Option<&str>) -> Vec<String> {
-        let store = lock(&self.contexts)
-            .iter()
-            .find(|store| store.context.as_deref() == context)
-            .cloned();
-        let proxy = store.and_then(|store| self.sandbox_proxy(store.partition.as_deref()));
-        proxy
-            .map(|proxy| proxy.origins().to_vec())
-            .unwrap_or_default()
-    }
-}
-
 impl Browser {
-    /// Its proxy holds it to its origins. That one does not serve the start page, which shows
-    /// people's history.
+    /// Returns the sandbox's store, which is made if need be.
     pub async fn sandbox(&self, sandbox: &Sandbox) -> Result<Claim> {
         let proxy = match self.shared.sandbox_proxy(Some(&sandbox.partition)) {
             Some(proxy) => proxy,
-            None => {
-                let proxy = Proxy::start(
-                    self.shared.guard.clone(),
-                    self.shared.callers.clone(),
-                    sandbox.origins.clone(),
-                    None,
-                )
-                .await;
-                Arc::new(proxy.map_err(|error| {
-                    let message = format!(
-                        "cannot start a proxy for these tabs ({error}); close some, and try again"
-                    );
-                    Fault::failed(ErrorCode::BrowserUnavailable, message)
-                })?)
-            }
+            None => Arc::new(self.start_proxy(sandbox).await?),
         };
         // While this is held, the sandbox is not forgotten, and so its store cannot be made without
         // its proxy.
@@ -89,11 +55,25 @@ impl Browser {
         self.partition(&sandbox.partition, false).await
     }
 
+    /// The proxy holds the sandbox to its origins. It does not serve the start page, which shows
+    /// people's history.
+    async fn start_proxy(&self, sandbox: &Sandbox) -> Result<Proxy> {
+        let guard = self.shared.guard.clone();
+        let pages = self.shared.local_calls.clone();
+        let proxy = Proxy::start(guard, pages, sandbox.origins.clone(), None).await;
+        proxy.map_err(|error| {
+            Fault::failed(
+                ErrorCode::BrowserUnavailable,
+                format!("cannot start a proxy for these tabs ({error}); close some, and try again"),
+            )
+        })
+    }
+
     pub async fn close_sandbox(&self, partition: &str) -> Result<()> {
         for tab in self
             .tabs()
             .iter()
-            .filter(|tab| tab.store.partition.as_deref() == Some(partition))
+            .filter(|tab| tab.store.is_partition(partition))
         {
             self.close_tab(tab).await?;
         }
@@ -103,36 +83,38 @@ impl Browser {
 
     fn stop_unused_proxies(&self) {
         let mut sandboxes = lock(&self.shared.sandboxes);
-        let contexts = lock(&self.shared.contexts);
+        let stores = lock(&self.shared.memory_stores);
         sandboxes.retain(|partition, proxy| {
-            Arc::strong_count(proxy) > 1
-                || contexts
-                    .iter()
-                    .any(|store| store.partition.as_ref() == Some(partition))
+            Arc::strong_count(proxy) > 1 || stores.iter().any(|store| store.is_partition(partition))
         });
     }
 
-    /// Ends the sandboxes, service workers and engines that have been left unused.
+    fn last_use(&self, partition: &str) -> Option<tokio::time::Instant> {
+        let tabs = self.tabs();
+        tabs.iter()
+            .filter(|tab| tab.store.is_partition(partition))
+            .filter_map(|tab| {
+                let notes = tab.notes();
+                notes.used_at.max(notes.chosen_at)
+            })
+            .max()
+    }
+
+    /// Ends the sandboxes, service workers and browser processes that have been left unused.
     pub async fn sweep(&self) -> std::convert::Infallible {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
             let partitions: Vec<String> = lock(&self.shared.sandboxes).keys().cloned().collect();
             for partition in partitions {
-                let used = self
-                    .tabs()
-                    .iter()
-                    .filter(|tab| tab.store.partition.as_ref() == Some(&partition))
-                    .filter_map(|tab| {
-                        let notes = tab.notes();
-                        notes.used_at.max(notes.chosen_at)
-                    })
-                    .max();
-                if used.is_some_and(|at| at.elapsed() > UNUSED_FOR) {
-                    drop(self.close_sandbox(&partition).await);
+                let is_unused = self
+                    .last_use(&partition)
+                    .is_some_and(|at| at.elapsed() > UNUSED_FOR);
+                if is_unused && let Err(error) = self.close_sandbox(&partition).await {
+                    tracing::warn!(%error, "cannot close a model's unused tabs");
                 }
             }
             self.stop_unused_proxies();
-            self.shared.callers.stop_unused_workers();
+            self.shared.engine.stop_unused_workers();
             self.retire_idle().await;
         }
     }

@@ -9,11 +9,11 @@ use crate::tab::Tab;
 #[derive(Default)]
 pub struct Tabs {
     all: Vec<Arc<Tab>>,
-    /// The tab last selected or opened by a job.
+    /// This is the id of the tab that a job last selected or opened.
     selected: String,
-    /// Rises whenever something other than a person may change which tab is in front.
+    /// This rises whenever something other than a person may change which tab is in front.
     pub moves: u64,
-    /// Held while a tab is opened because there is none.
+    /// This is held while a tab is opened because there is none.
     pub(super) replacing: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -21,19 +21,19 @@ impl Tabs {
     pub fn listed(&self) -> impl Iterator<Item = &Arc<Tab>> {
         self.all
             .iter()
-            .filter(|tab| !tab.is_backstage && !tab.store.engine.is_closed())
+            .filter(|tab| !tab.is_backstage && !tab.store.browser.is_closed())
     }
 
     pub fn active(&self) -> Option<Arc<Tab>> {
         self.selected().or_else(|| self.listed().next().cloned())
     }
 
-    /// The active tab, unless it is so only because the one that was chosen has closed.
+    /// Returns the active tab, unless it is so only because the one that was chosen has closed.
     pub fn selected(&self) -> Option<Arc<Tab>> {
         self.listed().find(|tab| tab.id == self.selected).cloned()
     }
 
-    /// By its id, its name in any case, or the word for the active one.
+    /// Finds a tab by its id, its name in any case, or the word for the active one.
     pub fn called(&self, name: &str) -> Option<Arc<Tab>> {
         if name.eq_ignore_ascii_case(ACTIVE_TAB) {
             return self.active();

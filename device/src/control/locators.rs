@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use drover_engine::MouseButton;
 use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 
@@ -103,10 +104,11 @@ pub async fn serve(job: &Job, request: &Request) -> Result<Value> {
         "click" | "dblclick" => {
             let held: Vec<String> = request.param("modifiers").unwrap_or_default();
             let how = Click {
-                button: ["right", "middle"]
-                    .into_iter()
-                    .find(|it| *it == request.text("button"))
-                    .unwrap_or("left"),
+                button: match request.text("button") {
+                    "right" => MouseButton::Right,
+                    "middle" => MouseButton::Middle,
+                    _ => MouseButton::Left,
+                },
                 count: if action == "dblclick" { 2 } else { 1 },
                 modifiers: modifier_bits(held.iter().map(String::as_str)).unwrap_or(0),
             };

@@ -10,7 +10,7 @@ use std::{collections::HashSet, net::IpAddr, sync::Mutex};
 use url::Host;
 
 use super::{Failure, Guard, Target, addresses::names_this_machine};
-use crate::lock;
+use crate::mutex::lock;
 
 /// Once this many are known, every other name that is not plainly local counts as public too.
 const MAX_PUBLIC_NAMES: usize = 100_000;

@@ -14,10 +14,11 @@ mod resolver;
 mod socks;
 mod upstream;
 
-use std::{fmt, io, net::IpAddr};
+use std::{fmt, net::IpAddr};
 
 use addresses::Listener;
 use anyhow::Context;
+use drover_engine::ConnectError as Failure;
 use drover_proto::ErrorCode;
 pub use local_network::NO_LOCAL_CALLS;
 use local_network::PublicNames;
@@ -27,8 +28,6 @@ pub use upstream::Upstream;
 use url::{Host, Url};
 
 use crate::fault::{Fault, Result, quoted};
-
-pub const BLANK: &str = "about:blank";
 
 pub struct Guard {
     extra_schemes: Vec<String>,
@@ -43,17 +42,7 @@ pub struct Guard {
 #[derive(PartialEq)]
 pub struct Target {
     pub host: Host,
-    port: u16,
-}
-
-/// Why a connection was not made.
-#[derive(Clone)]
-pub enum Failure {
-    Denied(String),
-    NameNotFound,
-    Connect(io::ErrorKind),
-    /// The machine's own proxy did not make it.
-    Upstream(String),
+    pub port: u16,
 }
 
 impl Target {

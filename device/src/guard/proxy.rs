@@ -9,6 +9,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use drover_engine::ProxyPorts;
 use drover_proto::model_limits::covers;
 use futures_util::future::BoxFuture;
 use tokio::{
@@ -29,7 +30,7 @@ use crate::{
         ACCEPT_RETRY, CONNECT_TIMEOUT, KEPT_FAILURES, LAST_ANSWER_WAIT, MAX_CONNECTIONS,
         PROXY_GREETING_TIMEOUT,
     },
-    lock,
+    mutex::lock,
 };
 
 const BUFFER_BYTES: usize = 32 << 10;
@@ -57,8 +58,7 @@ pub trait Pages: Send + Sync {
 
 /// Dropping it ends all of its connections.
 pub struct Proxy {
-    /// On 127.0.0.1.
-    pub ports: Vec<(Traffic, u16)>,
+    pub ports: ProxyPorts,
     service: Arc<Service>,
     _listeners: JoinSet<()>,
 }
@@ -87,17 +87,12 @@ impl Proxy {
             own_page,
             failures: Mutex::default(),
         });
-        let (mut ports, mut listeners) = (Vec::new(), JoinSet::new());
-        for traffic in [Traffic::Http, Traffic::Https, Traffic::WebSocket] {
-            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-            ports.push((traffic, listener.local_addr()?.port()));
-            listeners.spawn(
-                service
-                    .clone()
-                    .listen(listener, traffic)
-                    .instrument(tracing::info_span!("proxy")),
-            );
-        }
+        let mut listeners = JoinSet::new();
+        let ports = ProxyPorts {
+            http: service.bind(Traffic::Http, &mut listeners).await?,
+            https: service.bind(Traffic::Https, &mut listeners).await?,
+            websocket: service.bind(Traffic::WebSocket, &mut listeners).await?,
+        };
         Ok(Self {
             ports,
             service,
@@ -121,6 +116,20 @@ impl Proxy {
 }
 
 impl Service {
+    /// Listens on a free port, and returns that.
+    async fn bind(
+        self: &Arc<Self>,
+        traffic: Traffic,
+        listeners: &mut JoinSet<()>,
+    ) -> io::Result<u16> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let port = listener.local_addr()?.port();
+        // A sandbox's proxy outlives the job that happens to start it, so it takes no part in that span.
+        let span = tracing::info_span!(parent: None, "proxy");
+        listeners.spawn(self.clone().listen(listener, traffic).instrument(span));
+        Ok(port)
+    }
+
     async fn listen(self: Arc<Self>, listener: TcpListener, traffic: Traffic) {
         let mut connections = JoinSet::new();
         loop {

@@ -16,7 +16,7 @@ use url::Host;
 use super::addresses::names_this_machine;
 use crate::{
     limits::{LOOKUP_LIFETIME, LOOKUP_TIMEOUT, MAX_CACHED_LOOKUPS, MAX_RUNNING_LOOKUPS},
-    lock,
+    mutex::lock,
 };
 
 pub struct Resolver {

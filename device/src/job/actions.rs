@@ -46,10 +46,7 @@ impl Drop for Guarded<'_> {
 impl Job {
     pub async fn go(&self, tab: &Arc<Tab>, destination: &Destination) -> Result<()> {
         // A browser that is already dead must not make the navigation uncertain.
-        tab.store
-            .engine
-            .run("Browser.getVersion", json!({}))
-            .await?;
+        tab.store.confirm_browser().await?;
         self.pinned_tab()?;
         let went = self.change(Change::Navigation, tab.go(destination)).await;
         tab.notes().known_navigations = tab.state().counts.navigations().saturating_sub(1);

@@ -19,7 +19,7 @@ use crate::{
     browser::{Browser, Lease},
     fault::{Fault, Result},
     limits::MAX_QUEUED_ON_TAB,
-    lock,
+    mutex::lock,
     tab::{Counts, Page, Tab},
 };
 

@@ -1,7 +1,8 @@
 //! Cookies.
 
+use drover_engine::Cookie;
 use drover_proto::{ErrorCode, time::iso};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -12,24 +13,6 @@ use crate::{
     job::{Change, Job},
     tab::Store,
 };
-
-/// As Chromium takes and gives them.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Cookie {
-    name: String,
-    value: String,
-    pub domain: String,
-    path: String,
-    /// In Unix seconds; negative for one that ends with the browser.
-    expires: f64,
-    http_only: bool,
-    secure: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    same_site: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    partition_key: Option<Value>,
-}
 
 /// As Kelpie does.
 #[derive(Deserialize)]
@@ -52,11 +35,6 @@ struct Whose {
     tab_id: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Jar {
-    cookies: Vec<Cookie>,
-}
-
 /// A store, and the address of the page that stands for it.
 struct Place {
     store: Store,
@@ -72,35 +50,32 @@ pub fn is_within(domain: &str, outer: &str) -> bool {
     domain == outer || domain.ends_with(&format!(".{outer}"))
 }
 
-impl Cookie {
-    pub fn reaches(&self, host: &str) -> bool {
-        self.domain == host || self.domain.starts_with('.') && is_within(host, &self.domain)
-    }
+pub fn reaches(cookie: &Cookie, host: &str) -> bool {
+    cookie.domain == host || cookie.domain.starts_with('.') && is_within(host, &cookie.domain)
+}
 
-    fn is_sent_to(&self, url: &Url) -> bool {
-        let under = url.path().strip_prefix(self.path.trim_end_matches('/'));
-        self.reaches(url.host_str().unwrap_or_default())
-            && under.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-    }
+fn is_sent_to(cookie: &Cookie, url: &Url) -> bool {
+    let under = url.path().strip_prefix(cookie.path.trim_end_matches('/'));
+    reaches(cookie, url.host_str().unwrap_or_default())
+        && under.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
 
-    fn is(&self, other: &Self) -> bool {
-        let domain = |cookie: &Self| cookie.domain.trim_start_matches('.').to_ascii_lowercase();
-        (&self.name, &self.path, &self.value, domain(self))
-            == (&other.name, &other.path, &other.value, domain(other))
-    }
+fn is_same(a: &Cookie, b: &Cookie) -> bool {
+    let domain = |cookie: &Cookie| cookie.domain.trim_start_matches('.').to_ascii_lowercase();
+    a.name == b.name && a.path == b.path && a.value == b.value && domain(a) == domain(b)
+}
 
-    pub fn has_expired(&self) -> bool {
-        (0.0..drover_proto::time::unix_ms() as f64 / 1000.0).contains(&self.expires)
-    }
+pub fn has_expired(cookie: &Cookie) -> bool {
+    (0.0..drover_proto::time::unix_ms() as f64 / 1000.0).contains(&cookie.expires)
+}
 
-    fn shown(&self) -> Value {
-        json!({
-            "name": self.name, "value": self.value, "domain": self.domain, "path": self.path,
-            "expires": (self.expires >= 0.0).then(|| iso((self.expires * 1000.0) as u64)),
-            "httpOnly": self.http_only, "secure": self.secure,
-            "sameSite": self.same_site.as_deref().unwrap_or("Unspecified"),
-        })
-    }
+fn describe(cookie: &Cookie) -> Value {
+    json!({
+        "name": cookie.name, "value": cookie.value, "domain": cookie.domain, "path": cookie.path,
+        "expires": (cookie.expires >= 0.0).then(|| iso((cookie.expires * 1000.0) as u64)),
+        "httpOnly": cookie.http_only, "secure": cookie.secure,
+        "sameSite": cookie.same_site.as_deref().unwrap_or("Unspecified"),
+    })
 }
 
 impl Given {
@@ -142,28 +117,21 @@ impl Given {
     }
 }
 
-pub async fn read(store: &Store) -> Result<Vec<Cookie>> {
-    Ok(store
-        .call::<Jar>("Storage.getCookies", json!({}))
-        .await?
-        .cookies)
-}
-
 /// Says of each whether the store now has it. One bad cookie would spoil a batch, so each goes
 /// alone.
 pub async fn write(job: &Job, store: &Store, cookies: &[Cookie]) -> Result<Vec<bool>> {
     let writing = async {
         let calls: Vec<_> = cookies
             .iter()
-            .map(|it| store.call::<Value>("Storage.setCookies", json!({"cookies": [it]})))
+            .map(|cookie| store.browser.set_cookie(store.id.as_ref(), cookie))
             .collect();
         futures_util::future::join_all(calls).await;
-        read(store).await
+        store.cookies().await
     };
     let stored = job.change(Change::Store, writing).await?;
     Ok(cookies
         .iter()
-        .map(|cookie| stored.iter().any(|it| it.is(cookie)) != cookie.has_expired())
+        .map(|cookie| stored.iter().any(|kept| is_same(kept, cookie)) != has_expired(cookie))
         .collect())
 }
 
@@ -223,15 +191,16 @@ pub async fn get(job: &Job, method: Method<'_>) -> Result<Value> {
     );
     let of_page = !all && domain.is_none() && method.text("partition").is_none();
     let url = method.text("url").map(address).transpose()?;
-    let mut cookies = read(&place.store).await?;
+    let mut cookies = place.store.cookies().await?;
     cookies.retain(|cookie| {
         url.as_ref()
             .or(place.page.as_ref().filter(|_| of_page))
-            .map_or(!of_page, |url| cookie.is_sent_to(url))
+            .map_or(!of_page, |url| is_sent_to(cookie, url))
             && domain.is_none_or(|domain| is_within(&cookie.domain, domain))
             && method.text("name").is_none_or(|name| cookie.name == name)
     });
-    let mut value = json!({"cookies": cookies.iter().map(Cookie::shown).collect::<Value>(), "count": cookies.len()});
+    let mut value =
+        json!({"cookies": cookies.iter().map(describe).collect::<Value>(), "count": cookies.len()});
     if all {
         value["complete"] = true.into();
     }
@@ -297,14 +266,14 @@ pub async fn delete(job: &Job, method: Method<'_>) -> Result<Value> {
     );
     let all = method.name() == "clear-cookies" || method.flag("deleteAll") == Some(true);
     let place = place(job, method).await?;
-    let mut doomed = read(&place.store).await?;
+    let mut doomed = place.store.cookies().await?;
     doomed.retain(|cookie| {
         let named = name.is_none_or(|name| cookie.name == name)
             && domain.is_none_or(|domain| {
                 is_within(&cookie.domain, domain) && is_within(domain, &cookie.domain)
             });
         (all || named && name.or(domain).is_some())
-            && url.as_ref().is_none_or(|url| cookie.is_sent_to(url))
+            && url.as_ref().is_none_or(|url| is_sent_to(cookie, url))
     });
     doomed
         .iter_mut()
@@ -337,7 +306,7 @@ pub async fn copy(job: &Job, method: Method<'_>) -> Result<Value> {
             "`from` and `to` are the same store; name two partitions",
         ));
     }
-    let mut cookies = read(&from.store).await?;
+    let mut cookies = from.store.cookies().await?;
     cookies.retain(|cookie| {
         method
             .text("domain")

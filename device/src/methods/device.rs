@@ -22,7 +22,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub async fn describe(job: &Job, method: Method<'_>) -> Result<Value> {
     let tab = job.shared_tab().await?;
-    let engine: Value = tab.store.call("Browser.getVersion", json!({})).await?;
+    let version = tab.store.browser.version().await?;
     let view = timeout(BUSY_AFTER, async { tab.page().await?.view().await })
         .await
         .ok()
@@ -31,7 +31,7 @@ pub async fn describe(job: &Job, method: Method<'_>) -> Result<Value> {
         "name": method.node, "platform": consts::OS, "version": VERSION,
         "device": {"name": method.node, "model": "Drover", "platform": consts::OS},
         "display": view.map(|view| json!({"width": view.width, "height": view.height, "scale": view.device_pixel_ratio})),
-        "browser": {"engine": "chromium", "engineVersion": engine["product"], "userAgent": engine["userAgent"]},
+        "browser": {"engine": job.browser.shared.engine.name(), "engineVersion": version.product, "userAgent": version.user_agent},
         "app": {"name": "drover", "version": VERSION},
         "system": {"os": consts::OS, "architecture": consts::ARCH},
     }))

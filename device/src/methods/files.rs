@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Method, cookies::address};
 use crate::{
+    browser::DownloadStatus,
     fault::{Fault, Result},
     job::{Change, Job, Reply, patiently},
     limits::MAX_DOWNLOAD_BYTES,
@@ -98,11 +99,8 @@ async fn fetch(job: &Job, id: &str) -> Result<Reply> {
         .find(|download| download.id == id && download.has_ended())
         .await
         .ok_or(Fault::BrowserGone)?;
-    let why = match (
-        ended.state.as_str(),
-        tokio::fs::read(downloads.path(id)).await,
-    ) {
-        ("completed", Ok(bytes)) => {
+    let why = match (ended.state, tokio::fs::read(downloads.path(id)).await) {
+        (DownloadStatus::Completed, Ok(bytes)) => {
             return Ok(Reply::with_file(
                 json!({"download": ended}),
                 "application/octet-stream",
@@ -110,7 +108,7 @@ async fn fetch(job: &Job, id: &str) -> Result<Reply> {
                 "/data",
             ));
         }
-        ("tooLarge", _) => {
+        (DownloadStatus::TooLarge, _) => {
             format!(
                 "the file is larger than {} MiB; fetch it with a command on a server",
                 MAX_DOWNLOAD_BYTES >> 20

@@ -275,7 +275,7 @@ async fn inspect(tab: &Tab, method: Method<'_>) -> Result<Value> {
         let has_body = exchange.duration.is_some() && !exchange.redirected;
         let found = (
             exchange.detail(index),
-            has_body.then(|| (exchange.session.clone(), exchange.id.clone())),
+            has_body.then(|| (exchange.body_key.clone(), exchange.id.clone())),
         );
         if method.name() == "network-select" {
             logs.picked = Some(index);
@@ -284,22 +284,16 @@ async fn inspect(tab: &Tab, method: Method<'_>) -> Result<Value> {
     };
     detail["responseBody"] = Value::Null;
     // Chromium keeps a body only for so long.
-    if let Some((session, id)) = source
-        && let Ok(body) = tab
-            .ask::<Value>(
-                &session,
-                "Network.getResponseBody",
-                json!({"requestId": id}),
-            )
-            .await
+    if let Some((key, id)) = source
+        && let Ok(body) = tab.ask(|| tab.driver.response_body(&id, &key)).await
     {
-        let text = body["body"].as_str().unwrap_or_default();
+        let text = &body.text;
         detail["responseBody"] = text
             .chars()
             .take(MAX_SHOWN_BODY_CHARS)
             .collect::<String>()
             .into();
-        detail["responseBodyIsBase64"] = body["base64Encoded"].clone();
+        detail["responseBodyIsBase64"] = body.is_base64.into();
         detail["responseBodyTruncated"] = text.chars().nth(MAX_SHOWN_BODY_CHARS).is_some().into();
     }
     Ok(detail)

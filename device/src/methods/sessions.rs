@@ -1,12 +1,13 @@
 //! A site's sign-in, as something that can be carried to other devices.
 
+use drover_engine::Cookie;
 use drover_proto::{ErrorCode, limits::MAX_SESSION_BYTES};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{
     Method,
-    cookies::{self, Cookie, address, is_within},
+    cookies::{self, address, is_within},
 };
 use crate::{
     fault::{Fault, Result},
@@ -37,9 +38,11 @@ pub async fn save(job: &Job, method: Method<'_>) -> Result<Value> {
         site.origin().ascii_serialization(),
         site.host_str().unwrap_or_default(),
     );
-    let mut cookies = cookies::read(&tab.store).await?;
+    let mut cookies = tab.store.cookies().await?;
     cookies.retain(|cookie| {
-        method.flag("all") == Some(true) || cookie.reaches(host) || is_within(&cookie.domain, host)
+        method.flag("all") == Some(true)
+            || cookies::reaches(cookie, host)
+            || is_within(&cookie.domain, host)
     });
     let (_stage, page) = job.browser.stand_in(&tab.store, &site).await?;
     let items = page.call::<Value>("readStorage", &[json!({})]).await?["entries"]
@@ -106,7 +109,7 @@ pub async fn load(job: &Job, method: Method<'_>) -> Result<Value> {
     value["expired"] = session
         .cookies
         .iter()
-        .filter(|cookie| cookie.has_expired())
+        .filter(|cookie| cookies::has_expired(cookie))
         .count()
         .into();
     Ok(value)

@@ -31,18 +31,13 @@ impl Job {
         }
         if let Some(partition) = &tab.store.partition {
             value["partition"] = partition.as_str().into();
-            value["persistent"] = tab.store.context.is_none().into();
+            value["persistent"] = (!tab.store.is_in_memory()).into();
         }
         Ok(value)
     }
 
     pub async fn describe_tabs(&self) -> Result<Vec<Value>> {
-        self.active_tab()
-            .await?
-            .store
-            .engine
-            .run("Browser.getVersion", json!({}))
-            .await?;
+        self.active_tab().await?.store.confirm_browser().await?;
         // A tab without even a label has closed in the meantime.
         Ok(
             join_all(self.tabs().iter().map(|tab| self.describe_tab(tab)))
@@ -59,11 +54,7 @@ impl Job {
         url: Option<url::Url>,
         name: Option<&str>,
     ) -> Result<Value> {
-        claim
-            .store
-            .engine
-            .run("Browser.getVersion", json!({}))
-            .await?;
+        claim.store.confirm_browser().await?;
         let tab = self
             .change(Change::Tabs, self.browser.open_tab(&claim.store))
             .await?;
@@ -119,7 +110,7 @@ pub async fn open(job: &Job, method: Method<'_>) -> Result<Value> {
     }
     let home = job.browser.shared.places.read().home.clone();
     let usual = if job.is_sandboxed() {
-        crate::guard::BLANK
+        drover_engine::BLANK
     } else {
         home.as_deref().unwrap_or(START)
     };

@@ -23,8 +23,9 @@ use super::Plan;
 use crate::{
     fault::{Fault, Result},
     limits::MAX_RUNS,
-    lock, methods,
+    methods,
     methods::Method,
+    mutex::lock,
 };
 
 const DEFAULT_PIECE_BYTES: u64 = 262_144;

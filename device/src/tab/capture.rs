@@ -1,8 +1,8 @@
 //! Screenshots.
 
+use drover_engine::{Clip, ScreenshotOptions};
 use drover_proto::ErrorCode;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::{Page, Point, Setting};
 use crate::{
@@ -23,14 +23,14 @@ pub struct Picture {
     pub format: &'static str,
     pub bytes: Vec<u8>,
     pub size: imagesize::ImageSize,
-    /// The width and height that it shows, in CSS pixels.
+    /// It shows this width and height, in CSS pixels.
     pub shown: (f64, f64),
     pub view: View,
-    /// The selectors of the frames that may be blank.
+    /// These are the selectors of the frames that may be blank.
     pub unread_frames: Vec<String>,
 }
 
-/// In CSS pixels.
+/// The viewport and the document, measured in CSS pixels.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct View {
@@ -43,11 +43,6 @@ pub struct View {
     pub device_pixel_ratio: f64,
 }
 
-#[derive(Deserialize)]
-struct Captured {
-    data: String,
-}
-
 impl Page {
     pub async fn view(&self) -> Result<View> {
         self.call("measureView", &[]).await
@@ -55,85 +50,73 @@ impl Page {
 
     pub async fn capture(&self, framing: &Framing) -> Result<Picture> {
         let view = self.view().await?;
-        let (x, y, width, height) = match framing.full_page {
-            true => (
-                0.0,
-                0.0,
-                f64::from(view.content_width),
-                f64::from(view.content_height),
-            ),
-            false => (
-                view.scroll_x,
-                view.scroll_y,
-                f64::from(view.width),
-                f64::from(view.height),
-            ),
+        let mut area = view.area(framing.full_page);
+        let density = framing.density(area.width, view.device_pixel_ratio);
+        check_size(area.width * density, area.height * density)?;
+        area.scale = density / view.device_pixel_ratio;
+        let is_clipped = framing.full_page || density != view.device_pixel_ratio;
+        let options = ScreenshotOptions {
+            jpeg_quality: framing.jpeg_quality,
+            clip: is_clipped.then_some(area),
+            beyond_viewport: framing.full_page
+                && (view.content_width > view.width || view.content_height > view.height),
         };
-        let density = framing.density(width, view.device_pixel_ratio);
-        check_size(width * density, height * density)?;
-        let format = if framing.jpeg_quality.is_some() {
-            "jpeg"
-        } else {
-            "png"
-        };
-        let is_beyond = framing.full_page
-            && (view.content_width > view.width || view.content_height > view.height);
-        let mut params =
-            json!({"format": format, "optimizeForSpeed": true, "captureBeyondViewport": is_beyond});
-        if let Some(quality) = framing.jpeg_quality {
-            params["quality"] = quality.into();
+        let (base64, unread_frames) = self.capture_with_frames(&view, options).await?;
+        self.check_current()?;
+        let bytes = data_encoding::BASE64
+            .decode(base64.as_bytes())
+            .map_err(no_image)?;
+        Ok(Picture {
+            format: if framing.jpeg_quality.is_some() {
+                "jpeg"
+            } else {
+                "png"
+            },
+            size: imagesize::blob_size(&bytes).map_err(no_image)?,
+            bytes,
+            shown: (area.width, area.height),
+            view,
+            unread_frames,
+        })
+    }
+
+    /// Stretches the viewport over frames that would otherwise be blank. Returns the image in base64,
+    /// and the selectors of the frames that may be blank even so.
+    async fn capture_with_frames(
+        &self,
+        view: &View,
+        mut options: ScreenshotOptions,
+    ) -> Result<(String, Vec<String>)> {
+        let mut unread_frames = Vec::new();
+        if options.beyond_viewport && self.tab.driver.may_leave_frames_blank() {
+            unread_frames = self.call("shownFrames", &[]).await?;
         }
-        if framing.full_page || density != view.device_pixel_ratio {
-            let scale = density / view.device_pixel_ratio;
-            params["clip"] =
-                json!({"x": x, "y": y, "width": width, "height": height, "scale": scale});
-        }
-        // Beyond the viewport Chromium draws a frame from another site late, or not at all.
-        let has_other_sites = is_beyond && !self.tab.frame_sessions().is_empty();
-        let mut unread_frames: Vec<String> = if has_other_sites {
-            self.call("shownFrames", &[]).await?
-        } else {
-            Vec::new()
-        };
         let mut stretched = None;
         if !unread_frames.is_empty() && view.can_stretch() {
-            stretched = Some(self.stretch(&view).await?);
+            stretched = Some(self.stretch(view).await?);
             unread_frames = self.ask_frames("beDrawn", &[]).await?.unread;
-            params["captureBeyondViewport"] = false.into();
+            options.beyond_viewport = false;
         }
-        let captured = self
-            .tab
-            .ask::<Captured>(&self.session, "Page.captureScreenshot", params)
-            .await;
+        let captured = self.tab.ask(|| self.tab.driver.screenshot(&options)).await;
         if let Some(stretched) = stretched {
             stretched.shrink();
             self.call::<()>("endStretch", &[]).await?;
         }
-        let data = captured
-            .map_err(|fault| fault.blamed_on(ErrorCode::BrowserScreenshotFailed))?
-            .data;
-        self.check_current()?;
-        let bytes = data_encoding::BASE64
-            .decode(data.as_bytes())
-            .map_err(no_image)?;
-        let size = imagesize::blob_size(&bytes).map_err(no_image)?;
-        Ok(Picture {
-            format,
-            bytes,
-            size,
-            shown: (width, height),
-            view,
-            unread_frames,
-        })
+        let base64 =
+            captured.map_err(|fault| fault.blamed_on(ErrorCode::BrowserScreenshotFailed))?;
+        Ok((base64, unread_frames))
     }
 
     /// Makes the viewport as high as the page.
     async fn stretch(&self, view: &View) -> Result<Stretched<'_>> {
         self.call::<()>("prepareStretch", &[]).await?;
         let stretched = Stretched(self);
-        let metrics = json!({"width": view.width, "height": view.content_height, "deviceScaleFactor": 0, "mobile": false});
         self.tab
-            .ask::<Value>(&self.session, "Emulation.setDeviceMetricsOverride", metrics)
+            .ask(|| {
+                self.tab
+                    .driver
+                    .stretch_viewport(view.width, view.content_height)
+            })
             .await?;
         self.call::<()>("keepLayout", &[]).await?;
         Ok(stretched)
@@ -158,6 +141,22 @@ impl Drop for Stretched<'_> {
 }
 
 impl View {
+    /// Returns the whole document, or the part of it that the viewport shows.
+    fn area(&self, full_page: bool) -> Clip {
+        let (x, y, width, height) = if full_page {
+            (0.0, 0.0, self.content_width, self.content_height)
+        } else {
+            (self.scroll_x, self.scroll_y, self.width, self.height)
+        };
+        Clip {
+            x,
+            y,
+            width: width.into(),
+            height: height.into(),
+            scale: 1.0,
+        }
+    }
+
     /// A wider viewport would change the page's layout, and a huge one would take too much memory.
     fn can_stretch(&self) -> bool {
         let pixels = f64::from(self.width)
@@ -168,15 +167,17 @@ impl View {
 
     pub fn check_holds(&self, Point { x, y }: Point) -> Result<()> {
         let Self { width, height, .. } = *self;
-        let message =
-            format!("({x}, {y}) is outside the viewport of {width} × {height}; scroll there first");
-        let holds = (0.0..f64::from(width)).contains(&x) && (0.0..f64::from(height)).contains(&y);
-        holds.then_some(()).ok_or_else(|| Fault::invalid(message))
+        if (0.0..f64::from(width)).contains(&x) && (0.0..f64::from(height)).contains(&y) {
+            return Ok(());
+        }
+        Err(Fault::invalid(format!(
+            "({x}, {y}) is outside the viewport of {width} × {height}; scroll there first"
+        )))
     }
 }
 
 impl Framing {
-    /// Image pixels for each CSS pixel.
+    /// Returns the image pixels for each CSS pixel.
     fn density(&self, width: f64, native: f64) -> f64 {
         let wanted = if self.css_pixels { 1.0 } else { native };
         self.max_width.map_or(wanted, |max| wanted.min(max / width))
@@ -184,14 +185,11 @@ impl Framing {
 }
 
 fn check_size(width: f64, height: f64) -> Result<()> {
-    let (advice, limit) = (
-        "set maxWidth or leave out fullPage",
-        MAX_SCREENSHOT_PIXELS / 1e6,
-    );
+    let limit = MAX_SCREENSHOT_PIXELS / 1e6;
     let message = if width * height > MAX_SCREENSHOT_PIXELS {
         format!(
             "a picture of {width:.0} × {height:.0} is over the limit of {limit} million pixels; \
-             {advice}"
+             set maxWidth or leave out fullPage"
         )
     } else if width.min(height).round() < 1.0 {
         "the picture would be less than one pixel high or wide; raise maxWidth".to_owned()

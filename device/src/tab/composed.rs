@@ -1,7 +1,5 @@
 //! Reads a document and its frames as one tree. `page/frames.js` is the other half.
 
-use std::time::Duration;
-
 use drover_proto::ErrorCode;
 use futures_util::future::{BoxFuture, join_all};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -9,11 +7,12 @@ use serde_json::{Map, Value};
 use tokio::time::timeout;
 
 use super::Page;
-use crate::fault::{Fault, Result};
+use crate::{
+    fault::{Fault, Result},
+    limits::FRAME_TIMEOUT,
+};
 
-/// A frame that takes longer over one call, such as an advert that hangs, is left out and named.
-pub(super) const FRAME_PATIENCE: Duration = Duration::from_secs(2);
-/// So are frames that lie deeper, or beyond this many in one document.
+/// Frames that lie deeper, or beyond this many in one document, are left out and named.
 const MAX_FRAME_DEPTH: usize = 10;
 const MAX_FRAMES: usize = 200;
 
@@ -198,14 +197,14 @@ impl Page {
                 .await
                 .map(|frames| Some((page, frames)))
         };
-        let (page, frames) = match timeout(FRAME_PATIENCE, entering).await {
+        let (page, frames) = match timeout(FRAME_TIMEOUT, entering).await {
             Ok(Ok(Some(entered))) => entered,
             Ok(Ok(None)) => return Reply::Empty,
             _ => return Reply::Silent,
         };
         let mut inner = page.ask_each(frames, function, arguments).await;
         let Ok(Ok(value)) =
-            timeout(FRAME_PATIENCE, page.call_with(&inner, function, arguments)).await
+            timeout(FRAME_TIMEOUT, page.call_with(&inner, function, arguments)).await
         else {
             return Reply::Silent;
         };

@@ -1,11 +1,12 @@
 //! Runs an operator's script in the page's own world, and gives its value as JSON.
 
+use drover_engine::{Evaluated, FunctionCall, Handle};
 use drover_proto::ErrorCode;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Page;
-use crate::fault::{Fault, Result, quoted};
+use crate::fault::{Fault, Result};
 
 const AS_JSON: &str = concat!(
     "function () { 'use strict';\n",
@@ -13,116 +14,60 @@ const AS_JSON: &str = concat!(
     "return valueAsJson.call(this) }"
 );
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Evaluated {
-    pub result: Remote,
-    exception_details: Option<Thrown>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Remote {
-    #[serde(default)]
-    pub value: Value,
-    unserializable_value: Option<String>,
-    description: Option<String>,
-    #[serde(rename = "type")]
-    kind: String,
-    pub subtype: Option<String>,
-    #[serde(default)]
-    pub object_id: Value,
-}
-
-#[derive(Deserialize)]
-struct Thrown {
-    text: String,
-    exception: Option<Remote>,
-}
-
 #[derive(Serialize)]
 pub struct Evaluation {
     pub result: Value,
-    /// Given where the result stands for something else: null for `undefined`, or digits for a
-    /// BigInt.
+    /// This is given where the result stands for something else: null for `undefined`, or digits
+    /// for a BigInt.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
-    kind: Option<String>,
-}
-
-impl Evaluated {
-    pub fn returned(self) -> Result<Remote> {
-        let Some(thrown) = self.exception_details else {
-            return Ok(self.result);
-        };
-        let what = thrown
-            .exception
-            .map(|error| error.description.unwrap_or_else(|| error.value.to_string()));
-        Err(Fault::failed(
-            ErrorCode::BrowserEvalError,
-            format!("the script threw {}", quoted(&what.unwrap_or(thrown.text))),
-        ))
-    }
+    kind: Option<&'static str>,
 }
 
 impl Page {
     pub async fn evaluate(&self, expression: &str) -> Result<Evaluation> {
-        let group = super::state::token();
-        let evaluation = self.evaluate_in(&group, expression).await;
-        self.session
-            .send("Runtime.releaseObjectGroup", json!({"objectGroup": group}));
+        let evaluation = self.evaluate_to_json(expression).await;
         evaluation.map_err(|fault| fault.blamed_on(ErrorCode::BrowserEvalError))
     }
 
-    /// The page keeps the value alive until its group is released.
-    async fn evaluate_in(&self, group: &str, expression: &str) -> Result<Evaluation> {
-        let call = json!({
-            "expression": expression, "uniqueContextId": self.page_world, "objectGroup": group,
-            "awaitPromise": true, "userGesture": true,
-        });
-        let remote = self
+    async fn evaluate_to_json(&self, expression: &str) -> Result<Evaluation> {
+        let (result, kind) = match self
             .tab
-            .ask::<Evaluated>(&self.session, "Runtime.evaluate", call)
+            .ask(|| self.page_realm.evaluate(expression))
             .await?
-            .returned()?;
-        let result = match (remote.kind.as_str(), remote.unserializable_value.as_deref()) {
-            ("function", _) => {
+        {
+            Evaluated::Json(value) => (value, None),
+            Evaluated::Undefined => (Value::Null, Some("undefined")),
+            Evaluated::BigInt(digits) => (digits.into(), Some("bigint")),
+            Evaluated::NonFinite(number) => (json!({"$type": "number", "value": number}), None),
+            Evaluated::Object(object) => (self.as_json(&*object).await?, None),
+            Evaluated::Function => {
                 let message =
                     "the script ran, and its value is a function; call that, as in (() => 1)()";
                 return Err(Fault::failed(ErrorCode::BrowserEvalError, message));
             }
-            ("undefined" | "bigint", digits) => {
-                let result = digits.map(|digits| digits.trim_end_matches('n')).into();
-                return Ok(Evaluation {
-                    result,
-                    kind: Some(remote.kind),
-                });
-            }
-            (_, Some("-0")) => 0.into(),
-            (_, Some(number)) => json!({"$type": "number", "value": number}),
-            _ if remote.object_id.is_null() => remote.value,
-            _ => self.as_json(&remote.object_id).await?,
         };
-        Ok(Evaluation { result, kind: None })
+        Ok(Evaluation { result, kind })
     }
 
-    async fn as_json(&self, object: &Value) -> Result<Value> {
-        let call =
-            json!({"functionDeclaration": AS_JSON, "objectId": object, "returnByValue": true});
-        let unreadable = |why: String| {
-            Fault::failed(
-                ErrorCode::BrowserEvalError,
-                format!("the script ran, and its value cannot be read ({why}); return less"),
-            )
+    async fn as_json(&self, object: &dyn Handle) -> Result<Value> {
+        let call = FunctionCall {
+            declaration: AS_JSON.to_owned(),
+            arguments: Vec::new(),
         };
-        let converted = self
-            .tab
-            .ask::<Evaluated>(&self.session, "Runtime.callFunctionOn", call)
-            .await?;
-        let json = converted
-            .returned()
-            .map_err(|fault| unreadable(fault.to_string()))?
-            .value;
-        serde_json::from_str(json.as_str().unwrap_or_default())
-            .map_err(|error| unreadable(error.to_string()))
+        match self.tab.ask(|| object.call(call)).await {
+            Ok(json) => serde_json::from_str(json.as_str().unwrap_or_default()).map_err(unreadable),
+            // The conversion has thrown.
+            Err(Fault::Failed(reason)) if reason.code == ErrorCode::BrowserEvalError => {
+                Err(unreadable(reason.message))
+            }
+            Err(fault) => Err(fault),
+        }
     }
+}
+
+fn unreadable(cause: impl std::fmt::Display) -> Fault {
+    Fault::failed(
+        ErrorCode::BrowserEvalError,
+        format!("the script ran, and its value cannot be read ({cause}); return less"),
+    )
 }

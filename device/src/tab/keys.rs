@@ -1,13 +1,13 @@
 //! Keys by name, as on a US keyboard.
 
-use serde_json::{Value, json};
+use drover_engine::{
+    KeyPress,
+    modifiers::{ALT, CONTROL, META, SHIFT},
+};
 
-const ALT: u8 = 1;
-const CONTROL: u8 = 2;
-const META: u8 = 4;
-const SHIFT: u8 = 8;
+use crate::fault::{Fault, Result, quoted};
 
-/// A key's name, its code, and its Windows key code, which Chromium uses on every system.
+/// Each has the `key`, the `code` and the `keyCode` of the DOM's `KeyboardEvent`.
 const NAMED: &[(&str, &str, u32)] = &[
     ("Backspace", "Backspace", 8),
     ("Tab", "Tab", 9),
@@ -29,7 +29,7 @@ const NAMED: &[(&str, &str, u32)] = &[
     ("Meta", "MetaLeft", 91),
 ];
 
-/// The characters on a key without and with Shift, its code, and its Windows key code.
+/// Each has the characters on a key without and with Shift, its `code` and its `keyCode`.
 const PUNCTUATION: &[(&str, &str, u32)] = &[
     (" ", "Space", 32),
     (";:", "Semicolon", 186),
@@ -48,15 +48,9 @@ const SHIFTED_DIGITS: &str = ")!@#$%^&*(";
 const BEFORE_F1: u32 = 111;
 
 #[derive(Debug, PartialEq)]
-pub struct Key {
-    name: String,
-    code: String,
-    number: u32,
-    text: String,
-    modifiers: u8,
-}
+pub struct Key(pub(super) KeyPress);
 
-/// `None` if one of the names is no modifier.
+/// There are none if one of the names is no modifier.
 pub fn modifier_bits<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<u8> {
     names.into_iter().try_fold(0, |bits, name| match name {
         "Alt" => Some(bits | ALT),
@@ -68,22 +62,22 @@ pub fn modifier_bits<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<u8>
 }
 
 impl Key {
-    /// As [`Self::parse`], saying what would have done.
-    pub fn read(chord: &str) -> crate::fault::Result<Self> {
+    /// Parses a chord, or says what would have done.
+    pub fn read(chord: &str) -> Result<Self> {
         Self::parse(chord).ok_or_else(|| {
-            let chord = crate::fault::quoted(chord);
-            crate::fault::Fault::invalid(format!(
+            let chord = quoted(chord);
+            Fault::invalid(format!(
                 "there is no key {chord:?}; give one character, or a name such as Enter or \
                  Control+a"
             ))
         })
     }
 
-    pub fn with_code(self, code: Option<&str>) -> Self {
-        Self {
-            code: code.map_or(self.code.clone(), str::to_owned),
-            ..self
+    pub fn with_code(mut self, code: Option<&str>) -> Self {
+        if let Some(code) = code {
+            code.clone_into(&mut self.0.code);
         }
+        self
     }
 
     /// Reads a name such as `Enter`, `é` or `Control+Shift+ArrowLeft`.
@@ -93,7 +87,7 @@ impl Key {
             modifiers |= modifier_bits([held])?;
             chord = rest;
         }
-        let mut key = match chord.parse::<char>() {
+        let Self(mut key) = match chord.parse::<char>() {
             Ok(letter) if modifiers & SHIFT != 0 => Self::typing(letter.to_ascii_uppercase())?,
             Ok(letter) => Self::typing(letter)?,
             Err(_) => Self::named(chord)?,
@@ -101,10 +95,10 @@ impl Key {
         if modifiers & !SHIFT != 0 {
             key.text.clear();
         }
-        Some(Self { modifiers, ..key })
+        Some(Self(KeyPress { modifiers, ..key }))
     }
 
-    /// The key that types this character. Control characters have none.
+    /// Returns the key that types this character. Control characters have none.
     pub fn typing(character: char) -> Option<Self> {
         let upper = character.to_ascii_uppercase();
         let digit = SHIFTED_DIGITS
@@ -121,13 +115,13 @@ impl Key {
             (_, Some((_, code, number))) => ((*code).to_owned(), *number),
             _ => (String::new(), 0),
         };
-        Some(Self {
-            name: character.into(),
+        Some(Self(KeyPress {
+            key: character.into(),
             code,
-            number,
+            key_code: number,
             text: character.into(),
             modifiers: 0,
-        })
+        }))
     }
 
     fn named(name: &str) -> Option<Self> {
@@ -140,28 +134,13 @@ impl Key {
         let (_, code, number) =
             function.or_else(|| NAMED.iter().copied().find(|key| key.0 == name))?;
         let text = if name == "Enter" { "\r" } else { "" };
-        Some(Self {
-            name: name.into(),
+        Some(Self(KeyPress {
+            key: name.into(),
             code: code.into(),
-            number,
+            key_code: number,
             text: text.into(),
             modifiers: 0,
-        })
-    }
-
-    /// The parameters of `Input.dispatchKeyEvent` for its way down and up.
-    pub(super) fn events(&self) -> [Value; 2] {
-        let down = if self.text.is_empty() {
-            "rawKeyDown"
-        } else {
-            "keyDown"
-        };
-        [(down, self.text.as_str()), ("keyUp", "")].map(|(kind, text)| {
-            json!({
-                "type": kind, "key": self.name, "code": self.code, "text": text,
-                "windowsVirtualKeyCode": self.number, "modifiers": self.modifiers,
-            })
-        })
+        }))
     }
 }
 
@@ -171,12 +150,12 @@ mod tests {
 
     #[test]
     fn a_plus_can_be_the_key_as_well_as_the_joint() {
-        let key = Key::parse("Control++").unwrap();
+        let Key(key) = Key::parse("Control++").unwrap();
         assert_eq!(
-            (key.name.as_str(), key.modifiers, key.text.as_str()),
+            (key.key.as_str(), key.modifiers, key.text.as_str()),
             ("+", CONTROL, "")
         );
-        assert_eq!(Key::parse("+").unwrap().text, "+");
+        assert_eq!(Key::parse("+").unwrap().0.text, "+");
     }
 
     #[test]

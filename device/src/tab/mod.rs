@@ -1,4 +1,8 @@
 //! One tab, and what can be done in it.
+//!
+//! A [`Tab`] follows the engine's events into its [`State`], its frames and its logs. A [`Page`] is
+//! one of its documents, in which the scripts of `page/*.js` are called. Nothing here knows of
+//! jobs.
 
 mod capture;
 mod chooser;
@@ -12,66 +16,60 @@ mod keys;
 pub mod logs;
 mod navigation;
 mod recovery;
+mod rules;
 mod script;
 mod settings;
 mod state;
+mod store;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use serde_json::{Value, json};
-use tokio::{sync::watch, time::Instant};
-
-use crate::{
-    cdp::{self, Event, Session},
-    fault::{Fault, Result},
-    guard::{BLANK, Guard},
-    lock,
-};
 pub use capture::{Framing, Picture};
-pub use chooser::{File, FileChooser, HeldChoosers};
+pub use chooser::{File, HeldChoosers};
 pub use composed::{Handle, Reader};
+use drover_engine::{BLANK, FileChooser, PageEvent, Pending, ScreencastFrame, TabEvent};
+pub use drover_engine::{Dialog, Point, Position};
 pub use evaluate::Evaluation;
 pub use filming::Filming;
-use filming::Still;
 pub use finding::{Found, Purpose, Selector, Target};
 pub use frames::Frame;
 use frames::Frames;
-pub use input::{Click, Point};
+pub use input::Click;
 pub use keys::{Key, modifier_bits};
 use logs::Logs;
 pub use navigation::Destination;
-pub use script::Page;
-pub use settings::{Answer, Position, Rule, Setting, Settings, Viewport};
-pub use state::{Counts, Dialog, State};
+pub use rules::Rule;
+pub use script::{PRELOAD_SCRIPT, Page};
+pub use settings::{Answer, Setting, Settings, Viewport};
+pub use state::{Counts, State};
+pub use store::Store;
+use tokio::{sync::watch, time::Instant};
+
+use crate::{
+    fault::{Fault, Result},
+    guard::Guard,
+    mutex::lock,
+};
 
 pub struct Tab {
-    /// Chromium's id for the tab, which is also that of its top frame.
+    /// The engine's id for the tab is also that of its top frame.
     pub id: String,
+    /// Commands go to the browser through this. They heed neither dialogs nor the tab's turn.
+    pub driver: Arc<dyn drover_engine::Tab>,
     pub store: Store,
     /// A page opened it.
     pub is_popup: bool,
     /// It is Drover's own, and no job or person is shown it.
     pub is_backstage: bool,
     pub opened_at: Instant,
-    /// Held by the job that is working in the tab.
+    /// The job that is working in the tab holds this.
     pub turn: Arc<tokio::sync::Mutex<()>>,
-    /// While it is filmed: the latest picture.
-    pub still: watch::Sender<Option<Arc<Still>>>,
-    session: Session,
+    /// This is the latest picture, while the tab has a screencast.
+    pub still: watch::Sender<Option<Arc<ScreencastFrame>>>,
     state: watch::Sender<State>,
     frames: watch::Sender<Frames>,
     notes: Mutex<Notes>,
     logs: Mutex<Logs>,
-}
-
-/// Where a tab's cookies and storage live.
-#[derive(Clone)]
-pub struct Store {
-    /// The browser's own session in the Chromium that has it.
-    pub engine: Session,
-    /// For a store that is only in memory.
-    pub context: Option<String>,
-    pub partition: Option<String>,
 }
 
 /// What jobs have left with a tab.
@@ -79,113 +77,51 @@ pub struct Store {
 pub struct Notes {
     pub name: Option<String>,
     pub settings: Settings,
-    /// The frame that methods work in, outermost first.
+    /// The frames lead to the one that methods work in, outermost first.
     pub path: Vec<Arc<Frame>>,
     /// Its navigations up to this count are no news to `wait-for-navigation`.
     pub known_navigations: u64,
-    /// Image pixels for each CSS pixel in its last screenshot.
+    /// Its last screenshot had this many image pixels for each CSS pixel.
     pub screenshot_scale: Option<f64>,
+    /// A job is waiting for its page to load.
     pub navigating: bool,
     /// The job that has the turn leaves "Leave this page?" for somebody to answer.
     pub asks_before_leaving: bool,
-    /// The address that it had before the device restarted.
+    /// It had this address before the device restarted.
     pub reopening: Option<String>,
     pub playing_script: bool,
     pub used_at: Option<Instant>,
-    /// When a model last opened it or switched to it.
+    /// A model last opened it or switched to it at this time.
     pub chosen_at: Option<Instant>,
     pub closed_by_job: bool,
-    /// When its page last asked for another tab.
+    /// Its page last asked for another tab at this time.
     pub asked_for_tab_at: Option<Instant>,
-    pub file_chooser: Option<FileChooser>,
-    /// One for each [`Filming`].
+    pub file_chooser: Option<Box<dyn FileChooser>>,
+    /// There is one for each [`Filming`].
     film_widths: Vec<u32>,
 }
 
-impl Store {
-    pub fn is(&self, other: &Self) -> bool {
-        self.engine.shares_browser(&other.engine) && self.context == other.context
-    }
-
-    /// Sends a command about this store to the browser.
-    pub fn call<T: serde::de::DeserializeOwned>(
-        &self,
-        method: &str,
-        mut params: Value,
-    ) -> impl Future<Output = std::result::Result<T, cdp::Error>> + use<T> {
-        if let Some(context) = &self.context {
-            params["browserContextId"] = context.as_str().into();
-        }
-        self.engine.call(method, params)
-    }
-
-    pub fn send(&self, method: &str, params: Value) {
-        drop(self.call::<Value>(method, params));
-    }
-}
-
-/// Sets up a page, a frame or a worker that Chromium holds back until told to run.
-fn prepare(session: &Session) {
-    session.send("Inspector.enable", json!({}));
-    session.send("Page.enable", json!({}));
-    session.send("Runtime.enable", json!({}));
-    session.send(
-        "Network.enable",
-        json!({"maxPostDataSize": crate::limits::MAX_LOGGED_POST_BYTES}),
-    );
-    session.send(
-        "Page.addScriptToEvaluateOnNewDocument",
-        script::installation(),
-    );
-    // Chromium holds a worker back whether or not the filter has it, so it must be attached to be
-    // let go.
-    let frames = json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{"type": "iframe"}, {"type": "worker"}]});
-    session.send("Target.setAutoAttach", frames);
-}
-
 impl Tab {
-    pub fn attach(
-        id: String,
-        session: Session,
+    pub fn new(
+        driver: Arc<dyn drover_engine::Tab>,
         store: Store,
         is_popup: bool,
         is_backstage: bool,
     ) -> Self {
-        prepare(&session);
-        // A tab behind others then draws, takes focus and gets input like the one in front.
-        session.send(
-            "Emulation.setFocusEmulationEnabled",
-            json!({"enabled": true}),
-        );
-        let state = watch::Sender::new(State::new());
-        let (turn, still, frames, notes, logs) = Default::default();
         Self {
-            id,
+            id: driver.id().to_owned(),
+            driver,
             store,
             is_popup,
             is_backstage,
             opened_at: Instant::now(),
-            turn,
-            still,
-            session,
-            state,
-            frames,
-            notes,
-            logs,
+            turn: Arc::default(),
+            still: watch::Sender::default(),
+            state: watch::Sender::new(State::new()),
+            frames: watch::Sender::default(),
+            notes: Mutex::default(),
+            logs: Mutex::default(),
         }
-    }
-
-    pub fn let_run(&self) {
-        self.session
-            .send("Runtime.runIfWaitingForDebugger", json!({}));
-    }
-
-    pub fn session_id(&self) -> Option<&str> {
-        self.session.id()
-    }
-
-    pub fn has_session(&self, id: &str) -> bool {
-        self.session_id() == Some(id) || self.frames.borrow().has_session(id)
     }
 
     pub fn has_frame(&self, id: &str) -> bool {
@@ -204,77 +140,41 @@ impl Tab {
         lock(&self.logs)
     }
 
-    pub fn handle(&self, event: &Event, guard: &Guard) -> serde_json::Result<()> {
-        let from = self
-            .session
-            .child(event.session.as_deref().unwrap_or_default());
-        if self.logs().record(event, &from) {
-            return Ok(());
-        }
-        match event.method.as_str() {
-            "Page.screencastFrame" => {
-                from.send(
-                    "Page.screencastFrameAck",
-                    json!({"sessionId": event.raw()["sessionId"]}),
-                );
-                self.still.send_replace(Still::of(event.raw()));
-                return Ok(());
+    pub fn handle(&self, event: TabEvent, guard: &Guard) {
+        match event {
+            TabEvent::Page(PageEvent::DialogOpened(dialog)) if self.answer_by_itself(&dialog) => {}
+            TabEvent::Page(event) => self.handle_page_event(event, guard),
+            TabEvent::Frame(event) => self.frames.send_modify(|frames| frames.apply(event)),
+            TabEvent::Log(event) => self.logs().record(event),
+            TabEvent::NewTabRequested => self.notes().asked_for_tab_at = Some(Instant::now()),
+            TabEvent::FileChooserOpened(chooser) => self.notes().file_chooser = Some(chooser),
+            TabEvent::ScreencastFrame(frame) => {
+                self.still.send_replace(Some(Arc::new(frame)));
             }
-            "Page.javascriptDialogOpening" if self.answer_by_itself(event) => return Ok(()),
-            "Page.fileChooserOpened" => {
-                self.notes().file_chooser = Some(FileChooser::of(event, &from))
-            }
-            "Page.windowOpen" => self.notes().asked_for_tab_at = Some(Instant::now()),
-            "Page.frameRequestedNavigation" if event.raw()["disposition"] == "newTab" => {
-                self.notes().asked_for_tab_at = Some(Instant::now());
-            }
-            _ => {}
-        }
-        self.follow_frames(event, &from);
-        if from.id() == self.session.id() {
-            self.follow_top(event, guard)
-        } else {
-            Ok(())
         }
     }
 
-    fn follow_top(&self, event: &Event, guard: &Guard) -> serde_json::Result<()> {
-        let commits = self.state.borrow().counts.commits;
-        let mut applied = Ok(false);
-        self.state.send_if_modified(|state| {
-            applied = state.apply(event, &self.id);
+    fn handle_page_event(&self, event: PageEvent, guard: &Guard) {
+        let is_new_document = matches!(event, PageEvent::Navigated { .. });
+        self.state.send_modify(|state| {
+            state.apply(event);
             let is_empty = state.unreachable || state.url == recovery::STEPPING_STONE;
-            if state.counts.commits > commits && !is_empty && !guard.may_show(&state.url) {
-                // However the tab got here: by its history, a script or the address bar.
+            // This holds however the tab got here: by its history, a script or the address bar.
+            if is_new_document && !is_empty && !guard.may_show(&state.url) {
                 state.counts.denials += 1;
-                self.session.send("Page.navigate", json!({"url": BLANK}));
+                self.driver.navigate(BLANK).detach();
             }
-            matches!(applied, Ok(true))
         });
-        if self.state.borrow().counts.commits > commits {
+        if is_new_document {
             self.notes().path.clear();
             self.logs().leave_page();
             self.frames.send_modify(Frames::leave_page);
         }
-        if event.method == "Inspector.targetCrashed" {
-            self.session.fail_calls(&cdp::Error::Crashed);
-        }
-        applied.map(drop)
     }
 
-    pub fn closed(&self) {
-        self.state
-            .send_modify(|state| state.lose_page(Fault::TabClosed));
-        self.session.fail_calls(&cdp::Error::Detached);
-        self.frames
-            .borrow()
-            .sessions()
-            .for_each(|session| session.fail_calls(&cdp::Error::Detached));
-    }
-
-    pub fn lost_browser(&self) {
-        self.state
-            .send_modify(|state| state.lose_page(Fault::BrowserGone));
+    /// Ends every wait on a tab that has closed or lost its browser.
+    pub fn lose(&self, cause: Fault) {
+        self.state.send_modify(|state| state.lose_page(cause));
     }
 
     /// Ends the references of the last snapshot, and names the next.
@@ -289,41 +189,14 @@ impl Tab {
         self.state.send_modify(|state| state.snapshot = None);
     }
 
-    /// A round trip through the page's main thread. Chromium holds it back while the tab is
-    /// between documents, and sends the page's earlier events first.
+    /// Makes a round trip through the page's main thread. The answer is held back while the tab is
+    /// between documents, and comes after the page's earlier events.
     pub async fn ping(&self) -> Result<()> {
-        match self
-            .session
-            .run("Runtime.evaluate", json!({"expression": "0"}))
-            .await
-        {
-            Ok(()) | Err(cdp::Error::Rejected(_)) => Ok(()),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    /// Sends a command whose answer nobody needs.
-    pub fn send(&self, method: &str, params: Value) {
-        self.session.send(method, params);
-    }
-
-    /// Sends a command about the tab to its browser, which answers even when the page does not.
-    pub async fn tell_browser(&self, method: &str) -> Result<Value> {
-        Ok(self
-            .store
-            .engine
-            .call(method, json!({"targetId": self.id}))
-            .await?)
+        Ok(self.driver.ping().await?)
     }
 
     pub async fn answer_dialog(&self, accept: bool, text: &str) -> Result<()> {
-        Ok(self
-            .session
-            .run(
-                "Page.handleJavaScriptDialog",
-                json!({"accept": accept, "promptText": text}),
-            )
-            .await?)
+        Ok(self.driver.answer_dialog(accept, Some(text)).await?)
     }
 
     /// Awaits work that needs the page's main thread, which an open dialog would hold for good.
@@ -335,30 +208,30 @@ impl Tab {
         }
     }
 
-    /// Sends a command that the main thread of the page, or of one of its frames, answers.
-    pub async fn ask<T: serde::de::DeserializeOwned>(
-        &self,
-        of: &Session,
-        method: &str,
-        params: Value,
-    ) -> Result<T> {
+    /// Sends a command that the main thread of the page, or of one of its frames, answers. It is
+    /// not sent to a page that is lost or shows a dialog, where it would take effect at some later
+    /// time.
+    pub async fn ask<T>(&self, send: impl FnOnce() -> Pending<T>) -> Result<T> {
         self.check_free()?;
-        self.unless_dialog(async { Ok(of.call(method, params).await?) })
-            .await
+        let answer = send();
+        self.unless_dialog(async { Ok(answer.await?) }).await
     }
 
     fn check_free(&self) -> Result<()> {
         let state = self.state.borrow();
-        state
-            .lost
-            .clone()
-            .or_else(|| state.dialog.clone().map(Fault::Dialog))
-            .map_or(Ok(()), Err)
+        match (&state.lost, &state.dialog) {
+            (Some(cause), _) => Err(cause.clone()),
+            (None, Some(dialog)) => Err(Fault::Dialog(dialog.clone())),
+            (None, None) => Ok(()),
+        }
     }
 
     /// Waits for a state, unless the page is lost first.
     async fn until<T>(&self, find: impl Fn(&State) -> Option<T>) -> Result<T> {
-        let settled = |state: &State| state.lost.clone().map(Err).or_else(|| find(state).map(Ok));
+        let settled = |state: &State| match &state.lost {
+            Some(cause) => Some(Err(cause.clone())),
+            None => find(state).map(Ok),
+        };
         let mut states = self.state.subscribe();
         let state = states.wait_for(|state| settled(state).is_some()).await;
         state

@@ -1,69 +1,32 @@
 //! Takes a tab to another page and waits for it to load.
 
-mod causes;
-
 use std::sync::Arc;
 
+use drover_engine::{HistoryEntry, LoadError, LoadErrorKind, NavigationStart};
 use drover_proto::ErrorCode;
-use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
 use super::{Counts, Tab};
-use crate::{
-    chromium::proxy::PROXY_FAILED,
-    fault::{Fault, Reason, Result, quoted},
-};
+use crate::fault::{Fault, Reason, Result, quoted};
 
 pub enum Destination {
     Address(Url),
-    Entry(Entry),
+    Entry(HistoryEntry),
     Reload,
 }
-
-/// A page in a tab's history.
-#[derive(Deserialize)]
-pub struct Entry {
-    id: i64,
-    pub url: String,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct History {
-    current_index: usize,
-    entries: Vec<Entry>,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(rename_all = "camelCase", default)]
-struct Started {
-    error_text: String,
-    is_download: bool,
-}
-
-const ABORTED: &str = "net::ERR_ABORTED";
-/// The site has answered with a status that calls for a password, or with an error status and no
-/// body. Chromium then shows a page of its own.
-const ANSWERED: [&str; 2] = [
-    "net::ERR_INVALID_AUTH_CREDENTIALS",
-    "net::ERR_HTTP_RESPONSE_CODE_FAILURE",
-];
 
 /// How the request for a tab's document ended.
 #[derive(Default)]
 pub struct Response {
     pub status: Option<u64>,
-    error: Option<String>,
+    error: Option<Box<LoadError>>,
 }
 
 impl Tab {
-    /// The entry so many steps from the current one.
-    pub async fn history_entry(&self, steps: isize) -> Result<Option<Entry>> {
-        let history: History = self
-            .session
-            .call("Page.getNavigationHistory", json!({}))
-            .await?;
+    /// Returns the entry so many steps from the current one.
+    pub async fn history_entry(&self, steps: isize) -> Result<Option<HistoryEntry>> {
+        let history = self.driver.history().await?;
         Ok(history
             .current_index
             .checked_add_signed(steps)
@@ -76,24 +39,28 @@ impl Tab {
         let before = self.state().counts;
         let starting = self.start(destination, before);
         let asks_first = self.notes().asks_before_leaving;
-        let started = match if asks_first {
+        let start = if asks_first {
             self.unless_dialog(starting).await
         } else {
             self.answering_dialogs(starting).await
-        } {
+        };
+        let start = match start {
             // The navigation goes on if the dialog is accepted.
             Err(Fault::Dialog(_)) => return Ok(()),
-            started => started?,
+            start => start?,
         };
+        // An error page follows a failure, and would otherwise land in the next job.
+        let awaits_error_page = start
+            .error
+            .as_ref()
+            .is_some_and(|error| error.kind != LoadErrorKind::Aborted);
         let loading = async {
             self.ping().await?;
-            // An error page follows a failure, and would otherwise land in the next job.
-            let awaits_error_page = !matches!(started.error_text.as_str(), "" | ABORTED);
             self.until_true(|state| state.loaded && !(awaits_error_page && state.loading))
                 .await
         };
         match self.unless_dialog(loading).await {
-            Ok(()) | Err(Fault::Dialog(_)) => self.judge(&started, before),
+            Ok(()) | Err(Fault::Dialog(_)) => self.check_outcome(&start, before),
             Err(fault) => Err(fault),
         }
     }
@@ -112,48 +79,42 @@ impl Tab {
     }
 
     pub async fn stop_loading(&self) -> Result<()> {
-        Ok(self.session.run("Page.stopLoading", json!({})).await?)
+        Ok(self.driver.stop_loading().await?)
     }
 
     /// Ends when the old page has been left, or will not be.
-    async fn start(&self, destination: &Destination, before: Counts) -> Result<Started> {
-        let (method, params) = match destination {
+    async fn start(&self, destination: &Destination, before: Counts) -> Result<NavigationStart> {
+        match destination {
             Destination::Address(url) => {
-                let started = self
-                    .session
-                    .call("Page.navigate", json!({"url": url.as_str()}))
-                    .await;
-                return started.map_err(|error| {
+                let start = self.driver.navigate(url.as_str()).await;
+                return start.map_err(|error| {
                     Fault::from(error).blamed_on(ErrorCode::BrowserNavigationError)
                 });
             }
-            Destination::Entry(entry) => {
-                ("Page.navigateToHistoryEntry", json!({"entryId": entry.id}))
-            }
-            Destination::Reload => ("Page.reload", json!({})),
-        };
-        self.session.run(method, params).await?;
+            Destination::Entry(entry) => self.driver.go_to_entry(entry).await?,
+            Destination::Reload => self.driver.reload().await?,
+        }
         self.until_true(|state| {
             state.counts.commits > before.commits || state.counts.stops > before.stops
         })
         .await?;
-        Ok(Started::default())
+        Ok(NavigationStart::default())
     }
 
     pub fn response(&self) -> Response {
         let url = quoted(self.state().url.split('#').next().unwrap_or_default());
         let logs = self.logs();
-        let found = logs
+        let latest = logs
             .requests
             .iter()
-            .rfind(|(_, it)| it.kind == "document" && it.url == url);
-        found.map_or_else(Response::default, |(_, it)| Response {
-            status: it.status,
-            error: it.error.clone(),
+            .rfind(|(_, request)| request.kind == "document" && request.url == url);
+        latest.map_or_else(Response::default, |(_, request)| Response {
+            status: request.status,
+            error: request.error.clone(),
         })
     }
 
-    /// Fails if the tab shows Chromium's error page, unless the site has answered.
+    /// Fails if the tab shows the browser's error page, unless the site has answered.
     pub fn check_arrival(&self) -> Result<()> {
         let state = self.state();
         if !state.unreachable {
@@ -161,8 +122,8 @@ impl Tab {
         }
         let url = quoted(&state.url);
         match self.response().error {
-            Some(error) if ANSWERED.contains(&error.as_str()) => Ok(()),
-            Some(error) => Err(causes::explain(&url, &error)),
+            Some(error) if error.kind == LoadErrorKind::SiteAnswered => Ok(()),
+            Some(error) => Err(explain(&url, &error)),
             None => Err(Fault::failed(
                 ErrorCode::BrowserNavigationError,
                 format!("{url} did not load; check that the device can reach it"),
@@ -170,30 +131,68 @@ impl Tab {
         }
     }
 
-    fn judge(&self, started: &Started, before: Counts) -> Result<()> {
+    fn check_outcome(&self, start: &NavigationStart, before: Counts) -> Result<()> {
+        if start.is_download {
+            return Err(download());
+        }
         let state = self.state();
-        let url = quoted(&state.url);
-        let failed =
-            |message: String| Err(Fault::failed(ErrorCode::BrowserNavigationError, message));
-        let stayed = state.counts.commits == before.commits && state.counts.moves == before.moves;
-        match started.error_text.as_str() {
-            _ if started.is_download => Err(download()),
-            _ if state.counts.denials > before.denials => Err(Fault::failed(
+        if state.counts.denials > before.denials {
+            return Err(Fault::failed(
                 ErrorCode::BrowserAccessDenied,
                 "the page led to an address whose scheme this device does not open; see \
                  --allow-scheme",
-            )),
-            error if ANSWERED.contains(&error) => Ok(()),
-            // Only the log has the proxy's cause, and the error of a reload or of a step through
-            // the history.
-            "" | PROXY_FAILED if state.unreachable => self.check_arrival(),
-            "" if !stayed || state.dialog.is_some() => Ok(()),
-            "" | ABORTED => failed(format!(
-                "the address gave no page to show, so the tab stays at {url}; check it"
-            )),
-            error => Err(causes::explain(&url, error)),
+            ));
+        }
+        let url = quoted(&state.url);
+        let has_moved = state.counts.navigations() != before.navigations();
+        let Some(error) = &start.error else {
+            // Only the log has the error of a reload or of a step through the history.
+            return if state.unreachable {
+                self.check_arrival()
+            } else if has_moved || state.dialog.is_some() {
+                Ok(())
+            } else {
+                Err(no_page(&url))
+            };
+        };
+        match error.kind {
+            LoadErrorKind::SiteAnswered => Ok(()),
+            // Only the log has the proxy's cause.
+            LoadErrorKind::ProxyFailed if state.unreachable => self.check_arrival(),
+            LoadErrorKind::Aborted => Err(no_page(&url)),
+            _ => Err(explain(&url, error)),
         }
     }
+}
+
+fn explain(url: &str, LoadError { kind, text }: &LoadError) -> Fault {
+    let message = match kind {
+        LoadErrorKind::Denied(reason) => {
+            return Fault::failed(
+                ErrorCode::BrowserAccessDenied,
+                format!("the address leads to one that is blocked: {reason}"),
+            );
+        }
+        LoadErrorKind::HeldAndBlocked => {
+            "the address is blocked by a rule; see `clear-request-interception`".to_owned()
+        }
+        LoadErrorKind::Other {
+            advice: Some(advice),
+        } => {
+            format!("{url} did not load ({text}): {advice}")
+        }
+        _ => format!(
+            "{url} did not load ({text}); check the address and that the device can reach it"
+        ),
+    };
+    Fault::failed(ErrorCode::BrowserNavigationError, message)
+}
+
+fn no_page(url: &str) -> Fault {
+    Fault::failed(
+        ErrorCode::BrowserNavigationError,
+        format!("the address gave no page to show, so the tab stays at {url}; check it"),
+    )
 }
 
 fn download() -> Fault {

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use drover_engine::BLANK;
 use tokio::time::timeout;
 
 use super::Tab;
 use crate::{
     fault::{Fault, Result},
-    guard::BLANK,
     limits::{BUSY_AFTER, HUNG_AFTER},
 };
 
@@ -25,16 +24,14 @@ impl Tab {
             return Ok(());
         }
         match self.start_blank().await {
-            // What killed the page may have killed Chromium's spare process too.
+            // What killed the page may have killed the browser's spare process too.
             Err(Fault::PageCrashed) => self.start_blank().await,
             started => started,
         }
     }
 
     async fn start_blank(self: &Arc<Self>) -> Result<()> {
-        self.session
-            .run("Page.navigate", json!({"url": STEPPING_STONE}))
-            .await?;
+        self.driver.navigate(STEPPING_STONE).await?;
         self.until_true(|state| state.url == STEPPING_STONE && !state.loading)
             .await?;
         match self.page().await?.call::<()>("goBlank", &[]).await {
@@ -65,8 +62,9 @@ impl Tab {
             Ok(Err(Fault::PageCrashed)) => {}
             Ok(released) => return released,
             Err(_) => {
-                self.session.send("Page.crash", json!({}));
-                let _lost = self.until_true(|_| false).await;
+                self.driver.kill_page();
+                // This wait can only end in the error of the lost page.
+                let _ = self.until_true(|_| false).await;
             }
         }
         self.revive().await
@@ -76,7 +74,7 @@ impl Tab {
         if let Ok(answer) = timeout(BUSY_AFTER, self.ping()).await {
             return answer;
         }
-        self.session.send("Runtime.terminateExecution", json!({}));
+        self.driver.terminate_script();
         self.ping().await
     }
 
@@ -91,8 +89,7 @@ impl Tab {
                 let dialog = self.until(|state| state.dialog.clone()).await?;
                 self.state.send_modify(|state| state.dialog = None);
                 let accept = dialog.kind == "beforeunload";
-                self.session
-                    .send("Page.handleJavaScriptDialog", json!({"accept": accept}));
+                self.driver.answer_dialog(accept, None).detach();
             }
         };
         tokio::select! {

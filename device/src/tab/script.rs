@@ -2,20 +2,17 @@
 
 use std::sync::Arc;
 
+use drover_engine::{FunctionCall, Handle, Realm};
 use drover_proto::ErrorCode;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::{Counts, Frame, State, Tab, evaluate::Evaluated};
-use crate::{
-    cdp::Session,
-    fault::{Fault, Reason, Result},
-};
+use super::{Counts, Frame, State, Tab};
+use crate::fault::{Fault, Reason, Result};
 
-/// The page cannot see into this world, nor change what its built-in functions do.
-pub const WORLD: &str = "drover";
-
-const SOURCE: &str = concat!(
+/// This runs in a world that the page cannot see into, and whose built-in functions it cannot
+/// change.
+pub const PRELOAD_SCRIPT: &str = concat!(
     "'use strict';\n",
     include_str!("../../page/elements.js"),
     include_str!("../../page/tree.js"),
@@ -50,29 +47,24 @@ const SOURCE: &str = concat!(
     include_str!("../../page/diagnostics.js"),
 );
 
-pub fn installation() -> Value {
-    json!({"source": SOURCE, "worldName": WORLD, "runImmediately": true})
-}
-
 /// One document of a tab. Its scripts run in that document or not at all.
 #[derive(Clone)]
 pub struct Page {
     pub tab: Arc<Tab>,
     pub document: String,
     pub url: String,
-    /// As they stood when the document was taken up.
+    /// These are as they stood when the document was taken up.
     pub counts: Counts,
-    /// The frames that it is in, outermost first. The fields above are those of the top document.
+    /// It is in these frames, outermost first. The fields above are those of the top document.
     pub path: Vec<Arc<Frame>>,
-    pub(super) session: Session,
-    pub(super) page_world: String,
-    pub(super) own_world: String,
-    /// What its scripts are told of their place in the page: the `Surroundings` of `frames.js`.
+    pub(super) page_realm: Arc<dyn Realm>,
+    pub(super) isolated_realm: Arc<dyn Realm>,
+    /// This tells its scripts of their place in the page. It is the `Surroundings` of `frames.js`.
     pub(super) around: Map<String, Value>,
 }
 
 impl Tab {
-    /// The current document, once scripts can run in it.
+    /// Returns the current document, once scripts can run in it.
     pub async fn page(self: &Arc<Self>) -> Result<Page> {
         self.check_free()?;
         let current = |state: &State| {
@@ -82,41 +74,32 @@ impl Tab {
                 url: state.url.clone(),
                 counts: state.counts,
                 path: Vec::new(),
-                session: self.session.clone(),
-                page_world: state.page_world.clone()?,
-                own_world: state.own_world.clone()?,
+
+                page_realm: state.page_realm.clone()?,
+                isolated_realm: state.isolated_realm.clone()?,
                 around: Map::new(),
             })
         };
         if current(&self.state.borrow()).is_none() {
-            // A document that has run no script has no worlds until something asks for one.
+            // A document that has run no script has no realms until something asks for one.
             self.unless_dialog(self.ping()).await?;
         }
         self.unless_dialog(self.until(current)).await
     }
 
-    /// `place` names the world, or the object that is to be `this`.
-    async fn run(
+    /// Calls a function of `page/*.js` with the element as `this`.
+    pub(super) async fn call_on<T: DeserializeOwned>(
         &self,
-        session: &Session,
-        place: (&str, Value),
-        mut call: Value,
-    ) -> Result<Evaluated> {
-        call[place.0] = place.1;
-        self.ask(session, "Runtime.callFunctionOn", call).await
-    }
-
-    pub(super) async fn call<T: DeserializeOwned>(
-        &self,
-        session: &Session,
-        place: (&str, Value),
-        call: Value,
+        element: &dyn Handle,
+        function: &'static str,
+        arguments: &[Value],
     ) -> Result<T> {
-        read_answer(self.run(session, place, call).await?.returned()?.value)
+        let call = invocation(function, &Map::new(), arguments);
+        read_answer(self.ask(|| element.call(call)).await?)
     }
 }
 
-/// What a function of `page/*.js` has returned, or else its problem.
+/// Reads what a function of `page/*.js` has returned, or else its problem.
 pub(super) fn read_answer<T: DeserializeOwned>(mut value: Value) -> Result<T> {
     let unreadable = |error| {
         Fault::failed(
@@ -135,17 +118,18 @@ pub(super) fn read_answer<T: DeserializeOwned>(mut value: Value) -> Result<T> {
     })
 }
 
-/// The parameters that call a function of `page/*.js`. The arguments travel as data, never as
-/// source.
+/// Makes the call of a function of `page/*.js`. The arguments travel as data, never as source.
 pub(super) fn invocation(
     function: &'static str,
     around: &Map<String, Value>,
     arguments: &[Value],
-) -> Value {
-    json!({
-        "functionDeclaration": format!("function (around, values) {{ return serve(around, {function}, this, values) }}"),
-        "arguments": [{"value": around}, {"value": arguments}], "returnByValue": true, "awaitPromise": true,
-    })
+) -> FunctionCall {
+    FunctionCall {
+        declaration: format!(
+            "function (around, values) {{ return serve(around, {function}, this, values) }}"
+        ),
+        arguments: vec![around.clone().into(), arguments.into()],
+    }
 }
 
 impl Page {
@@ -156,44 +140,29 @@ impl Page {
         arguments: &[Value],
     ) -> Result<T> {
         let call = invocation(function, &self.around, arguments);
-        self.tab
-            .call(
-                &self.session,
-                ("uniqueContextId", json!(self.own_world)),
-                call,
-            )
-            .await
+        read_answer(self.tab.ask(|| self.isolated_realm.call(call)).await?)
     }
 
-    /// As [`Self::call`], for a function whose answer nobody needs.
+    /// Calls a function that takes no arguments, and whose answer nobody needs.
     pub fn send(&self, function: &'static str) {
-        self.session.send(
-            "Runtime.callFunctionOn",
-            json!({"functionDeclaration": function, "uniqueContextId": self.own_world}),
-        );
+        let call = FunctionCall {
+            declaration: function.to_owned(),
+            arguments: Vec::new(),
+        };
+        self.isolated_realm.call(call).detach();
     }
 
-    /// Calls a function that returns an element, and returns Chromium's id for that.
-    pub(super) async fn hold(&self, function: &'static str) -> Result<Value> {
+    /// Calls a function that returns an element, and returns a hold on that.
+    pub(super) async fn hold(&self, function: &'static str) -> Result<Box<dyn Handle>> {
         loop {
-            let mut call = invocation(function, &self.around, &[]);
-            call["returnByValue"] = false.into();
-            let found = self
+            let call = invocation(function, &self.around, &[]);
+            if let Some(element) = self
                 .tab
-                .run(
-                    &self.session,
-                    ("uniqueContextId", json!(self.own_world)),
-                    call,
-                )
+                .ask(|| self.isolated_realm.call_for_node(call))
                 .await?
-                .result;
-            if found.subtype.as_deref() == Some("node") {
-                return Ok(found.object_id);
+            {
+                return Ok(element);
             }
-            self.session.send(
-                "Runtime.releaseObject",
-                json!({"objectId": found.object_id}),
-            );
             // This time its problem comes by value, unless the element has just appeared.
             self.call::<Value>(function, &[]).await?;
         }

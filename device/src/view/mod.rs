@@ -29,7 +29,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use crate::{Core, lock, tab::Filming};
+use crate::{Core, mutex::lock, tab::Filming};
 
 /// Pictures and scenes that the viewer has not yet shown. No more are sent, so a slow link
 /// gets fewer pictures and never old ones.

@@ -4,6 +4,7 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use data_encoding::BASE64;
+use drover_engine::FileChooser;
 use drover_proto::{
     limits::MAX_FILE_BYTES,
     v1::{
@@ -23,8 +24,8 @@ use tokio::{
 use crate::{
     Core,
     fault::{Fault, Result},
-    lock,
-    tab::{File, FileChooser, Handle, HeldChoosers, Key, Page, Reader, Tab},
+    mutex::lock,
+    tab::{File, Handle, HeldChoosers, Key, Page, Reader, Tab},
 };
 
 /// After a press, the page is watched for this long, since it may open a picker or copy once its
@@ -61,13 +62,10 @@ struct State {
 
 enum Open {
     /// A drop-down, or the picker of a date, a time or a colour.
-    Field {
-        field: Page,
-        shown: Value,
-    },
+    Field { field: Page, shown: Value },
     Files {
         page: Page,
-        chooser: FileChooser,
+        chooser: Box<dyn FileChooser>,
     },
 }
 
@@ -143,7 +141,7 @@ impl<'a> Prompts<'a> {
         let chooser = tab.notes().file_chooser.take();
         match (chooser, seen.picker, &state.open) {
             (Some(chooser), ..) => {
-                let shown = json!({"kind": "file", "multiple": chooser.takes_several});
+                let shown = json!({"kind": "file", "multiple": chooser.takes_several()});
                 self.open(
                     &mut state,
                     Open::Files {
@@ -300,8 +298,8 @@ impl<'a> Prompts<'a> {
         self.tell(json!({"picker": null}));
         match open {
             Open::Files { page, chooser } => {
-                chooser
-                    .answer(&page.tab, &whole_files(files, choice.value)?)
+                page.tab
+                    .answer_chooser(&*chooser, &whole_files(files, choice.value)?)
                     .await
             }
             Open::Field { field, .. } => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::{Core, browser::shown_address, lock, tab::Tab};
+use crate::{Core, browser::shown_address, mutex::lock, tab::Tab};
 
 /// With these a scene fits in a frame, whatever its characters are.
 const LOG_ENTRIES: usize = 50;
@@ -31,7 +31,7 @@ pub async fn describe(core: &Core, with_logs: bool) -> Value {
             let logs = tab.logs();
             scene["counts"] = json!({"network": logs.requests.iter().count(), "console": logs.console.iter().count()});
             let requests = logs.requests.iter().rev().take(LOG_ENTRIES);
-            scene["network"] = requests.map(|(index, it)| json!({"index": index, "method": it.method, "url": it.url, "status": it.status, "error": it.error, "ms": it.duration})).collect();
+            scene["network"] = requests.map(|(index, it)| json!({"index": index, "method": it.method, "url": it.url, "status": it.status, "error": it.error.as_ref().map(|error| &error.text), "ms": it.duration})).collect();
             let messages = logs.console.newest().take(LOG_ENTRIES);
             scene["console"] = messages.map(|(index, it)| json!({"index": index, "level": it["level"], "text": it["text"], "time": it["timestamp"]})).collect();
         }
@@ -49,13 +49,9 @@ pub async fn describe(core: &Core, with_logs: bool) -> Value {
     scene
 }
 
-/// The browser knows it even when the page does not answer.
+/// The browser knows it even when the page does not answer. A tab that is closing has none.
 async fn label(tab: &Arc<Tab>) -> Value {
-    let info = tab
-        .tell_browser("Target.getTargetInfo")
-        .await
-        .unwrap_or_default();
-    json!({"id": tab.id, "title": info["targetInfo"]["title"].as_str().unwrap_or_default()})
+    json!({"id": tab.id, "title": tab.driver.label().await.unwrap_or_default()})
 }
 
 fn shorten(value: &mut Value, max_chars: usize) {

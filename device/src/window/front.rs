@@ -3,11 +3,12 @@
 
 use std::{sync::Arc, time::Duration};
 
+use drover_engine::FrontTab;
 use tokio::time::sleep;
 
 use crate::{browser::Browser, fault::Fault, limits::CONTROL_LASTS, tab::Tab};
 
-/// Chromium has no event for a change of the tab in front.
+/// A browser has no event for a change of the tab in front.
 const POLL: Duration = Duration::from_millis(150);
 /// A change of front that follows a job's or a page's own within this many looks is put down to
 /// that.
@@ -34,7 +35,7 @@ pub async fn until_taken_over(browser: &Browser) {
         let now = if controlled.is_empty() {
             Vec::new()
         } else {
-            browser.fronts().await
+            browser.front_tabs().await
         };
         let counted = browser.shared.tabs.borrow().moves;
         quiet = if std::mem::replace(&mut moves, counted) == counted {
@@ -42,10 +43,10 @@ pub async fn until_taken_over(browser: &Browser) {
         } else {
             0
         };
-        // Chromium names the tab in front by another id than jobs know, so its address tells which
-        // it is.
-        let was_left = |(id, url): &(String, String)| {
-            now.iter().all(|(front, _)| front != id)
+        // An engine may name the tab in front by another id than jobs know, so its address tells
+        // which it is.
+        let was_left = |FrontTab { id, url }: &FrontTab| {
+            now.iter().all(|front| front.id != *id)
                 && controlled.iter().any(|tab| tab.state().url == *url)
         };
         if closed || quiet >= SETTLING && !now.is_empty() && fronts.iter().any(was_left) {

@@ -2,28 +2,41 @@
 //! signing in and out, and the requests to pair.
 
 mod front;
-mod panel;
+
 mod prompts;
 
 use std::{future::pending, time::Duration};
 
+use drover_engine::{Panel, PanelPage};
 use drover_kelpie::server::Lan;
 use drover_ops::operations::Call;
 use drover_proto::{ErrorCode, time::unix_ms, v1::Problem};
 use drover_runtime::{Attempt, Desk, journal::Mode};
 use futures_util::{FutureExt, future::BoxFuture};
-use panel::Panel;
 use prompts::Prompts;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
-use crate::{Core, chromium::Chromium, limits::CONTROL_LASTS};
+use crate::{Core, limits::CONTROL_LASTS};
 
 /// The controls are drawn no more often than this, however many jobs come and go.
 const REDRAW: Duration = Duration::from_millis(100);
 const TAKEN_OVER: &str =
     "Paused, because you switched from or closed the tab that was being controlled.";
+
+/// The controls are in a browser process of their own. No job has a way into it and it has no
+/// address, so automation can neither see nor press anything there, and it still works when the
+/// device's browser hangs.
+const CONTROLS: PanelPage = PanelPage {
+    html: concat!(
+        include_str!("../../window/controls.html"),
+        "<script type=module>",
+        include_str!("../../window/controls.js"),
+        "</script>"
+    ),
+    send_function: "tellDevice",
+};
 
 /// Whose jobs are running, and whose ran last.
 #[derive(Default)]
@@ -92,12 +105,7 @@ enum Press {
     Pairing { order: Value },
 }
 
-pub async fn attend(
-    chromium: &Chromium,
-    core: &Core,
-    lan: Option<&Lan>,
-    desk: Desk,
-) -> anyhow::Result<()> {
+pub async fn attend(core: &Core, lan: Option<&Lan>, desk: Desk) -> anyhow::Result<()> {
     let (profile, prompts) = (core.browser.dir.join("controls"), Prompts::default());
     let (mut status, mut visits, mut asked) = (
         desk.clone(),
@@ -112,9 +120,15 @@ pub async fn attend(
         // Controls that were closed come back as soon as there is something new to show.
         let shown = match panel.take() {
             Some(open) => panel.insert(open),
-            None => panel.insert(Panel::open(chromium, &profile).await?),
+            None => panel.insert(
+                core.browser
+                    .shared
+                    .engine
+                    .open_panel(&profile, CONTROLS)
+                    .await?,
+            ),
         };
-        shown.show(json!({
+        shown.call("render", json!({
             "name": desk.name(), "status": desk.status(), "visits": *visits.borrow_and_update(), "notice": notice,
             "controlLastsMs": CONTROL_LASTS.as_millis(), "prompt": account.is_some().then(|| json!(*asked.borrow_and_update())),
             "lan": lan.map(|lan| json!({"url": lan.url(), "pairings": lan.obey(json!({"order": "list"})).ok()})),
@@ -122,7 +136,7 @@ pub async fn attend(
         sleep(REDRAW).await;
         let outcome = loop {
             tokio::select! {
-                press = async { panel.as_mut()?.next::<Press>().await }, if panel.is_some() => match press {
+                press = async { next_press(panel.as_mut()?).await }, if panel.is_some() => match press {
                     None => panel = None,
                     Some(Press::Mode { mode }) => break Some(desk.order(mode).await),
                     Some(press @ (Press::SignIn | Press::SignOut)) => {
@@ -154,4 +168,9 @@ pub async fn attend(
                 .unwrap_or_default();
         }
     }
+}
+
+/// There is none once the window is closed, or has been reloaded and must be opened anew.
+async fn next_press(panel: &mut Box<dyn Panel>) -> Option<Press> {
+    serde_json::from_str(&panel.next_message().await?).ok()
 }

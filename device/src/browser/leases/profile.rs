@@ -3,8 +3,8 @@
 
 use std::collections::HashSet;
 
+use drover_engine::StoreId;
 use drover_proto::v1::LeaseProfile;
-use futures_util::future::join_all;
 use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 use url::Url;
@@ -14,7 +14,6 @@ use crate::{
     browser::{Browser, Claim, Tabs, start_page},
     fault::Result,
     limits::{FOLLOW_NAVIGATION, MAX_COPIED_ORIGINS},
-    lock,
     tab::{Destination, Page, Store},
 };
 
@@ -22,30 +21,30 @@ use crate::{
 #[derive(Default)]
 pub struct Copied {
     /// A browser that crashes takes the store with it, and the next one is given it all again.
-    context: Option<String>,
-    /// Those whose local storage it has.
+    store: Option<StoreId>,
+    /// It has the local storage of these.
     origins: HashSet<String>,
 }
 
 impl Browser {
-    /// The store in which the lease's tabs open.
+    /// Returns the store in which the lease's tabs open.
     pub async fn lease_store(&self, lease: &Lease) -> Result<Claim> {
         let Some(partition) = &lease.partition else {
             return self.claim(None).await;
         };
         let mut copied = lease.copied.lock().await;
         let claim = self.partition(partition, false).await?;
-        if lease.profile == LeaseProfile::Copy && copied.context != claim.store.context {
+        if lease.profile == LeaseProfile::Copy && copied.store != claim.store.id {
             copy_cookies(&self.claim(None).await?.store, &claim.store).await?;
             *copied = Copied {
-                context: claim.store.context.clone(),
+                store: claim.store.id.clone(),
                 origins: HashSet::new(),
             };
         }
         Ok(claim)
     }
 
-    /// Chromium cannot list the sites that have local storage, so each one's is copied when a job
+    /// A browser cannot list the sites that have local storage, so each one's is copied when a job
     /// first opens it.
     pub async fn copy_local_storage(&self, lease: &Lease, site: &Url) -> Result<()> {
         let is_site =
@@ -53,10 +52,8 @@ impl Browser {
         if lease.profile != LeaseProfile::Copy || !is_site {
             return Ok(());
         }
-        let (claim, origin) = (
-            self.lease_store(lease).await?,
-            site.origin().ascii_serialization(),
-        );
+        let claim = self.lease_store(lease).await?;
+        let origin = site.origin().ascii_serialization();
         let mut copied = lease.copied.lock().await;
         if copied.origins.contains(&origin) || copied.origins.len() >= MAX_COPIED_ORIGINS {
             return Ok(());
@@ -89,7 +86,7 @@ impl Browser {
         {
             self.copy_local_storage(lease, &url).await?;
             // A page that is slow or broken is no reason to hold the holder's jobs up.
-            drop(timeout(FOLLOW_NAVIGATION, tab.go(&Destination::Address(url))).await);
+            let _ = timeout(FOLLOW_NAVIGATION, tab.go(&Destination::Address(url))).await;
             tab.notes().known_navigations = tab.state().counts.navigations();
         }
         Ok(())
@@ -126,15 +123,17 @@ impl Browser {
     /// Ends the partition, with its tabs and its downloads.
     pub(super) async fn discard(&self, partition: &str) -> Result<()> {
         self.shared.downloads.forget(partition);
-        let is_wanted = |store: &&Store| store.partition.as_deref() == Some(partition);
-        let Some(store) = lock(&self.shared.contexts).iter().find(is_wanted).cloned() else {
+        let Some(store) = self
+            .shared
+            .memory_store(|store| store.is_partition(partition))
+        else {
             return Ok(());
         };
         for tab in self.tabs().iter().filter(|tab| tab.store.is(&store)) {
             tab.notes().closed_by_job = true;
         }
         self.shared.tabs.send_modify(Tabs::note_move);
-        self.shared.dispose(&store);
+        self.shared.remove_store(&store);
         self.until(&store, |tabs| {
             tabs.find(|tab| tab.store.is(&store))
                 .is_none()
@@ -145,21 +144,8 @@ impl Browser {
 }
 
 async fn copy_cookies(from: &Store, to: &Store) -> Result<()> {
-    let jar: Value = from.call("Storage.getCookies", json!({})).await?;
-    if to
-        .call::<Value>("Storage.setCookies", jar.clone())
-        .await
-        .is_err()
-    {
-        // One that Chromium no longer takes spoils the batch.
-        let cookies = jar["cookies"].as_array().into_iter().flatten();
-        join_all(
-            cookies
-                .map(|cookie| to.call::<Value>("Storage.setCookies", json!({"cookies": [cookie]}))),
-        )
-        .await;
-    }
-    Ok(())
+    let jar = from.browser.export_cookies(from.id.as_ref()).await?;
+    Ok(to.browser.import_cookies(to.id.as_ref(), jar).await?)
 }
 
 async fn local_storage(page: &Page) -> Result<Map<String, Value>> {

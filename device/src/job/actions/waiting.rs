@@ -9,7 +9,7 @@ use crate::{
     fault::{Fault, Result},
     job::Job,
     limits::ELEMENT_POLL,
-    lock,
+    mutex::lock,
     tab::Found,
 };
 

@@ -1,142 +1,122 @@
 //! Each request with its response.
 
+use drover_engine::{BodyKey, LoadError, RequestEvent, RequestStart, Response};
 use drover_proto::time::{iso, unix_ms};
 use serde_json::{Value, json};
 
-use super::{Ring, text};
-use crate::cdp::Session;
+use super::ring::Ring;
 
 pub struct Exchange {
     pub id: String,
-    /// Which of the tab's sessions can give its body.
-    pub session: Session,
+    pub body_key: BodyKey,
     pub url: String,
     pub method: String,
     pub kind: &'static str,
     pub started_ms: u64,
     pub status: Option<u64>,
-    pub error: Option<String>,
+    pub error: Option<Box<LoadError>>,
     pub size: u64,
     pub transfer_size: u64,
-    /// In milliseconds, once it has ended.
+    /// This is in milliseconds, and known once the request has ended.
     pub duration: Option<f64>,
     pub redirected: bool,
     initiator: String,
-    /// In seconds, by Chromium's own clock.
+    /// This is in seconds, by the browser's own clock.
     began: f64,
     status_text: String,
     mime_type: String,
     request_body: Option<String>,
-    /// These three are JSON.
+    /// These three are JSON, kept as text since that takes less room.
     request_headers: String,
     response_headers: String,
     timing: String,
 }
 
-pub fn record(log: &mut Ring<Exchange>, method: &str, params: &Value, from: &Session) {
-    let id = params["requestId"].as_str().unwrap_or_default();
-    let response = params.get("response").or(params.get("redirectResponse"));
-    let headers = response.map(|response| response["headers"].to_string());
-    let known = (method != "Network.requestWillBeSent" || response.is_some()).then(|| {
-        log.find(headers.as_ref().map_or(0, String::len), |exchange| {
-            exchange.id == id
-        })
-    });
-    if let Some((_, exchange)) = known.flatten() {
-        if let Some((response, headers)) = response.zip(headers) {
-            exchange.answered(response, headers);
-        }
-        exchange.went_on(method, params, from);
-    }
-    if method == "Network.requestWillBeSent"
-        && !text(&params["request"]["url"]).starts_with("data:")
-    {
-        let exchange = Exchange::new(params, from);
-        let texts = exchange.url.len() + exchange.request_headers.len();
-        let bytes =
-            size_of::<Exchange>() + texts + exchange.request_body.as_ref().map_or(0, String::len);
-        log.push(exchange, bytes);
+pub fn record(log: &mut Ring<Exchange>, id: String, event: RequestEvent) {
+    let added_bytes = match event {
+        RequestEvent::Started(start) => return add(log, id, *start),
+        RequestEvent::Answered(ref response) => response.headers.len(),
+        _ => 0,
+    };
+    if let Some((_, exchange)) = log.find(added_bytes, |exchange| exchange.id == id) {
+        exchange.update(event);
     }
 }
 
+fn add(log: &mut Ring<Exchange>, id: String, start: RequestStart) {
+    if start.url.starts_with("data:") {
+        return;
+    }
+    let body_bytes = start.body.as_ref().map_or(0, String::len);
+    let bytes = size_of::<Exchange>() + start.url.len() + start.headers.len() + body_bytes;
+    log.push(Exchange::new(id, start), bytes);
+}
+
 impl Exchange {
-    fn new(params: &Value, session: &Session) -> Self {
-        let (request, kind) = (&params["request"], text(&params["type"]));
-        let kinds = [
-            "document",
-            "script",
-            "stylesheet",
-            "image",
-            "font",
-            "xhr",
-            "fetch",
-        ];
+    fn new(id: String, start: RequestStart) -> Self {
         Self {
-            id: text(&params["requestId"]),
-            session: session.clone(),
-            url: text(&request["url"]),
-            method: text(&request["method"]),
-            kind: kinds
-                .into_iter()
-                .find(|known| known.eq_ignore_ascii_case(&kind))
-                .unwrap_or("other"),
-            started_ms: params["wallTime"]
-                .as_f64()
-                .map_or_else(unix_ms, |seconds| (seconds * 1000.0) as u64),
+            id,
+            body_key: start.body_key,
+            url: start.url,
+            method: start.method,
+            kind: start.kind,
+            started_ms: start.unix_ms.unwrap_or_else(unix_ms),
             status: None,
             error: None,
             size: 0,
             transfer_size: 0,
             duration: None,
             redirected: false,
-            initiator: text(&params["initiator"]["type"]),
-            began: params["timestamp"].as_f64().unwrap_or_default(),
+            initiator: start.initiator,
+            began: start.clock,
             status_text: String::new(),
             mime_type: String::new(),
-            request_body: request["postData"].as_str().map(str::to_owned),
-            request_headers: request["headers"].to_string(),
+            request_body: start.body,
+            request_headers: start.headers,
             response_headers: "{}".to_owned(),
             timing: "{}".to_owned(),
         }
     }
 
-    fn answered(&mut self, response: &Value, headers: String) {
-        (self.status, self.response_headers) = (response["status"].as_u64(), headers);
-        (self.status_text, self.mime_type) =
-            (text(&response["statusText"]), text(&response["mimeType"]));
-        let spans = [
-            ("dnsLookup", "dnsStart", "dnsEnd"),
-            ("tcpConnect", "connectStart", "connectEnd"),
-            ("tlsHandshake", "sslStart", "sslEnd"),
-            ("requestSent", "sendStart", "sendEnd"),
-            ("waiting", "sendEnd", "receiveHeadersEnd"),
-        ];
-        let at = |key: &str| response["timing"][key].as_f64().filter(|ms| *ms >= 0.0);
-        let timing = spans
+    fn update(&mut self, event: RequestEvent) {
+        match event {
+            RequestEvent::Started(_) => {}
+            RequestEvent::Answered(response) => self.take_response(response),
+            RequestEvent::DataReceived { bytes } => self.size += bytes,
+            RequestEvent::Redirected { clock } => {
+                self.end(clock);
+                self.redirected = true;
+            }
+            RequestEvent::Failed { clock, error } => {
+                self.end(clock);
+                self.error = Some(Box::new(error));
+            }
+            RequestEvent::Finished {
+                clock,
+                transferred_bytes,
+                body_key,
+            } => {
+                self.end(clock);
+                self.transfer_size = transferred_bytes;
+                self.body_key = body_key;
+            }
+        }
+    }
+
+    fn take_response(&mut self, response: Response) {
+        self.status = response.status;
+        self.status_text = response.status_text;
+        self.mime_type = response.mime_type;
+        self.response_headers = response.headers;
+        let timing = response
+            .timing
             .into_iter()
-            .filter_map(|(name, from, to)| Some((name, tenths(at(to)? - at(from)?))));
+            .map(|(phase, ms)| (phase, tenths(ms)));
         self.timing = timing.collect::<Value>().to_string();
     }
 
-    fn went_on(&mut self, method: &str, params: &Value, from: &Session) {
-        let elapsed = params["timestamp"]
-            .as_f64()
-            .map(|now| tenths((now - self.began) * 1000.0));
-        match method {
-            "Network.dataReceived" => {
-                self.size += params["dataLength"].as_u64().unwrap_or_default()
-            }
-            "Network.requestWillBeSent" => (self.duration, self.redirected) = (elapsed, true),
-            "Network.loadingFailed" => {
-                (self.duration, self.error) = (elapsed, Some(text(&params["errorText"])))
-            }
-            "Network.loadingFinished" => {
-                self.transfer_size =
-                    params["encodedDataLength"].as_f64().unwrap_or_default() as u64;
-                (self.duration, self.session) = (elapsed, from.clone());
-            }
-            _ => {}
-        }
+    fn end(&mut self, clock: Option<f64>) {
+        self.duration = clock.map(|now| tenths((now - self.began) * 1000.0));
     }
 
     pub fn state(&self) -> &'static str {
@@ -154,26 +134,32 @@ impl Exchange {
             ("javascript", "JS"),
             ("css", "CSS"),
             ("image/", "Image"),
+            ("font", "Font"),
+            ("xml", "XML"),
         ];
-        let mut marks = marks.into_iter().chain([("font", "Font"), ("xml", "XML")]);
         marks
+            .into_iter()
             .find(|(mark, _)| self.mime_type.contains(mark))
             .map_or("Other", |(_, category)| category)
     }
 
-    /// As `get-network-log` lists it.
+    /// Returns the entry of `get-network-log`.
     pub fn logged(&self) -> Value {
-        let mut timing: Value = self.timing.parse().unwrap_or_default();
+        let status_text = self
+            .error
+            .as_ref()
+            .map_or(&self.status_text, |error| &error.text);
+        let mut timing = own_json(&self.timing);
         timing["started"] = iso(self.started_ms).into();
         timing["total"] = self.duration.into();
         json!({
             "url": self.url, "type": self.kind, "method": self.method, "status": self.status,
-            "statusText": self.error.as_ref().unwrap_or(&self.status_text), "mimeType": self.mime_type,
+            "statusText": status_text, "mimeType": self.mime_type,
             "size": self.size, "transferSize": self.transfer_size, "initiator": self.initiator, "timing": timing,
         })
     }
 
-    /// As the inspector lists it.
+    /// Returns the entry of the inspector's list.
     pub fn listed(&self, index: u64) -> Value {
         json!({
             "index": index, "method": self.method, "url": self.url, "statusCode": self.status.unwrap_or(0),
@@ -181,14 +167,14 @@ impl Exchange {
         })
     }
 
-    /// All but the response's body.
+    /// Returns all but the response's body.
     pub fn detail(&self, index: u64) -> Value {
         let mut detail = self.listed(index);
         detail["id"] = self.id.as_str().into();
         detail["initiator"] = self.initiator.as_str().into();
         detail["startTime"] = iso(self.started_ms).into();
-        detail["requestHeaders"] = self.request_headers.parse().unwrap_or_default();
-        detail["responseHeaders"] = self.response_headers.parse().unwrap_or_default();
+        detail["requestHeaders"] = own_json(&self.request_headers);
+        detail["responseHeaders"] = own_json(&self.response_headers);
         detail["requestBody"] = self.request_body.clone().into();
         detail
     }
@@ -196,4 +182,10 @@ impl Exchange {
 
 fn tenths(ms: f64) -> f64 {
     (ms * 10.0).round() / 10.0
+}
+
+/// Reads back JSON that this process has written. Were that ever to fail, the text would show as it
+/// is.
+fn own_json(text: &str) -> Value {
+    text.parse().unwrap_or_else(|_| json!({"unreadable": text}))
 }

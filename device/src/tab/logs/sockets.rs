@@ -1,11 +1,13 @@
 //! WebSockets and their messages.
 
+use drover_engine::SocketEvent;
 use drover_proto::time::{iso, unix_ms};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Logs, text};
+use super::ring::{Line, Ring};
 
+/// These are values of the DOM's `WebSocket.readyState`.
 const OPEN: u8 = 1;
 pub const CLOSED: u8 = 3;
 
@@ -22,39 +24,43 @@ pub struct Socket {
     pub created_at: String,
 }
 
-pub fn record(logs: &mut Logs, method: &str, params: &Value) {
-    let id = text(&params["requestId"]);
-    if method == "Network.webSocketCreated" {
+pub fn record(
+    sockets: &mut Ring<Socket>,
+    messages: &mut Ring<Line>,
+    id: String,
+    event: SocketEvent,
+) {
+    if let SocketEvent::Created { url } = event {
+        let bytes = size_of::<Socket>() + url.len();
         let socket = Socket {
             id,
-            url: text(&params["url"]),
+            url,
             created_at: iso(unix_ms()),
             ..Socket::default()
         };
-        let bytes = size_of::<Socket>() + socket.url.len();
-        return logs.sockets.push(socket, bytes);
+        sockets.push(socket, bytes);
+        return;
     }
-    let Some((index, socket)) = logs.sockets.find(0, |socket| socket.id == id) else {
+    let Some((index, socket)) = sockets.find(0, |socket| socket.id == id) else {
         return;
     };
-    let (count, direction) = match method {
-        "Network.webSocketFrameSent" => (&mut socket.messages_sent, "sent"),
-        "Network.webSocketFrameReceived" => (&mut socket.messages_received, "received"),
-        "Network.webSocketClosed" => return socket.ready_state = CLOSED,
-        "Network.webSocketHandshakeResponseReceived" => {
-            let mut headers = params["response"]["headers"]
-                .as_object()
-                .into_iter()
-                .flatten();
-            let protocol =
-                headers.find(|(name, _)| name.eq_ignore_ascii_case("sec-websocket-protocol"));
-            socket.protocol = protocol.map(|(_, value)| text(value)).unwrap_or_default();
-            return socket.ready_state = OPEN;
-        }
-        _ => return,
+    let mut log_message = |direction: &str, data: String| {
+        messages.add(json!({"connectionIndex": index, "direction": direction, "data": data}));
     };
-    *count += 1;
-    let data = text(&params["response"]["payloadData"]);
-    logs.socket_messages
-        .add(json!({"connectionIndex": index, "direction": direction, "data": data}));
+    match event {
+        SocketEvent::Created { .. } => {}
+        SocketEvent::Opened { protocol } => {
+            socket.protocol = protocol;
+            socket.ready_state = OPEN;
+        }
+        SocketEvent::Sent { data } => {
+            socket.messages_sent += 1;
+            log_message("sent", data);
+        }
+        SocketEvent::Received { data } => {
+            socket.messages_received += 1;
+            log_message("received", data);
+        }
+        SocketEvent::Closed => socket.ready_state = CLOSED,
+    }
 }

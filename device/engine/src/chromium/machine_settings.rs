@@ -7,60 +7,64 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{bail, ensure};
 use tokio::{process::Command, time::timeout};
 
-use crate::{guard::Upstream, limits::HUNG_AFTER};
+use crate::network::UpstreamProxies;
+
+const GSETTINGS_TIMEOUT: Duration = Duration::from_secs(5);
 
 const CHROMIUM_POLICIES: &[&str] = &["/etc/chromium/policies", "/etc/chromium-browser/policies"];
 const CHROME_POLICIES: &[&str] = &[
     "/etc/opt/chrome/policies",
     "/etc/opt/chrome_for_testing/policies",
 ];
-/// The starts of the names of the policies that decide which way connections go.
+/// The policies whose names start so decide which way connections go.
 const ROUTING_POLICIES: &[&str] = &["Proxy", "WebRtcIPHandling"];
 
-pub async fn check(program: &Path, upstream: &Upstream) -> anyhow::Result<()> {
+pub async fn check(program: &Path, upstream: UpstreamProxies) -> anyhow::Result<()> {
     let is_chromium = program
         .file_name()
         .is_some_and(|name| name.to_string_lossy().contains("chromium"));
-    for folder in if is_chromium {
+    let folders = if is_chromium {
         CHROMIUM_POLICIES
     } else {
         CHROME_POLICIES
-    } {
+    };
+    for folder in folders {
         check_policies(Path::new(folder), upstream)?;
     }
-    if !upstream.is_configured() {
+    if !upstream.is_configured {
         let is_set = desktop_has_proxy().await;
         ensure!(
             !is_set,
             "the desktop's settings name a proxy, and a device cannot follow them; {}",
-            Upstream::ADVICE
+            upstream.advice
         );
     }
     Ok(())
 }
 
 /// A managed policy overrides Chromium's flags. A recommended one gives way to them.
-fn check_policies(folder: &Path, upstream: &Upstream) -> anyhow::Result<()> {
+fn check_policies(folder: &Path, upstream: UpstreamProxies) -> anyhow::Result<()> {
     if let Some((file, policy)) = routing_policy(&folder.join("managed")) {
         bail!(
             "{} sets the policy {policy}, which would take pages round the device's guard; remove \
              it, or name a browser that does not read it in --chromium. Then {}",
             file.display(),
-            Upstream::ADVICE
+            upstream.advice
         );
     }
     if let Some((file, policy)) =
-        routing_policy(&folder.join("recommended")).filter(|_| !upstream.is_configured())
+        routing_policy(&folder.join("recommended")).filter(|_| !upstream.is_configured)
     {
         bail!(
             "{} sets the policy {policy}, and a device cannot follow it; {}",
             file.display(),
-            Upstream::ADVICE
+            upstream.advice
         );
     }
     Ok(())
@@ -108,7 +112,7 @@ async fn desktop_has_proxy() -> bool {
     gsettings
         .args(["get", "org.gnome.system.proxy", "mode"])
         .kill_on_drop(true);
-    let Ok(Ok(answer)) = timeout(HUNG_AFTER, gsettings.output()).await else {
+    let Ok(Ok(answer)) = timeout(GSETTINGS_TIMEOUT, gsettings.output()).await else {
         return false;
     };
     matches!(answer.stdout.trim_ascii(), b"'manual'" | b"'auto'")
@@ -120,8 +124,6 @@ mod tests {
 
     #[test]
     fn a_policy_that_routes_connections_is_named_and_others_are_let_be() {
-        let direct =
-            Upstream::from_variables(|name| (name == "no_proxy").then(|| "*".to_owned())).unwrap();
         for (level, text, stops_unconfigured, stops_configured) in [
             (
                 "managed",
@@ -146,12 +148,16 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             fs::create_dir(folder.path().join(level)).unwrap();
             fs::write(folder.path().join(level).join("site.json"), text).unwrap();
-            let stops = |upstream| {
+            let stops = |is_configured| {
+                let upstream = UpstreamProxies {
+                    is_configured,
+                    advice: "",
+                };
                 check_policies(folder.path(), upstream)
                     .is_err_and(|error| error.to_string().contains("site.json"))
             };
             assert_eq!(
-                (stops(&Upstream::default()), stops(&direct)),
+                (stops(false), stops(true)),
                 (stops_unconfigured, stops_configured),
                 "{text}"
             );

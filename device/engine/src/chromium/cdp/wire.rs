@@ -4,8 +4,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use super::Error;
-use crate::limits::MAX_MESSAGE_BYTES;
+use super::error::Error;
+use crate::{limits::MAX_MESSAGE_BYTES, text::excerpt};
 
 const END: u8 = 0;
 const READ_BYTES: usize = 64 * 1024;
@@ -16,7 +16,7 @@ pub enum Incoming {
 }
 
 pub struct Event {
-    /// The tab's session, or none for the browser's.
+    /// An event of the browser itself has no session.
     pub session: Option<String>,
     pub method: String,
     params: Value,
@@ -27,13 +27,37 @@ impl Event {
         &self.params
     }
 
-    pub fn raw_mut(&mut self) -> &mut Value {
-        &mut self.params
+    /// Returns a text among the parameters, as [`text_at`] does.
+    pub fn text(&self, path: &str) -> &str {
+        text_at(&self.params, path)
+    }
+
+    #[cfg(test)]
+    pub fn for_test(method: &str, params: Value) -> Self {
+        Self {
+            session: None,
+            method: method.to_owned(),
+            params,
+        }
     }
 
     pub fn params<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         T::deserialize(&self.params)
     }
+}
+
+/// Returns the text at a path such as `/frame/url`. DevTools leaves out most that would be empty.
+pub fn text_at<'a>(value: &'a Value, path: &str) -> &'a str {
+    let found = path
+        .split('/')
+        .skip(1)
+        .fold(value, |value, key| &value[key]);
+    found.as_str().unwrap_or_default()
+}
+
+/// Returns a text that may be a page's own, and so of any length.
+pub fn excerpt_of(value: &Value) -> String {
+    excerpt(value.as_str().unwrap_or_default())
 }
 
 pub fn encode(message: &Value) -> Vec<u8> {

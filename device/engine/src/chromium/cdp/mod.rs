@@ -3,6 +3,7 @@
 //! Events are handled on the reading task, in order with replies. So once a reply has
 //! arrived, every event that Chromium sent before it has had its effect.
 
+mod error;
 mod holding;
 mod wire;
 
@@ -11,34 +12,17 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+pub use error::Error;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     sync::{mpsc, oneshot},
 };
-
-use crate::lock;
-pub use wire::Event;
+pub use wire::{Event, excerpt_of, text_at};
 use wire::{Incoming, Reader};
 
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Error {
-    #[error("the browser closed its pipe")]
-    Closed,
-    #[error("the tab is closed")]
-    Detached,
-    #[error("the frame is gone")]
-    FrameGone,
-    #[error("the page crashed")]
-    Crashed,
-    #[error("Chromium answered: {0}")]
-    Rejected(String),
-    #[error("Chromium's answer is too large")]
-    TooLarge,
-    #[error("Chromium's answer cannot be read: {0}")]
-    Unreadable(String),
-}
+use crate::{mutex::lock, pending::Pending};
 
 /// Sends commands to the browser, or to one of its tabs.
 #[derive(Clone)]
@@ -47,7 +31,7 @@ pub struct Session {
     calls: Arc<Mutex<Calls>>,
     /// The sessions that need their requests held.
     holders: Arc<Mutex<HashSet<Option<Arc<str>>>>>,
-    /// Unbounded because the reading task must never wait. What feeds it is bounded:
+    /// It is unbounded because the reading task must never wait. What feeds it is bounded:
     /// the running jobs, and one answer for each held request.
     outbox: mpsc::UnboundedSender<Vec<u8>>,
 }
@@ -89,7 +73,7 @@ impl Session {
         }
     }
 
-    /// The browser's own session.
+    /// Returns the browser's own session.
     pub fn browser(&self) -> Self {
         Self {
             id: None,
@@ -131,7 +115,7 @@ impl Session {
         }
     }
 
-    /// As [`Self::call`], for a command whose result says nothing.
+    /// Sends a command whose result says nothing, at once.
     pub fn run(
         &self,
         method: &str,
@@ -139,6 +123,27 @@ impl Session {
     ) -> impl Future<Output = Result<(), Error>> + use<> {
         let answer = self.call::<IgnoredAny>(method, params);
         async move { answer.await.map(drop) }
+    }
+
+    /// Sends a command for one of the engine's traits, and has its result converted by `read`.
+    pub fn request<R: DeserializeOwned + 'static, T>(
+        &self,
+        method: &str,
+        params: Value,
+        read: impl FnOnce(R) -> T + Send + 'static,
+    ) -> Pending<T> {
+        let answer = self.call(method, params);
+        Pending::new(async move { answer.await.map(read) })
+    }
+
+    /// Sends a command for one of the engine's traits whose result says nothing.
+    pub fn command(&self, method: &str, params: Value) -> Pending<()> {
+        Pending::new(self.run(method, params))
+    }
+
+    /// Lets a target run that Chromium has held back since it attached.
+    pub fn resume(&self) {
+        self.send("Runtime.runIfWaitingForDebugger", json!({}));
     }
 
     /// Sends a command whose answer nobody needs.
@@ -152,6 +157,7 @@ impl Session {
             .waiting
             .extract_if(|_, call| call.session == self.id)
         {
+            // The caller may have stopped waiting.
             let _ = call.reply.send(Err(error.clone()));
         }
     }
@@ -179,10 +185,13 @@ impl Session {
                 },
             );
         }
-        let mut message = json!({"id": id, "method": method, "params": params});
+        let mut message = json!({"id": id, "method": method});
+        // Inside the macro, the parameters would be copied whole.
+        message["params"] = params;
         if let Some(session) = self.id() {
             message["sessionId"] = session.into();
         }
+        // Without a pump the connection is closed, which has failed the call.
         let _ = self.outbox.send(wire::encode(&message));
     }
 }
@@ -207,6 +216,7 @@ impl Pump {
                     Incoming::Event(event) => on_event(event),
                     Incoming::Reply(id, result) => {
                         if let Some(call) = lock(&self.browser.calls).waiting.remove(&id) {
+                            // The caller may have stopped waiting.
                             let _ = call.reply.send(result);
                         }
                     }

@@ -1,11 +1,5 @@
 //! Finds Chromium and says how to start it.
 
-mod flags;
-mod machine_settings;
-mod process;
-mod profile;
-pub mod proxy;
-
 use std::{
     env,
     ffi::OsString,
@@ -17,10 +11,11 @@ use std::{
 use anyhow::Context;
 use nix::unistd::{AccessFlags, access, geteuid};
 
-use crate::{Options, guard::Upstream};
-use flags::{FLAGS, HEADLESS};
-pub use process::{Pipes, Process};
-use profile::Profile;
+use super::{
+    flags::{FLAGS, HEADLESS},
+    process::{Pipes, ProcessGroup},
+    profile::Profile,
+};
 
 const PROGRAMS: &[&str] = &[
     "chromium",
@@ -32,20 +27,27 @@ const PROGRAMS: &[&str] = &[
 
 const NO_SNAP: &str = "a snap cannot use a hidden folder such as ~/.drover, or /var/lib, so on Ubuntu install Google \
      Chrome's package from https://www.google.com/chrome with `sudo apt install ./google-chrome-stable_current_amd64.deb`";
-/// More than Ubuntu's script that starts the snap.
+/// Ubuntu's script that starts the snap is shorter than this.
 const MAX_SCRIPT_BYTES: u64 = 16 << 10;
 
+pub struct ChromiumOptions {
+    /// Without it, the first Chromium or Chrome on PATH is taken.
+    pub program: Option<PathBuf>,
+    /// Pages of these schemes may be opened besides those of the web.
+    pub extra_schemes: Vec<String>,
+    pub headless: bool,
+}
+
 /// A Chromium program, as this device runs it.
-#[derive(Clone)]
-pub struct Chromium {
-    program: PathBuf,
+pub struct Program {
+    path: PathBuf,
     extra_schemes: Vec<String>,
     headless: bool,
 }
 
-impl Chromium {
-    pub fn find(options: &Options) -> anyhow::Result<Self> {
-        let program = match &options.chromium {
+impl Program {
+    pub fn find(options: ChromiumOptions) -> anyhow::Result<Self> {
+        let path = match &options.program {
             Some(given) => locate(given).with_context(|| {
                 format!(
                     "{} is not a program; give Chromium's path in --chromium or DROVER_CHROMIUM",
@@ -64,41 +66,42 @@ impl Chromium {
                 )?,
         };
         Ok(Self {
-            program,
-            extra_schemes: options.allow_scheme.clone(),
-            headless: !options.has_window(),
+            path,
+            extra_schemes: options.extra_schemes,
+            headless: options.headless,
         })
     }
 
-    /// Fails if the machine has proxy settings for this browser that the device cannot follow.
-    pub async fn check_machine_settings(&self, upstream: &Upstream) -> anyhow::Result<()> {
-        machine_settings::check(&self.program, upstream).await
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Starts a browser in place of any that still holds the profile, whose path must be absolute.
     pub async fn start(
         &self,
         profile: &Path,
-        more: &[impl AsRef<str>],
-    ) -> anyhow::Result<(Process, Pipes)> {
+        extra_flags: &[impl AsRef<str>],
+    ) -> anyhow::Result<(ProcessGroup, Pipes)> {
         let profile = Profile::new(profile.to_owned(), &self.extra_schemes);
         profile.claim().await?;
         let mut flags: Vec<OsString> = FLAGS.iter().map(Into::into).collect();
         flags.push(profile.flag());
-        flags.extend(more.iter().map(|flag| flag.as_ref().into()));
+        flags.extend(extra_flags.iter().map(|flag| flag.as_ref().into()));
         if self.headless {
             flags.extend(HEADLESS.iter().map(Into::into));
         }
         // Chromium refuses to run as root with its sandbox.
-        flags.extend(geteuid().is_root().then(|| "--no-sandbox".into()));
-        Process::spawn(&self.program, &flags)
-            .with_context(|| format!("cannot run {}", self.program.display()))
+        if geteuid().is_root() {
+            flags.push("--no-sandbox".into());
+        }
+        ProcessGroup::spawn(&self.path, &flags)
+            .with_context(|| format!("cannot run {}", self.path.display()))
     }
 
-    /// What to try when the browser would not start.
+    /// Says what to try when the browser would not start.
     pub fn advice(&self) -> String {
-        if is_snap(&self.program) {
-            return format!("{} is a snap; {NO_SNAP}", self.program.display());
+        if is_snap(&self.path) {
+            return format!("{} is a snap; {NO_SNAP}", self.path.display());
         }
         let or_headless = if self.headless {
             ""
@@ -107,7 +110,7 @@ impl Chromium {
         };
         format!(
             "check that {} runs for this user, or name another in --chromium{or_headless}",
-            self.program.display()
+            self.path.display()
         )
     }
 }

@@ -18,12 +18,12 @@ use tokio::time::{sleep, timeout};
 
 use crate::limits::EXIT_GRACE;
 
-/// A symbolic link to `HOST-PID` of the browser that has the profile open.
+/// The lock is a symbolic link to `HOST-PID` of the browser that has the profile open.
 const LOCK: &str = "SingletonLock";
 const LOCK_FILES: &[&str] = &[LOCK, "SingletonSocket", "SingletonCookie"];
-/// What web pages and their frames are made of. The guard allows fewer for a tab's own page.
+/// Web pages and their frames are made of these. The guard allows fewer for a tab's own page.
 const INNER_SCHEMES: &[&str] = &["http", "https", "about", "blob", "data", "chrome-extension"];
-/// As many as it allows itself without a proxy.
+/// Chromium allows itself this many without a proxy.
 const MAX_CONNECTIONS_PER_PROXY: u32 = 256;
 const EXIT_POLL: Duration = Duration::from_millis(20);
 
@@ -76,10 +76,12 @@ impl Profile {
 
     async fn evict(&self, holder: Pid) -> anyhow::Result<()> {
         tracing::info!(%holder, "closing the browser that an earlier run left behind");
+        // Whether a signal worked shows in whether the holder leaves.
         let _ = kill(holder, Signal::SIGTERM);
         if self.is_left_by(holder).await {
             return Ok(());
         }
+        // The same goes for this one.
         let _ = killpg(holder, Signal::SIGKILL).or_else(|_| kill(holder, Signal::SIGKILL));
         if self.is_left_by(holder).await {
             return Ok(());
@@ -142,12 +144,17 @@ impl Profile {
     }
 }
 
-/// Changes one of Chromium's files of settings. One that is missing or damaged counts as empty.
+/// Changes one of Chromium's files of settings. One that is missing or damaged counts as empty,
+/// as it does for Chromium itself.
 fn update(path: &Path, change: impl FnOnce(&mut Map<String, Value>)) -> io::Result<()> {
-    let mut saved = fs::read(path)
-        .ok()
-        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-        .unwrap_or_default();
+    let mut saved = match fs::read(path).map(|bytes| serde_json::from_slice(&bytes)) {
+        Ok(Ok(saved)) => saved,
+        Ok(Err(error)) => {
+            tracing::warn!(%error, path = %path.display(), "replacing the browser's damaged settings");
+            Map::new()
+        }
+        Err(_) => Map::new(),
+    };
     change(&mut saved);
     private_file::write(path, Value::from(saved).to_string().as_bytes())
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Session;
-use crate::lock;
+use crate::mutex::lock;
 
 impl Session {
     /// Says whether this session needs its requests held. They are held on the browser's own

@@ -13,14 +13,17 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::limits::{EXIT_GRACE, KEPT_LOG_LINES};
+use crate::{
+    limits::{EXIT_GRACE, KEPT_LOG_LINES},
+    text::excerpt,
+};
 
 /// Chromium reads commands from descriptor 3 and answers on 4. A shell moves our pipes
 /// there, which Rust could do only in unsafe code.
 const WITH_PIPES: &str = r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#;
 
 /// Dropping it kills the browser with all of its helpers.
-pub struct Process {
+pub struct ProcessGroup {
     child: Child,
     log: AbortOnDropHandle<VecDeque<String>>,
 }
@@ -30,7 +33,7 @@ pub struct Pipes {
     pub from_browser: ChildStdout,
 }
 
-impl Process {
+impl ProcessGroup {
     pub fn spawn(program: &Path, flags: &[OsString]) -> io::Result<(Self, Pipes)> {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", WITH_PIPES]).arg(program).args(flags);
@@ -65,6 +68,7 @@ impl Process {
 
     /// Gives a browser that is on its way out the time to get there.
     pub async fn await_exit(&mut self) {
+        // Whoever waits goes on to kill what is left.
         let _ = timeout(EXIT_GRACE, self.child.wait()).await;
     }
 
@@ -72,23 +76,23 @@ impl Process {
     pub async fn end(mut self) -> String {
         self.kill();
         self.await_exit().await;
-        let lines = timeout(EXIT_GRACE, &mut self.log)
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .unwrap_or_default();
-        Vec::from(lines).join("\n")
+        match timeout(EXIT_GRACE, &mut self.log).await {
+            Ok(Ok(lines)) => Vec::from(lines).join("\n"),
+            // A helper that has left the group may hold stderr open.
+            _ => String::new(),
+        }
     }
 
     /// The child has an id only until it is reaped, so the group cannot be a stranger's.
     fn kill(&self) {
         if let Some(id) = self.child.id() {
+            // It fails only if the group has already gone.
             let _ = killpg(Pid::from_raw(id.cast_signed()), Signal::SIGKILL);
         }
     }
 }
 
-impl Drop for Process {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.kill();
     }
@@ -98,8 +102,7 @@ async fn follow_log(stderr: ChildStderr) -> VecDeque<String> {
     let mut lines = BufReader::new(stderr).split(b'\n');
     let mut last = VecDeque::new();
     while let Ok(Some(line)) = lines.next_segment().await {
-        let line =
-            drover_proto::text::inert_line(&crate::fault::quoted(&String::from_utf8_lossy(&line)));
+        let line = drover_proto::text::inert_line(&excerpt(&String::from_utf8_lossy(&line)));
         tracing::trace!("chromium: {line}");
         if last.len() == KEPT_LOG_LINES {
             last.pop_front();

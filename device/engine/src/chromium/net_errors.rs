@@ -1,13 +1,13 @@
 //! Puts Chromium's network errors into words.
 
-use drover_proto::ErrorCode;
+use std::io::ErrorKind;
 
-use crate::fault::Fault;
+use crate::network::{ConnectError, LoadError, LoadErrorKind};
 
 const TRUST: &str = "the site's certificate is self-signed, or from an authority that the device \
                      does not trust; add that authority to Chromium's certificates on the device";
 
-/// By the start of an error's name. The first that fits is taken.
+/// Each is found by the start of an error's name, and the first that fits is taken.
 const CAUSES: &[(&str, &str)] = &[
     (
         "NAME_NOT_RESOLVED",
@@ -95,26 +95,45 @@ const CAUSES: &[(&str, &str)] = &[
     ),
 ];
 
-/// `error` is Chromium's name for it, which the device's proxy may have followed with a detail.
-pub fn explain(url: &str, error: &str) -> Fault {
-    let name = error.trim_start_matches("net::ERR_");
-    if let Some(why) = name.strip_prefix("BLOCKED_BY_CLIENT: ") {
-        return Fault::failed(
-            ErrorCode::BrowserAccessDenied,
-            format!("the address leads to one that is blocked: {why}"),
-        );
-    }
-    let message = match (
-        name,
-        CAUSES.iter().find(|(start, _)| name.starts_with(start)),
-    ) {
-        ("ACCESS_DENIED", _) => {
-            "the address is blocked by a rule; see `clear-request-interception`".to_owned()
-        }
-        (_, Some((_, cause))) => format!("{url} did not load ({error}): {cause}"),
-        (_, None) => format!(
-            "{url} did not load ({error}); check the address and that the device can reach it"
-        ),
+/// Reads Chromium's name for an error.
+pub fn parse(text: String) -> LoadError {
+    let kind = match text.trim_start_matches("net::ERR_") {
+        "ABORTED" => LoadErrorKind::Aborted,
+        "INVALID_AUTH_CREDENTIALS" | "HTTP_RESPONSE_CODE_FAILURE" => LoadErrorKind::SiteAnswered,
+        "SOCKS_CONNECTION_FAILED" => LoadErrorKind::ProxyFailed,
+        "BLOCKED_BY_CLIENT.Inspector" => LoadErrorKind::HeldAndDenied,
+        "ACCESS_DENIED" => LoadErrorKind::HeldAndBlocked,
+        name => LoadErrorKind::Other {
+            advice: CAUSES
+                .iter()
+                .find(|(start, _)| name.starts_with(start))
+                .map(|(_, advice)| *advice),
+        },
     };
-    Fault::failed(ErrorCode::BrowserNavigationError, message)
+    LoadError { kind, text }
+}
+
+/// Returns the error that Chromium would have given had it dialled by itself. Any detail follows a
+/// colon and a space.
+pub fn from_connect_error(cause: &ConnectError) -> LoadError {
+    parse(match cause {
+        ConnectError::Denied(reason) => {
+            return LoadError {
+                kind: LoadErrorKind::Denied(reason.clone()),
+                text: format!("net::ERR_BLOCKED_BY_CLIENT: {reason}"),
+            };
+        }
+        ConnectError::Upstream(reason) => format!("net::ERR_PROXY_CONNECTION_FAILED: {reason}"),
+        ConnectError::NameNotFound => "net::ERR_NAME_NOT_RESOLVED".to_owned(),
+        ConnectError::Connect(ErrorKind::ConnectionRefused) => {
+            "net::ERR_CONNECTION_REFUSED".to_owned()
+        }
+        ConnectError::Connect(ErrorKind::TimedOut) => "net::ERR_CONNECTION_TIMED_OUT".to_owned(),
+        ConnectError::Connect(
+            ErrorKind::HostUnreachable
+            | ErrorKind::NetworkUnreachable
+            | ErrorKind::AddrNotAvailable,
+        ) => "net::ERR_ADDRESS_UNREACHABLE".to_owned(),
+        ConnectError::Connect(other) => format!("net::ERR_CONNECTION_FAILED: {other}"),
+    })
 }
