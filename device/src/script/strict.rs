@@ -205,7 +205,7 @@ impl Work for Bound<'_> {
 
     async fn serve(&self, job: &Job) -> Result<Reply> {
         if let Action::Navigate { url } = self.action {
-            let url = job.browser.admit(url).await?;
+            let url = job.admit(url).await?;
             return job
                 .go(&job.tab().await?, &Destination::Address(url))
                 .await

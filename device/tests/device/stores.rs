@@ -232,3 +232,38 @@ async fn the_end_of_a_lease_stops_its_jobs_refuses_late_ones_and_takes_its_downl
         "LEASE_ENDED",
     );
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium; run ./tests/run"]
+async fn a_leases_script_of_version_1_finds_the_devices_local_storage() {
+    let rig = Rig::start().await;
+    let page = rig
+        .site
+        .page("<script>document.title = localStorage.user ?? 'nobody'</script>");
+    rig.ok("navigate", json!({"url": page})).await;
+    rig.ok("set-storage", json!({"key": "user", "value": "Ada"}))
+        .await;
+    // A lease is given the storage of the site that the device shows, whatever its jobs do.
+    rig.ok("navigate", json!({"url": "about:blank"})).await;
+    rig.device.set_lease(LeaseTerms {
+        id: "one".to_owned(),
+        remaining_ms: 60_000,
+        ..LeaseTerms::default()
+    });
+
+    let script = json!({"version": 1, "actions": [
+        {"action": "navigate", "url": page},
+        {"action": "output", "name": "title", "source": "title"},
+    ]});
+    let node_context = NodeContext {
+        lease: "one".to_owned(),
+        ..NodeContext::default()
+    };
+    let attempt = Attempt {
+        node_context: Some(Box::new(node_context)),
+        ..Attempt::default()
+    };
+    let call = Call::new("play-script", script.as_object().unwrap().clone()).unwrap();
+    let played = rig.device.start(attempt, call).await;
+    assert_eq!(crate::rig::succeeded(&played)["outputs"]["title"], "Ada");
+}
