@@ -10,7 +10,7 @@ mod ai;
 mod browser;
 mod cleanup;
 mod control;
-mod fault;
+mod error;
 mod guard;
 mod job;
 mod limits;
@@ -48,10 +48,10 @@ use drover_proto::{
     v1::{AttemptId, Flow, Kind, LeaseTerms, Outcome, Problem, Report},
 };
 use drover_runtime::{Attempt, Context, Desk, Executor, journal::Mode};
-use fault::Fault;
+use error::Error;
 use futures_util::future::BoxFuture;
 use guard::{Guard, Upstream};
-use job::{Mark, Seat};
+use job::{ClickMarker, JobContext};
 use limits::MAX_JOBS;
 use mutex::lock;
 pub use options::Options;
@@ -62,24 +62,24 @@ use tokio::{
     time::{Instant, sleep},
 };
 use view::Views;
-use window::Visitors;
+use window::Activity;
 
 /// Time for the reply to `close-browser` to leave, before the device does.
-const PARTING: Duration = Duration::from_millis(200);
+const EXIT_DELAY: Duration = Duration::from_millis(200);
 
 /// A browser that serves jobs.
 pub struct Device {
-    core: Arc<Core>,
+    core: Arc<DeviceState>,
     lan: Option<Lan>,
     has_window: bool,
 }
 
-struct Core {
+struct DeviceState {
     ai: Ai,
     browser: Arc<Browser>,
     runs: Runs,
     secrets: Mutex<Known>,
-    visitors: Visitors,
+    activity: Activity,
     views: Views,
     turns: Semaphore,
     closed: Notify,
@@ -126,12 +126,12 @@ impl Executor for Device {
             relay.into_iter().chain(own_ports),
             upstream,
         )?;
-        let core = Core {
+        let core = DeviceState {
             ai: Ai::open(&dir)?,
             runs: Runs::new(dir.join("runs")),
             browser: Browser::open(engine, guard, &dir).await?,
             secrets: Mutex::default(),
-            visitors: Visitors::default(),
+            activity: Activity::default(),
             views: Views::default(),
             turns: Semaphore::new(MAX_JOBS as usize),
             closed: Notify::new(),
@@ -188,8 +188,8 @@ impl Executor for Device {
             never = self.core.browser.follow_leases() => match never {},
             ended = serving => ended,
             ended = showing => ended,
-            never = sync::attend(&self.core.browser.shared.places, desk.clone()) => match never {},
-            () = async { self.core.closed.notified().await; sleep(PARTING).await }, if desk.status().relay.is_none() => Ok(()),
+            never = sync::attend(&self.core.browser.shared.user_data, desk.clone()) => match never {},
+            () = async { self.core.closed.notified().await; sleep(EXIT_DELAY).await }, if desk.status().relay.is_none() => Ok(()),
         }
     }
 
@@ -215,7 +215,7 @@ impl Executor for Device {
         }
         Box::pin(async move {
             let begun = Instant::now();
-            let _visit = core.visitors.enter(&attempt, &call);
+            let _running = core.activity.enter(&attempt, &call);
             if let Err(problem) =
                 lock(&core.secrets).fill(&mut call, attempt.node_context.as_deref())
             {
@@ -245,13 +245,13 @@ impl Executor for Device {
     }
 }
 
-impl Core {
+impl DeviceState {
     /// A job of a lease's holder is cancelled when the lease ends, so that it cannot leave anything
     /// behind.
     async fn serve_within_lease(&self, call: &Call, attempt: &Attempt) -> Report {
         let Ok(_turn) = self.turns.try_acquire() else {
             let busy = format!("the device is running {MAX_JOBS} jobs; try again after them");
-            return refusal(call, Fault::declined(ErrorCode::BrowserBusy, busy));
+            return refusal(call, Error::declined(ErrorCode::BrowserBusy, busy));
         };
         let lease = attempt
             .node_context
@@ -261,7 +261,7 @@ impl Core {
         let leased = match self.browser.enter_lease(lease).await {
             Ok(Some(leased)) => leased,
             Ok(None) => return Box::pin(self.serve(call, attempt)).await,
-            Err(fault) => return refusal(call, fault),
+            Err(error) => return refusal(call, error),
         };
         let attempt = Attempt {
             cancel: attempt.cancel.child_token(),
@@ -282,7 +282,7 @@ impl Core {
             .and_then(|node_context| node_context.sandbox.as_ref());
         match call.operation.name {
             _ if sandbox.is_some() && !sandbox::receives(call) => methods::report(
-                Fault::declined(
+                Error::declined(
                     ErrorCode::BrowserAccessDenied,
                     "that reaches beyond a model's own tabs",
                 )
@@ -311,7 +311,7 @@ impl Core {
                     .and_then(Value::as_str)
                     .filter(|_| name != "highlight");
                 serve_one(
-                    &Seat::new(self.browser.clone(), color.map(Mark::of), attempt),
+                    &JobContext::new(self.browser.clone(), color.map(ClickMarker::of), attempt),
                     call,
                     attempt,
                 )
@@ -321,29 +321,29 @@ impl Core {
     }
 }
 
-fn refusal(call: &Call, fault: Fault) -> Report {
+fn refusal(call: &Call, error: Error) -> Report {
     if call.operation.name == "control" {
-        control::report(fault.into())
+        control::report(error.into())
     } else {
-        methods::report(fault.into())
+        methods::report(error.into())
     }
 }
 
 /// Any call that can be a step of a script.
-async fn serve_one(seat: &Seat, call: &Call, attempt: &Attempt) -> Report {
+async fn serve_one(context: &JobContext, call: &Call, attempt: &Attempt) -> Report {
     let (mutates, cancel) = (call.mutates(), &attempt.cancel);
     match call.operation.name {
         "control" => control::report(match control::Request::check(call) {
-            Ok(request) => job::run(seat, &request, mutates, cancel).await,
-            Err(fault) => fault.into(),
+            Ok(request) => job::run(context, &request, mutates, cancel).await,
+            Err(error) => error.into(),
         }),
         "verify" => verify::report(match call.parse::<verify::Verify>() {
-            Ok(verify) => job::run(seat, &verify, false, cancel).await,
-            Err(problem) => Fault::invalid(problem).into(),
+            Ok(verify) => job::run(context, &verify, false, cancel).await,
+            Err(problem) => Error::invalid(problem).into(),
         }),
         _ => methods::report(
             job::run(
-                seat,
+                context,
                 &methods::Method {
                     call,
                     node: &attempt.node,

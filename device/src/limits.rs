@@ -34,7 +34,7 @@ pub const MAX_BOOKMARKS: usize = 1000;
 pub const SYNC_EVERY: Duration = Duration::from_secs(300);
 pub const SYNC_RETRY: Duration = Duration::from_secs(30);
 /// How long a bookmark method waits for the account.
-pub const SYNC_PATIENCE: Duration = Duration::from_secs(5);
+pub const SYNC_TIMEOUT: Duration = Duration::from_secs(5);
 /// This many writes may lose to another device's in one sync.
 pub const MAX_SYNC_TRIES: u32 = 8;
 pub const MAX_KEPT_URL_BYTES: usize = 4096;

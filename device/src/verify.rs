@@ -11,14 +11,14 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    fault::{Fault, Result},
-    job::{Address, Ending, Job, Reply, Work},
-    tab::{Destination, Framing, Reader, Tab},
+    error::{Error, Result},
+    job::{Job, JobResult, JobTarget, Reply, Work},
+    tab::{CaptureOptions, Destination, FrameReader, Tab},
 };
 
 const LOAD_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a page's scripts get to show the text, once it has loaded.
-const TEXT_PATIENCE: Duration = Duration::from_secs(5);
+const TEXT_TIMEOUT: Duration = Duration::from_secs(5);
 const TEXT_POLL: Duration = Duration::from_millis(100);
 const SCREENSHOT_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_ERROR_STATUS: u64 = 400;
@@ -30,8 +30,8 @@ pub struct Verify {
 }
 
 impl Work for Verify {
-    fn address(&self) -> Address {
-        Address::default()
+    fn address(&self) -> JobTarget {
+        JobTarget::default()
     }
 
     fn time_allowed(&self) -> Duration {
@@ -41,10 +41,10 @@ impl Work for Verify {
     /// A page that is found wanting is a reply too, so that it can carry its screenshot.
     async fn serve(&self, job: &Job) -> Result<Reply> {
         let url = job.browser.shared.guard.admit(&self.url).await?;
-        let stage = job.browser.open_fresh_tab().await?;
-        let tab = &stage.tab;
+        let hidden = job.browser.open_isolated_tab().await?;
+        let tab = &hidden.tab;
         let looking = async {
-            job.go(tab, &Destination::Address(url)).await?;
+            job.go(tab, &Destination::Url(url)).await?;
             let status = tab
                 .page()
                 .await?
@@ -55,39 +55,39 @@ impl Work for Verify {
                 .as_u64()
                 .is_none_or(|status| status >= FIRST_ERROR_STATUS)
             {
-                return Err(Fault::failed(
+                return Err(Error::failed(
                     ErrorCode::BrowserNavigationError,
                     format!("it answered with status {status}"),
                 ));
             }
-            let deadline = Instant::now() + TEXT_PATIENCE;
+            let deadline = Instant::now() + TEXT_TIMEOUT;
             while let Some(wanted) = self.text.as_ref().filter(|text| !text.trim().is_empty()) {
                 match shows(tab, wanted).await {
                     Ok(true) => break,
-                    Ok(_) | Err(Fault::DocumentGone) if Instant::now() < deadline => {
+                    Ok(_) | Err(Error::DocumentGone) if Instant::now() < deadline => {
                         sleep(TEXT_POLL).await
                     }
                     Ok(_) => {
-                        return Err(Fault::failed(
+                        return Err(Error::failed(
                             ErrorCode::BrowserNavigationError,
                             format!("it does not show {wanted:?}"),
                         ));
                     }
-                    Err(fault) => return Err(fault),
+                    Err(error) => return Err(error),
                 }
             }
             Ok(status)
         };
         let flaw = match timeout(LOAD_TIMEOUT, looking).await {
             Ok(Ok(status)) => return Ok(json!({"url": tab.state().url, "status": status}).into()),
-            Ok(Err(fault)) => fault.to_string(),
+            Ok(Err(error)) => error.to_string(),
             Err(_) => {
                 drop(timeout(SCREENSHOT_TIMEOUT, tab.stop_loading()).await);
                 format!("it did not load within {}s", LOAD_TIMEOUT.as_secs())
             }
         };
         let value = json!({"url": tab.state().url, "flaw": flaw});
-        let framing = Framing {
+        let framing = CaptureOptions {
             full_page: false,
             jpeg_quality: None,
             css_pixels: true,
@@ -110,12 +110,15 @@ async fn shows(tab: &Arc<Tab>, text: &str) -> Result<bool> {
     let (is_shown, _) = tab
         .page()
         .await?
-        .read(Reader::everywhere("showsWords"), &[json!({"text": text})])
+        .read(
+            FrameReader::everywhere("showsWords"),
+            &[json!({"text": text})],
+        )
         .await?;
     Ok(is_shown)
 }
 
-pub fn report(ending: Ending) -> Report {
+pub fn report(ending: JobResult) -> Report {
     match ending.result {
         Ok(Reply { value, attachment }) => {
             let error = value["flaw"]
@@ -133,6 +136,6 @@ pub fn report(ending: Ending) -> Report {
                 ..Report::of(outcome)
             }
         }
-        Err(fault) => ending.progress.report(&fault),
+        Err(error) => ending.progress.report(&error),
     }
 }

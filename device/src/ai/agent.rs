@@ -12,9 +12,9 @@ use tokio::time::Instant;
 
 use super::{Model, infer::ending};
 use crate::{
-    Core,
-    fault::{Fault, Result},
-    job::{Change, Progress, Seat},
+    DeviceState,
+    error::{Error, Result},
+    job::{Change, JobContext, Progress},
     methods::Method,
     mutex::lock,
     serve_one,
@@ -38,7 +38,7 @@ const PREVIEW_CHARS: usize = 200;
 
 /// How a model's job reaches the browser.
 pub(super) struct Hands<'a> {
-    pub core: &'a Core,
+    pub core: &'a DeviceState,
     pub attempt: &'a Attempt,
     pub progress: Mutex<Progress>,
 }
@@ -79,7 +79,7 @@ impl Hands<'_> {
                 .map(|(key, value)| (key.clone(), value.clone()))
                 .collect(),
         )
-        .map_err(Fault::invalid)?;
+        .map_err(Error::invalid)?;
         call.params
             .retain(|key, _| key != "document" || method != "get-current-url");
         let before = *lock(&self.progress);
@@ -87,7 +87,7 @@ impl Hands<'_> {
             *lock(&self.progress) = Progress::InFlight(Change::Input);
         }
         let report = Box::pin(serve_one(
-            &Seat::new(self.core.browser.clone(), None, self.attempt),
+            &JobContext::new(self.core.browser.clone(), None, self.attempt),
             &call,
             self.attempt,
         ))
@@ -105,7 +105,7 @@ impl Hands<'_> {
         // The device's secrets are the page's to hold, and not the model's.
         let report = lock(&self.core.secrets).seal(&call, report);
         match &report.error {
-            Some(error) => Err(Fault::failed(error.code(), &error.message)),
+            Some(error) => Err(Error::failed(error.code(), &error.message)),
             None => Ok(report.whole_value().unwrap_or_default()),
         }
     }
@@ -132,14 +132,14 @@ async fn take(hands: &Hands<'_>, tab: &Value, offered: &[Tool], call: &ToolCall)
     let tool = offered
         .iter()
         .find(|tool| tool.name == call.name)
-        .ok_or_else(|| Fault::invalid("there is no such tool here"))?;
+        .ok_or_else(|| Error::invalid("there is no such tool here"))?;
     let fits = call.arguments.as_object().is_some_and(|given| {
         given
             .keys()
             .all(|key| tool.schema["properties"].get(key).is_some())
     });
     if !fits {
-        return Err(Fault::invalid("the arguments do not fit the tool"));
+        return Err(Error::invalid("the arguments do not fit the tool"));
     }
     hands
         .call(tab, &call.name.replace('_', "-"), call.arguments.clone())
@@ -154,7 +154,7 @@ pub(super) async fn run(
     it: Method<'_>,
 ) -> Result<Value> {
     if model.calls_tools == Some(false) {
-        return Err(Fault::declined(
+        return Err(Error::declined(
             ErrorCode::BrowserToolsNotSupported,
             "this model calls no tools; give `context: page_text` instead",
         ));
@@ -168,7 +168,7 @@ pub(super) async fn run(
             .service
             .reply(&prompt, |_| {})
             .await
-            .map_err(|problem| model.fault(problem))?;
+            .map_err(|problem| model.error(problem))?;
         if reply.calls.is_empty() || steps.len() + reply.calls.len() > max_steps {
             let mut ending = ending(&reply, tokens);
             if !reply.calls.is_empty() {
@@ -198,7 +198,7 @@ pub(super) async fn run(
             }
             let (ok, text) = (
                 taken.is_ok(),
-                taken.map_or_else(|fault| format!("Error: {fault}"), |value| value.to_string()),
+                taken.map_or_else(|error| format!("Error: {error}"), |value| value.to_string()),
             );
             let preview = format!("{text:.PREVIEW_CHARS$}");
             steps.push(json!({"tool": call.name, "args": call.arguments, "ok": ok, "ms": millis(begun.elapsed()), "preview": preview}));

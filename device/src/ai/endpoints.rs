@@ -19,8 +19,8 @@ use tokio::time::Instant;
 
 use super::fault_of;
 use crate::{
-    Core,
-    fault::{Fault, Result, quoted},
+    DeviceState,
+    error::{Error, Result, excerpt},
     methods::Method,
     mutex::lock,
 };
@@ -87,14 +87,14 @@ impl Choice {
 
 impl Endpoint {
     pub fn service(&self) -> Result<Service> {
-        Service::new(&Preset::COMPATIBLE, &self.url, &self.key).map_err(Fault::invalid)
+        Service::new(&Preset::COMPATIBLE, &self.url, &self.key).map_err(Error::invalid)
     }
 }
 
 /// An endpoint may be only where a page could go.
-pub async fn admit(core: &Core, address: &str) -> Result<String> {
+pub async fn admit(core: &DeviceState, address: &str) -> Result<String> {
     let invalid =
-        |why: &dyn ToString| Fault::declined(ErrorCode::BrowserInvalidEndpointUrl, why.to_string());
+        |why: &dyn ToString| Error::declined(ErrorCode::BrowserInvalidEndpointUrl, why.to_string());
     let url = drover_llm::check_url(address).map_err(|problem| invalid(&problem))?;
     core.browser
         .shared
@@ -102,7 +102,7 @@ pub async fn admit(core: &Core, address: &str) -> Result<String> {
         .admit(url.as_str())
         .await
         .map(String::from)
-        .map_err(|fault| invalid(&fault))
+        .map_err(|error| invalid(&error))
 }
 
 fn listed(health: &Health) -> Value {
@@ -124,7 +124,7 @@ impl Endpoints {
         let mut next = saved.clone();
         let value = work(&mut next)?;
         private_file::write_json(&self.path, VERSION, &next)
-            .map_err(|problem| Fault::failed(ErrorCode::BrowserStorageWriteFailed, problem))?;
+            .map_err(|problem| Error::failed(ErrorCode::BrowserStorageWriteFailed, problem))?;
         *saved = next;
         Ok(value)
     }
@@ -152,11 +152,11 @@ impl Endpoints {
             .find(|it| it.id == name || it.name.eq_ignore_ascii_case(name))
             .cloned();
         found.ok_or_else(|| {
-            Fault::declined(
+            Error::declined(
                 ErrorCode::BrowserEndpointNotFound,
                 format!(
                     "there is no endpoint {:?}; `ai-endpoints` lists them",
-                    quoted(name)
+                    excerpt(name)
                 ),
             )
         })
@@ -199,7 +199,7 @@ impl Endpoints {
         Ok(health)
     }
 
-    pub async fn serve(&self, core: &Core, it: Method<'_>) -> Result<Value> {
+    pub async fn serve(&self, core: &DeviceState, it: Method<'_>) -> Result<Value> {
         let active = self.active();
         let named = || {
             self.find(
@@ -233,7 +233,7 @@ impl Endpoints {
                     json!({"models": models.iter().map(|id| json!({"id": id})).collect::<Value>()}),
                 ),
                 Err(problem) if problem.code() == ErrorCode::ProviderNotFound => Err(
-                    Fault::failed(ErrorCode::BrowserModelDiscoveryUnsupported, problem),
+                    Error::failed(ErrorCode::BrowserModelDiscoveryUnsupported, problem),
                 ),
                 Err(problem) => Err(fault_of(problem)),
             },
@@ -257,7 +257,7 @@ impl Endpoints {
                 .and_then(Value::as_object),
         );
         if !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) {
-            return Err(Fault::invalid(format!(
+            return Err(Error::invalid(format!(
                 "an endpoint's name has 1 to {MAX_NAME_CHARS} characters"
             )));
         }
@@ -299,7 +299,7 @@ impl Endpoints {
                     },
                 )),
                 _ => {
-                    return Err(Fault::invalid(
+                    return Err(Error::invalid(
                         "the capabilities are the number contextWindow, and the flags vision, \
                          toolCalling and jsonSchema",
                     ));
@@ -312,7 +312,7 @@ impl Endpoints {
             (saved.endpoints.len() <= MAX_ENDPOINTS)
                 .then_some(())
                 .ok_or_else(|| {
-                    Fault::invalid(format!(
+                    Error::invalid(format!(
                         "a device keeps {MAX_ENDPOINTS} endpoints; remove one"
                     ))
                 })

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Model, agent::Hands, infer::CAUTION};
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     methods::Method,
 };
 
@@ -22,7 +22,7 @@ const MAX_EXCERPT_CHARS: usize = 400;
 pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Result<Value> {
     let question = it.words("question").trim();
     if !(1..=MAX_QUESTION_CHARS).contains(&question.chars().count()) {
-        return Err(Fault::declined(
+        return Err(Error::declined(
             ErrorCode::BrowserInvalidQuestion,
             format!("a question has 1 to {MAX_QUESTION_CHARS} characters"),
         ));
@@ -60,7 +60,7 @@ pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Res
         .service
         .reply(&prompt, |_| {})
         .await
-        .map_err(|problem| Fault::failed(ErrorCode::BrowserExtractionFailed, problem))?;
+        .map_err(|problem| Error::failed(ErrorCode::BrowserExtractionFailed, problem))?;
     let summary = format!("{:.limit$}", reply.text.trim());
     let excerpt = |passage: &str| json!({"url": url, "excerpt": format!("{passage:.MAX_EXCERPT_CHARS$}"), "observedAt": observed_at});
     Ok(json!({

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{Model, agent, agent::Hands};
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     methods::Method,
 };
 
@@ -23,7 +23,7 @@ struct Said {
 pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Result<Value> {
     let (begun, params) = (Instant::now(), &it.call.params);
     if params.contains_key("audio") {
-        return Err(Fault::declined(
+        return Err(Error::declined(
             ErrorCode::BrowserAudioNotSupported,
             "this device's models take no speech; send text",
         ));
@@ -51,14 +51,14 @@ pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Res
                 .messages
                 .push(Message::Model(Reply::new(content, Vec::new()), Vec::new())),
             _ => {
-                return Err(Fault::invalid(
+                return Err(Error::invalid(
                     "a message's role is system, user or assistant",
                 ));
             }
         }
     }
     if prompt.messages.is_empty() && it.words("prompt").trim().is_empty() {
-        return Err(Fault::declined(
+        return Err(Error::declined(
             ErrorCode::BrowserMissingParam,
             "give a `prompt`, or `messages`",
         ));
@@ -75,7 +75,7 @@ pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Res
     let mut shown = it.words("text").to_owned();
     match it.text("context") {
         Some("screenshot") if model.vision == Some(false) => {
-            return Err(Fault::declined(
+            return Err(Error::declined(
                 ErrorCode::BrowserVisionNotSupported,
                 "this model takes no pictures; use the context page_text",
             ));
@@ -124,7 +124,7 @@ pub(super) async fn run(model: &Model, hands: &Hands<'_>, it: Method<'_>) -> Res
                 .service
                 .reply(&prompt, |_| {})
                 .await
-                .map_err(|problem| model.fault(problem))?,
+                .map_err(|problem| model.error(problem))?,
             0,
         ),
     };

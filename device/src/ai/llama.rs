@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use crate::fault::{Fault, Result};
+use crate::error::{Error, Result};
 
 pub const WINDOW: usize = 8192;
 const PROGRAM: &str = "llama-server";
@@ -29,8 +29,8 @@ pub struct Llama {
     child: Child,
 }
 
-fn unavailable(why: impl std::fmt::Display) -> Fault {
-    Fault::failed(ErrorCode::BrowserAiUnavailable, why)
+fn unavailable(why: impl std::fmt::Display) -> Error {
+    Error::failed(ErrorCode::BrowserAiUnavailable, why)
 }
 
 impl Llama {

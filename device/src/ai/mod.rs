@@ -30,9 +30,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Core,
-    fault::{Fault, Result},
-    job::{Ending, Progress},
+    DeviceState,
+    error::{Error, Result},
+    job::{JobResult, Progress},
     methods,
     methods::Method,
     mutex::lock,
@@ -62,10 +62,10 @@ struct Model {
 
 impl Model {
     /// In Kelpie's codes.
-    fn fault(&self, problem: Problem) -> Fault {
+    fn error(&self, problem: Problem) -> Error {
         match problem.code() {
             ErrorCode::ProviderUnreachable if self.is_ollama => {
-                Fault::failed(ErrorCode::BrowserOllamaDisconnected, problem)
+                Error::failed(ErrorCode::BrowserOllamaDisconnected, problem)
             }
             _ => fault_of(problem),
         }
@@ -77,7 +77,7 @@ impl Model {
     }
 }
 
-fn fault_of(problem: Problem) -> Fault {
+fn fault_of(problem: Problem) -> Error {
     let code = match problem.code() {
         ErrorCode::ProviderUnreachable => ErrorCode::BrowserEndpointUnreachable,
         ErrorCode::ProviderTimeout => ErrorCode::BrowserEndpointTimeout,
@@ -90,7 +90,7 @@ fn fault_of(problem: Problem) -> Fault {
         ErrorCode::ToolsNotSupported => ErrorCode::BrowserToolsNotSupported,
         _ => ErrorCode::BrowserEndpointError,
     };
-    Fault::failed(code, problem)
+    Error::failed(code, problem)
 }
 
 impl Ai {
@@ -122,7 +122,7 @@ impl Ai {
         };
         match choice {
             Choice::Ollama { url, model } => Ok(plain(
-                Service::new(&Preset::OLLAMA, url, "").map_err(Fault::invalid)?,
+                Service::new(&Preset::OLLAMA, url, "").map_err(Error::invalid)?,
                 model,
                 &Preset::OLLAMA,
             )),
@@ -159,7 +159,7 @@ impl Ai {
 
     async fn in_use(&self, or: ErrorCode) -> Result<Model> {
         let none = || {
-            Fault::declined(
+            Error::declined(
                 or.clone(),
                 "this device has no model; choose one with `ai-load`",
             )
@@ -167,13 +167,13 @@ impl Ai {
         self.model(&self.endpoints.choice().ok_or_else(none)?).await
     }
 
-    async fn load(&self, core: &Core, it: Method<'_>) -> Result<Value> {
+    async fn load(&self, core: &DeviceState, it: Method<'_>) -> Result<Value> {
         let (begun, name) = (Instant::now(), it.words("model").trim());
         let choice = match (it.text("endpoint"), name.strip_prefix("ollama:")) {
             (Some(endpoint), _) => {
                 let endpoint = self.endpoints.find(endpoint)?;
                 let none = || {
-                    Fault::declined(
+                    Error::declined(
                         ErrorCode::BrowserNoModelSelected,
                         "name a `model`; `ai-endpoint-models` lists them",
                     )
@@ -198,13 +198,13 @@ impl Ai {
                 }
             }
             _ if name == "platform" => {
-                return Err(Fault::declined(
+                return Err(Error::declined(
                     ErrorCode::BrowserPlatformAiUnavailable,
                     "Linux has no model of its own; name another",
                 ));
             }
             _ if name.is_empty() || it.text("backend").is_some() => {
-                return Err(Fault::declined(
+                return Err(Error::declined(
                     ErrorCode::BrowserMissingParam,
                     "give `model`, or `endpoint`",
                 ));
@@ -219,13 +219,13 @@ impl Ai {
             match health.state {
                 "ready" => {}
                 "model_missing" => {
-                    return Err(Fault::failed(
+                    return Err(Error::failed(
                         ErrorCode::BrowserOllamaModelNotFound,
                         format!("{}; run `ollama pull` there", health.message),
                     ));
                 }
                 _ => {
-                    return Err(Fault::failed(
+                    return Err(Error::failed(
                         ErrorCode::BrowserOllamaNotAvailable,
                         health.message,
                     ));
@@ -276,7 +276,7 @@ impl Ai {
     /// An inference lasts long, so the owner's Pause ends it too.
     async fn stoppable(
         &self,
-        core: &Core,
+        core: &DeviceState,
         attempt: &Attempt,
         work: impl Future<Output = Result<Value>>,
     ) -> Result<Value> {
@@ -284,15 +284,15 @@ impl Ai {
         self.running.fetch_add(1, Ordering::Relaxed);
         let ended = tokio::select! {
             ended = work => ended,
-            () = attempt.cancel.cancelled() => Err(Fault::Cancelled),
-            () = cancel.cancelled() => Err(Fault::failed(ErrorCode::BrowserInferenceCancelled, "`ai-cancel` ended it")),
-            _ = paused.wait_for(|paused| *paused) => Err(Fault::failed(ErrorCode::BrowserInferenceCancelled, "the device's owner has paused it")),
+            () = attempt.cancel.cancelled() => Err(Error::Cancelled),
+            () = cancel.cancelled() => Err(Error::failed(ErrorCode::BrowserInferenceCancelled, "`ai-cancel` ended it")),
+            _ = paused.wait_for(|paused| *paused) => Err(Error::failed(ErrorCode::BrowserInferenceCancelled, "the device's owner has paused it")),
         };
         self.running.fetch_sub(1, Ordering::Relaxed);
         ended
     }
 
-    pub async fn serve(&self, core: &Core, call: &Call, attempt: &Attempt) -> Report {
+    pub async fn serve(&self, core: &DeviceState, call: &Call, attempt: &Attempt) -> Report {
         let it = Method {
             call,
             node: &attempt.node,
@@ -335,7 +335,7 @@ impl Ai {
                 .cancel
                 .run_until_cancelled(self.load(core, it))
                 .await
-                .unwrap_or(Err(Fault::Cancelled)),
+                .unwrap_or(Err(Error::Cancelled)),
             "ai-unload" => self.choose(None).await.map(|was| {
                 was.map_or(
                     json!({}),
@@ -348,10 +348,10 @@ impl Ai {
                 .cancel
                 .run_until_cancelled(self.endpoints.serve(core, it))
                 .await
-                .unwrap_or(Err(Fault::Cancelled)),
+                .unwrap_or(Err(Error::Cancelled)),
         };
         let progress = *lock(&hands.progress);
-        methods::report(Ending {
+        methods::report(JobResult {
             result: result.map(Into::into),
             progress,
             place: None,

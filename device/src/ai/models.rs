@@ -9,7 +9,7 @@ use drover_ops::operations::Call;
 use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 
-use crate::fault::{self, Fault, quoted};
+use crate::error::{self, Error, excerpt};
 
 const GB: f64 = 1e9;
 
@@ -82,16 +82,16 @@ pub fn place(home: &Path, id: &str) -> Option<PathBuf> {
     fits.then(|| folder(home).join(format!("{}.gguf", id.to_ascii_lowercase())))
 }
 
-pub(super) fn find(home: &Path, id: &str) -> fault::Result<PathBuf> {
+pub(super) fn find(home: &Path, id: &str) -> error::Result<PathBuf> {
     let why = || {
         format!(
             "the device has no model {:?}; run `drover ai pull` there, with its home",
-            quoted(id)
+            excerpt(id)
         )
     };
     place(home, id)
         .filter(|file| file.is_file())
-        .ok_or_else(|| Fault::declined(ErrorCode::BrowserModelNotAvailable, why()))
+        .ok_or_else(|| Error::declined(ErrorCode::BrowserModelNotAvailable, why()))
 }
 
 /// The weights, and the cache for a window of 8192 tokens.
@@ -191,7 +191,7 @@ pub fn catalogue(home: &Path) -> Vec<Value> {
     known.chain(others.iter().map(|id| row(id, 0.0))).collect()
 }
 
-pub(super) fn fitness_reply(home: &Path, call: &Call) -> fault::Result<Value> {
+pub(super) fn fitness_reply(home: &Path, call: &Call) -> error::Result<Value> {
     let is_it = |model: &Value| {
         model["id"]
             .as_str()
@@ -199,7 +199,7 @@ pub(super) fn fitness_reply(home: &Path, call: &Call) -> fault::Result<Value> {
             .is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
     };
     let unknown = || {
-        Fault::declined(
+        Error::declined(
             ErrorCode::BrowserModelNotAvailable,
             "there is no such model; `ai-catalog` lists them",
         )

@@ -10,9 +10,9 @@ use serde_json::json;
 use tokio::{task::JoinSet, time::timeout};
 use tracing::Instrument;
 
-use super::{Shared, backstage, start_page};
+use super::{SharedState, hidden_tab, start_page};
 use crate::{
-    fault::{Fault, quoted},
+    error::{Error, excerpt},
     guard::NO_LOCAL_CALLS,
     limits::{HUNG_AFTER, MAX_TITLE_READS},
     mutex::lock,
@@ -23,7 +23,7 @@ use crate::{
 pub struct Events {
     /// The browser's profile belongs to this partition.
     partition: Option<String>,
-    shared: Arc<Shared>,
+    shared: Arc<SharedState>,
     title_reads: Mutex<JoinSet<()>>,
     /// There is one for each request that is held while a name is looked up.
     checks: Mutex<JoinSet<()>>,
@@ -73,7 +73,7 @@ impl Listener for Events {
 }
 
 impl Events {
-    pub fn new(partition: Option<String>, shared: Arc<Shared>) -> Self {
+    pub fn new(partition: Option<String>, shared: Arc<SharedState>) -> Self {
         Self {
             partition,
             shared,
@@ -96,10 +96,10 @@ impl Events {
         let is_in_own_store = in_memory
             .as_ref()
             .is_some_and(|store| store.partition.is_none());
-        let is_backstage = is_in_own_store || (opened.url == backstage::DOOR && !is_popup);
+        let is_hidden = is_in_own_store || (opened.url == hidden_tab::HIDDEN_TAB_URL && !is_popup);
         let store = in_memory.unwrap_or_else(|| self.profile_store(browser));
-        let tab = Tab::new(opened.tab, store, is_popup, is_backstage);
-        if !is_backstage {
+        let tab = Tab::new(opened.tab, store, is_popup, is_hidden);
+        if !is_hidden {
             // A pop-up is part of what its opener is being tested for.
             let settings = match opened.opener.and_then(|id| self.shared.tab(&id)) {
                 Some(opener) => opener.notes().settings.clone(),
@@ -125,8 +125,8 @@ impl Events {
             self.shared.remove_store(&tab.store);
         }
         self.shared.tabs.send_modify(|tabs| tabs.remove(&tab));
-        tab.lose(Fault::TabClosed);
-        self.shared.places.touch();
+        tab.lose(Error::TabClosed);
+        self.shared.user_data.touch();
     }
 
     fn handle_tab_event(&self, id: &str, mut event: TabEvent) {
@@ -172,10 +172,10 @@ impl Events {
 
     fn note_visit(&self, tab: Arc<Tab>) {
         let state = tab.state();
-        if tab.is_backstage || tab.store.is_in_memory() || state.unreachable {
+        if tab.is_hidden || tab.store.is_in_memory() || state.unreachable {
             return;
         }
-        let is_in_history = self.shared.places.visit(&state.url);
+        let is_in_history = self.shared.user_data.visit(&state.url);
         // A job that is waiting for this page reads its title anyway.
         if !is_in_history || tab.notes().navigating {
             return;
@@ -185,12 +185,12 @@ impl Events {
         if title_reads.len() >= MAX_TITLE_READS {
             return;
         }
-        let places = self.shared.places.clone();
+        let user_data = self.shared.user_data.clone();
         let reading = async move {
             if let Ok(Ok(page)) = timeout(HUNG_AFTER, tab.page()).await
                 && let Ok(Ok(title)) = timeout(HUNG_AFTER, page.title()).await
             {
-                places.name(&page.url, title);
+                user_data.name(&page.url, title);
             }
         };
         title_reads.spawn(reading.in_current_span());
@@ -234,7 +234,7 @@ impl Events {
         };
         if let Some(tab) = tab {
             tab.logs().intercepted.add(json!({
-                "url": quoted(&info.url), "method": info.method, "action": effect,
+                "url": excerpt(&info.url), "method": info.method, "action": effect,
                 "rule": rule.pattern,
             }));
         }

@@ -28,7 +28,7 @@ use tokio_util::{
 
 use super::Browser;
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     limits::LEASE_STEP_TIMEOUT,
     mutex::lock,
     tab::{Point, Settings, Tab},
@@ -48,14 +48,14 @@ pub struct Lease {
     profile: LeaseProfile,
     /// Set unless it works in the device's own profile.
     pub partition: Option<String>,
-    before: Before,
+    before: DeviceSnapshot,
     copied: tokio::sync::Mutex<profile::Copied>,
     jobs: TaskTracker,
     ended: CancellationToken,
 }
 
 /// The device as the lease found it.
-struct Before {
+struct DeviceSnapshot {
     active: Option<Arc<Tab>>,
     settings: Settings,
     /// By the tab's id.
@@ -114,7 +114,7 @@ impl Browser {
         let Some(lease) = self.shared.leases.current().filter(|lease| lease.id == id) else {
             let message = "the lease under which this was submitted has ended, and its tabs with \
                            it; lease again";
-            return Err(Fault::declined(ErrorCode::BrowserLeaseEnded, message));
+            return Err(Error::declined(ErrorCode::BrowserLeaseEnded, message));
         };
         Ok(Some(LeasedJob {
             lease_ended: lease.ended.clone(),
@@ -160,7 +160,7 @@ impl Browser {
             LeaseProfile::Shared => None,
             _ => step("read the clipboard", self.clipboard_text()).await,
         };
-        let before = Before {
+        let before = DeviceSnapshot {
             clipboard,
             active,
             settings: lock(&self.shared.settings).clone(),
@@ -169,7 +169,7 @@ impl Browser {
                 .iter()
                 .map(|tab| (tab.id.clone(), tab.notes().settings.clone()))
                 .collect(),
-            tap_offset: self.shared.places.read().tap_offset,
+            tap_offset: self.shared.user_data.read().tap_offset,
             was_fullscreen,
         };
         // No person can name a partition so.
@@ -209,11 +209,11 @@ impl Browser {
         for tab in self.tabs() {
             tab.restore(before.tab_settings.get(&tab.id).unwrap_or(&before.settings));
         }
-        let tap_offset = self.shared.places.read().tap_offset;
+        let tap_offset = self.shared.user_data.read().tap_offset;
         if (tap_offset.x, tap_offset.y) != (before.tap_offset.x, before.tap_offset.y) {
             let restoring = self
                 .shared
-                .places
+                .user_data
                 .change(|saved| saved.tap_offset = before.tap_offset);
             step("put the tap calibration back", restoring).await;
         }
@@ -240,7 +240,7 @@ impl Browser {
 async fn step<T>(what: &str, work: impl Future<Output = Result<T>>) -> Option<T> {
     let done = timeout(LEASE_STEP_TIMEOUT, work)
         .await
-        .unwrap_or(Err(Fault::TimedOut(LEASE_STEP_TIMEOUT.as_millis())));
-    done.inspect_err(|fault| tracing::warn!("a lease could not {what}: {fault}"))
+        .unwrap_or(Err(Error::TimedOut(LEASE_STEP_TIMEOUT.as_millis())));
+    done.inspect_err(|error| tracing::warn!("a lease could not {what}: {error}"))
         .ok()
 }

@@ -11,7 +11,7 @@ use drover_proto::model_limits::covers;
 use futures_util::future::{BoxFuture, join_all};
 use url::Url;
 
-use crate::guard::{Guard, Pages, Target};
+use crate::guard::{Guard, SocketOpeners, Target};
 
 pub struct LocalCalls {
     pub guard: Arc<Guard>,
@@ -71,7 +71,7 @@ impl LocalCalls {
     }
 }
 
-impl Pages for LocalCalls {
+impl SocketOpeners for LocalCalls {
     fn is_public_one_opening<'a>(&'a self, socket: &'a Target) -> BoxFuture<'a, bool> {
         let hosts = self.engine.script_hosts().into_iter();
         let asking = hosts

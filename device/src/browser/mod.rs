@@ -1,19 +1,19 @@
 //! The device's browser: one process, one more for each persistent partition that is in use, and
 //! one that verifies.
 
-mod backstage;
 mod clipboard;
 mod downloads;
 mod events;
+mod hidden_tab;
 mod leases;
 mod local_calls;
 mod partitions;
-mod places;
 mod process;
 mod sandboxes;
 mod shared;
 mod start_page;
 mod tabs;
+mod user_data;
 
 use std::{
     collections::HashMap,
@@ -22,23 +22,23 @@ use std::{
 };
 
 use anyhow::ensure;
-use backstage::VERIFIER;
 pub use downloads::{DownloadStatus, Downloads};
 use drover_engine::{BLANK, Engine, FrontTab};
 use drover_proto::ErrorCode;
 use futures_util::future::join_all;
+use hidden_tab::VERIFIER;
 pub use leases::{Lease, Leases};
-pub use partitions::{Claim, check_partition_id};
-pub use places::{Place, Places, Saved};
+pub use partitions::{StoreClaim, check_partition_id};
 use process::BrowserProcess;
 pub use sandboxes::check_origin;
-pub use shared::Shared;
+pub use shared::SharedState;
 pub use start_page::{START, shown_address};
 pub use tabs::Tabs;
 use tokio::time::{Instant, timeout};
+pub use user_data::{SavedPage, UserData, UserDataFile};
 
 use crate::{
-    fault::{Fault, Result, quoted},
+    error::{Error, Result, excerpt},
     guard::Guard,
     limits::{BUSY_AFTER, HUNG_AFTER, MAX_TABS},
     mutex::lock,
@@ -47,7 +47,7 @@ use crate::{
 
 pub struct Browser {
     pub dir: PathBuf,
-    pub shared: Arc<Shared>,
+    pub shared: Arc<SharedState>,
     /// These are kept by partition. The default one has none.
     processes: Mutex<HashMap<Option<String>, Arc<BrowserProcess>>>,
     /// This is held while a process starts or ends. It says whether the device is shutting down.
@@ -65,7 +65,7 @@ impl Browser {
     ) -> anyhow::Result<Arc<Self>> {
         let browser = Arc::new(Self {
             dir: dir.to_owned(),
-            shared: Arc::new(Shared::open(engine, guard, dir).await?),
+            shared: Arc::new(SharedState::open(engine, guard, dir).await?),
             processes: Mutex::default(),
             closed: tokio::sync::Mutex::default(),
             verified_at: Mutex::default(),
@@ -143,7 +143,7 @@ impl Browser {
     /// Opens a blank tab, and makes it the active one.
     pub async fn open_tab(&self, store: &Store) -> Result<Arc<Tab>> {
         if self.tabs().len() >= MAX_TABS {
-            return Err(Fault::declined(
+            return Err(Error::declined(
                 ErrorCode::BrowserBusy,
                 format!("the device has {MAX_TABS} tabs open; close some"),
             ));
@@ -197,7 +197,7 @@ impl Browser {
         tab.driver.request_close();
         match timeout(HUNG_AFTER, tab.until_true(|state| state.dialog.is_some())).await {
             Ok(Ok(())) => Ok(false),
-            Ok(Err(Fault::TabClosed)) => self.await_closed(tab).await.map(|()| true),
+            Ok(Err(Error::TabClosed)) => self.await_closed(tab).await.map(|()| true),
             // A page that has crashed, or hangs, has no say.
             _ => self.close_tab(tab).await.map(|()| true),
         }
@@ -247,7 +247,7 @@ impl Browser {
         match timeout(BUSY_AFTER, async { tab.page().await?.title().await }).await {
             Ok(Ok(title)) => Ok(title),
             // The browser knows the tab's label even when the page does not answer.
-            _ => Ok(quoted(&tab.driver.label().await?)),
+            _ => Ok(excerpt(&tab.driver.label().await?)),
         }
     }
 
@@ -281,12 +281,12 @@ impl Browser {
         let mut closed = self.closed.lock().await;
         if !*closed {
             self.shared
-                .places
+                .user_data
                 .save_with(&self.tabs(), self.active())
                 .await;
         }
         *closed |= for_good;
-        self.shared.places.hold_tabs();
+        self.shared.user_data.hold_tabs();
         for tab in self.tabs() {
             tab.notes().closed_by_job = true;
         }
@@ -303,6 +303,6 @@ impl Browser {
         found
             .ok()
             .and_then(|tabs| find(&tabs))
-            .ok_or(Fault::BrowserGone)
+            .ok_or(Error::BrowserGone)
     }
 }

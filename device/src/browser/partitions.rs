@@ -10,14 +10,14 @@ use futures_util::future::join_all;
 
 use super::{Browser, BrowserProcess, Tabs, VERIFIER};
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     limits::MAX_OPEN_PARTITIONS,
     mutex::lock,
     tab::Store,
 };
 
 /// A store whose process stays running for as long as this is held.
-pub struct Claim {
+pub struct StoreClaim {
     pub store: Store,
     _process: Arc<BrowserProcess>,
 }
@@ -34,7 +34,7 @@ pub fn check_partition_id(id: &str) -> Result<()> {
     }
     let message = "a partition's id is 1 to 128 of A-Z a-z 0-9 . _ -, and neither `default` nor \
                    `ephemeral-…`; choose another";
-    Err(Fault::declined(ErrorCode::BrowserInvalidPartition, message))
+    Err(Error::declined(ErrorCode::BrowserInvalidPartition, message))
 }
 
 impl Browser {
@@ -43,7 +43,7 @@ impl Browser {
     }
 
     /// Returns the store of a partition on disk, made if need be, or else the default one.
-    pub async fn claim(&self, partition: Option<&str>) -> Result<Claim> {
+    pub async fn claim(&self, partition: Option<&str>) -> Result<StoreClaim> {
         let is_other = |id: &&String| *id != VERIFIER && Some(id.as_str()) != partition;
         let running = lock(&self.processes)
             .keys()
@@ -55,16 +55,16 @@ impl Browser {
                 "{MAX_OPEN_PARTITIONS} persistent partitions are in use; close one's tabs, or use \
                  `persistent: false`"
             );
-            return Err(Fault::declined(ErrorCode::BrowserBusy, message));
+            return Err(Error::declined(ErrorCode::BrowserBusy, message));
         }
         self.claim_process(partition).await
     }
 
-    pub(super) async fn claim_process(&self, partition: Option<&str>) -> Result<Claim> {
+    pub(super) async fn claim_process(&self, partition: Option<&str>) -> Result<StoreClaim> {
         let process = self.process(partition).await;
         let process = process
-            .map_err(|error| Fault::failed(ErrorCode::BrowserUnavailable, format!("{error:#}")))?;
-        Ok(Claim {
+            .map_err(|error| Error::failed(ErrorCode::BrowserUnavailable, format!("{error:#}")))?;
+        Ok(StoreClaim {
             store: process.store.clone(),
             _process: process,
         })
@@ -97,7 +97,7 @@ impl Browser {
     }
 
     /// Makes the partition if there is none.
-    pub async fn partition(&self, id: &str, persistent: bool) -> Result<Claim> {
+    pub async fn partition(&self, id: &str, persistent: bool) -> Result<StoreClaim> {
         if persistent {
             return self.claim(Some(id)).await;
         }
@@ -111,7 +111,7 @@ impl Browser {
                     .await?
             }
         };
-        Ok(Claim { store, ..main })
+        Ok(StoreClaim { store, ..main })
     }
 
     /// Makes a store in the browser that has the `profile`.
@@ -153,7 +153,7 @@ impl Browser {
             process.close().await;
         }
         match tokio::fs::remove_dir_all(self.partition_dir(id)).await {
-            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Fault::failed(
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Error::failed(
                 ErrorCode::BrowserPartitionInUse,
                 format!("cannot remove the partition's folder ({error}); try again"),
             )),
@@ -165,7 +165,7 @@ impl Browser {
     pub async fn retire_idle(&self) {
         let is_idle = |tabs: &Tabs, process: &Arc<BrowserProcess>| {
             let has_tab = tabs
-                .find(|tab| !tab.is_backstage && tab.store.is(&process.store))
+                .find(|tab| !tab.is_hidden && tab.store.is(&process.store))
                 .is_some();
             match process.store.partition.as_deref() {
                 None => false,

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use drover_engine::{FrontTab, LaunchOptions, Process};
 use tokio::time::timeout;
 
-use super::{Shared, events::Events};
+use super::{SharedState, events::Events};
 use crate::{
     limits::HUNG_AFTER,
     tab::{PRELOAD_SCRIPT, Store},
@@ -21,7 +21,7 @@ impl BrowserProcess {
     pub async fn launch(
         profile: &Path,
         partition: Option<String>,
-        shared: &Arc<Shared>,
+        shared: &Arc<SharedState>,
     ) -> anyhow::Result<Self> {
         let options = LaunchOptions {
             profile,

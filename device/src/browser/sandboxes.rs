@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use drover_proto::{ErrorCode, model_limits::covers, v1::Sandbox};
 use url::Url;
 
-use super::{Browser, Claim};
+use super::{Browser, StoreClaim};
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     guard::Proxy,
     mutex::lock,
 };
@@ -33,7 +33,7 @@ pub fn check_origin(sandbox: &Sandbox, address: &str) -> Result<()> {
     {
         return Ok(());
     }
-    Err(Fault::declined(
+    Err(Error::declined(
         ErrorCode::BrowserAccessDenied,
         format!("these tabs may reach only {}", sandbox.origins.join(", ")),
     ))
@@ -41,7 +41,7 @@ pub fn check_origin(sandbox: &Sandbox, address: &str) -> Result<()> {
 
 impl Browser {
     /// Returns the sandbox's store, which is made if need be.
-    pub async fn sandbox(&self, sandbox: &Sandbox) -> Result<Claim> {
+    pub async fn sandbox(&self, sandbox: &Sandbox) -> Result<StoreClaim> {
         let proxy = match self.shared.sandbox_proxy(Some(&sandbox.partition)) {
             Some(proxy) => proxy,
             None => Arc::new(self.start_proxy(sandbox).await?),
@@ -62,7 +62,7 @@ impl Browser {
         let pages = self.shared.local_calls.clone();
         let proxy = Proxy::start(guard, pages, sandbox.origins.clone(), None).await;
         proxy.map_err(|error| {
-            Fault::failed(
+            Error::failed(
                 ErrorCode::BrowserUnavailable,
                 format!("cannot start a proxy for these tabs ({error}); close some, and try again"),
             )

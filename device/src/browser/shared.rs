@@ -10,19 +10,19 @@ use anyhow::Context;
 use drover_engine::{Browser, Engine};
 use tokio::sync::watch;
 
-use super::{Downloads, Leases, Places, Tabs, local_calls::LocalCalls, start_page};
+use super::{Downloads, Leases, Tabs, UserData, local_calls::LocalCalls, start_page};
 use crate::{
-    fault::Fault,
+    error::Error,
     guard::{Guard, Proxy},
     mutex::lock,
     tab::{Settings, Store, Tab},
 };
 
-pub struct Shared {
+pub struct SharedState {
     pub engine: Arc<dyn Engine>,
     pub guard: Arc<Guard>,
     pub tabs: watch::Sender<Tabs>,
-    pub places: Arc<Places>,
+    pub user_data: Arc<UserData>,
     pub downloads: Downloads,
     pub leases: Leases,
     pub(super) local_calls: Arc<LocalCalls>,
@@ -36,20 +36,20 @@ pub struct Shared {
     pub(super) sandboxes: Mutex<HashMap<String, Arc<Proxy>>>,
 }
 
-impl Shared {
+impl SharedState {
     pub(super) async fn open(
         engine: Arc<dyn Engine>,
         guard: Guard,
         dir: &Path,
     ) -> anyhow::Result<Self> {
-        let places = Arc::new(Places::load(dir)?);
+        let user_data = Arc::new(UserData::load(dir)?);
         let downloads = Downloads::new(dir.join("downloads"))?;
         let guard = Arc::new(guard);
         let local_calls = Arc::new(LocalCalls {
             guard: guard.clone(),
             engine: engine.clone(),
         });
-        let start_page = Some(start_page::of(places.clone()));
+        let start_page = Some(start_page::of(user_data.clone()));
         let proxy = Proxy::start(guard.clone(), local_calls.clone(), Vec::new(), start_page)
             .await
             .context("the browser's proxy cannot listen on 127.0.0.1; check that loopback is up")?;
@@ -57,7 +57,7 @@ impl Shared {
             engine,
             guard,
             tabs: watch::Sender::default(),
-            places,
+            user_data,
             downloads,
             leases: Leases::default(),
             local_calls,
@@ -104,7 +104,7 @@ impl Shared {
         self.tabs.send_modify(|tabs| {
             while let Some(tab) = tabs.find(|tab| tab.store.is_in(browser)) {
                 tabs.remove(&tab);
-                tab.lose(Fault::BrowserGone);
+                tab.lose(Error::BrowserGone);
             }
         });
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use html_escape::{encode_double_quoted_attribute, encode_text};
 
-use super::{Place, Places};
+use super::{SavedPage, UserData};
 use crate::guard::OwnPage;
 
 /// As Kelpie names it.
@@ -28,15 +28,15 @@ pub fn is_meant_by(address: &str) -> bool {
         || url::Url::parse(address).is_ok_and(|url| url.host_str() == Some(HOST))
 }
 
-pub fn of(places: Arc<Places>) -> OwnPage {
+pub fn of(user_data: Arc<UserData>) -> OwnPage {
     OwnPage {
         host: HOST,
-        html: Box::new(move || html(&places)),
+        html: Box::new(move || html(&user_data)),
     }
 }
 
-fn html(places: &Places) -> String {
-    let link = |place: &Place| {
+fn html(user_data: &UserData) -> String {
+    let link = |place: &SavedPage| {
         let title = if place.title.is_empty() {
             &place.url
         } else {
@@ -48,7 +48,7 @@ fn html(places: &Places) -> String {
             encode_text(title)
         )
     };
-    let saved = places.read();
+    let saved = user_data.read();
     let (head, tail) = include_str!("start_page.html")
         .split_once("<!-- lists -->")
         .unwrap_or_default();

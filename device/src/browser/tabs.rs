@@ -21,7 +21,7 @@ impl Tabs {
     pub fn listed(&self) -> impl Iterator<Item = &Arc<Tab>> {
         self.all
             .iter()
-            .filter(|tab| !tab.is_backstage && !tab.store.browser.is_closed())
+            .filter(|tab| !tab.is_hidden && !tab.store.browser.is_closed())
     }
 
     pub fn active(&self) -> Option<Arc<Tab>> {
@@ -67,12 +67,12 @@ impl Tabs {
     }
 
     pub(super) fn add(&mut self, tab: Tab) {
-        self.moves += u64::from(tab.is_popup || tab.is_backstage);
+        self.moves += u64::from(tab.is_popup || tab.is_hidden);
         self.all.push(Arc::new(tab));
     }
 
     pub(super) fn remove(&mut self, gone: &Tab) {
-        self.moves += u64::from(gone.is_popup || gone.is_backstage || gone.notes().closed_by_job);
+        self.moves += u64::from(gone.is_popup || gone.is_hidden || gone.notes().closed_by_job);
         self.all.retain(|tab| tab.id != gone.id);
     }
 }

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::Request;
 use crate::{
-    fault::Result,
-    job::{Entry, Job, patiently},
+    error::Result,
+    job::{Job, TextEntry, retry_until_usable},
     limits::DEFAULT_TIMEOUT,
-    tab::{Click, Found, Key, Page, Purpose, Tab, Target, modifier_bits},
+    tab::{Click, FoundElement, Key, Page, Purpose, Tab, Target, modifier_bits},
 };
 
-const TYPING: Entry = Entry {
+const TYPING: TextEntry = TextEntry {
     append: true,
     pause: Some(Duration::ZERO),
 };
@@ -55,7 +55,7 @@ async fn descend<'a>(
     Ok((page, steps))
 }
 
-async fn find(job: &Job, tab: &Arc<Tab>, steps: &[Value]) -> Result<Found> {
+async fn find(job: &Job, tab: &Arc<Tab>, steps: &[Value]) -> Result<FoundElement> {
     let (page, rest) = descend(job, tab, steps).await?;
     page.find(Target::Locator(rest), Purpose::Read).await
 }
@@ -63,7 +63,7 @@ async fn find(job: &Job, tab: &Arc<Tab>, steps: &[Value]) -> Result<Found> {
 /// No frame means no element.
 fn unless_missing<T>(looked: Result<T>) -> Result<Option<T>> {
     match looked {
-        Err(fault) if fault.code() == ErrorCode::BrowserElementNotFound => Ok(None),
+        Err(error) if error.code() == ErrorCode::BrowserElementNotFound => Ok(None),
         looked => looked.map(Some),
     }
 }
@@ -98,7 +98,7 @@ pub async fn serve(job: &Job, request: &Request) -> Result<Value> {
         _ => {}
     }
     let left = || request.timeout.saturating_sub(job.begun.elapsed());
-    let (page, rest) = patiently(left(), || descend(job, &tab, &steps)).await?;
+    let (page, rest) = retry_until_usable(left(), || descend(job, &tab, &steps)).await?;
     let target = Target::Locator(rest);
     match action {
         "click" | "dblclick" => {
@@ -115,16 +115,22 @@ pub async fn serve(job: &Job, request: &Request) -> Result<Value> {
             job.click(&page, target, how, left()).await?;
         }
         "fill" => drop(
-            job.enter(&page, target, request.text("value"), Entry::REPLACE, left())
-                .await?,
+            job.enter_text(
+                &page,
+                target,
+                request.text("value"),
+                TextEntry::REPLACE,
+                left(),
+            )
+            .await?,
         ),
         "type" => drop(
-            job.enter(&page, target, request.text("text"), TYPING, left())
+            job.enter_text(&page, target, request.text("text"), TYPING, left())
                 .await?,
         ),
         "press" => {
             let key = Key::read(request.text("key"))?;
-            patiently(left(), || {
+            retry_until_usable(left(), || {
                 page.find_then::<()>(target, Purpose::Read, "focusTarget", &[])
             })
             .await?;
@@ -148,7 +154,7 @@ pub async fn serve(job: &Job, request: &Request) -> Result<Value> {
         }
         _ => {
             let arguments = [json!(action), json!(request.text("name"))];
-            return Ok(patiently(left(), || {
+            return Ok(retry_until_usable(left(), || {
                 page.find_then(target, Purpose::Read, "readTarget", &arguments)
             })
             .await?

@@ -10,12 +10,12 @@ use drover_proto::{
 };
 pub use serve::Request;
 
-use crate::job::{Ending, Progress, Reply};
+use crate::job::{JobResult, Progress, Reply};
 
 /// The report's value is the reply envelope. Its error is the protocol's fixed text, free of
 /// page data; the report's own error says in full what went wrong.
-pub fn report(ending: Ending) -> Report {
-    let fault = match ending.result {
+pub fn report(ending: JobResult) -> Report {
+    let error = match ending.result {
         Ok(Reply { value, attachment }) => {
             let value = control::success(value).to_string();
             return Report {
@@ -24,10 +24,10 @@ pub fn report(ending: Ending) -> Report {
                 ..Report::of(Outcome::Succeeded)
             };
         }
-        Err(fault) => fault,
+        Err(error) => error,
     };
-    let (code, message) = public_error(fault.code());
-    let report = ending.progress.report(&fault);
+    let (code, message) = public_error(error.code());
+    let report = ending.progress.report(&error);
     Report {
         value: control::failure(
             code.clone(),

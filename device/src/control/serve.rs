@@ -16,10 +16,10 @@ use serde_json::{Value, json};
 use super::locators;
 use crate::{
     browser::shown_address,
-    fault::{Fault, Result},
-    job::{Address, Entry, Job, Reply, Work},
+    error::{Error, Result},
+    job::{Job, JobTarget, Reply, TextEntry, Work},
     limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT},
-    tab::{Click, Destination, Framing, Key, Page, Point, Reader, Target},
+    tab::{CaptureOptions, Click, Destination, FrameReader, Key, Page, Point, Target},
 };
 
 const DEFAULT_MAX_ELEMENTS: f64 = 200.0;
@@ -36,12 +36,12 @@ pub struct Request {
 impl Request {
     pub fn check(call: &Call) -> Result<Self> {
         let checked = control::Request::check(&call.params)
-            .map_err(|it| Fault::declined(it.code(), it.message))?;
+            .map_err(|it| Error::declined(it.code(), it.message))?;
         let timeout = match checked.params.get("timeoutMs").and_then(Value::as_f64) {
             None => DEFAULT_TIMEOUT,
             Some(ms @ 1.0..=MAX_SERVED_TIMEOUT_MS) => Duration::from_millis(ms as u64),
             Some(_) => {
-                return Err(Fault::declined(
+                return Err(Error::declined(
                     ErrorCode::BrowserUnsupported,
                     format!("give a `timeoutMs` from 1 to {MAX_SERVED_TIMEOUT_MS}"),
                 ));
@@ -77,8 +77,8 @@ impl Request {
 }
 
 impl Work for Request {
-    fn address(&self) -> Address {
-        Address {
+    fn address(&self) -> JobTarget {
+        JobTarget {
             tab_id: self
                 .checked
                 .tab_id
@@ -104,16 +104,13 @@ impl Work for Request {
                     "" => None,
                     url => Some(job.admit(url).await?),
                 };
-                job.open_tab(job.usual_store().await?, url, None).await?
+                job.open_tab(job.default_store().await?, url, None).await?
             }
             "tabs.select" => job.select_tab().await.map(|_| Value::Null)?,
             "tabs.close" => job.close_tab().await.map(|_| Value::Null)?,
             "tab.goto" => {
                 let url = job.admit(self.text("url")).await?;
-                json!(
-                    job.go(&job.tab().await?, &Destination::Address(url))
-                        .await?
-                )
+                json!(job.go(&job.tab().await?, &Destination::Url(url)).await?)
             }
             "tab.back" => json!(job.step(&job.tab().await?, -1).await?),
             "tab.forward" => json!(job.step(&job.tab().await?, 1).await?),
@@ -146,13 +143,13 @@ async fn snapshot(job: &Job, request: &Request) -> Result<Value> {
     let max_elements = request.param("maxElements").unwrap_or(DEFAULT_MAX_ELEMENTS);
     let max_chars = request.param("maxChars").unwrap_or(DEFAULT_MAX_CHARS);
     let params = json!({"prefix": page.tab.begin_snapshot(), "maxElements": max_elements, "maxChars": max_chars});
-    let reader = Reader {
+    let reader = FrameReader {
         in_frames: "snapshotEntries",
         in_page: "snapshotJson",
     };
     let (json, answers) = page.read::<String>(reader, &[params]).await?;
     let unreadable = |error| {
-        Fault::failed(
+        Error::failed(
             ErrorCode::BrowserEvalError,
             format!("the snapshot cannot be read: {error}"),
         )
@@ -178,7 +175,7 @@ async fn page_of(job: &Job, reference: &str) -> Result<Page> {
     }
     let message = "the ref is not from this tab's latest snapshot, or the page has changed since; \
                    take a new snapshot";
-    Err(Fault::declined(ErrorCode::BrowserStaleReference, message))
+    Err(Error::declined(ErrorCode::BrowserStaleReference, message))
 }
 
 async fn click(job: &Job, reference: &str) -> Result<()> {
@@ -196,13 +193,13 @@ async fn click(job: &Job, reference: &str) -> Result<()> {
 async fn append(job: &Job, reference: &str, text: &str) -> Result<()> {
     let (page, entry) = (
         page_of(job, reference).await?,
-        Entry {
+        TextEntry {
             append: true,
             pause: None,
         },
     );
     match job
-        .enter(
+        .enter_text(
             &page,
             Target::Ref(reference),
             text,
@@ -211,8 +208,8 @@ async fn append(job: &Job, reference: &str, text: &str) -> Result<()> {
         )
         .await
     {
-        Err(Fault::Failed(reason)) if reason.code == ErrorCode::BrowserInvalidParams => {
-            Err(Fault::Declined(reason))
+        Err(Error::Failed(reason)) if reason.code == ErrorCode::BrowserInvalidParams => {
+            Err(Error::Declined(reason))
         }
         entered => entered.map(drop),
     }
@@ -222,7 +219,7 @@ async fn screenshot(job: &Job, request: &Request) -> Result<Reply> {
     let is_jpeg = request.text("format") == "jpeg";
     let quality = request.param::<f64>("quality").map(|quality| quality as u8);
     if quality.is_some() && !is_jpeg {
-        return Err(Fault::declined(
+        return Err(Error::declined(
             ErrorCode::BrowserUnsupported,
             "only a jpeg has a `quality`; leave it out",
         ));
@@ -234,10 +231,10 @@ async fn screenshot(job: &Job, request: &Request) -> Result<Reply> {
     let picture = job
         .page()
         .await?
-        .capture(&Framing {
+        .capture(&CaptureOptions {
             full_page,
             jpeg_quality,
-            ..Framing::default()
+            ..CaptureOptions::default()
         })
         .await?;
     let value = json!({"type": "image", "mimeType": format!("image/{}", picture.format)});

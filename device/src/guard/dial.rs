@@ -13,14 +13,14 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use tokio::net::TcpStream;
 use tower::{ServiceExt, service_fn};
 
-use super::Failure;
+use super::ConnectError;
 use crate::limits::CONNECT_TIMEOUT;
 
 /// The connector races IPv6 against IPv4. It is given these addresses for a made-up name, so it can
 /// dial no others.
-pub async fn to_addresses(addresses: Vec<IpAddr>, port: u16) -> Result<TcpStream, Failure> {
+pub async fn to_addresses(addresses: Vec<IpAddr>, port: u16) -> Result<TcpStream, ConnectError> {
     if addresses.is_empty() {
-        return Err(Failure::NameNotFound);
+        return Err(ConnectError::NameNotFound);
     }
     let sockets: Vec<SocketAddr> = addresses
         .into_iter()
@@ -29,7 +29,7 @@ pub async fn to_addresses(addresses: Vec<IpAddr>, port: u16) -> Result<TcpStream
     let resolver = service_fn(move |_name| ready(Ok::<_, Infallible>(sockets.clone().into_iter())));
     let made_up: Uri = format!("http://checked.invalid:{port}")
         .parse()
-        .map_err(|_| Failure::NameNotFound)?;
+        .map_err(|_| ConnectError::NameNotFound)?;
     match configured(HttpConnector::new_with_resolver(resolver))
         .oneshot(made_up)
         .await
@@ -37,7 +37,7 @@ pub async fn to_addresses(addresses: Vec<IpAddr>, port: u16) -> Result<TcpStream
         Ok(stream) => Ok(stream.into_inner()),
         Err(error) => {
             let cause = causes(&error).find_map(|cause| cause.downcast_ref::<io::Error>());
-            Err(Failure::Connect(
+            Err(ConnectError::Connect(
                 cause.map_or(io::ErrorKind::Other, io::Error::kind),
             ))
         }

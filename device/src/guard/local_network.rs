@@ -9,7 +9,7 @@ use std::{collections::HashSet, net::IpAddr, sync::Mutex};
 
 use url::Host;
 
-use super::{Failure, Guard, Target, addresses::names_this_machine};
+use super::{ConnectError, Guard, Target, addresses::names_this_machine};
 use crate::mutex::lock;
 
 /// Once this many are known, every other name that is not plainly local counts as public too.
@@ -89,7 +89,7 @@ impl Guard {
         &self,
         target: &Target,
         found: Vec<IpAddr>,
-    ) -> Result<Vec<IpAddr>, Failure> {
+    ) -> Result<Vec<IpAddr>, ConnectError> {
         if found.is_empty() || !self.is_known_public(&target.host) {
             return Ok(found);
         }
@@ -100,7 +100,7 @@ impl Guard {
         if public.is_empty() {
             let why = "was a public name and now leads to a local address; if it has moved, open \
                        it with `navigate`";
-            return Err(Failure::Denied(format!("{} {why}", target.host)));
+            return Err(ConnectError::Denied(format!("{} {why}", target.host)));
         }
         Ok(public)
     }

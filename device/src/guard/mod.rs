@@ -18,16 +18,16 @@ use std::{fmt, net::IpAddr};
 
 use addresses::Listener;
 use anyhow::Context;
-use drover_engine::ConnectError as Failure;
+use drover_engine::ConnectError;
 use drover_proto::ErrorCode;
 pub use local_network::NO_LOCAL_CALLS;
 use local_network::PublicNames;
-pub use proxy::{OwnPage, Pages, Proxy, Traffic};
+pub use proxy::{OwnPage, Proxy, SocketOpeners, Traffic};
 use resolver::Resolver;
 pub use upstream::Upstream;
 use url::{Host, Url};
 
-use crate::fault::{Fault, Result, quoted};
+use crate::error::{Error, Result, excerpt};
 
 pub struct Guard {
     extra_schemes: Vec<String>,
@@ -99,17 +99,17 @@ impl Guard {
         let url = Url::parse(address).map_err(|error| {
             let message = format!(
                 "{:?} is not an address ({error}); write it like https://example.com/",
-                quoted(address)
+                excerpt(address)
             );
-            Fault::declined(ErrorCode::BrowserInvalidUrl, message)
+            Error::declined(ErrorCode::BrowserInvalidUrl, message)
         })?;
         self.check_scheme(&url)?;
         let Some(target) = Target::of(&url) else {
             return Ok(url);
         };
         match self.check(&target).await {
-            Err(Failure::Denied(why)) => {
-                return Err(Fault::declined(ErrorCode::BrowserAccessDenied, why));
+            Err(ConnectError::Denied(why)) => {
+                return Err(Error::declined(ErrorCode::BrowserAccessDenied, why));
             }
             Ok(found)
                 if !found.is_empty() && found.iter().copied().all(local_network::is_local) =>
@@ -148,7 +148,7 @@ impl Guard {
         if url.path().starts_with(|c: char| c.is_ascii_digit())
             && (scheme == "localhost" || scheme.contains('.'))
         {
-            return Err(Fault::declined(
+            return Err(Error::declined(
                 ErrorCode::BrowserInvalidUrl,
                 "the address has no scheme; start it with http:// or https://",
             ));
@@ -157,13 +157,13 @@ impl Guard {
             "this device does not open `{scheme}:` addresses; use http:// or https://, or have \
              its owner start it with --allow-scheme {scheme}"
         );
-        Err(Fault::declined(ErrorCode::BrowserAccessDenied, message))
+        Err(Error::declined(ErrorCode::BrowserAccessDenied, message))
     }
 
     /// Returns the addresses that may be dialled. There are none for a name that does not resolve
     /// here.
-    async fn check(&self, target: &Target) -> std::result::Result<Vec<IpAddr>, Failure> {
-        let denied = |why| Err(Failure::Denied(format!("{target} {why}")));
+    async fn check(&self, target: &Target) -> std::result::Result<Vec<IpAddr>, ConnectError> {
+        let denied = |why| Err(ConnectError::Denied(format!("{target} {why}")));
         let Some(found) = self.resolver.resolve(&target.host).await else {
             return denied("could not be looked up in time to check it; check this device's DNS");
         };

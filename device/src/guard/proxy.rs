@@ -22,8 +22,8 @@ use tracing::Instrument;
 use url::Url;
 
 use super::{
-    Failure, Guard, NO_LOCAL_CALLS, Target, dial, local_network::is_local, peer, plain_http, socks,
-    upstream::Connection,
+    ConnectError, Guard, NO_LOCAL_CALLS, Target, dial, local_network::is_local, peer, plain_http,
+    socks, upstream::Connection,
 };
 use crate::{
     limits::{
@@ -52,7 +52,7 @@ pub struct OwnPage {
 
 /// What the proxy asks of the browser's driver. A WebSocket's connection does not say which page
 /// wants it.
-pub trait Pages: Send + Sync {
+pub trait SocketOpeners: Send + Sync {
     fn is_public_one_opening<'a>(&'a self, socket: &'a Target) -> BoxFuture<'a, bool>;
 }
 
@@ -65,18 +65,18 @@ pub struct Proxy {
 
 struct Service {
     guard: Arc<Guard>,
-    pages: Arc<dyn Pages>,
+    pages: Arc<dyn SocketOpeners>,
     /// If there are any, nothing else is reached.
     origins: Vec<String>,
     own_page: Option<OwnPage>,
     /// Newest last. A browser says only that its proxy failed, so the causes are kept here.
-    failures: Mutex<VecDeque<(Target, Failure)>>,
+    failures: Mutex<VecDeque<(Target, ConnectError)>>,
 }
 
 impl Proxy {
     pub async fn start(
         guard: Arc<Guard>,
-        pages: Arc<dyn Pages>,
+        pages: Arc<dyn SocketOpeners>,
         origins: Vec<String>,
         own_page: Option<OwnPage>,
     ) -> io::Result<Self> {
@@ -105,7 +105,7 @@ impl Proxy {
     }
 
     /// Why the latest connection that failed on its way to this address did so.
-    pub fn failure(&self, address: &str) -> Option<Failure> {
+    pub fn failure(&self, address: &str) -> Option<ConnectError> {
         let wanted = Target::of(&Url::parse(address).ok()?)?;
         let failures = lock(&self.service.failures);
         failures
@@ -124,7 +124,8 @@ impl Service {
     ) -> io::Result<u16> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let port = listener.local_addr()?.port();
-        // A sandbox's proxy outlives the job that happens to start it, so it takes no part in that span.
+        // A sandbox's proxy outlives the job that happens to start it, so it takes no part in that
+        // span.
         let span = tracing::info_span!(parent: None, "proxy");
         listeners.spawn(self.clone().listen(listener, traffic).instrument(span));
         Ok(port)
@@ -173,7 +174,7 @@ impl Service {
         let connecting = timeout(CONNECT_TIMEOUT, self.connect(&target, traffic));
         let connection = match connecting
             .await
-            .unwrap_or(Err(Failure::Connect(io::ErrorKind::TimedOut)))
+            .unwrap_or(Err(ConnectError::Connect(io::ErrorKind::TimedOut)))
         {
             Ok(connection) => connection,
             Err(failure) => {
@@ -191,10 +192,10 @@ impl Service {
         }
     }
 
-    async fn connect(&self, target: &Target, traffic: Traffic) -> Result<Connection, Failure> {
+    async fn connect(&self, target: &Target, traffic: Traffic) -> Result<Connection, ConnectError> {
         // This comes before the lookup, because a name that is looked up could carry data too.
         if !covers(&self.origins, &target.to_string()) {
-            return Err(Failure::Denied(format!(
+            return Err(ConnectError::Denied(format!(
                 "these tabs may reach only {}",
                 self.origins.join(", ")
             )));
@@ -209,7 +210,7 @@ impl Service {
             && may_be_local
             && self.pages.is_public_one_opening(target).await
         {
-            return Err(Failure::Denied(NO_LOCAL_CALLS.to_owned()));
+            return Err(ConnectError::Denied(NO_LOCAL_CALLS.to_owned()));
         }
         let (connection, is_public) = match self.guard.upstream.proxy_for(target, traffic) {
             Some(proxy) => {
@@ -230,7 +231,7 @@ impl Service {
         Ok(connection)
     }
 
-    fn remember(&self, target: Target, failure: Failure) {
+    fn remember(&self, target: Target, failure: ConnectError) {
         let mut failures = lock(&self.failures);
         if failures.len() == KEPT_FAILURES {
             failures.pop_front();

@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 
-use super::{Failure, Target, Traffic, addresses::names_this_machine, dial};
+use super::{ConnectError, Target, Traffic, addresses::names_this_machine, dial};
 
 #[derive(Default)]
 pub struct Upstream {
@@ -148,10 +148,14 @@ impl UpstreamProxy {
         )
     }
 
-    pub async fn connect(&self, target: &Target, traffic: Traffic) -> Result<Connection, Failure> {
+    pub async fn connect(
+        &self,
+        target: &Target,
+        traffic: Traffic,
+    ) -> Result<Connection, ConnectError> {
         self.open(target, traffic).await.map_err(|error| {
             let causes: Vec<String> = dial::causes(&*error).map(ToString::to_string).collect();
-            Failure::Upstream(format!("the proxy {}: {}", self.0.uri(), causes.join(": ")))
+            ConnectError::Upstream(format!("the proxy {}: {}", self.0.uri(), causes.join(": ")))
         })
     }
 

@@ -10,11 +10,11 @@ use std::{sync::Arc, time::Duration};
 use drover_proto::{ErrorCode, time::millis};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
-pub use typing::{Entry, Held};
+pub use typing::{FieldContent, TextEntry};
 
 use super::{Change, Job, Progress};
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     limits::ELEMENT_POLL,
     tab::{Click, Destination, Evaluation, Key, Page, Point, Tab},
 };
@@ -31,15 +31,15 @@ const NOT_YET: &[ErrorCode] = &[
 const GUARD_MARGIN: Duration = Duration::from_secs(30);
 
 /// Lifts a guard from all of a tab's documents, even if the job is cut short.
-struct Guarded<'a> {
+struct InputGuard<'a> {
     page: &'a Page,
     release: &'static str,
 }
 
-impl Drop for Guarded<'_> {
+impl Drop for InputGuard<'_> {
     fn drop(&mut self) {
         self.page.send(self.release);
-        drop(self.page.tell_others(self.release, &[]));
+        drop(self.page.broadcast(self.release, &[]));
     }
 }
 
@@ -56,20 +56,20 @@ impl Job {
     /// Goes so many pages through the tab's history.
     pub async fn step(&self, tab: &Arc<Tab>, steps: isize) -> Result<()> {
         let Some(entry) = tab.history_entry(steps).await? else {
-            return Err(Fault::failed(
+            return Err(Error::failed(
                 ErrorCode::BrowserNavigationError,
                 "the tab's history ends here; navigate to an address",
             ));
         };
         self.browser.admit(&entry.url).await?;
-        self.go(tab, &Destination::Entry(entry)).await
+        self.go(tab, &Destination::HistoryEntry(entry)).await
     }
 
-    pub async fn show_mark(&self, page: &Page, point: Point) -> Result<()> {
-        if let Some(mark) = &self.seat.mark {
-            page.call::<()>("showMark", &[json!(point), json!(mark)])
+    pub async fn show_marker(&self, page: &Page, point: Point) -> Result<()> {
+        if let Some(marker) = &self.context.marker {
+            page.call::<()>("showMark", &[json!(point), json!(marker)])
                 .await?;
-            sleep(Duration::from_millis(mark.glide_ms as u64)).await;
+            sleep(Duration::from_millis(marker.glide_ms as u64)).await;
         }
         Ok(())
     }
@@ -77,7 +77,7 @@ impl Job {
     /// Clicks whatever is at the point.
     pub async fn tap(&self, page: &Page, point: Point) -> Result<()> {
         page.view().await?.check_holds(point)?;
-        self.show_mark(page, point).await?;
+        self.show_marker(page, point).await?;
         self.input(page, async {
             page.hover(point)
                 .await
@@ -94,25 +94,25 @@ impl Job {
         steps: u32,
     ) -> Result<()> {
         page.view().await?.check_holds(from)?;
-        self.show_mark(page, from).await?;
-        let _guarded = Guarded {
+        self.show_marker(page, from).await?;
+        let _guard = InputGuard {
             page,
             release: "endSwipe",
         };
         let guard = [json!(from), json!(millis(duration + GUARD_MARGIN))];
         // The finger may be over a frame, in which the point means nothing.
-        page.tell_others("guardSwipe", &[Value::Null, guard[1].clone()])
+        page.broadcast("guardSwipe", &[Value::Null, guard[1].clone()])
             .await;
         page.call::<()>("guardSwipe", &guard).await?;
         self.input(page, page.swipe(from, to, duration, steps))
             .await?;
-        page.afterwards::<()>("finishSwipe").await.map(drop)
+        page.call_after_input::<()>("finishSwipe").await.map(drop)
     }
 
     pub async fn press(&self, page: &Page, key: &Key) -> Result<()> {
         page.confirm().await?;
         self.input(page, page.press(key)).await?;
-        page.afterwards::<()>("nextFrame").await.map(drop)
+        page.call_after_input::<()>("nextFrame").await.map(drop)
     }
 
     /// Turns the wheel over the middle of the viewport.
@@ -123,7 +123,7 @@ impl Job {
             y: f64::from(view.height) / 2.0,
         };
         self.input(page, page.wheel(middle, by)).await?;
-        page.afterwards::<()>("scrollingEnds").await.map(drop)
+        page.call_after_input::<()>("scrollingEnds").await.map(drop)
     }
 
     pub async fn input<T>(
@@ -134,7 +134,7 @@ impl Job {
         page.check_current()?;
         page.tab.notes().known_navigations = page.counts.navigations();
         let sent = self.change(Change::Input, sending).await;
-        if matches!(sent, Err(Fault::Dialog(_))) {
+        if matches!(sent, Err(Error::Dialog(_))) {
             self.advance(Progress::Touched);
         }
         sent
@@ -149,14 +149,14 @@ impl Job {
 }
 
 /// Looks again and again for an element that is not usable yet.
-pub async fn patiently<T, F: Future<Output = Result<T>>>(
-    patience: Duration,
+pub async fn retry_until_usable<T, F: Future<Output = Result<T>>>(
+    max_wait: Duration,
     look: impl Fn() -> F,
 ) -> Result<T> {
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + max_wait;
     loop {
         match look().await {
-            Err(fault) if NOT_YET.contains(&fault.code()) && Instant::now() < deadline => {
+            Err(error) if NOT_YET.contains(&error.code()) && Instant::now() < deadline => {
                 sleep(ELEMENT_POLL).await
             }
             found => return found,

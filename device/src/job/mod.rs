@@ -3,21 +3,21 @@
 mod actions;
 mod progress;
 mod run;
-mod sight;
+mod scope;
 
 use std::sync::{Arc, Mutex};
 
-pub use actions::{Entry, Held, patiently};
+pub use actions::{FieldContent, TextEntry, retry_until_usable};
 use drover_proto::{ErrorCode, v1::Sandbox};
 use drover_runtime::Attempt;
 pub use progress::{Change, Progress};
-pub use run::{Ending, Reply, Work, run};
+pub use run::{JobResult, Reply, Work, run};
 use serde::Serialize;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use crate::{
     browser::{Browser, Lease},
-    fault::{Fault, Result},
+    error::{Error, Result},
     limits::MAX_QUEUED_ON_TAB,
     mutex::lock,
     tab::{Counts, Page, Tab},
@@ -25,17 +25,17 @@ use crate::{
 
 /// Where a job is to act.
 #[derive(Debug, Clone, Default)]
-pub struct Address {
+pub struct JobTarget {
     pub tab_id: Option<String>,
     pub document: Option<String>,
 }
 
 /// What the steps of a script share. Any other job has one to itself.
 #[derive(Clone)]
-pub struct Seat {
+pub struct JobContext {
     pub browser: Arc<Browser>,
     /// How clicks are shown, if they are.
-    pub mark: Option<Mark>,
+    pub marker: Option<ClickMarker>,
     /// The job was given secrets, which it may be entering.
     pub has_secrets: bool,
     /// The job is a model's, for which there are no other tabs than these.
@@ -53,7 +53,7 @@ struct Turn {
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Mark {
+pub struct ClickMarker {
     pub color: String,
     pub radius: f64,
     pub duration_ms: f64,
@@ -63,8 +63,8 @@ pub struct Mark {
 pub struct Job {
     pub browser: Arc<Browser>,
     pub begun: Instant,
-    seat: Seat,
-    address: Address,
+    context: JobContext,
+    address: JobTarget,
     record: Mutex<Record>,
 }
 
@@ -80,7 +80,7 @@ struct Record {
     awaited: Option<String>,
 }
 
-impl Mark {
+impl ClickMarker {
     pub fn of(color: &str) -> Self {
         Self {
             color: color.to_owned(),
@@ -91,8 +91,8 @@ impl Mark {
     }
 }
 
-impl Seat {
-    pub fn new(browser: Arc<Browser>, mark: Option<Mark>, attempt: &Attempt) -> Self {
+impl JobContext {
+    pub fn new(browser: Arc<Browser>, marker: Option<ClickMarker>, attempt: &Attempt) -> Self {
         let has_secrets = attempt
             .node_context
             .as_ref()
@@ -112,7 +112,7 @@ impl Seat {
             .filter(|lease| is_leased && lease.partition.is_some());
         Self {
             browser,
-            mark,
+            marker,
             has_secrets,
             sandbox,
             lease,
@@ -125,7 +125,7 @@ impl Seat {
     }
 
     /// Has other jobs on its tabs refused, since they would wait for longer than they may.
-    pub fn shut_others_out(&self) {
+    pub fn refuse_other_jobs(&self) {
         lock(&self.turns)
             .iter()
             .for_each(|turn| turn.tab.notes().playing_script = true);
@@ -142,7 +142,7 @@ impl Drop for Turn {
 }
 
 impl Job {
-    fn new(seat: Seat, address: Address) -> Self {
+    fn new(context: JobContext, address: JobTarget) -> Self {
         let record = Mutex::new(Record {
             progress: Progress::Untouched,
             tab: None,
@@ -151,16 +151,16 @@ impl Job {
             awaited: None,
         });
         Self {
-            browser: seat.browser.clone(),
+            browser: context.browser.clone(),
             begun: Instant::now(),
-            seat,
+            context,
             address,
             record,
         }
     }
 
     pub fn has_secrets(&self) -> bool {
-        self.seat.has_secrets
+        self.context.has_secrets
     }
 
     pub fn names_tab(&self) -> bool {
@@ -187,22 +187,22 @@ impl Job {
     /// The same tab, once the jobs that came before have finished with it.
     pub async fn tab(&self) -> Result<Arc<Tab>> {
         let tab = self.shared_tab().await?;
-        self.adopt(&tab).await?;
+        self.take_turn(&tab).await?;
         self.pinned_tab()?;
         tab.revive().await?;
         Ok(tab)
     }
 
     /// Takes the tab's turn, and makes it the one that is tidied up if the job is cut short.
-    pub async fn adopt(&self, tab: &Arc<Tab>) -> Result<()> {
+    pub async fn take_turn(&self, tab: &Arc<Tab>) -> Result<()> {
         lock(&self.record).tab = Some(tab.clone());
-        if self.seat.has_turn(tab) {
+        if self.context.has_turn(tab) {
             return Ok(());
         }
         if tab.notes().playing_script {
             let message =
                 "a script is playing in this tab; wait for it, or end it with `abort-script`";
-            return Err(Fault::declined(
+            return Err(Error::declined(
                 ErrorCode::BrowserRecordingInProgress,
                 message,
             ));
@@ -214,7 +214,7 @@ impl Job {
         lock(&self.record).queued = true;
         let held = tab.turn.clone().lock_owned().await;
         lock(&self.record).queued = false;
-        lock(&self.seat.turns).push(Turn {
+        lock(&self.context.turns).push(Turn {
             tab: tab.clone(),
             _held: held,
         });
@@ -251,7 +251,7 @@ impl Job {
         if !self.browser.shared.guard.may_show(&page.url) {
             let message =
                 "the tab shows a page whose scheme this device does not open; navigate elsewhere";
-            return Err(Fault::declined(ErrorCode::BrowserAccessDenied, message));
+            return Err(Error::declined(ErrorCode::BrowserAccessDenied, message));
         }
         lock(&self.record).page = Some((page.document.clone(), page.counts));
         Ok(page)
@@ -267,8 +267,8 @@ impl Job {
         self.advance(Progress::InFlight(change));
         let made = making.await;
         match made {
-            Ok(_) | Err(Fault::Failed(_)) => self.advance(Progress::Touched),
-            Err(Fault::Declined(_)) => self.advance(before),
+            Ok(_) | Err(Error::Failed(_)) => self.advance(Progress::Touched),
+            Err(Error::Declined(_)) => self.advance(before),
             Err(_) => {}
         }
         made
@@ -294,14 +294,14 @@ impl Job {
     }
 }
 
-fn stale_document() -> Fault {
+fn stale_document() -> Error {
     let message = "the document that this job is pinned to is gone; look at the page again and \
                    use the new `document`";
-    Fault::declined(ErrorCode::BrowserStaleDocument, message)
+    Error::declined(ErrorCode::BrowserStaleDocument, message)
 }
 
-fn busy_tab() -> Fault {
-    Fault::declined(
+fn busy_tab() -> Error {
+    Error::declined(
         ErrorCode::BrowserBusy,
         "other jobs are keeping this tab busy; try again after them, or use another tab",
     )

@@ -2,7 +2,7 @@
 
 use drover_proto::v1::{Outcome, Report};
 
-use crate::fault::Fault;
+use crate::error::Error;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Progress {
@@ -39,21 +39,21 @@ impl Change {
 }
 
 impl Progress {
-    pub fn report(self, fault: &Fault) -> Report {
-        let outcome = match (self, fault) {
+    pub fn report(self, error: &Error) -> Report {
+        let outcome = match (self, error) {
             (Self::InFlight(change), _) => {
                 return Report::uncertain(
                     change.phase(),
-                    fault.code(),
-                    format!("this may have taken effect: {fault}"),
+                    error.code(),
+                    format!("this may have taken effect: {error}"),
                 );
             }
-            (Self::Untouched, Fault::Declined(_) | Fault::Dialog(_)) => Outcome::Refused,
-            (_, Fault::TimedOut(_) | Fault::Unmet(..)) => Outcome::TimedOut,
-            (_, Fault::Cancelled) => Outcome::Cancelled,
+            (Self::Untouched, Error::Declined(_) | Error::Dialog(_)) => Outcome::Refused,
+            (_, Error::TimedOut(_) | Error::ElementTimedOut(..)) => Outcome::TimedOut,
+            (_, Error::Cancelled) => Outcome::Cancelled,
             _ => Outcome::Failed,
         };
-        Report::because(outcome, fault.code(), fault)
+        Report::because(outcome, error.code(), error)
     }
 }
 
@@ -65,7 +65,7 @@ mod tests {
 
     #[test]
     fn only_an_untouched_job_is_refused_and_an_unanswered_change_is_always_uncertain() {
-        let declined = Fault::declined(ErrorCode::BrowserNo, "no");
+        let declined = Error::declined(ErrorCode::BrowserNo, "no");
         assert_eq!(
             Progress::Untouched.report(&declined).outcome(),
             Outcome::Refused
@@ -74,13 +74,13 @@ mod tests {
             Progress::Touched.report(&declined).outcome(),
             Outcome::Failed
         );
-        for fault in [
+        for error in [
             declined,
-            Fault::Cancelled,
-            Fault::TimedOut(1),
-            Fault::BrowserGone,
+            Error::Cancelled,
+            Error::TimedOut(1),
+            Error::BrowserGone,
         ] {
-            let report = Progress::InFlight(Change::Input).report(&fault);
+            let report = Progress::InFlight(Change::Input).report(&error);
             assert_eq!(
                 (report.outcome(), report.phase.as_str()),
                 (Outcome::Uncertain, "sending input")

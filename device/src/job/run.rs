@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Address, Change, Job, Progress, Record, Seat, busy_tab};
+use super::{Change, Job, JobContext, JobTarget, Progress, Record, busy_tab};
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     limits::{FOLLOW_NAVIGATION, STOP_TIMEOUT},
-    tab::{Dialog, Filming, Picture, Tab},
+    tab::{Dialog, Picture, Screencast, Tab},
 };
 
 /// Room in a result for what surrounds the value and the attachment.
@@ -27,7 +27,7 @@ const THUMBNAIL_WIDTH: u32 = 16;
 
 /// A request that has been checked and can be carried out.
 pub trait Work {
-    fn address(&self) -> Address;
+    fn address(&self) -> JobTarget;
 
     fn time_allowed(&self) -> Duration;
 
@@ -40,14 +40,14 @@ pub struct Reply {
     pub attachment: Option<Attachment>,
 }
 
-pub struct Ending {
+pub struct JobResult {
     pub result: Result<Reply>,
     pub progress: Progress,
-    pub place: Option<Place>,
+    pub place: Option<FinalTab>,
 }
 
 /// Where a job left off.
-pub struct Place {
+pub struct FinalTab {
     pub tab_id: String,
     /// For a read, the document that was read; for a change, the one that the tab shows now.
     pub document: String,
@@ -57,17 +57,17 @@ pub struct Place {
 }
 
 pub async fn run(
-    seat: &Seat,
+    context: &JobContext,
     work: &impl Work,
     mutates: bool,
     cancel: &CancellationToken,
-) -> Ending {
-    match cancel.run_until_cancelled(seat.browser.ready()).await {
+) -> JobResult {
+    match cancel.run_until_cancelled(context.browser.ready()).await {
         Some(Ok(())) => {}
-        Some(Err(fault)) => return fault.into(),
-        None => return Fault::Cancelled.into(),
+        Some(Err(error)) => return error.into(),
+        None => return Error::Cancelled.into(),
     }
-    let job = Job::new(seat.clone(), work.address());
+    let job = Job::new(context.clone(), work.address());
     let allowed = work.time_allowed();
     let serving = async {
         tokio::select! {
@@ -80,10 +80,10 @@ pub async fn run(
         Some(Ok(result)) => result.and_then(Reply::bounded),
         Some(Err(_)) if job.record().queued => Err(busy_tab()),
         Some(Err(_)) if let Some(state) = job.record().awaited => {
-            Err(Fault::Unmet(state, allowed.as_millis()))
+            Err(Error::ElementTimedOut(state, allowed.as_millis()))
         }
-        Some(Err(_)) => Err(Fault::TimedOut(allowed.as_millis())),
-        None => Err(Fault::Cancelled),
+        Some(Err(_)) => Err(Error::TimedOut(allowed.as_millis())),
+        None => Err(Error::Cancelled),
     };
     match &result {
         Ok(_) => drop(
@@ -91,18 +91,18 @@ pub async fn run(
                 .run_until_cancelled(join(job.follow_navigation(), job.follow_new_tabs()))
                 .await,
         ),
-        Err(Fault::Cancelled) => job.stop_change().await,
-        Err(Fault::TimedOut(_)) => {
+        Err(Error::Cancelled) => job.stop_change().await,
+        Err(Error::TimedOut(_)) => {
             job.stop_change().await;
             cancel.run_until_cancelled(job.unblock()).await;
         }
         Err(_) => {}
     }
     let Record { progress, tab, .. } = job.record();
-    if mutates && !(progress == Progress::Untouched && matches!(result, Err(Fault::Declined(_)))) {
+    if mutates && !(progress == Progress::Untouched && matches!(result, Err(Error::Declined(_)))) {
         tab.iter().for_each(|tab| tab.forget_snapshot());
     }
-    Ending {
+    JobResult {
         result,
         progress,
         place: job.place(),
@@ -113,7 +113,7 @@ async fn serve(job: &Job, work: &impl Work) -> Result<Reply> {
     loop {
         job.pinned_tab()?;
         match work.serve(job).await {
-            Err(Fault::DocumentGone) if job.record().progress == Progress::Untouched => {}
+            Err(Error::DocumentGone) if job.record().progress == Progress::Untouched => {}
             result => return result,
         }
     }
@@ -126,7 +126,7 @@ impl Job {
         loop {
             sleep(BEHIND_POLL).await;
             if let Some(tab) = self.record().tab.filter(|_| self.browser.tabs().len() > 1) {
-                let _filming = Filming::start(tab, THUMBNAIL_WIDTH);
+                let _screencast = Screencast::start(tab, THUMBNAIL_WIDTH);
                 return pending().await;
             }
         }
@@ -209,7 +209,7 @@ impl Job {
             if let Some(tab) = self
                 .record()
                 .tab
-                .filter(|tab| self.seat.has_turn(tab) && !tab.state().between_pages)
+                .filter(|tab| self.context.has_turn(tab) && !tab.state().between_pages)
             {
                 let _ = timeout(STOP_TIMEOUT, tab.interrupt()).await;
             }
@@ -217,7 +217,7 @@ impl Job {
         tokio::join!(page, self.browser.kill_if_hung());
     }
 
-    fn place(&self) -> Option<Place> {
+    fn place(&self) -> Option<FinalTab> {
         let Record {
             progress,
             tab,
@@ -234,7 +234,7 @@ impl Job {
             .iter()
             .map(|tab| json!({"id": tab.id, "url": tab.state().url}))
             .collect();
-        Some(Place {
+        Some(FinalTab {
             tab_id: tab.id.clone(),
             document: read.unwrap_or(state.document),
             dialog: state.dialog,
@@ -272,7 +272,7 @@ impl Reply {
             .as_ref()
             .map_or(0, |attachment| attachment.data.len());
         if self.value.to_string().len() + attached + REPORT_OVERHEAD_BYTES > MAX_RESULT_BYTES {
-            return Err(Fault::too_large());
+            return Err(Error::too_large());
         }
         Ok(self)
     }
@@ -288,7 +288,7 @@ impl From<Value> for Reply {
 }
 
 /// The ending of a job that needed no tab.
-impl From<Value> for Ending {
+impl From<Value> for JobResult {
     fn from(value: Value) -> Self {
         Self {
             result: Ok(value.into()),
@@ -299,10 +299,10 @@ impl From<Value> for Ending {
 }
 
 /// The ending of a job that never reached the browser.
-impl From<Fault> for Ending {
-    fn from(fault: Fault) -> Self {
+impl From<Error> for JobResult {
+    fn from(error: Error) -> Self {
         Self {
-            result: Err(fault),
+            result: Err(error),
             progress: Progress::Untouched,
             place: None,
         }

@@ -8,8 +8,8 @@ use url::Url;
 
 use super::{Method, parse_time};
 use crate::{
-    browser::Claim,
-    fault::{Fault, Result, quoted},
+    browser::StoreClaim,
+    error::{Error, Result, excerpt},
     job::{Change, Job},
     tab::Store,
 };
@@ -39,7 +39,7 @@ struct Whose {
 struct Place {
     store: Store,
     page: Option<Url>,
-    _claim: Option<Claim>,
+    _claim: Option<StoreClaim>,
 }
 
 const LONG_AGO: f64 = 1.0;
@@ -137,14 +137,14 @@ pub async fn write(job: &Job, store: &Store, cookies: &[Cookie]) -> Result<Vec<b
 
 async fn partition(job: &Job, id: Option<&str>) -> Result<Place> {
     let claim = match id.map(|id| (id, job.browser.find_partition(id))) {
-        None => job.usual_store().await?,
+        None => job.default_store().await?,
         Some((id, Some(persistent))) => job.browser.partition(id, persistent).await?,
         Some((id, None)) => {
             let message = format!(
                 "there is no partition {:?}; `new-tab --partition` makes one",
-                quoted(id)
+                excerpt(id)
             );
-            return Err(Fault::declined(ErrorCode::BrowserInvalidPartition, message));
+            return Err(Error::declined(ErrorCode::BrowserInvalidPartition, message));
         }
     };
     Ok(Place {
@@ -156,7 +156,7 @@ async fn partition(job: &Job, id: Option<&str>) -> Result<Place> {
 
 async fn place(job: &Job, method: Method<'_>) -> Result<Place> {
     match (method.text("partition"), job.names_tab()) {
-        (Some(_), true) => Err(Fault::invalid("give `partition` or `tabId`, not both")),
+        (Some(_), true) => Err(Error::invalid("give `partition` or `tabId`, not both")),
         (Some(id), false) => partition(job, Some(id)).await,
         (None, _) => {
             let tab = job.shared_tab().await?;
@@ -174,13 +174,13 @@ pub fn address(text: &str) -> Result<Url> {
     let message = || {
         format!(
             "{:?} is no address of a site; write it like https://example.com/",
-            quoted(text)
+            excerpt(text)
         )
     };
     Url::parse(text)
         .ok()
         .filter(Url::has_host)
-        .ok_or_else(|| Fault::declined(ErrorCode::BrowserInvalidUrl, message()))
+        .ok_or_else(|| Error::declined(ErrorCode::BrowserInvalidUrl, message()))
 }
 
 pub async fn get(job: &Job, method: Method<'_>) -> Result<Value> {
@@ -212,13 +212,13 @@ pub async fn set_one(job: &Job, method: Method<'_>) -> Result<Value> {
     let cookie = method
         .call
         .parse::<Given>()
-        .map_err(Fault::invalid)?
+        .map_err(Error::invalid)?
         .check(place.page.as_ref())
-        .map_err(Fault::invalid)?;
+        .map_err(Error::invalid)?;
     if write(job, &place.store, &[cookie]).await? != [true] {
         let message = "the browser would not store the cookie; check its name, domain and size, \
                        and that SameSite None has `secure`";
-        return Err(Fault::failed(ErrorCode::BrowserCookieError, message));
+        return Err(Error::failed(ErrorCode::BrowserCookieError, message));
     }
     Ok(json!({}))
 }
@@ -296,13 +296,13 @@ pub async fn copy(job: &Job, method: Method<'_>) -> Result<Value> {
             tab_id: None,
             partition: id,
         } => partition(job, id.as_deref()).await,
-        Whose { .. } => Err(Fault::invalid(format!(
+        Whose { .. } => Err(Error::invalid(format!(
             "give `{name}` a `partition` or a `tabId`, not both"
         ))),
     };
     let (from, to) = (end("from").await?, end("to").await?);
     if from.store.is(&to.store) {
-        return Err(Fault::invalid(
+        return Err(Error::invalid(
             "`from` and `to` are the same store; name two partitions",
         ));
     }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::Method;
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     job::Job,
     limits::{BUSY_AFTER, MAX_REPORTS},
 };
@@ -73,7 +73,7 @@ pub async fn report_issue(job: &Job, method: Method<'_>) -> Result<Value> {
     });
     let stored = storing.await.map_err(anyhow::Error::from).flatten();
     stored.map_err(|error| {
-        Fault::failed(
+        Error::failed(
             ErrorCode::BrowserStorageWriteFailed,
             format!("cannot keep the report: {error:#}"),
         )

@@ -11,7 +11,7 @@ use super::{
     screenshot,
 };
 use crate::{
-    fault::Result,
+    error::Result,
     job::{Job, Reply},
     tab::{Page, Point},
 };

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::{Method, cookies::address};
 use crate::{
     browser::DownloadStatus,
-    fault::{Fault, Result},
-    job::{Change, Job, Reply, patiently},
+    error::{Error, Result},
+    job::{Change, Job, Reply, retry_until_usable},
     limits::MAX_DOWNLOAD_BYTES,
     tab::{File, Purpose},
 };
@@ -16,7 +16,7 @@ pub async fn upload(job: &Job, method: Method<'_>) -> Result<Value> {
     let mut files: Vec<File> = method.parse("files")?;
     for file in &mut files {
         if data_encoding::BASE64.decode(file.data.as_bytes()).is_err() {
-            return Err(Fault::invalid(
+            return Err(Error::invalid(
                 "a file's `data` is not base64; encode it, or use --file",
             ));
         }
@@ -28,7 +28,7 @@ pub async fn upload(job: &Job, method: Method<'_>) -> Result<Value> {
     }
     let page = job.frame().await?;
     let count = [json!(files.len())];
-    let (input, ()) = patiently(method.patience(), || {
+    let (input, ()) = retry_until_usable(method.max_wait(), || {
         page.find_then(method.target(), Purpose::File, "checkFileInput", &count)
     })
     .await?;
@@ -40,7 +40,7 @@ pub async fn upload(job: &Job, method: Method<'_>) -> Result<Value> {
 }
 
 pub async fn clipboard(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (_stage, page) = job
+    let (_hidden, page) = job
         .browser
         .clipboard_page(&job.shared_tab().await?.store)
         .await?;
@@ -64,9 +64,9 @@ pub async fn download(job: &Job, method: Method<'_>) -> Result<Reply> {
         .guard
         .admit(address(method.words("url"))?.as_str())
         .await?;
-    let (stage, page) = job
+    let (hidden, page) = job
         .browser
-        .stand_in(&job.shared_tab().await?.store, &url)
+        .open_empty_page(&job.shared_tab().await?.store, &url)
         .await?;
     job.change(
         Change::Navigation,
@@ -74,9 +74,9 @@ pub async fn download(job: &Job, method: Method<'_>) -> Result<Reply> {
     )
     .await?;
     tokio::select! {
-        Some(begun) = job.browser.shared.downloads.find(|it| it.frame == stage.tab.id) => fetch(job, &begun.id).await,
-        _ = stage.tab.until_true(|state| state.counts.commits > page.counts.commits) => {
-            Err(Fault::failed(ErrorCode::BrowserNavigationError, "the address leads to a page on another site, not to a file; check it"))
+        Some(begun) = job.browser.shared.downloads.find(|it| it.frame == hidden.tab.id) => fetch(job, &begun.id).await,
+        _ = hidden.tab.until_true(|state| state.counts.commits > page.counts.commits) => {
+            Err(Error::failed(ErrorCode::BrowserNavigationError, "the address leads to a page on another site, not to a file; check it"))
         }
     }
 }
@@ -86,7 +86,7 @@ pub async fn downloads(job: &Job, method: Method<'_>) -> Result<Reply> {
     match method.text("id") {
         None => Ok(json!({"count": all.len(), "downloads": all}).into()),
         Some(id) if all.iter().any(|download| download.id == id) => fetch(job, id).await,
-        Some(_) => Err(Fault::failed(
+        Some(_) => Err(Error::failed(
             ErrorCode::BrowserNotFound,
             "there is no such download; `get-downloads` lists them",
         )),
@@ -98,7 +98,7 @@ async fn fetch(job: &Job, id: &str) -> Result<Reply> {
     let ended = downloads
         .find(|download| download.id == id && download.has_ended())
         .await
-        .ok_or(Fault::BrowserGone)?;
+        .ok_or(Error::BrowserGone)?;
     let why = match (ended.state, tokio::fs::read(downloads.path(id)).await) {
         (DownloadStatus::Completed, Ok(bytes)) => {
             return Ok(Reply::with_file(
@@ -117,5 +117,5 @@ async fn fetch(job: &Job, id: &str) -> Result<Reply> {
         _ => "the download failed; check the address, and that the tab is signed in to its site"
             .to_owned(),
     };
-    Err(Fault::failed(ErrorCode::BrowserDownloadFailed, why))
+    Err(Error::failed(ErrorCode::BrowserDownloadFailed, why))
 }

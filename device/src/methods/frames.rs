@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    fault::{Fault, Result},
-    job::{Job, patiently},
+    error::{Error, Result},
+    job::{Job, retry_until_usable},
     limits::DEFAULT_ELEMENT_WAIT,
     tab::{Purpose, Target},
 };
@@ -16,14 +16,14 @@ pub async fn enter(job: &Job, method: Method<'_>) -> Result<Value> {
         (Some(id), None) => Target::Frame(id),
         (None, Some(_)) => method.target(),
         _ => {
-            return Err(Fault::declined(
+            return Err(Error::declined(
                 ErrorCode::BrowserMissingParam,
                 "give either `iframeId` or `selector`",
             ));
         }
     };
     let outer = job.frame().await?;
-    let inner = patiently(DEFAULT_ELEMENT_WAIT, || async {
+    let inner = retry_until_usable(DEFAULT_ELEMENT_WAIT, || async {
         outer
             .find(target, Purpose::Frame)
             .await?
@@ -61,14 +61,14 @@ pub async fn query_shadow(job: &Job, method: Method<'_>) -> Result<Value> {
         )
         .await
     {
-        Err(fault) if fault.code() == ErrorCode::BrowserElementNotFound => {
+        Err(error) if error.code() == ErrorCode::BrowserElementNotFound => {
             return Ok(json!({"found": false}));
         }
         found => found?.element,
     };
     let answer = method.call_in(job, &host, "queryShadow").await?;
     if answer["found"] == false && matches!(host.has_closed_root().await, Ok(true)) {
-        return Err(Fault::failed(
+        return Err(Error::failed(
             ErrorCode::BrowserShadowRootClosed,
             "the element's shadow root is closed; `tap` can still reach into it",
         ));

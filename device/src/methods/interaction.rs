@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    fault::Result,
-    job::{Entry, Held, Job},
+    error::Result,
+    job::{FieldContent, Job, TextEntry},
     limits::DEFAULT_TIMEOUT,
-    tab::{Click, Found, Key, Point, Target},
+    tab::{Click, FoundElement, Key, Point, Target},
 };
 
 const DEFAULT_KEY_DELAY_MS: u64 = 50;
@@ -39,13 +39,13 @@ pub fn time_allowed(method: Method<'_>) -> Option<Duration> {
     let text = method.text("value").unwrap_or(method.words("text"));
     ON_ELEMENT
         .contains(&method.name())
-        .then(|| method.patience() + entry(method).time_for(text) + DEFAULT_TIMEOUT)
+        .then(|| method.max_wait() + entry(method).time_for(text) + DEFAULT_TIMEOUT)
 }
 
-fn entry(method: Method<'_>) -> Entry {
+fn entry(method: Method<'_>) -> TextEntry {
     let append = method.name() == "type";
     let pause = Duration::from_millis(method.count("delay").unwrap_or(DEFAULT_KEY_DELAY_MS));
-    Entry {
+    TextEntry {
         append,
         pause: (append || method.text("mode") == Some("typing")).then_some(pause),
     }
@@ -68,7 +68,7 @@ async fn subject<'a>(job: &Job, method: Method<'a>) -> Result<(crate::tab::Page,
 }
 
 /// Every reply says which element it was, and how many others the selector would have fitted.
-fn reply(found: Found, mut fields: Value) -> Value {
+fn reply(found: FoundElement, mut fields: Value) -> Value {
     fields["element"] = found.facts.description;
     fields["matches"] = found.facts.matches.into();
     fields
@@ -77,7 +77,7 @@ fn reply(found: Found, mut fields: Value) -> Value {
 pub async fn click(job: &Job, method: Method<'_>) -> Result<Value> {
     let (page, target) = subject(job, method).await?;
     Ok(reply(
-        job.click(&page, target, Click::PLAIN, method.patience())
+        job.click(&page, target, Click::PLAIN, method.max_wait())
             .await?,
         json!({}),
     ))
@@ -86,15 +86,15 @@ pub async fn click(job: &Job, method: Method<'_>) -> Result<Value> {
 pub async fn fill(job: &Job, method: Method<'_>) -> Result<Value> {
     let ((page, target), value) = (subject(job, method).await?, method.words("value"));
     let (found, held) = job
-        .enter(&page, target, value, entry(method), method.patience())
+        .enter_text(&page, target, value, entry(method), method.max_wait())
         .await?;
     let mut fields = match held {
         // What is left of a secret could not be masked.
-        Held::Text(held) if held != value => {
+        FieldContent::Text(held) if held != value => {
             json!({"value": (!job.has_secrets()).then_some(held), "altered": true})
         }
-        Held::Text(_) | Held::NotRead => json!({"value": value}),
-        Held::Unknown => json!({"value": null}),
+        FieldContent::Text(_) | FieldContent::NotRead => json!({"value": value}),
+        FieldContent::Unknown => json!({"value": null}),
     };
     if let Some(selector) = method.text("selector") {
         fields["selector"] = selector.into();
@@ -110,12 +110,12 @@ pub async fn type_text(job: &Job, method: Method<'_>) -> Result<Value> {
     };
     let text = method.words("text");
     let (found, _) = job
-        .enter(
+        .enter_text(
             &job.frame().await?,
             target,
             text,
             entry(method),
-            method.patience(),
+            method.max_wait(),
         )
         .await?;
     Ok(reply(found, json!({"typed": text})))
@@ -125,7 +125,7 @@ pub async fn select(job: &Job, method: Method<'_>) -> Result<Value> {
     let (page, target) = subject(job, method).await?;
     let (choices, add) = (json!([method.words("value")]), method.call.flag("add"));
     let choice = job
-        .select(&page, target, choices, add, method.patience())
+        .select(&page, target, choices, add, method.max_wait())
         .await?;
     let mut value = json!({"selected": choice.chosen[0]});
     if !choice.deselected.is_empty() {
@@ -137,7 +137,7 @@ pub async fn select(job: &Job, method: Method<'_>) -> Result<Value> {
 pub async fn tick(job: &Job, method: Method<'_>) -> Result<Value> {
     let ((page, target), wanted) = (subject(job, method).await?, method.name() == "check");
     Ok(reply(
-        job.tick(&page, target, wanted, method.patience()).await?,
+        job.tick(&page, target, wanted, method.max_wait()).await?,
         json!({"checked": wanted}),
     ))
 }
@@ -158,7 +158,7 @@ pub async fn tap(job: &Job, method: Method<'_>) -> Result<Value> {
         Some("screenshot") => last_scale.unwrap_or(page.view().await?.device_pixel_ratio),
         _ => 1.0,
     };
-    let offset = job.browser.shared.places.read().tap_offset;
+    let offset = job.browser.shared.user_data.read().tap_offset;
     let point = Point {
         x: x / scale + offset.x,
         y: y / scale + offset.y,

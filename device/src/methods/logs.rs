@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Method, parse_time};
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     job::Job,
     limits::MAX_SHOWN_BODY_CHARS,
     tab::{
@@ -44,7 +44,7 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
             rules
                 .iter()
                 .try_for_each(Rule::check)
-                .map_err(Fault::invalid)?;
+                .map_err(Error::invalid)?;
             let count = rules.len();
             super::set(job, Setting::Rules(rules.into()))
                 .await
@@ -66,7 +66,7 @@ fn read(logs: &mut Logs, method: Method<'_>) -> Result<Value> {
         .text("since")
         .map(parse_time)
         .transpose()
-        .map_err(Fault::invalid)?
+        .map_err(Error::invalid)?
         .unwrap_or(0)
         .max(0) as u64;
     let limit = method.count("limit").unwrap_or(DEFAULT_LIMIT);
@@ -219,7 +219,7 @@ fn status_range(text: &str) -> Result<RangeInclusive<u64>> {
         .parse()
         .and_then(|from| Ok(from..=to.trim().parse()?));
     range.map_err(|_| {
-        Fault::invalid("`statusRange` is not a status or two; write it like 404 or 200-299")
+        Error::invalid("`statusRange` is not a status or two; write it like 404 or 200-299")
     })
 }
 
@@ -248,7 +248,7 @@ async fn inspect(tab: &Tab, method: Method<'_>) -> Result<Value> {
                 ),
             ),
             (_, None, None) => {
-                return Err(Fault::declined(
+                return Err(Error::declined(
                     ErrorCode::BrowserMissingParam,
                     "give `index` or `urlPattern`",
                 ));
@@ -271,7 +271,7 @@ async fn inspect(tab: &Tab, method: Method<'_>) -> Result<Value> {
             .requests
             .iter()
             .rfind(fits)
-            .ok_or_else(|| Fault::failed(code, why))?;
+            .ok_or_else(|| Error::failed(code, why))?;
         let has_body = exchange.duration.is_some() && !exchange.redirected;
         let found = (
             exchange.detail(index),

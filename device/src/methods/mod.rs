@@ -8,13 +8,13 @@ mod frames;
 mod interaction;
 mod logs;
 mod navigation;
-mod places;
 mod presenting;
 mod reading;
 mod screenshots;
 mod scrolling;
 mod sessions;
 mod tabs;
+mod user_data;
 mod viewport;
 mod waiting;
 
@@ -30,8 +30,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    fault::{Fault, Result},
-    job::{Address, Change, Ending, Job, Reply, Work},
+    error::{Error, Result},
+    job::{Change, Job, JobResult, JobTarget, Reply, Work},
     limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT},
     tab::{Page, Selector, Setting, Target},
 };
@@ -74,7 +74,7 @@ impl<'a> Method<'a> {
     pub fn parse<T: DeserializeOwned>(self, name: &str) -> Result<T> {
         let given = self.call.params.get(name).unwrap_or(&Value::Null);
         T::deserialize(given)
-            .map_err(|error| Fault::invalid(format!("`{name}`: {error}; correct it")))
+            .map_err(|error| Error::invalid(format!("`{name}`: {error}; correct it")))
     }
 
     fn timeout(self) -> Option<Duration> {
@@ -82,7 +82,7 @@ impl<'a> Method<'a> {
     }
 
     /// How long it waits for its element.
-    fn patience(self) -> Duration {
+    fn max_wait(self) -> Duration {
         self.timeout().unwrap_or(DEFAULT_ELEMENT_WAIT)
     }
 
@@ -114,8 +114,8 @@ impl<'a> Method<'a> {
 }
 
 impl Work for Method<'_> {
-    fn address(&self) -> Address {
-        Address {
+    fn address(&self) -> JobTarget {
+        JobTarget {
             tab_id: self.text("tabId").map(str::to_owned),
             document: self.text("document").map(str::to_owned),
         }
@@ -157,7 +157,7 @@ impl Work for Method<'_> {
                     .iter()
                     .all(|name| it.text(name).is_none()) =>
             {
-                return Err(Fault::declined(
+                return Err(Error::declined(
                     ErrorCode::BrowserMissingParam,
                     "give `label`, `placeholder` or `name`",
                 ));
@@ -198,7 +198,7 @@ impl Work for Method<'_> {
             "get-capabilities" => device::capabilities(),
             "report-issue" => device::report_issue(job, it).await?,
             name if logs::NAMES.contains(&name) => logs::serve(job, it).await?,
-            name if places::NAMES.contains(&name) => places::serve(job, it).await?,
+            name if user_data::NAMES.contains(&name) => user_data::serve(job, it).await?,
             name if viewport::NAMES.contains(&name) => viewport::serve(job, it).await?,
             name if let Some(function) = presenting::function(name) => {
                 it.call_in(job, &job.page().await?, function).await?
@@ -236,12 +236,12 @@ fn parse_time(text: &str) -> std::result::Result<i64, String> {
     parsed.map_err(|_| {
         format!(
             "{:?} is no time; write it like 2030-01-31T12:00:00Z",
-            crate::fault::quoted(text)
+            crate::error::excerpt(text)
         )
     })
 }
 
-pub fn report(ending: Ending) -> Report {
+pub fn report(ending: JobResult) -> Report {
     let mut fields = Map::from_iter([("success".to_owned(), ending.result.is_ok().into())]);
     let report = match ending.result {
         Ok(Reply { value, attachment }) => {
@@ -253,9 +253,9 @@ pub fn report(ending: Ending) -> Report {
                 ..Report::of(Outcome::Succeeded)
             }
         }
-        Err(fault) => {
-            let report = ending.progress.report(&fault);
-            fields.insert("error".to_owned(), error(&fault, report.outcome()));
+        Err(error) => {
+            let report = ending.progress.report(&error);
+            fields.insert("error".to_owned(), describe_error(&error, report.outcome()));
             report
         }
     };
@@ -277,15 +277,15 @@ pub fn report(ending: Ending) -> Report {
     }
 }
 
-fn error(fault: &Fault, outcome: Outcome) -> Value {
-    let mut error = json!({"code": fault.code(), "message": fault.to_string()});
-    if let Fault::Failed(reason) = fault
+fn describe_error(error: &Error, outcome: Outcome) -> Value {
+    let mut value = json!({"code": error.code(), "message": error.to_string()});
+    if let Error::Failed(reason) = error
         && let Some(diagnostics) = &reason.diagnostics
     {
-        error["diagnostics"] = diagnostics.clone();
+        value["diagnostics"] = diagnostics.clone();
     }
     if outcome == Outcome::Uncertain {
-        error["operationMayHaveCompleted"] = true.into();
+        value["operationMayHaveCompleted"] = true.into();
     }
-    error
+    value
 }

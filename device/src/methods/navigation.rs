@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::Method;
 use crate::{
     browser::shown_address,
-    fault::{Fault, Result},
+    error::{Error, Result},
     job::Job,
     tab::{Destination, Tab},
 };
@@ -23,12 +23,12 @@ pub async fn go(job: &Job, method: Method<'_>) -> Result<Value> {
     let begun = Instant::now();
     let asks_first = method.call.flag("askFirst");
     if let Some(dialog) = tab.state().dialog.filter(|_| asks_first) {
-        return Err(Fault::Dialog(dialog));
+        return Err(Error::Dialog(dialog));
     }
     tab.notes().navigating = true;
     tab.notes().asks_before_leaving = asks_first;
     match (url, method.name()) {
-        (Some(url), _) => job.go(&tab, &Destination::Address(url)).await?,
+        (Some(url), _) => job.go(&tab, &Destination::Url(url)).await?,
         (_, "back") => job.step(&tab, -1).await?,
         (_, "forward") => job.step(&tab, 1).await?,
         _ => job.go(&tab, &Destination::Reload).await?,
@@ -49,7 +49,7 @@ async fn arrival(job: &Job, tab: &Arc<Tab>, begun: Instant) -> Result<Value> {
     tab.notes().navigating = false;
     job.browser
         .shared
-        .places
+        .user_data
         .name(&url, value["title"].as_str().unwrap_or_default().to_owned());
     value["status"] = tab.response().status.into();
     Ok(value)

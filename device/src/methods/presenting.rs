@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    fault::Result,
+    error::Result,
     job::{Change, Job},
     tab::Purpose,
 };

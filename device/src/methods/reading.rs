@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     job::Job,
-    tab::{Page, Purpose, Reader, Target},
+    tab::{FrameReader, Page, Purpose, Target},
 };
 
 pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
@@ -32,14 +32,14 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
     }
     let Some((in_frames, function)) = of_element(name) else {
         let message = format!("Chromium cannot do `{name}`; ask one of Kelpie's own apps");
-        return Err(Fault::declined(
+        return Err(Error::declined(
             ErrorCode::BrowserPlatformNotSupported,
             message,
         ));
     };
     let (element, matches) = match subject(&job.frame().await?, method).await {
-        Err(fault)
-            if name == "query-selector" && fault.code() == ErrorCode::BrowserElementNotFound =>
+        Err(error)
+            if name == "query-selector" && error.code() == ErrorCode::BrowserElementNotFound =>
         {
             return Ok(json!({"found": false}));
         }
@@ -49,7 +49,7 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
         Some(in_frames) => {
             element
                 .reply(
-                    Reader {
+                    FrameReader {
                         in_frames,
                         in_page: function,
                     },
@@ -79,28 +79,28 @@ fn of_document(method: &str) -> Option<&'static str> {
 }
 
 /// Those that read it together with its frames.
-fn of_page(name: &str, method: Method<'_>) -> Option<Reader> {
+fn of_page(name: &str, method: Method<'_>) -> Option<FrameReader> {
     Some(match name {
-        "get-page-text" if method.text("selector").is_none() => Reader {
+        "get-page-text" if method.text("selector").is_none() => FrameReader {
             in_frames: "documentText",
             in_page: "pageText",
         },
-        "get-visible-elements" => Reader {
+        "get-visible-elements" => FrameReader {
             in_frames: "visibleEntries",
             in_page: "listVisible",
         },
-        "get-links" => Reader {
+        "get-links" => FrameReader {
             in_frames: "linkEntries",
             in_page: "listLinks",
         },
-        "get-shadow-roots" => Reader {
+        "get-shadow-roots" => FrameReader {
             in_frames: "hostEntries",
             in_page: "listShadowRoots",
         },
-        "find-element" => Reader::everywhere("findElement"),
-        "find-button" => Reader::everywhere("findButton"),
-        "find-link" => Reader::everywhere("findLink"),
-        "find-input" => Reader::everywhere("findInput"),
+        "find-element" => FrameReader::everywhere("findElement"),
+        "find-button" => FrameReader::everywhere("findButton"),
+        "find-link" => FrameReader::everywhere("findLink"),
+        "find-input" => FrameReader::everywhere("findInput"),
         _ => return None,
     })
 }

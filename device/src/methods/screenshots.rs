@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     job::{Job, Reply},
-    tab::{Framing, Page, Reader},
+    tab::{CaptureOptions, FrameReader, Page},
 };
 
 const DEFAULT_JPEG_QUALITY: u8 = 80;
@@ -24,7 +24,7 @@ pub struct Shot {
 
 impl Shot {
     pub fn of(method: Method<'_>) -> Result<Self> {
-        method.call.parse().map_err(Fault::invalid)
+        method.call.parse().map_err(Error::invalid)
     }
 }
 
@@ -37,7 +37,7 @@ pub async fn screenshot(
 ) -> Result<Reply> {
     let resolution = shot.resolution.as_deref().unwrap_or(usual_resolution);
     let is_jpeg = shot.format.as_deref() == Some("jpeg");
-    let framing = Framing {
+    let framing = CaptureOptions {
         full_page: shot.full_page,
         jpeg_quality: is_jpeg.then(|| shot.quality.unwrap_or(DEFAULT_JPEG_QUALITY)),
         css_pixels: resolution == "viewport",
@@ -80,7 +80,7 @@ impl Drop for Numbered<'_> {
 pub async fn annotated(job: &Job, method: Method<'_>) -> Result<Reply> {
     let page = job.page().await?;
     let _numbered = Numbered(&page);
-    let reader = Reader {
+    let reader = FrameReader {
         in_frames: "annotationEntries",
         in_page: "drawAnnotations",
     };

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     job::{Change, Job},
     tab::Purpose,
 };
@@ -36,15 +36,15 @@ pub async fn to_element(job: &Job, method: Method<'_>) -> Result<Value> {
     let mut scrolls = 0;
     let found = loop {
         match page.find(method.target(), Purpose::Read).await {
-            Err(fault)
-                if fault.code() == ErrorCode::BrowserElementNotFound && scrolls < max_scrolls =>
+            Err(error)
+                if error.code() == ErrorCode::BrowserElementNotFound && scrolls < max_scrolls =>
             {
                 scrolls += 1
             }
-            Err(Fault::Failed(mut miss)) if miss.code == ErrorCode::BrowserElementNotFound => {
+            Err(Error::Failed(mut miss)) if miss.code == ErrorCode::BrowserElementNotFound => {
                 miss.message +=
                     &format!(", or allow more than {max_scrolls} pages with `maxScrolls`");
-                return Err(Fault::Failed(miss));
+                return Err(Error::Failed(miss));
             }
             found => break found?,
         }

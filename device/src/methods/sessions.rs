@@ -10,7 +10,7 @@ use super::{
     cookies::{self, address, is_within},
 };
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     job::{Change, Job},
 };
 
@@ -44,13 +44,13 @@ pub async fn save(job: &Job, method: Method<'_>) -> Result<Value> {
             || cookies::reaches(cookie, host)
             || is_within(&cookie.domain, host)
     });
-    let (_stage, page) = job.browser.stand_in(&tab.store, &site).await?;
+    let (_hidden, page) = job.browser.open_empty_page(&tab.store, &site).await?;
     let items = page.call::<Value>("readStorage", &[json!({})]).await?["entries"]
         .as_object()
         .cloned()
         .unwrap_or_default();
     if cookies.is_empty() && items.is_empty() {
-        return Err(Fault::failed(
+        return Err(Error::failed(
             ErrorCode::BrowserNoSession,
             format!("the browser keeps nothing for {origin}; sign in there first"),
         ));
@@ -67,7 +67,7 @@ pub async fn save(job: &Job, method: Method<'_>) -> Result<Value> {
             "the site keeps more than {} KiB; clear what it does not need to sign in",
             MAX_SESSION_BYTES >> 10
         );
-        return Err(Fault::failed(ErrorCode::BrowserResultTooLarge, message));
+        return Err(Error::failed(ErrorCode::BrowserResultTooLarge, message));
     }
     let mut value = session.summary();
     value["session"] = text.into();
@@ -79,13 +79,13 @@ pub async fn load(job: &Job, method: Method<'_>) -> Result<Value> {
         .ok()
         .filter(|session: &Session| session.version <= VERSION);
     let session = session.ok_or_else(|| {
-        Fault::invalid("that is no saved sign-in that this version can read; save it again")
+        Error::invalid("that is no saved sign-in that this version can read; save it again")
     })?;
     let tab = job.tab().await?;
     if !session.items.is_empty() {
-        let (_stage, page) = job
+        let (_hidden, page) = job
             .browser
-            .stand_in(&tab.store, &address(&session.origin)?)
+            .open_empty_page(&tab.store, &address(&session.origin)?)
             .await?;
         job.change(
             Change::Store,
@@ -103,7 +103,7 @@ pub async fn load(job: &Job, method: Method<'_>) -> Result<Value> {
             "the browser would not store {refused} of the {} cookies; sign in by hand",
             session.cookies.len()
         );
-        return Err(Fault::failed(ErrorCode::BrowserCookieError, message));
+        return Err(Error::failed(ErrorCode::BrowserCookieError, message));
     }
     let mut value = session.summary();
     value["expired"] = session

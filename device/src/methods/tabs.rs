@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    browser::{Claim, START, check_partition_id, shown_address},
-    fault::{Fault, Result},
+    browser::{START, StoreClaim, check_partition_id, shown_address},
+    error::{Error, Result},
     job::{Change, Job},
-    tab::{Answer, Destination, Setting, Tab},
+    tab::{AutoAnswer, Destination, Setting, Tab},
 };
 
 const WINDOW: &str = "main";
@@ -50,7 +50,7 @@ impl Job {
 
     pub async fn open_tab(
         &self,
-        claim: Claim,
+        claim: StoreClaim,
         url: Option<url::Url>,
         name: Option<&str>,
     ) -> Result<Value> {
@@ -59,18 +59,18 @@ impl Job {
             .change(Change::Tabs, self.browser.open_tab(&claim.store))
             .await?;
         tab.notes().name = name.map(str::to_owned);
-        self.browser.shared.places.touch();
-        self.adopt(&tab).await?;
+        self.browser.shared.user_data.touch();
+        self.take_turn(&tab).await?;
         tab.ping().await?;
         if let Some(url) = url {
-            self.go(&tab, &Destination::Address(url)).await?;
+            self.go(&tab, &Destination::Url(url)).await?;
         }
         self.describe_tab(&tab).await
     }
 
     pub async fn select_tab(&self) -> Result<Arc<Tab>> {
         let tab = self.shared_tab().await?;
-        self.browser.shared.places.touch();
+        self.browser.shared.user_data.touch();
         self.change(Change::Tabs, self.browser.select(&tab, self.is_sandboxed()))
             .await
             .map(|()| tab)
@@ -97,18 +97,18 @@ pub async fn open(job: &Job, method: Method<'_>) -> Result<Value> {
         if !(1..=MAX_NAME_CHARS).contains(&name.chars().count())
             || name.eq_ignore_ascii_case(ACTIVE_TAB)
         {
-            return Err(Fault::invalid(format!(
+            return Err(Error::invalid(format!(
                 "a tab's name is 1 to {MAX_NAME_CHARS} characters, and not `active`; choose \
                  another"
             )));
         }
         if job.browser.shared.tabs.borrow().called(name).is_some() {
-            return Err(Fault::invalid(format!(
+            return Err(Error::invalid(format!(
                 "a tab is already named {name:?}; use that one with --tab, or close it"
             )));
         }
     }
-    let home = job.browser.shared.places.read().home.clone();
+    let home = job.browser.shared.user_data.read().home.clone();
     let usual = if job.is_sandboxed() {
         drover_engine::BLANK
     } else {
@@ -125,19 +125,19 @@ pub async fn open(job: &Job, method: Method<'_>) -> Result<Value> {
             {
                 let message = "that partition was made with another `persistent`; leave that out, \
                                or delete the partition";
-                return Err(Fault::declined(ErrorCode::BrowserInvalidPartition, message));
+                return Err(Error::declined(ErrorCode::BrowserInvalidPartition, message));
             }
             job.browser
                 .partition(id, known.or(wanted).unwrap_or(true))
                 .await?
         }
         None if method.flag("persistent") == Some(false) => {
-            return Err(Fault::declined(
+            return Err(Error::declined(
                 ErrorCode::BrowserInvalidPartition,
                 "only a partition can be short-lived; name one in `partition`",
             ));
         }
-        None => job.usual_store().await?,
+        None => job.default_store().await?,
     };
     let tab = job.open_tab(claim, Some(url), name).await?;
     Ok(json!({"tab": tab, "tabCount": job.tabs().len(), "windowId": WINDOW}))
@@ -202,7 +202,7 @@ pub async fn dialog(job: &Job) -> Result<Value> {
 pub async fn answer_dialog(job: &Job, method: Method<'_>) -> Result<Value> {
     let tab = job.shared_tab().await?;
     let Some(dialog) = tab.state().dialog else {
-        return Err(Fault::failed(
+        return Err(Error::failed(
             ErrorCode::BrowserNoDialog,
             "the page has no dialog open; `get-dialog` shows when it has",
         ));
@@ -222,7 +222,7 @@ pub async fn answer_dialogs(job: &Job, method: Method<'_>) -> Result<Value> {
         method.flag("enabled").unwrap_or(true),
         method.text("defaultAction").unwrap_or("accept"),
     );
-    let answer = Answer {
+    let answer = AutoAnswer {
         accept: action == "accept",
         text: method.text("promptText").map(str::to_owned),
     };

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     job::{Change, Job},
     tab::{Position, Setting, Viewport},
 };
@@ -114,7 +114,7 @@ async fn shape(job: &Job, method: Method<'_>) -> Result<Value> {
         }
         "set-viewport-preset" => {
             let unknown = || {
-                Fault::declined(
+                Error::declined(
                     ErrorCode::BrowserInvalidParam,
                     "there is no such preset; `get-viewport-presets` lists them",
                 )

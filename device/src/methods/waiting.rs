@@ -6,7 +6,7 @@ use drover_proto::time::millis;
 use serde_json::{Value, json};
 
 use super::Method;
-use crate::{fault::Result, job::Job, tab::Purpose};
+use crate::{error::Result, job::Job, tab::Purpose};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 

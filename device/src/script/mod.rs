@@ -1,7 +1,7 @@
 //! `play-script`: many steps in one job, which can be watched, aborted and filmed.
 
-mod film;
 mod plan;
+mod recording;
 mod runs;
 mod strict;
 
@@ -14,8 +14,8 @@ use drover_proto::{
     v1::{Attachment, Outcome, Problem, Report},
 };
 use drover_runtime::Attempt;
-use film::Film;
 use plan::{Plan, Step};
+use recording::Recording;
 use runs::Run;
 pub use runs::Runs;
 use serde_json::{Map, Value, json};
@@ -23,21 +23,21 @@ use tokio::time::sleep;
 
 use crate::{
     browser::Browser,
-    fault::{Fault, Result},
-    job::{self, Address, Job, Reply, Seat, Work},
+    error::{Error, Result},
+    job::{self, Job, JobContext, JobTarget, Reply, Work},
     limits::{DEFAULT_TIMEOUT, MAX_DOWNLOAD_BYTES},
     methods,
     tab::Tab,
 };
 
 struct Player<'a> {
-    seat: Seat,
+    context: JobContext,
     run: Arc<Run>,
     plan: &'a Plan,
     /// The job's own, except that `abort-script` cancels it too.
     attempt: Attempt,
     tab: Arc<Tab>,
-    film: Option<Film>,
+    recording: Option<Recording>,
     /// The steps that were tried, and how each that did not succeed ended.
     tried: usize,
     failures: Vec<(usize, Report)>,
@@ -49,8 +49,8 @@ struct Player<'a> {
 struct Enter(Option<String>);
 
 impl Work for Enter {
-    fn address(&self) -> Address {
-        Address {
+    fn address(&self) -> JobTarget {
+        JobTarget {
             tab_id: self.0.clone(),
             document: None,
         }
@@ -65,14 +65,20 @@ impl Work for Enter {
     }
 }
 
-async fn enter(seat: &Seat, tab: Option<&str>, attempt: &Attempt) -> Result<Arc<Tab>> {
-    let ending = job::run(seat, &Enter(tab.map(str::to_owned)), false, &attempt.cancel).await;
+async fn enter(context: &JobContext, tab: Option<&str>, attempt: &Attempt) -> Result<Arc<Tab>> {
+    let ending = job::run(
+        context,
+        &Enter(tab.map(str::to_owned)),
+        false,
+        &attempt.cancel,
+    )
+    .await;
     ending.result?;
-    seat.shut_others_out();
+    context.refuse_other_jobs();
     ending
         .place
-        .and_then(|place| seat.browser.shared.tabs.borrow().called(&place.tab_id))
-        .ok_or(Fault::TabClosed)
+        .and_then(|place| context.browser.shared.tabs.borrow().called(&place.tab_id))
+        .ok_or(Error::TabClosed)
 }
 
 pub async fn play(browser: &Arc<Browser>, runs: &Runs, call: &Call, attempt: &Attempt) -> Report {
@@ -82,25 +88,25 @@ pub async fn play(browser: &Arc<Browser>, runs: &Runs, call: &Call, attempt: &At
             node: &attempt.node,
         };
         let plan = Plan::read(method)?;
-        let seat = Seat::new(browser.clone(), Some(plan.mark.clone()), attempt);
-        let tab = enter(&seat, method.text("tabId"), attempt).await?;
+        let context = JobContext::new(browser.clone(), Some(plan.marker.clone()), attempt);
+        let tab = enter(&context, method.text("tabId"), attempt).await?;
         let run = runs.begin(&plan, &attempt.cancel)?;
         let attempt = Attempt {
             cancel: run.abort.clone(),
             ..attempt.clone()
         };
-        let film = match Film::start(&plan.capture, &tab, &run.dir).await {
-            Ok(film) => film,
-            Err(fault) => return Ok(run.end(methods::report(fault.into()))),
+        let recording = match Recording::start(&plan.capture, &tab, &run.dir).await {
+            Ok(recording) => recording,
+            Err(error) => return Ok(run.end(methods::report(error.into()))),
         };
         let (failures, screenshots, outputs) = Default::default();
         let mut player = Player {
-            seat,
+            context,
             run,
             plan: &plan,
             attempt,
             tab,
-            film,
+            recording,
             tried: 0,
             failures,
             screenshots,
@@ -111,7 +117,7 @@ pub async fn play(browser: &Arc<Browser>, runs: &Runs, call: &Call, attempt: &At
     };
     playing
         .await
-        .unwrap_or_else(|fault: Fault| methods::report(fault.into()))
+        .unwrap_or_else(|error: Error| methods::report(error.into()))
 }
 
 impl Player<'_> {
@@ -141,7 +147,7 @@ impl Player<'_> {
             Step::Wait(time) => {
                 let waited = self.attempt.cancel.run_until_cancelled(sleep(*time)).await;
                 return waited.map_or_else(
-                    || methods::report(Fault::Cancelled.into()),
+                    || methods::report(Error::Cancelled.into()),
                     |()| Report::of(Outcome::Succeeded),
                 );
             }
@@ -162,7 +168,7 @@ impl Player<'_> {
                         .entry("tabId")
                         .or_insert(self.tab.id.as_str().into());
                 }
-                let report = Box::pin(crate::serve_one(&self.seat, &call, &self.attempt)).await;
+                let report = Box::pin(crate::serve_one(&self.context, &call, &self.attempt)).await;
                 let name = call.operation.name;
                 if ["new-tab", "switch-tab", "close-tab"].contains(&name)
                     && report.outcome().is_success()
@@ -178,22 +184,26 @@ impl Player<'_> {
                     tab: &self.tab.id,
                 };
                 (
-                    methods::report(job::run(&self.seat, &work, true, &self.attempt.cancel).await),
+                    methods::report(
+                        job::run(&self.context, &work, true, &self.attempt.cancel).await,
+                    ),
                     action.output_name(),
                 )
             }
         };
         self.keep(index, &report, output)
             .await
-            .map_or_else(|fault| methods::report(fault.into()), |()| report)
+            .map_or_else(|error| methods::report(error.into()), |()| report)
     }
 
     /// The script goes on in whichever tab its step has made the active one.
     async fn follow_tabs(&mut self, step: &str) {
         if (step != "close-tab" || self.tab.state().lost.is_some())
-            && let Ok(tab) = enter(&self.seat, None, &self.attempt).await
+            && let Ok(tab) = enter(&self.context, None, &self.attempt).await
         {
-            self.film.iter().for_each(|film| film.follow(&tab));
+            self.recording
+                .iter()
+                .for_each(|recording| recording.follow(&tab));
             self.tab = tab;
         }
     }
@@ -230,14 +240,14 @@ impl Player<'_> {
         let elapsed = millis(self.run.begun.elapsed());
         let aborted = self.run.abort.is_cancelled()
             && (self.tried < self.plan.steps.len() || !self.failures.is_empty());
-        let filmed = match self.film.take() {
-            Some(film) => film.finish(&self.run).await,
+        let filmed = match self.recording.take() {
+            Some(recording) => recording.finish(&self.run).await,
             None => Ok(None),
         };
         let (mut report, video) = match (self.verdict(aborted), filmed) {
             (report, Ok(video)) => (report, video),
-            (report, Err(fault)) if report.error.is_none() => {
-                (Report::because(Outcome::Failed, fault.code(), &fault), None)
+            (report, Err(error)) if report.error.is_none() => {
+                (Report::because(Outcome::Failed, error.code(), &error), None)
             }
             (report, Err(_)) => (report, None),
         };

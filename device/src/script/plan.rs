@@ -10,10 +10,10 @@ use drover_proto::ErrorCode;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{film::Capture, strict::Action};
+use super::{recording::RecordingOptions, strict::Action};
 use crate::{
-    fault::{Fault, Result, quoted},
-    job::Mark,
+    error::{Error, Result, excerpt},
+    job::ClickMarker,
     methods::Method,
 };
 
@@ -33,8 +33,8 @@ pub struct Plan {
     pub steps: Vec<(String, Step)>,
     pub pause: Duration,
     pub keeps_going: bool,
-    pub mark: Mark,
-    pub capture: Capture,
+    pub marker: ClickMarker,
+    pub capture: RecordingOptions,
     pub returns_video: bool,
 }
 
@@ -57,25 +57,25 @@ impl Plan {
     pub fn read(method: Method<'_>) -> Result<Self> {
         let (call, version) = (method.call, method.count("version"));
         if version.is_some_and(|version| version != 1) {
-            return Err(Fault::declined(
+            return Err(Error::declined(
                 ErrorCode::BrowserUnsupportedScriptVersion,
                 "this device plays scripts of version 1, or of none",
             ));
         }
         if method.text("sessionId").is_some() {
-            return Err(Fault::declined(
+            return Err(Error::declined(
                 ErrorCode::BrowserSessionUnsupported,
                 "leave out `sessionId`, and run `drover session SEL load` first",
             ));
         }
         let actions: Vec<Params> = method.parse("actions")?;
         if actions.is_empty() || version.is_some() && call.flag("continueOnError") {
-            return Err(Fault::invalid(
+            return Err(Error::invalid(
                 "a script has at least one step, and one of version 1 has no `continueOnError`",
             ));
         }
         let capture = method
-            .parse::<Option<Capture>>("capture")?
+            .parse::<Option<RecordingOptions>>("capture")?
             .unwrap_or_default()
             .checked(call.flag("video"))?;
         if capture.is_wanted()
@@ -83,7 +83,7 @@ impl Plan {
                 .iter()
                 .any(|step| step.get("sensitive").is_some_and(|flag| flag == true))
         {
-            return Err(Fault::declined(
+            return Err(Error::declined(
                 ErrorCode::BrowserSensitiveCaptureRefused,
                 "a script with a sensitive step is not filmed; leave out `capture`",
             ));
@@ -92,7 +92,7 @@ impl Plan {
             let name = params
                 .get("action")
                 .and_then(Value::as_str)
-                .map(quoted)
+                .map(excerpt)
                 .unwrap_or_default();
             let step = match version {
                 _ if name == "wait" => wait(&params),
@@ -109,7 +109,7 @@ impl Plan {
                 ErrorCode::BrowserInvalidAction
             };
             let step = step.map_err(|why| {
-                Fault::declined(
+                Error::declined(
                     code,
                     format!("step {index} ({name}): {why}; nothing was run"),
                 )
@@ -119,7 +119,7 @@ impl Plan {
         let [tap, pointer] =
             ["tapIndicator", "pointer"].map(|name| method.parse::<Option<Looks>>(name));
         let (tap, pointer) = (tap?.unwrap_or_default(), pointer?.unwrap_or_default());
-        let usual = Mark::of(
+        let usual = ClickMarker::of(
             tap.color
                 .as_deref()
                 .or(method.text("overlayColor"))
@@ -138,7 +138,7 @@ impl Plan {
                 .collect::<Result<_>>()?,
             pause: Duration::from_millis(method.count("defaultWaitBetweenActions").unwrap_or(0)),
             keeps_going: call.flag("continueOnError"),
-            mark: Mark {
+            marker: ClickMarker {
                 radius: tap.radius.unwrap_or(usual.radius),
                 duration_ms: tap
                     .duration_ms

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Plan;
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     limits::MAX_RUNS,
     methods,
     methods::Method,
@@ -99,7 +99,7 @@ impl Runs {
         };
         let answer = match (call.operation.name, run) {
             ("abort-script", Some(run)) if run.is_playing() => Ok(run.stop().await),
-            ("abort-script", _) => Err(Fault::failed(
+            ("abort-script", _) => Err(Error::failed(
                 ErrorCode::BrowserNoScriptRunning,
                 "no script is playing; see `get-script-status`",
             )),
@@ -108,7 +108,7 @@ impl Runs {
                 Ok(json!({"playing": false, "state": "idle", "supportedVersions": [1]}))
             }
             (_, Some(run)) => run.piece(method).await,
-            (_, None) => Err(Fault::failed(
+            (_, None) => Err(Error::failed(
                 ErrorCode::BrowserArtifactNotFound,
                 format!("no such run; the device keeps only its last {MAX_RUNS}"),
             )),
@@ -209,11 +209,11 @@ impl Run {
             .find(|artifact| artifact["id"] == id)
         else {
             return Err(match self.is_playing() {
-                true => Fault::failed(
+                true => Error::failed(
                     ErrorCode::BrowserArtifactNotReady,
                     "the script is still playing; ask again when it has ended",
                 ),
-                false => Fault::failed(
+                false => Error::failed(
                     ErrorCode::BrowserArtifactNotFound,
                     "the run has no such artifact; see `get-script-status`",
                 ),
@@ -230,7 +230,7 @@ impl Run {
         let next = offset
             + reading
                 .await
-                .map_err(|error| Fault::failed(ErrorCode::BrowserArtifactNotFound, error))?
+                .map_err(|error| Error::failed(ErrorCode::BrowserArtifactNotFound, error))?
                 as u64;
         (value["runId"], value["artifactId"]) = (self.id.as_str().into(), id.into());
         (value["offset"], value["nextOffset"]) = (offset.into(), next.into());
@@ -240,8 +240,8 @@ impl Run {
     }
 }
 
-fn unwritable(error: std::io::Error) -> Fault {
-    Fault::failed(
+fn unwritable(error: std::io::Error) -> Error {
+    Error::failed(
         ErrorCode::BrowserStorageWriteFailed,
         format!("cannot keep the script's artifacts ({error}); check the device's disk"),
     )

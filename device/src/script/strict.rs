@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::{
-    fault::{Fault, Result},
-    job::{Address, Change, Entry, Job, Reply, Work, patiently},
+    error::{Error, Result},
+    job::{Change, Job, JobTarget, Reply, TextEntry, Work, retry_until_usable},
     limits::{DEFAULT_ELEMENT_WAIT, DEFAULT_TIMEOUT, ELEMENT_POLL},
     methods::{Shot, screenshot},
     tab::{Click, Destination, Key, Page, Point, Purpose, Target},
@@ -138,7 +138,7 @@ impl Action {
         }
     }
 
-    fn entry(&self) -> Option<(&Text, Entry)> {
+    fn entry(&self) -> Option<(&Text, TextEntry)> {
         let (Self::Fill(text) | Self::Type(text)) = self else {
             return None;
         };
@@ -149,7 +149,7 @@ impl Action {
         );
         Some((
             text,
-            Entry {
+            TextEntry {
                 append,
                 pause: pause.or(append.then_some(Duration::ZERO)),
             },
@@ -182,8 +182,8 @@ pub struct Bound<'a> {
 }
 
 impl Work for Bound<'_> {
-    fn address(&self) -> Address {
-        Address {
+    fn address(&self) -> JobTarget {
+        JobTarget {
             tab_id: Some(self.tab.to_owned()),
             document: None,
         }
@@ -207,14 +207,14 @@ impl Work for Bound<'_> {
         if let Action::Navigate { url } = self.action {
             let url = job.admit(url).await?;
             return job
-                .go(&job.tab().await?, &Destination::Address(url))
+                .go(&job.tab().await?, &Destination::Url(url))
                 .await
                 .map(|()| json!({}).into());
         }
         let page = job.page().await?;
         if let Some((text, entry)) = self.action.entry() {
             let steps = text.target.steps(&page).await?;
-            job.enter(
+            job.enter_text(
                 &page,
                 Target::Locator(&steps),
                 &text.text,
@@ -293,12 +293,13 @@ impl Work for Bound<'_> {
             }
             Action::Extract { params, .. } => {
                 if !params["fields"].is_array() {
-                    return Err(Fault::invalid("`params` needs a list of `fields`"));
+                    return Err(Error::invalid("`params` needs a list of `fields`"));
                 }
                 let scope = Target::selector(params["scope"].as_str().unwrap_or(":root"));
-                let root = patiently(DEFAULT_ELEMENT_WAIT, || page.find(scope, Purpose::Read))
-                    .await?
-                    .element;
+                let root =
+                    retry_until_usable(DEFAULT_ELEMENT_WAIT, || page.find(scope, Purpose::Read))
+                        .await?
+                        .element;
                 let output: Value = root
                     .call("extractFields", std::slice::from_ref(params))
                     .await?;

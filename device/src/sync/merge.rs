@@ -10,13 +10,13 @@ use drover_proto::ids;
 use serde_json::{Value, json};
 
 use crate::{
-    browser::Place,
-    fault::quoted,
+    browser::SavedPage,
+    error::excerpt,
     limits::{MAX_BOOKMARKS, MAX_KEPT_URL_BYTES},
 };
 
 /// `base` has the ids that both sides had after the last merge. Returns the account's next list.
-pub fn merge(local: &[Place], base: &BTreeSet<String>, mut remote: Vec<Value>) -> Vec<Value> {
+pub fn merge(local: &[SavedPage], base: &BTreeSet<String>, mut remote: Vec<Value>) -> Vec<Value> {
     let kept = ids_of(local);
     remote.retain(|entry| id_of(entry).is_none_or(|id| kept.contains(&id) || !base.contains(&id)));
     let present: BTreeSet<String> = remote.iter().filter_map(id_of).collect();
@@ -31,9 +31,9 @@ pub fn merge(local: &[Place], base: &BTreeSet<String>, mut remote: Vec<Value>) -
 
 /// What the device shows of a list. Only the device itself may add an address that is not on the
 /// web.
-pub fn shown(list: &[Value], local: &[Place]) -> Vec<Place> {
+pub fn shown(list: &[Value], local: &[SavedPage]) -> Vec<SavedPage> {
     let mut seen = BTreeSet::new();
-    let is_fit = |place: &Place| {
+    let is_fit = |place: &SavedPage| {
         let is_web =
             url::Url::parse(&place.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
         place.url.len() <= MAX_KEPT_URL_BYTES
@@ -47,7 +47,7 @@ pub fn shown(list: &[Value], local: &[Place]) -> Vec<Place> {
 }
 
 /// `merged` came from `before`. This adds what was done on the device since.
-pub fn catch_up(merged: &[Place], before: &[Place], now: &[Place]) -> Vec<Place> {
+pub fn catch_up(merged: &[SavedPage], before: &[SavedPage], now: &[SavedPage]) -> Vec<SavedPage> {
     let (had, has) = (ids_of(before), ids_of(now));
     let kept = merged
         .iter()
@@ -57,11 +57,11 @@ pub fn catch_up(merged: &[Place], before: &[Place], now: &[Place]) -> Vec<Place>
         .collect()
 }
 
-pub fn ids_of(places: &[Place]) -> BTreeSet<String> {
+pub fn ids_of(places: &[SavedPage]) -> BTreeSet<String> {
     places.iter().map(|place| place.id.clone()).collect()
 }
 
-fn place_of(entry: &Value) -> Option<Place> {
+fn place_of(entry: &Value) -> Option<SavedPage> {
     let (url, either) = (entry["url"].as_str()?, |names: [&str; 2]| {
         names.into_iter().find_map(|name| entry[name].as_str())
     });
@@ -69,11 +69,11 @@ fn place_of(entry: &Value) -> Option<Place> {
         either(["title", "name"]).unwrap_or(url),
         either(["created_at", "createdAt"]).unwrap_or_default(),
     );
-    Some(Place {
+    Some(SavedPage {
         id: id_of(entry)?,
         url: url.to_owned(),
-        title: quoted(title),
-        at: quoted(at),
+        title: excerpt(title),
+        at: excerpt(at),
     })
 }
 
@@ -112,7 +112,7 @@ mod tests {
 
     #[derive(Default)]
     struct Device {
-        local: Vec<Place>,
+        local: Vec<SavedPage>,
         base: BTreeSet<String>,
     }
 
@@ -127,7 +127,7 @@ mod tests {
     #[test]
     fn what_is_done_during_a_merge_survives_it() {
         let [kept, removed, added, theirs] =
-            [(); 4].map(|()| Place::new("https://a.test/".into(), String::new()));
+            [(); 4].map(|()| SavedPage::new("https://a.test/".into(), String::new()));
         let merged = [kept.clone(), removed.clone(), theirs.clone()];
         assert_eq!(
             catch_up(
@@ -151,7 +151,7 @@ mod tests {
                 let device = &mut devices[device];
                 match step {
                     0 => {
-                        device.local.push(Place::new("https://same.test/".into(), String::new()));
+                        device.local.push(SavedPage::new("https://same.test/".into(), String::new()));
                         expected.extend(device.local.last().map(|place| place.id.clone()));
                     }
                     1 => drop(device.local.pop().map(|place| expected.remove(&place.id))),

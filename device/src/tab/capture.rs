@@ -6,13 +6,13 @@ use serde::Deserialize;
 
 use super::{Page, Point, Setting};
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     limits::MAX_SCREENSHOT_PIXELS,
 };
 
 /// What to capture. The default is the viewport as a PNG, at the screen's resolution.
 #[derive(Default)]
-pub struct Framing {
+pub struct CaptureOptions {
     pub full_page: bool,
     pub jpeg_quality: Option<u8>,
     pub css_pixels: bool,
@@ -48,7 +48,7 @@ impl Page {
         self.call("measureView", &[]).await
     }
 
-    pub async fn capture(&self, framing: &Framing) -> Result<Picture> {
+    pub async fn capture(&self, framing: &CaptureOptions) -> Result<Picture> {
         let view = self.view().await?;
         let mut area = view.area(framing.full_page);
         let density = framing.density(area.width, view.device_pixel_ratio);
@@ -80,8 +80,8 @@ impl Page {
         })
     }
 
-    /// Stretches the viewport over frames that would otherwise be blank. Returns the image in base64,
-    /// and the selectors of the frames that may be blank even so.
+    /// Stretches the viewport over frames that would otherwise be blank. Returns the image in
+    /// base64, and the selectors of the frames that may be blank even so.
     async fn capture_with_frames(
         &self,
         view: &View,
@@ -103,7 +103,7 @@ impl Page {
             self.call::<()>("endStretch", &[]).await?;
         }
         let base64 =
-            captured.map_err(|fault| fault.blamed_on(ErrorCode::BrowserScreenshotFailed))?;
+            captured.map_err(|error| error.attributed_to(ErrorCode::BrowserScreenshotFailed))?;
         Ok((base64, unread_frames))
     }
 
@@ -170,13 +170,13 @@ impl View {
         if (0.0..f64::from(width)).contains(&x) && (0.0..f64::from(height)).contains(&y) {
             return Ok(());
         }
-        Err(Fault::invalid(format!(
+        Err(Error::invalid(format!(
             "({x}, {y}) is outside the viewport of {width} × {height}; scroll there first"
         )))
     }
 }
 
-impl Framing {
+impl CaptureOptions {
     /// Returns the image pixels for each CSS pixel.
     fn density(&self, width: f64, native: f64) -> f64 {
         let wanted = if self.css_pixels { 1.0 } else { native };
@@ -196,11 +196,11 @@ fn check_size(width: f64, height: f64) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Fault::failed(ErrorCode::BrowserScreenshotFailed, message))
+    Err(Error::failed(ErrorCode::BrowserScreenshotFailed, message))
 }
 
-fn no_image(error: impl std::fmt::Display) -> Fault {
-    Fault::failed(
+fn no_image(error: impl std::fmt::Display) -> Error {
+    Error::failed(
         ErrorCode::BrowserScreenshotFailed,
         format!("Chromium gave no image ({error}); try a smaller one with maxWidth"),
     )

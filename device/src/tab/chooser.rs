@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Tab;
-use crate::fault::Result;
+use crate::error::Result;
 
 /// A file for a page.
 #[derive(Deserialize, Serialize)]
@@ -22,7 +22,7 @@ pub struct File {
 
 /// While one of these lasts, the tab's file choosers do not open, and are left in its notes
 /// instead.
-pub struct HeldChoosers(pub Arc<Tab>);
+pub struct ChooserInterception(pub Arc<Tab>);
 
 impl Tab {
     /// With no files, the page hears that the chooser was cancelled.
@@ -33,14 +33,14 @@ impl Tab {
     }
 }
 
-impl HeldChoosers {
+impl ChooserInterception {
     /// Call it before each press, since a frame from another site may have come since the last.
     pub fn hold(&self) {
         self.0.driver.set_file_chooser_interception(true);
     }
 }
 
-impl Drop for HeldChoosers {
+impl Drop for ChooserInterception {
     fn drop(&mut self) {
         self.0.driver.set_file_chooser_interception(false);
         self.0.notes().file_chooser = None;

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::Page;
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     limits::FRAME_TIMEOUT,
 };
 
@@ -18,7 +18,7 @@ const MAX_FRAMES: usize = 200;
 
 /// Two functions of `page/*.js` that take the same arguments.
 #[derive(Clone, Copy)]
-pub struct Reader {
+pub struct FrameReader {
     /// Runs in each frame, innermost first.
     pub in_frames: &'static str,
     /// Runs last, and is given what the frames answered.
@@ -27,7 +27,7 @@ pub struct Reader {
 
 /// What the frames within a document have answered.
 #[derive(Default)]
-pub struct Answers {
+pub struct FrameAnswers {
     /// Those of the document's own frames, by their names.
     values: Map<String, Value>,
     /// Every frame that answered, at any depth.
@@ -43,23 +43,23 @@ struct FrameToAsk {
     surroundings: Map<String, Value>,
 }
 
-enum Reply {
+enum FrameReply {
     /// It has no document yet.
     Empty,
     /// It took too long, or went away meanwhile.
     Silent,
     /// With the answers of the frames within it, among whose pages it counts too.
-    Answered(Value, Answers),
+    Answered(Value, FrameAnswers),
 }
 
 /// An element, as the scripts name it.
 #[derive(Deserialize)]
-pub struct Handle {
+pub struct ElementKey {
     frame: String,
     key: u64,
 }
 
-impl Reader {
+impl FrameReader {
     pub const fn everywhere(function: &'static str) -> Self {
         Self {
             in_frames: function,
@@ -85,9 +85,9 @@ impl Page {
 
     pub async fn read<T: DeserializeOwned>(
         &self,
-        reader: Reader,
+        reader: FrameReader,
         arguments: &[Value],
-    ) -> Result<(T, Answers)> {
+    ) -> Result<(T, FrameAnswers)> {
         let answers = self.ask_frames(reader.in_frames, arguments).await?;
         Ok((
             self.call_with(&answers, reader.in_page, arguments).await?,
@@ -96,7 +96,7 @@ impl Page {
     }
 
     /// As [`Self::read`], for a reply, which then names the frames that are missing from it.
-    pub async fn reply(&self, reader: Reader, arguments: &[Value]) -> Result<Value> {
+    pub async fn reply(&self, reader: FrameReader, arguments: &[Value]) -> Result<Value> {
         let (mut reply, answers) = self.read::<Map<String, Value>>(reader, arguments).await?;
         if !answers.unread.is_empty() {
             reply.insert("unreadFrames".to_owned(), answers.unread.into());
@@ -106,7 +106,7 @@ impl Page {
 
     pub async fn call_with<T: DeserializeOwned>(
         &self,
-        answers: &Answers,
+        answers: &FrameAnswers,
         function: &'static str,
         arguments: &[Value],
     ) -> Result<T> {
@@ -117,7 +117,11 @@ impl Page {
     }
 
     /// The document that has the element, for calls about that.
-    pub fn holder(&self, answers: &Answers, Handle { frame, key }: &Handle) -> Result<Self> {
+    pub fn holder(
+        &self,
+        answers: &FrameAnswers,
+        ElementKey { frame, key }: &ElementKey,
+    ) -> Result<Self> {
         let is_named = |page: &&Self| {
             page.around
                 .get("name")
@@ -127,7 +131,7 @@ impl Page {
         };
         let holder = [self].into_iter().chain(&answers.pages).find(is_named);
         let gone = || {
-            Fault::failed(
+            Error::failed(
                 ErrorCode::BrowserElementNotFound,
                 "the element's frame is no longer shown; look at the page again",
             )
@@ -135,9 +139,13 @@ impl Page {
         holder.map(|page| page.about(*key)).ok_or_else(gone)
     }
 
-    pub async fn ask_frames(&self, function: &'static str, arguments: &[Value]) -> Result<Answers> {
+    pub async fn ask_frames(
+        &self,
+        function: &'static str,
+        arguments: &[Value],
+    ) -> Result<FrameAnswers> {
         if self.tab.frames.borrow().is_empty() {
-            return Ok(Answers::default());
+            return Ok(FrameAnswers::default());
         }
         let page = self.whole();
         let frames = page.frames_to_ask(arguments).await?;
@@ -154,7 +162,7 @@ impl Page {
         frames: Vec<FrameToAsk>,
         function: &'static str,
         arguments: &'a [Value],
-    ) -> BoxFuture<'a, Answers> {
+    ) -> BoxFuture<'a, FrameAnswers> {
         Box::pin(async move {
             let count = if self.path.len() < MAX_FRAME_DEPTH {
                 frames.len().min(MAX_FRAMES)
@@ -165,12 +173,12 @@ impl Page {
                 .iter()
                 .map(|frame| self.ask_frame(frame, function, arguments));
             let mut replies = join_all(asking).await.into_iter();
-            let mut all = Answers::default();
+            let mut all = FrameAnswers::default();
             for frame in frames {
-                match replies.next().unwrap_or(Reply::Silent) {
-                    Reply::Empty => {}
-                    Reply::Silent => all.unread.push(frame.selector),
-                    Reply::Answered(value, inner) => {
+                match replies.next().unwrap_or(FrameReply::Silent) {
+                    FrameReply::Empty => {}
+                    FrameReply::Silent => all.unread.push(frame.selector),
+                    FrameReply::Answered(value, inner) => {
                         let name = frame.surroundings["name"].as_str().unwrap_or_default();
                         all.values.insert(name.to_owned(), value);
                         all.pages.extend(inner.pages);
@@ -187,7 +195,7 @@ impl Page {
         frame: &FrameToAsk,
         function: &'static str,
         arguments: &[Value],
-    ) -> Reply {
+    ) -> FrameReply {
         let entering = async {
             let Some(mut page) = self.about(frame.key).enter_if_loaded().await? else {
                 return Ok(None);
@@ -199,16 +207,16 @@ impl Page {
         };
         let (page, frames) = match timeout(FRAME_TIMEOUT, entering).await {
             Ok(Ok(Some(entered))) => entered,
-            Ok(Ok(None)) => return Reply::Empty,
-            _ => return Reply::Silent,
+            Ok(Ok(None)) => return FrameReply::Empty,
+            _ => return FrameReply::Silent,
         };
         let mut inner = page.ask_each(frames, function, arguments).await;
         let Ok(Ok(value)) =
             timeout(FRAME_TIMEOUT, page.call_with(&inner, function, arguments)).await
         else {
-            return Reply::Silent;
+            return FrameReply::Silent;
         };
         inner.pages.push(page);
-        Reply::Answered(value, inner)
+        FrameReply::Answered(value, inner)
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Page;
-use crate::fault::{Fault, Result};
+use crate::error::{Error, Result};
 
 const AS_JSON: &str = concat!(
     "function () { 'use strict';\n",
@@ -26,7 +26,7 @@ pub struct Evaluation {
 impl Page {
     pub async fn evaluate(&self, expression: &str) -> Result<Evaluation> {
         let evaluation = self.evaluate_to_json(expression).await;
-        evaluation.map_err(|fault| fault.blamed_on(ErrorCode::BrowserEvalError))
+        evaluation.map_err(|error| error.attributed_to(ErrorCode::BrowserEvalError))
     }
 
     async fn evaluate_to_json(&self, expression: &str) -> Result<Evaluation> {
@@ -43,7 +43,7 @@ impl Page {
             Evaluated::Function => {
                 let message =
                     "the script ran, and its value is a function; call that, as in (() => 1)()";
-                return Err(Fault::failed(ErrorCode::BrowserEvalError, message));
+                return Err(Error::failed(ErrorCode::BrowserEvalError, message));
             }
         };
         Ok(Evaluation { result, kind })
@@ -57,16 +57,16 @@ impl Page {
         match self.tab.ask(|| object.call(call)).await {
             Ok(json) => serde_json::from_str(json.as_str().unwrap_or_default()).map_err(unreadable),
             // The conversion has thrown.
-            Err(Fault::Failed(reason)) if reason.code == ErrorCode::BrowserEvalError => {
+            Err(Error::Failed(reason)) if reason.code == ErrorCode::BrowserEvalError => {
                 Err(unreadable(reason.message))
             }
-            Err(fault) => Err(fault),
+            Err(error) => Err(error),
         }
     }
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> Fault {
-    Fault::failed(
+fn unreadable(cause: impl std::fmt::Display) -> Error {
+    Error::failed(
         ErrorCode::BrowserEvalError,
         format!("the script ran, and its value cannot be read ({cause}); return less"),
     )

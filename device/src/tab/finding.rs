@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::{
     Page,
-    composed::{Answers, Handle},
+    composed::{ElementKey, FrameAnswers},
     script::read_answer,
 };
-use crate::fault::{Fault, Result};
+use crate::error::{Error, Result};
 
 /// How an element is named.
 #[derive(Clone, Copy, Serialize)]
@@ -58,15 +58,15 @@ pub enum Purpose {
 }
 
 #[derive(Clone)]
-pub struct Found {
+pub struct FoundElement {
     /// Its document, for calls about it.
     pub element: Page,
-    pub facts: Facts,
+    pub facts: ElementFacts,
 }
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Facts {
+pub struct ElementFacts {
     /// How many elements match.
     #[serde(default = "one")]
     pub matches: u64,
@@ -83,9 +83,9 @@ pub struct Facts {
 #[derive(Deserialize)]
 struct Match {
     #[serde(flatten)]
-    handle: Handle,
+    handle: ElementKey,
     #[serde(flatten)]
-    facts: Facts,
+    facts: ElementFacts,
     /// That of the function which followed, if one did.
     #[serde(default)]
     answers: Vec<Value>,
@@ -105,7 +105,7 @@ impl<'a> Target<'a> {
 }
 
 impl Page {
-    pub async fn find(&self, target: Target<'_>, purpose: Purpose) -> Result<Found> {
+    pub async fn find(&self, target: Target<'_>, purpose: Purpose) -> Result<FoundElement> {
         Ok(self
             .search(target, "findTarget", &[json!(target), json!(purpose)])
             .await?
@@ -120,7 +120,7 @@ impl Page {
         purpose: Purpose,
         function: &'static str,
         arguments: &[Value],
-    ) -> Result<(Found, T)> {
+    ) -> Result<(FoundElement, T)> {
         let both = [
             json!(target),
             json!(purpose),
@@ -140,9 +140,9 @@ impl Page {
         target: Target<'_>,
         function: &'static str,
         arguments: &[Value],
-    ) -> Result<(Found, Option<Value>)> {
+    ) -> Result<(FoundElement, Option<Value>)> {
         let frames = match target {
-            Target::Locator(_) | Target::Frame(_) => Answers::default(),
+            Target::Locator(_) | Target::Frame(_) => FrameAnswers::default(),
             _ => self.ask_frames("gatherMatches", arguments).await?,
         };
         match self.call_with(&frames, function, arguments).await {
@@ -151,13 +151,13 @@ impl Page {
                 facts,
                 mut answers,
             }) => Ok((
-                Found {
+                FoundElement {
                     element: self.holder(&frames, &handle)?,
                     facts,
                 },
                 answers.pop(),
             )),
-            Err(Fault::Failed(mut reason))
+            Err(Error::Failed(mut reason))
                 if reason.code == ErrorCode::BrowserElementNotFound
                     && !frames.unread.is_empty() =>
             {
@@ -166,15 +166,15 @@ impl Page {
                     frames.unread[0]
                 );
                 reason.diagnostics.get_or_insert_default()["unreadFrames"] = frames.unread.into();
-                Err(Fault::Failed(reason))
+                Err(Error::Failed(reason))
             }
-            Err(fault) => Err(fault),
+            Err(error) => Err(error),
         }
     }
 
     /// The first hundred matches, and how many there are.
     pub async fn list(&self, selector: Selector<'_>) -> Result<Value> {
-        let reader = super::Reader {
+        let reader = super::FrameReader {
             in_frames: "gatherMatches",
             in_page: "listMatches",
         };
@@ -183,7 +183,7 @@ impl Page {
 
     /// What a person would scroll, for calls about it.
     pub async fn scroller(&self, params: Value) -> Result<Self> {
-        let reader = super::Reader {
+        let reader = super::FrameReader {
             in_frames: "largestScroller",
             in_page: "findScroller",
         };

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::{Page, Point, Tab, script::invocation};
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     limits::FRAME_TIMEOUT,
 };
 
@@ -150,7 +150,7 @@ impl Page {
         let Some([page_realm, isolated_realm]) = self.tab.unless_dialog(waiting).await? else {
             self.check_current()?;
             let message = "the frame is no longer in the page; `switch-to-main` leaves it";
-            return Err(Fault::failed(ErrorCode::BrowserElementNotFound, message));
+            return Err(Error::failed(ErrorCode::BrowserElementNotFound, message));
         };
         Ok(Self {
             page_realm,
@@ -175,7 +175,7 @@ impl Page {
 
     /// Calls a function of `page/*.js` in every other document of the tab, hidden ones too, at
     /// once. The future ends when all have run it that are not silent, and need not be awaited.
-    pub fn tell_others(
+    pub fn broadcast(
         &self,
         function: &'static str,
         arguments: &[Value],

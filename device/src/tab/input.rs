@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Key, Page};
-use crate::fault::{Fault, Result};
+use crate::error::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Click {
@@ -122,21 +122,21 @@ impl Page {
     async fn dispatch(&self, input: &[Input<'_>]) -> Result<()> {
         let handled = self.tab.driver.send_input(input);
         match self.tab.unless_dialog(async { Ok(handled.await?) }).await {
-            Err(Fault::Dialog(_)) => Ok(()),
+            Err(Error::Dialog(_)) => Ok(()),
             handled => handled,
         }
     }
 
     /// Makes a last call after an input, unless the page has moved on because of that input. The
     /// browser would hold the call back for as long as the next page takes to arrive.
-    pub async fn afterwards<T: DeserializeOwned>(
+    pub async fn call_after_input<T: DeserializeOwned>(
         &self,
         function: &'static str,
     ) -> Result<Option<T>> {
-        self.afterwards_with(function, &[]).await
+        self.call_after_input_with(function, &[]).await
     }
 
-    pub async fn afterwards_with<T: DeserializeOwned>(
+    pub async fn call_after_input_with<T: DeserializeOwned>(
         &self,
         function: &'static str,
         arguments: &[Value],
@@ -157,8 +157,8 @@ impl Page {
         tokio::select! {
             answer = asking => match answer {
                 Ok(value) => Ok(Some(value)),
-                Err(Fault::Dialog(_) | Fault::DocumentGone | Fault::TabClosed) => Ok(None),
-                Err(fault) => Err(fault),
+                Err(Error::Dialog(_) | Error::DocumentGone | Error::TabClosed) => Ok(None),
+                Err(error) => Err(error),
             },
             Ok(()) = leaving => Ok(None),
         }

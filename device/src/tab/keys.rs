@@ -5,7 +5,7 @@ use drover_engine::{
     modifiers::{ALT, CONTROL, META, SHIFT},
 };
 
-use crate::fault::{Fault, Result, quoted};
+use crate::error::{Error, Result, excerpt};
 
 /// Each has the `key`, the `code` and the `keyCode` of the DOM's `KeyboardEvent`.
 const NAMED: &[(&str, &str, u32)] = &[
@@ -65,8 +65,8 @@ impl Key {
     /// Parses a chord, or says what would have done.
     pub fn read(chord: &str) -> Result<Self> {
         Self::parse(chord).ok_or_else(|| {
-            let chord = quoted(chord);
-            Fault::invalid(format!(
+            let chord = excerpt(chord);
+            Error::invalid(format!(
                 "there is no key {chord:?}; give one character, or a name such as Enter or \
                  Control+a"
             ))

@@ -8,7 +8,6 @@ mod capture;
 mod chooser;
 mod composed;
 mod evaluate;
-mod filming;
 mod finding;
 mod frames;
 mod input;
@@ -17,6 +16,7 @@ pub mod logs;
 mod navigation;
 mod recovery;
 mod rules;
+mod screencast;
 mod script;
 mod settings;
 mod state;
@@ -24,14 +24,13 @@ mod store;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-pub use capture::{Framing, Picture};
-pub use chooser::{File, HeldChoosers};
-pub use composed::{Handle, Reader};
+pub use capture::{CaptureOptions, Picture};
+pub use chooser::{ChooserInterception, File};
+pub use composed::{ElementKey, FrameReader};
 use drover_engine::{BLANK, FileChooser, PageEvent, Pending, ScreencastFrame, TabEvent};
 pub use drover_engine::{Dialog, Point, Position};
 pub use evaluate::Evaluation;
-pub use filming::Filming;
-pub use finding::{Found, Purpose, Selector, Target};
+pub use finding::{FoundElement, Purpose, Selector, Target};
 pub use frames::Frame;
 use frames::Frames;
 pub use input::Click;
@@ -39,14 +38,15 @@ pub use keys::{Key, modifier_bits};
 use logs::Logs;
 pub use navigation::Destination;
 pub use rules::Rule;
+pub use screencast::Screencast;
 pub use script::{PRELOAD_SCRIPT, Page};
-pub use settings::{Answer, Setting, Settings, Viewport};
+pub use settings::{AutoAnswer, Setting, Settings, Viewport};
 pub use state::{Counts, State};
 pub use store::Store;
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     guard::Guard,
     mutex::lock,
 };
@@ -60,12 +60,12 @@ pub struct Tab {
     /// A page opened it.
     pub is_popup: bool,
     /// It is Drover's own, and no job or person is shown it.
-    pub is_backstage: bool,
+    pub is_hidden: bool,
     pub opened_at: Instant,
     /// The job that is working in the tab holds this.
     pub turn: Arc<tokio::sync::Mutex<()>>,
     /// This is the latest picture, while the tab has a screencast.
-    pub still: watch::Sender<Option<Arc<ScreencastFrame>>>,
+    pub latest_frame: watch::Sender<Option<Arc<ScreencastFrame>>>,
     state: watch::Sender<State>,
     frames: watch::Sender<Frames>,
     notes: Mutex<Notes>,
@@ -97,8 +97,8 @@ pub struct Notes {
     /// Its page last asked for another tab at this time.
     pub asked_for_tab_at: Option<Instant>,
     pub file_chooser: Option<Box<dyn FileChooser>>,
-    /// There is one for each [`Filming`].
-    film_widths: Vec<u32>,
+    /// There is one for each [`Screencast`].
+    screencast_widths: Vec<u32>,
 }
 
 impl Tab {
@@ -106,17 +106,17 @@ impl Tab {
         driver: Arc<dyn drover_engine::Tab>,
         store: Store,
         is_popup: bool,
-        is_backstage: bool,
+        is_hidden: bool,
     ) -> Self {
         Self {
             id: driver.id().to_owned(),
             driver,
             store,
             is_popup,
-            is_backstage,
+            is_hidden,
             opened_at: Instant::now(),
             turn: Arc::default(),
-            still: watch::Sender::default(),
+            latest_frame: watch::Sender::default(),
             state: watch::Sender::new(State::new()),
             frames: watch::Sender::default(),
             notes: Mutex::default(),
@@ -149,7 +149,7 @@ impl Tab {
             TabEvent::NewTabRequested => self.notes().asked_for_tab_at = Some(Instant::now()),
             TabEvent::FileChooserOpened(chooser) => self.notes().file_chooser = Some(chooser),
             TabEvent::ScreencastFrame(frame) => {
-                self.still.send_replace(Some(Arc::new(frame)));
+                self.latest_frame.send_replace(Some(Arc::new(frame)));
             }
         }
     }
@@ -158,7 +158,7 @@ impl Tab {
         let is_new_document = matches!(event, PageEvent::Navigated { .. });
         self.state.send_modify(|state| {
             state.apply(event);
-            let is_empty = state.unreachable || state.url == recovery::STEPPING_STONE;
+            let is_empty = state.unreachable || state.url == recovery::INTERIM_PAGE;
             // This holds however the tab got here: by its history, a script or the address bar.
             if is_new_document && !is_empty && !guard.may_show(&state.url) {
                 state.counts.denials += 1;
@@ -173,7 +173,7 @@ impl Tab {
     }
 
     /// Ends every wait on a tab that has closed or lost its browser.
-    pub fn lose(&self, cause: Fault) {
+    pub fn lose(&self, cause: Error) {
         self.state.send_modify(|state| state.lose_page(cause));
     }
 
@@ -204,7 +204,7 @@ impl Tab {
         tokio::select! {
             biased;
             done = work => done,
-            dialog = self.until(|state| state.dialog.clone()) => Err(Fault::Dialog(dialog?)),
+            dialog = self.until(|state| state.dialog.clone()) => Err(Error::Dialog(dialog?)),
         }
     }
 
@@ -221,7 +221,7 @@ impl Tab {
         let state = self.state.borrow();
         match (&state.lost, &state.dialog) {
             (Some(cause), _) => Err(cause.clone()),
-            (None, Some(dialog)) => Err(Fault::Dialog(dialog.clone())),
+            (None, Some(dialog)) => Err(Error::Dialog(dialog.clone())),
             (None, None) => Ok(()),
         }
     }
@@ -237,7 +237,7 @@ impl Tab {
         state
             .ok()
             .and_then(|state| settled(&state))
-            .unwrap_or(Err(Fault::TabClosed))
+            .unwrap_or(Err(Error::TabClosed))
     }
 
     pub async fn until_true(&self, holds: impl Fn(&State) -> bool) -> Result<()> {

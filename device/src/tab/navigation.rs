@@ -8,11 +8,11 @@ use serde_json::json;
 use url::Url;
 
 use super::{Counts, Tab};
-use crate::fault::{Fault, Reason, Result, quoted};
+use crate::error::{Error, ErrorDetail, Result, excerpt};
 
 pub enum Destination {
-    Address(Url),
-    Entry(HistoryEntry),
+    Url(Url),
+    HistoryEntry(HistoryEntry),
     Reload,
 }
 
@@ -46,7 +46,7 @@ impl Tab {
         };
         let start = match start {
             // The navigation goes on if the dialog is accepted.
-            Err(Fault::Dialog(_)) => return Ok(()),
+            Err(Error::Dialog(_)) => return Ok(()),
             start => start?,
         };
         // An error page follows a failure, and would otherwise land in the next job.
@@ -60,8 +60,8 @@ impl Tab {
                 .await
         };
         match self.unless_dialog(loading).await {
-            Ok(()) | Err(Fault::Dialog(_)) => self.check_outcome(&start, before),
-            Err(fault) => Err(fault),
+            Ok(()) | Err(Error::Dialog(_)) => self.check_outcome(&start, before),
+            Err(error) => Err(error),
         }
     }
 
@@ -85,13 +85,13 @@ impl Tab {
     /// Ends when the old page has been left, or will not be.
     async fn start(&self, destination: &Destination, before: Counts) -> Result<NavigationStart> {
         match destination {
-            Destination::Address(url) => {
+            Destination::Url(url) => {
                 let start = self.driver.navigate(url.as_str()).await;
                 return start.map_err(|error| {
-                    Fault::from(error).blamed_on(ErrorCode::BrowserNavigationError)
+                    Error::from(error).attributed_to(ErrorCode::BrowserNavigationError)
                 });
             }
-            Destination::Entry(entry) => self.driver.go_to_entry(entry).await?,
+            Destination::HistoryEntry(entry) => self.driver.go_to_entry(entry).await?,
             Destination::Reload => self.driver.reload().await?,
         }
         self.until_true(|state| {
@@ -102,7 +102,7 @@ impl Tab {
     }
 
     pub fn response(&self) -> Response {
-        let url = quoted(self.state().url.split('#').next().unwrap_or_default());
+        let url = excerpt(self.state().url.split('#').next().unwrap_or_default());
         let logs = self.logs();
         let latest = logs
             .requests
@@ -120,11 +120,11 @@ impl Tab {
         if !state.unreachable {
             return Ok(());
         }
-        let url = quoted(&state.url);
+        let url = excerpt(&state.url);
         match self.response().error {
             Some(error) if error.kind == LoadErrorKind::SiteAnswered => Ok(()),
             Some(error) => Err(explain(&url, &error)),
-            None => Err(Fault::failed(
+            None => Err(Error::failed(
                 ErrorCode::BrowserNavigationError,
                 format!("{url} did not load; check that the device can reach it"),
             )),
@@ -137,13 +137,13 @@ impl Tab {
         }
         let state = self.state();
         if state.counts.denials > before.denials {
-            return Err(Fault::failed(
+            return Err(Error::failed(
                 ErrorCode::BrowserAccessDenied,
                 "the page led to an address whose scheme this device does not open; see \
                  --allow-scheme",
             ));
         }
-        let url = quoted(&state.url);
+        let url = excerpt(&state.url);
         let has_moved = state.counts.navigations() != before.navigations();
         let Some(error) = &start.error else {
             // Only the log has the error of a reload or of a step through the history.
@@ -165,10 +165,10 @@ impl Tab {
     }
 }
 
-fn explain(url: &str, LoadError { kind, text }: &LoadError) -> Fault {
+fn explain(url: &str, LoadError { kind, text }: &LoadError) -> Error {
     let message = match kind {
         LoadErrorKind::Denied(reason) => {
-            return Fault::failed(
+            return Error::failed(
                 ErrorCode::BrowserAccessDenied,
                 format!("the address leads to one that is blocked: {reason}"),
             );
@@ -185,18 +185,18 @@ fn explain(url: &str, LoadError { kind, text }: &LoadError) -> Fault {
             "{url} did not load ({text}); check the address and that the device can reach it"
         ),
     };
-    Fault::failed(ErrorCode::BrowserNavigationError, message)
+    Error::failed(ErrorCode::BrowserNavigationError, message)
 }
 
-fn no_page(url: &str) -> Fault {
-    Fault::failed(
+fn no_page(url: &str) -> Error {
+    Error::failed(
         ErrorCode::BrowserNavigationError,
         format!("the address gave no page to show, so the tab stays at {url}; check it"),
     )
 }
 
-fn download() -> Fault {
-    Fault::Failed(Reason {
+fn download() -> Error {
+    Error::Failed(ErrorDetail {
         code: ErrorCode::BrowserNavigationError,
         message: "the address answers with a download, not a page; the tab is unchanged, and \
                   `get-downloads` has the file"

@@ -7,36 +7,36 @@ use tokio::time::timeout;
 
 use super::Tab;
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     limits::{BUSY_AFTER, HUNG_AFTER},
 };
 
 /// An empty page that gets a process of its own. A crashed tab that goes straight to `about:blank`
 /// fails to return to the site that crashed, if it tries soon after (seen in Chromium 156).
-pub const STEPPING_STONE: &str = "data:,";
+pub const INTERIM_PAGE: &str = "data:,";
 
 impl Tab {
     /// Gives a crashed tab a new, blank page. Loading the old one again could repeat what it did.
     pub async fn revive(self: &Arc<Self>) -> Result<()> {
         let state = self.state();
         // A job that was cut short may have left it halfway.
-        if !matches!(state.lost, Some(Fault::PageCrashed)) && state.url != STEPPING_STONE {
+        if !matches!(state.lost, Some(Error::PageCrashed)) && state.url != INTERIM_PAGE {
             return Ok(());
         }
         match self.start_blank().await {
             // What killed the page may have killed the browser's spare process too.
-            Err(Fault::PageCrashed) => self.start_blank().await,
+            Err(Error::PageCrashed) => self.start_blank().await,
             started => started,
         }
     }
 
     async fn start_blank(self: &Arc<Self>) -> Result<()> {
-        self.driver.navigate(STEPPING_STONE).await?;
-        self.until_true(|state| state.url == STEPPING_STONE && !state.loading)
+        self.driver.navigate(INTERIM_PAGE).await?;
+        self.until_true(|state| state.url == INTERIM_PAGE && !state.loading)
             .await?;
         match self.page().await?.call::<()>("goBlank", &[]).await {
-            Ok(()) | Err(Fault::DocumentGone) => {}
-            Err(fault) => return Err(fault),
+            Ok(()) | Err(Error::DocumentGone) => {}
+            Err(error) => return Err(error),
         }
         self.until_true(|state| state.url == BLANK && state.loaded && !state.loading)
             .await
@@ -59,7 +59,7 @@ impl Tab {
             self.end_script().await
         });
         match timeout(HUNG_AFTER, releasing).await {
-            Ok(Err(Fault::PageCrashed)) => {}
+            Ok(Err(Error::PageCrashed)) => {}
             Ok(released) => return released,
             Err(_) => {
                 self.driver.kill_page();

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{Counts, Frame, State, Tab};
-use crate::fault::{Fault, Reason, Result};
+use crate::error::{Error, ErrorDetail, Result};
 
 /// This runs in a world that the page cannot see into, and whose built-in functions it cannot
 /// change.
@@ -102,7 +102,7 @@ impl Tab {
 /// Reads what a function of `page/*.js` has returned, or else its problem.
 pub(super) fn read_answer<T: DeserializeOwned>(mut value: Value) -> Result<T> {
     let unreadable = |error| {
-        Fault::failed(
+        Error::failed(
             ErrorCode::BrowserEvalError,
             format!("the page's script answered oddly: {error}"),
         )
@@ -110,11 +110,11 @@ pub(super) fn read_answer<T: DeserializeOwned>(mut value: Value) -> Result<T> {
     let Some(problem) = value.get_mut("problem").map(Value::take) else {
         return serde_json::from_value(value).map_err(unreadable);
     };
-    let reason: Reason = serde_json::from_value(problem).map_err(unreadable)?;
+    let reason: ErrorDetail = serde_json::from_value(problem).map_err(unreadable)?;
     Err(if reason.code == ErrorCode::BrowserStaleReference {
-        Fault::Declined(reason)
+        Error::Declined(reason)
     } else {
-        Fault::Failed(reason)
+        Error::Failed(reason)
     })
 }
 
@@ -183,7 +183,7 @@ impl Page {
         if self.tab.state.borrow().document == self.document {
             Ok(())
         } else {
-            Err(Fault::DocumentGone)
+            Err(Error::DocumentGone)
         }
     }
 }

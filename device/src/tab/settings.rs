@@ -5,13 +5,13 @@ use std::sync::Arc;
 use drover_engine::{Dialog, Permission, Position};
 
 use super::{Rule, Tab};
-use crate::fault::Result;
+use crate::error::Result;
 
 #[derive(Clone, Default)]
 pub struct Settings {
     pub viewport: Option<Viewport>,
     pub position: Option<Position>,
-    pub dialogs: Option<Answer>,
+    pub dialogs: Option<AutoAnswer>,
     pub rules: Arc<[Rule]>,
 }
 
@@ -19,7 +19,7 @@ pub struct Settings {
 pub enum Setting {
     Viewport(Option<Viewport>),
     Position(Option<Position>),
-    Dialogs(Option<Answer>),
+    Dialogs(Option<AutoAnswer>),
     Rules(Arc<[Rule]>),
 }
 
@@ -34,7 +34,7 @@ pub struct Viewport {
 
 /// How a tab answers dialogs by itself.
 #[derive(Clone)]
-pub struct Answer {
+pub struct AutoAnswer {
     pub accept: bool,
     pub text: Option<String>,
 }
@@ -117,7 +117,7 @@ impl Tab {
 
     /// Returns false if the dialog is to stay open.
     pub(super) fn answer_by_itself(&self, dialog: &Dialog) -> bool {
-        let Some(Answer { accept, text }) = self.notes().settings.dialogs.clone() else {
+        let Some(AutoAnswer { accept, text }) = self.notes().settings.dialogs.clone() else {
             return false;
         };
         let text = text.as_deref().unwrap_or(&dialog.default_value);

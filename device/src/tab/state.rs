@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_engine::{BLANK, Dialog, PageEvent, Realm, World};
 
-use crate::fault::{Fault, quoted};
+use crate::error::{Error, excerpt};
 
 #[derive(Clone)]
 pub struct State {
@@ -28,7 +28,7 @@ pub struct State {
     pub between_pages: bool,
     pub counts: Counts,
     /// This says why the tab has no page.
-    pub lost: Option<Fault>,
+    pub lost: Option<Error>,
 }
 
 /// How often things have happened, so that a wait can tell new from old.
@@ -108,12 +108,12 @@ impl State {
             PageEvent::RealmsCleared => self.lose_realms(),
             PageEvent::DialogOpened(dialog) => self.dialog = Some(shortened(dialog)),
             PageEvent::DialogClosed => self.dialog = None,
-            PageEvent::Crashed => self.lose_page(Fault::PageCrashed),
+            PageEvent::Crashed => self.lose_page(Error::PageCrashed),
             PageEvent::Restarted => self.lost = None,
         }
     }
 
-    pub fn lose_page(&mut self, cause: Fault) {
+    pub fn lose_page(&mut self, cause: Error) {
         self.lose_realms();
         self.dialog = None;
         self.lost = Some(cause);
@@ -137,8 +137,8 @@ impl Counts {
 
 fn shortened(dialog: Dialog) -> Dialog {
     Dialog {
-        message: quoted(&dialog.message),
-        default_value: quoted(&dialog.default_value),
+        message: excerpt(&dialog.message),
+        default_value: excerpt(&dialog.default_value),
         ..dialog
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_engine::{Browser, Cookie, StoreId};
 
-use crate::fault::Result;
+use crate::error::Result;
 
 #[derive(Clone)]
 pub struct Store {

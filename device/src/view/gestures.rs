@@ -13,13 +13,13 @@ use tokio::{
 
 use super::prompts::Prompts;
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     tab::{Key, Point, Tab},
 };
 
 /// For a tab that is busy with a job, and for a page that is busy or hangs.
-const TURN_PATIENCE: Duration = Duration::from_secs(2);
-const PAGE_PATIENCE: Duration = Duration::from_secs(10);
+const TURN_TIMEOUT: Duration = Duration::from_secs(2);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Ends when the viewer leaves. `count` is how many gestures the page was given.
 pub async fn obey(
@@ -39,14 +39,14 @@ pub async fn obey(
             ));
         }
         let is_deliberate = !is_passing(&gesture);
-        let made = timeout(PAGE_PATIENCE, make(prompts, gesture)).await;
+        let made = timeout(PAGE_TIMEOUT, make(prompts, gesture)).await;
         let why = match made {
             Ok(Ok(())) => {
                 *count += 1;
                 continue;
             }
-            Ok(Err(Fault::Dialog(_))) => "the page waits for an answer to its dialog".to_owned(),
-            Ok(Err(fault)) if fault.code() != ErrorCode::BrowserBusy => fault.to_string(),
+            Ok(Err(Error::Dialog(_))) => "the page waits for an answer to its dialog".to_owned(),
+            Ok(Err(error)) if error.code() != ErrorCode::BrowserBusy => error.to_string(),
             held_up => {
                 // What has piled up meanwhile was aimed at a page that may be gone.
                 let piled_up: Vec<_> = std::iter::from_fn(|| tether.try_take()).collect();
@@ -84,9 +84,9 @@ async fn take_turn(tab: &Arc<Tab>) -> Result<Option<OwnedMutexGuard<()>>> {
     if tab.state().loading && !tab.notes().playing_script {
         return Ok(tab.turn.clone().try_lock_owned().ok());
     }
-    let turn = timeout(TURN_PATIENCE, tab.turn.clone().lock_owned()).await;
+    let turn = timeout(TURN_TIMEOUT, tab.turn.clone().lock_owned()).await;
     turn.map(Some)
-        .map_err(|_| Fault::declined(ErrorCode::BrowserBusy, "a job is working in the tab"))
+        .map_err(|_| Error::declined(ErrorCode::BrowserBusy, "a job is working in the tab"))
 }
 
 async fn make(
@@ -103,14 +103,14 @@ async fn make(
     let _turn = take_turn(&tab).await?;
     let page = tab.page().await?;
     if !browser.shared.guard.may_show(&page.url) {
-        return Err(Fault::invalid(
+        return Err(Error::invalid(
             "this device does not open pages of that scheme",
         ));
     }
     tab.notes().used_at = Some(Instant::now());
     tab.forget_snapshot();
     let (width, height) = tab
-        .still
+        .latest_frame
         .borrow()
         .as_ref()
         .map_or((0.0, 0.0), |still| (still.width, still.height));

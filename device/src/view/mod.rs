@@ -29,7 +29,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use crate::{Core, mutex::lock, tab::Filming};
+use crate::{DeviceState, mutex::lock, tab::Screencast};
 
 /// Pictures and scenes that the viewer has not yet shown. No more are sent, so a slow link
 /// gets fewer pictures and never old ones.
@@ -49,12 +49,16 @@ pub struct Views {
 }
 
 impl Views {
-    pub fn start(core: Arc<Core>, attempt: Attempt, call: Call) -> BoxFuture<'static, Report> {
+    pub fn start(
+        core: Arc<DeviceState>,
+        attempt: Attempt,
+        call: Call,
+    ) -> BoxFuture<'static, Report> {
         let (calls, callers) = mpsc::channel(1);
         lock(&core.views.calls).retain(|_, calls| !calls.is_closed());
         lock(&core.views.calls).insert(attempt.id.clone(), calls);
         Box::pin(async move {
-            let (_visit, begun) = (core.visitors.enter(&attempt, &call), Instant::now());
+            let (_running, begun) = (core.activity.enter(&attempt, &call), Instant::now());
             let report = match call.parse() {
                 Ok(view) => serve(&core, &attempt, &view, callers).await,
                 Err(problem) => Report::with_problem(Outcome::Refused, problem),
@@ -82,7 +86,7 @@ impl Views {
 }
 
 async fn serve(
-    core: &Core,
+    core: &DeviceState,
     attempt: &Attempt,
     view: &View,
     callers: mpsc::Receiver<Caller>,
@@ -133,7 +137,11 @@ async fn serve(
     }
 }
 
-async fn show_stills(core: &Core, tether: &Tether, view: &View) -> Result<Infallible, Problem> {
+async fn show_stills(
+    core: &DeviceState,
+    tether: &Tether,
+    view: &View,
+) -> Result<Infallible, Problem> {
     let (mut tabs, mut max_width) = (core.browser.shared.tabs.subscribe(), view.max_width);
     loop {
         tether.until_carried(true).await;
@@ -141,26 +149,26 @@ async fn show_stills(core: &Core, tether: &Tether, view: &View) -> Result<Infall
             sleep(RETRY).await;
             continue;
         };
-        let filming = Filming::start(tab.clone(), max_width);
+        let screencast = Screencast::start(tab.clone(), max_width);
         tokio::select! {
             _ = tabs.wait_for(|tabs| tabs.active().is_none_or(|active| active.id != tab.id)) => {}
-            ended = until_too_large(core, tether, &filming, view.fps) => {
+            ended = until_too_large(core, tether, &screencast, view.fps) => {
                 ended?;
                 max_width = (max_width * 3 / 4).max(View::MIN_WIDTH);
             }
         }
-        drop(filming);
+        drop(screencast);
         sleep(Duration::from_secs(1) / view.fps).await;
     }
 }
 
 async fn until_too_large(
-    core: &Core,
+    core: &DeviceState,
     tether: &Tether,
-    Filming { tab, .. }: &Filming,
+    Screencast { tab, .. }: &Screencast,
     fps: u32,
 ) -> Result<(), Problem> {
-    let (mut stills, mut due) = (tab.still.subscribe(), Instant::now());
+    let (mut stills, mut due) = (tab.latest_frame.subscribe(), Instant::now());
     stills.mark_changed();
     while stills.changed().await.is_ok() {
         sleep_until(due).await;
@@ -180,7 +188,11 @@ async fn until_too_large(
     Ok(())
 }
 
-async fn show_scenes(core: &Core, tether: &Tether, view: &View) -> Result<Infallible, Problem> {
+async fn show_scenes(
+    core: &DeviceState,
+    tether: &Tether,
+    view: &View,
+) -> Result<Infallible, Problem> {
     let mut shown = String::new();
     loop {
         // One more than pictures may, so that they cannot crowd it out.

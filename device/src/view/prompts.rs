@@ -22,17 +22,17 @@ use tokio::{
 };
 
 use crate::{
-    Core,
-    fault::{Fault, Result},
+    DeviceState,
+    error::{Error, Result},
     mutex::lock,
-    tab::{File, Handle, HeldChoosers, Key, Page, Reader, Tab},
+    tab::{ChooserInterception, ElementKey, File, FrameReader, Key, Page, Tab},
 };
 
 /// After a press, the page is watched for this long, since it may open a picker or copy once its
 /// server has answered.
 const WATCH_FOR: Duration = Duration::from_secs(2);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
-const LOOK_PATIENCE: Duration = Duration::from_secs(5);
+const LOOK_TIMEOUT: Duration = Duration::from_secs(5);
 /// With this a copied text fits in a frame.
 const MAX_COPIED_BYTES: usize = 64 * 1024;
 const MAX_FILES: usize = 100;
@@ -40,10 +40,10 @@ const MAX_FILES: usize = 100;
 const MAX_UNDER_WAY: usize = 8;
 
 pub struct Prompts<'a> {
-    pub core: &'a Core,
+    pub core: &'a DeviceState,
     pub tether: &'a Tether,
     pressed_at: watch::Sender<Option<Instant>>,
-    held_choosers: std::sync::Mutex<Option<HeldChoosers>>,
+    chooser_interception: std::sync::Mutex<Option<ChooserInterception>>,
     state: Mutex<State>,
 }
 
@@ -79,18 +79,18 @@ struct Seen {
 #[derive(Deserialize)]
 struct SeenPicker {
     #[serde(flatten)]
-    field: Handle,
+    field: ElementKey,
     shown: Value,
 }
 
 impl<'a> Prompts<'a> {
-    pub fn new(core: &'a Core, tether: &'a Tether) -> Self {
-        let (pressed_at, held_choosers, state) = Default::default();
+    pub fn new(core: &'a DeviceState, tether: &'a Tether) -> Self {
+        let (pressed_at, chooser_interception, state) = Default::default();
         Self {
             core,
             tether,
             pressed_at,
-            held_choosers,
+            chooser_interception,
             state,
         }
     }
@@ -102,9 +102,10 @@ impl<'a> Prompts<'a> {
         gesture: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         {
-            let mut held = lock(&self.held_choosers);
+            let mut held = lock(&self.chooser_interception);
             held.take_if(|held| held.0.id != tab.id);
-            held.get_or_insert_with(|| HeldChoosers(tab.clone())).hold();
+            held.get_or_insert_with(|| ChooserInterception(tab.clone()))
+                .hold();
         }
         let made = gesture.await;
         self.pressed_at.send_replace(Some(Instant::now()));
@@ -123,7 +124,7 @@ impl<'a> Prompts<'a> {
                 continue;
             }
             // A page that is leaving or waits on a dialog has nothing open.
-            if !matches!(timeout(LOOK_PATIENCE, self.look()).await, Ok(Ok(()))) {
+            if !matches!(timeout(LOOK_TIMEOUT, self.look()).await, Ok(Ok(()))) {
                 self.close(&mut *self.state.lock().await);
             }
             sleep(LOOK_EVERY).await;
@@ -136,7 +137,7 @@ impl<'a> Prompts<'a> {
         let page = tab.page().await?;
         let mut state = self.state.lock().await;
         let (seen, answers) = page
-            .read::<Seen>(Reader::everywhere("lookForPrompts"), &[])
+            .read::<Seen>(FrameReader::everywhere("lookForPrompts"), &[])
             .await?;
         let chooser = tab.notes().file_chooser.take();
         match (chooser, seen.picker, &state.open) {
@@ -259,7 +260,7 @@ impl<'a> Prompts<'a> {
             .sum::<usize>();
         if size > MAX_FILE_BYTES || (piece.offset == 0 && files.len() >= MAX_FILES) {
             files.clear();
-            return Err(Fault::invalid(format!(
+            return Err(Error::invalid(format!(
                 "a page takes at most {MAX_FILES} files, of {} MiB in all",
                 MAX_FILE_BYTES >> 20
             )));
@@ -270,7 +271,7 @@ impl<'a> Prompts<'a> {
                 file.data = [&file.data[..], &piece.data].concat().into()
             }
             _ => {
-                return Err(Fault::invalid(
+                return Err(Error::invalid(
                     "a part of the file was lost; choose it again",
                 ));
             }
@@ -279,7 +280,7 @@ impl<'a> Prompts<'a> {
     }
 
     pub async fn forget_files(&self) {
-        if let Ok(mut state) = timeout(LOOK_PATIENCE, self.state.lock()).await {
+        if let Ok(mut state) = timeout(LOOK_TIMEOUT, self.state.lock()).await {
             state.files.clear();
         }
     }
@@ -290,7 +291,7 @@ impl<'a> Prompts<'a> {
         let is_current = choice.picker == state.pickers;
         let Some(open) = state.open.take_if(|_| is_current) else {
             return choice.value.map_or(Ok(()), |_| {
-                Err(Fault::invalid(
+                Err(Error::invalid(
                     "the page has closed that picker; open it again",
                 ))
             });
@@ -312,7 +313,7 @@ impl<'a> Prompts<'a> {
                     return Ok(());
                 };
                 match field.call("answerPicker", &[value.into()]).await {
-                    Err(Fault::Dialog(_)) => Ok(()),
+                    Err(Error::Dialog(_)) => Ok(()),
                     answered => answered,
                 }
             }
@@ -333,7 +334,7 @@ fn whole_files(files: Vec<FilePiece>, sent: Option<String>) -> Result<Vec<File>>
             files.iter().map(|file| file.data.len()).sum::<usize>()
         )
     {
-        return Err(Fault::invalid(
+        return Err(Error::invalid(
             "a part of the files was lost, so the page got none; choose them again",
         ));
     }

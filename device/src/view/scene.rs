@@ -5,14 +5,14 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::{Core, browser::shown_address, mutex::lock, tab::Tab};
+use crate::{DeviceState, browser::shown_address, mutex::lock, tab::Tab};
 
 /// With these a scene fits in a frame, whatever its characters are.
 const LOG_ENTRIES: usize = 50;
 const MAX_CHARS: usize = 240;
 const MAX_ADDRESS_CHARS: usize = 2048;
 
-pub async fn describe(core: &Core, with_logs: bool) -> Value {
+pub async fn describe(core: &DeviceState, with_logs: bool) -> Value {
     let (tabs, active) = (core.browser.viewed_tabs(), core.browser.active());
     let mut scene = json!({"tabs": join_all(tabs.iter().map(label)).await});
     let (mut address, mut dialog) = (Value::Null, Value::Null);
@@ -22,7 +22,7 @@ pub async fn describe(core: &Core, with_logs: bool) -> Value {
         (scene["tab"], scene["loading"], dialog) =
             (json!(tab.id), json!(state.loading), json!(state.dialog));
         scene["size"] = tab
-            .still
+            .latest_frame
             .borrow()
             .as_ref()
             .map(|still| json!([still.width, still.height]))

@@ -1,7 +1,7 @@
 //! For the person at a device that has a window: who is in control, Pause, Resume and Stop,
 //! signing in and out, and the requests to pair.
 
-mod front;
+mod takeover;
 
 mod prompts;
 
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
-use crate::{Core, limits::CONTROL_LASTS};
+use crate::{DeviceState, limits::CONTROL_LASTS};
 
 /// The controls are drawn no more often than this, however many jobs come and go.
 const REDRAW: Duration = Duration::from_millis(100);
@@ -40,44 +40,44 @@ const CONTROLS: PanelPage = PanelPage {
 
 /// Whose jobs are running, and whose ran last.
 #[derive(Default)]
-pub struct Visitors(watch::Sender<Visits>);
+pub struct Activity(watch::Sender<Jobs>);
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Visits {
-    running: Vec<Visitor>,
-    last: Option<Visitor>,
+struct Jobs {
+    running: Vec<JobSummary>,
+    last: Option<JobSummary>,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Visitor {
+struct JobSummary {
     who: String,
     what: &'static str,
     at_ms: u64,
 }
 
-pub struct Visit<'a>(&'a Visitors, Visitor);
+pub struct RunningJob<'a>(&'a Activity, JobSummary);
 
-impl Visitors {
-    pub fn enter(&self, attempt: &Attempt, call: &Call) -> Visit<'_> {
+impl Activity {
+    pub fn enter(&self, attempt: &Attempt, call: &Call) -> RunningJob<'_> {
         let who = attempt
             .node_context
             .as_ref()
             .map(|node_context| node_context.operator.clone())
             .filter(|name| !name.is_empty());
-        let visitor = Visitor {
+        let visitor = JobSummary {
             who: who.unwrap_or_else(|| "the relay".to_owned()),
             what: call.operation.name,
             at_ms: unix_ms(),
         };
         self.0
             .send_modify(|visits| visits.running.push(visitor.clone()));
-        Visit(self, visitor)
+        RunningJob(self, visitor)
     }
 }
 
-impl Drop for Visit<'_> {
+impl Drop for RunningJob<'_> {
     fn drop(&mut self) {
         self.0.0.send_modify(|visits| {
             visits
@@ -85,7 +85,7 @@ impl Drop for Visit<'_> {
                 .iter()
                 .position(|visitor| *visitor == self.1)
                 .map(|index| visits.running.remove(index));
-            visits.last = Some(Visitor {
+            visits.last = Some(JobSummary {
                 at_ms: unix_ms(),
                 ..self.1.clone()
             });
@@ -105,15 +105,15 @@ enum Press {
     Pairing { order: Value },
 }
 
-pub async fn attend(core: &Core, lan: Option<&Lan>, desk: Desk) -> anyhow::Result<()> {
+pub async fn attend(core: &DeviceState, lan: Option<&Lan>, desk: Desk) -> anyhow::Result<()> {
     let (profile, prompts) = (core.browser.dir.join("controls"), Prompts::default());
     let (mut status, mut visits, mut asked) = (
         desk.clone(),
-        core.visitors.0.subscribe(),
+        core.activity.0.subscribe(),
         prompts.subscribe(),
     );
     let mut pairings = lan.map(Lan::subscribe);
-    let mut watching = Box::pin(front::until_taken_over(&core.browser));
+    let mut watching = Box::pin(takeover::until_taken_over(&core.browser));
     let mut account: Option<BoxFuture<'_, Result<(), Problem>>> = None;
     let (mut panel, mut notice) = (None, String::new());
     loop {
@@ -150,7 +150,7 @@ pub async fn attend(core: &Core, lan: Option<&Lan>, desk: Desk) -> anyhow::Resul
                 },
                 Some(ended) = async { Some(account.as_mut()?.await) } => break account.take().map(|_| ended),
                 () = &mut watching => {
-                    watching = Box::pin(front::until_taken_over(&core.browser));
+                    watching = Box::pin(takeover::until_taken_over(&core.browser));
                     if desk.status().mode == Mode::Active {
                         break Some(desk.order(Mode::Paused).await.and(Err(Problem::new(ErrorCode::Paused, TAKEN_OVER))));
                     }

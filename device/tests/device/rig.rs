@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::site::Site;
 
 /// Only so that a broken test ends.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TEST_TIMEOUT: Duration = Duration::from_secs(60);
 /// Set for a test that runs itself again, to what the outer run tells the inner.
 const INNER: &str = "DEVICE_TEST_INNER";
 
@@ -100,7 +100,7 @@ impl Rig {
             cancel,
             ..Attempt::default()
         };
-        tokio::time::timeout(PATIENCE, self.device.start(attempt, call))
+        tokio::time::timeout(TEST_TIMEOUT, self.device.start(attempt, call))
             .await
             .expect("the job never ended")
     }
@@ -214,7 +214,7 @@ pub async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, waiting)
+    tokio::time::timeout(TEST_TIMEOUT, waiting)
         .await
         .unwrap_or_else(|_| panic!("waited in vain for {what}"));
 }

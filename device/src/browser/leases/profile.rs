@@ -11,8 +11,8 @@ use url::Url;
 
 use super::Lease;
 use crate::{
-    browser::{Browser, Claim, Tabs, start_page},
-    fault::Result,
+    browser::{Browser, StoreClaim, Tabs, start_page},
+    error::Result,
     limits::{FOLLOW_NAVIGATION, MAX_COPIED_ORIGINS},
     tab::{Destination, Page, Store},
 };
@@ -28,7 +28,7 @@ pub struct Copied {
 
 impl Browser {
     /// Returns the store in which the lease's tabs open.
-    pub async fn lease_store(&self, lease: &Lease) -> Result<Claim> {
+    pub async fn lease_store(&self, lease: &Lease) -> Result<StoreClaim> {
         let Some(partition) = &lease.partition else {
             return self.claim(None).await;
         };
@@ -58,10 +58,12 @@ impl Browser {
         if copied.origins.contains(&origin) || copied.origins.len() >= MAX_COPIED_ORIGINS {
             return Ok(());
         }
-        let (_stage, page) = self.stand_in(&self.claim(None).await?.store, site).await?;
+        let (_hidden, page) = self
+            .open_empty_page(&self.claim(None).await?.store, site)
+            .await?;
         let mut items = local_storage(&page).await?;
         if !items.is_empty() {
-            let (_stage, page) = self.stand_in(&claim.store, site).await?;
+            let (_hidden, page) = self.open_empty_page(&claim.store, site).await?;
             // What the holder has stored there meanwhile is newer.
             let newer = local_storage(&page).await?;
             items.retain(|key, _| !newer.contains_key(key));
@@ -86,7 +88,7 @@ impl Browser {
         {
             self.copy_local_storage(lease, &url).await?;
             // A page that is slow or broken is no reason to hold the holder's jobs up.
-            let _ = timeout(FOLLOW_NAVIGATION, tab.go(&Destination::Address(url))).await;
+            let _ = timeout(FOLLOW_NAVIGATION, tab.go(&Destination::Url(url))).await;
             tab.notes().known_navigations = tab.state().counts.navigations();
         }
         Ok(())

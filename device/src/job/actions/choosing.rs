@@ -6,12 +6,12 @@ use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{clicking::until_still, patiently};
+use super::{clicking::until_still, retry_until_usable};
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     job::Job,
     limits::ELEMENT_POLL,
-    tab::{Click, Found, Page, Purpose, Target},
+    tab::{Click, FoundElement, Page, Purpose, Target},
 };
 
 /// A page may show a choice only once its own state, or its server, has taken it.
@@ -19,7 +19,7 @@ const MIN_ANSWER_WAIT: Duration = Duration::from_secs(1);
 const MAX_ANSWER_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Choice {
-    pub list: Found,
+    pub list: FoundElement,
     pub chosen: Value,
     /// What a list of several choices had before, and has no more.
     pub deselected: Vec<Value>,
@@ -31,10 +31,10 @@ impl Job {
         page: &Page,
         target: Target<'_>,
         wanted: bool,
-        patience: Duration,
-    ) -> Result<Found> {
+        max_wait: Duration,
+    ) -> Result<FoundElement> {
         let arguments = [json!(wanted)];
-        let (found, aim) = until_still(patience, || async {
+        let (found, aim) = until_still(max_wait, || async {
             let (found, is_ticked) = page
                 .find_then::<bool>(target, Purpose::Box, "tickOf", &arguments)
                 .await?;
@@ -52,12 +52,12 @@ impl Job {
             (target, Purpose::Box),
             &found,
             ("hasTick", &arguments),
-            patience,
+            max_wait,
         )
         .await?
         {
             let message = "the box was clicked, and the page kept it as it was; look at the page";
-            return Err(Fault::failed(ErrorCode::BrowserWebviewError, message));
+            return Err(Error::failed(ErrorCode::BrowserWebviewError, message));
         }
         Ok(found)
     }
@@ -69,10 +69,10 @@ impl Job {
         target: Target<'_>,
         choices: Value,
         add: bool,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Result<Choice> {
         let arguments = [choices, json!(add)];
-        let (found, chosen): (Found, Value) = patiently(patience, || {
+        let (found, chosen): (FoundElement, Value) = retry_until_usable(max_wait, || {
             page.find_then(target, Purpose::Select, "findOptions", &arguments)
         })
         .await?;
@@ -80,7 +80,7 @@ impl Job {
             .input(page, found.element.call("selectOptions", &arguments))
             .await
         {
-            Err(Fault::Dialog(_)) => Vec::new(),
+            Err(Error::Dialog(_)) => Vec::new(),
             lost => lost?,
         };
         if !holds_soon(
@@ -88,13 +88,13 @@ impl Job {
             (target, Purpose::Select),
             &found,
             ("hasChosen", &[]),
-            patience,
+            max_wait,
         )
         .await?
         {
             let message =
                 "the option was chosen, and the page went back to the one before; look at the page";
-            return Err(Fault::failed(ErrorCode::BrowserWebviewError, message));
+            return Err(Error::failed(ErrorCode::BrowserWebviewError, message));
         }
         Ok(Choice {
             list: found,
@@ -109,13 +109,13 @@ impl Job {
 async fn holds_soon(
     page: &Page,
     (target, purpose): (Target<'_>, Purpose),
-    found: &Found,
+    found: &FoundElement,
     (function, arguments): (&'static str, &[Value]),
-    patience: Duration,
+    max_wait: Duration,
 ) -> Result<bool> {
-    let deadline = Instant::now() + patience.clamp(MIN_ANSWER_WAIT, MAX_ANSWER_WAIT);
+    let deadline = Instant::now() + max_wait.clamp(MIN_ANSWER_WAIT, MAX_ANSWER_WAIT);
     let look = async || match found.element.call(function, arguments).await {
-        Err(Fault::Failed(_)) => {
+        Err(Error::Failed(_)) => {
             // It may have been drawn anew. With fewer matches than before, the one that is found is
             // another.
             let again = page.find(target, purpose).await?;
@@ -130,8 +130,8 @@ async fn holds_soon(
         match page.unless_left(look()).await {
             Ok(Some(false)) if Instant::now() < deadline => sleep(ELEMENT_POLL).await,
             Ok(Some(false)) => return Ok(false),
-            Ok(_) | Err(Fault::Failed(_) | Fault::Declined(_)) => return Ok(true),
-            Err(fault) => return Err(fault),
+            Ok(_) | Err(Error::Failed(_) | Error::Declined(_)) => return Ok(true),
+            Err(error) => return Err(error),
         }
     }
 }

@@ -5,16 +5,16 @@ use std::time::Duration;
 use drover_proto::ErrorCode;
 use serde_json::json;
 
-use super::patiently;
+use super::retry_until_usable;
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     job::{Change, Job, Progress},
-    tab::{Click, Found, Page, Point, Purpose, Target},
+    tab::{Click, FoundElement, Page, Point, Purpose, Target},
 };
 
 /// The pointer is on an element, and the page lets a click there reach nothing else.
 pub(super) struct Aim {
-    pub found: Found,
+    pub found: FoundElement,
     /// In the tab's viewport.
     point: Point,
 }
@@ -26,9 +26,9 @@ impl Job {
         page: &Page,
         target: Target<'_>,
         how: Click,
-        patience: Duration,
-    ) -> Result<Found> {
-        let aim = until_still(patience, || async {
+        max_wait: Duration,
+    ) -> Result<FoundElement> {
+        let aim = until_still(max_wait, || async {
             let (found, spot) = page
                 .find_then(target, Purpose::Click, "aimClick", &[])
                 .await?;
@@ -41,10 +41,10 @@ impl Job {
 
     /// Puts the pointer on the element. Moving it there can bring up a cover, hence the second
     /// look.
-    pub(super) async fn aim(&self, found: Found, spot: Point) -> Result<Aim> {
+    pub(super) async fn aim(&self, found: FoundElement, spot: Point) -> Result<Aim> {
         let page = found.element.whole();
         let point = page.to_viewport(spot).await?;
-        self.show_mark(&page, spot).await?;
+        self.show_marker(&page, spot).await?;
         page.check_current()?;
         page.hover(point).await?;
         page.call::<()>("guardClick", &[json!(spot)]).await?;
@@ -54,24 +54,24 @@ impl Job {
     pub(super) async fn press_at(&self, aim: &Aim, how: Click) -> Result<()> {
         let page = aim.found.element.whole();
         self.input(&page, page.click(aim.point, how)).await?;
-        if page.afterwards("finishClick").await? == Some(false) {
+        if page.call_after_input("finishClick").await? == Some(false) {
             self.advance(Progress::InFlight(Change::Input));
             let message = "the page was not seen to get the click; if the browser shows a prompt \
                            of its own, reload";
-            return Err(Fault::failed(ErrorCode::BrowserWebviewError, message));
+            return Err(Error::failed(ErrorCode::BrowserWebviewError, message));
         }
         Ok(())
     }
 }
 
-/// As [`patiently`], with one more try for an element that moved. Scrolling to it, or hovering over
-/// it, may have moved it just once.
+/// As [`retry_until_usable`], with one more try for an element that moved. Scrolling to it, or
+/// hovering over it, may have moved it just once.
 pub(super) async fn until_still<T, F: Future<Output = Result<T>>>(
-    patience: Duration,
+    max_wait: Duration,
     aim: impl Fn() -> F,
 ) -> Result<T> {
-    match patiently(patience, &aim).await {
-        Err(fault) if fault.code() == ErrorCode::BrowserElementNotStill => aim().await,
+    match retry_until_usable(max_wait, &aim).await {
+        Err(error) if error.code() == ErrorCode::BrowserElementNotStill => aim().await,
         aimed => aimed,
     }
 }

@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{GUARD_MARGIN, Guarded, patiently};
+use super::{GUARD_MARGIN, InputGuard, retry_until_usable};
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     job::Job,
-    tab::{Found, Key, Page, Purpose, Target},
+    tab::{FoundElement, Key, Page, Purpose, Target},
 };
 
 /// What a page may take over each typed key, besides the pause.
@@ -21,7 +21,7 @@ const MAX_REFOCUSES: usize = 10;
 
 /// How text goes into a field.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Entry {
+pub struct TextEntry {
     /// After what is there, rather than in its place.
     pub append: bool,
     /// Key by key, with this pause between keys, rather than at once.
@@ -42,7 +42,7 @@ enum FieldKind {
 }
 
 /// What a field holds after it was given a text.
-pub enum Held {
+pub enum FieldContent {
     Text(String),
     /// The text was added to its own, or the page has moved on.
     NotRead,
@@ -57,7 +57,7 @@ struct Typed {
     held: Option<String>,
 }
 
-impl Entry {
+impl TextEntry {
     pub const REPLACE: Self = Self {
         append: false,
         pause: None,
@@ -71,16 +71,16 @@ impl Entry {
 }
 
 impl Job {
-    pub async fn enter(
+    pub async fn enter_text(
         &self,
         page: &Page,
         target: Target<'_>,
         text: &str,
-        entry: Entry,
-        patience: Duration,
-    ) -> Result<(Found, Held)> {
+        entry: TextEntry,
+        max_wait: Duration,
+    ) -> Result<(FoundElement, FieldContent)> {
         let guard_ms = json!(millis(entry.time_for(text) + GUARD_MARGIN));
-        let _guarded = Guarded {
+        let _guard = InputGuard {
             page,
             release: "endTyping",
         };
@@ -91,13 +91,13 @@ impl Job {
                 vec![json!(text), json!(entry.append), guard_ms.clone()],
             ),
         };
-        let (found, kind) = patiently(patience, || {
+        let (found, kind) = retry_until_usable(max_wait, || {
             page.find_then(target, Purpose::Field, function, &arguments)
         })
         .await?;
-        self.keep_secrets_from_strangers(&found)?;
+        self.refuse_secrets_in_foreign_frame(&found)?;
         let page = found.element.whole();
-        page.tell_others("guardTyping", &[Value::Null, guard_ms.clone()])
+        page.broadcast("guardTyping", &[Value::Null, guard_ms.clone()])
             .await;
         let held = match kind {
             FieldKind::Picked | FieldKind::Slider => {
@@ -112,29 +112,34 @@ impl Job {
                         self.press(&page, &Key::read(&key)?).await?;
                     }
                 }
-                page.afterwards_with("filledValue", &[json!(text)]).await?
+                page.call_after_input_with("filledValue", &[json!(text)])
+                    .await?
             }
             FieldKind::Catcher if !entry.append => {
                 self.replace_in_editor(&found, text, entry, &guard_ms)
                     .await?;
-                return Ok((found, Held::Unknown));
+                return Ok((found, FieldContent::Unknown));
             }
             _ if text.is_empty() && !entry.append => {
                 self.input(&page, page.insert("")).await?;
-                page.afterwards_with("filledValue", &[json!(text)]).await?
+                page.call_after_input_with("filledValue", &[json!(text)])
+                    .await?
             }
             _ => self.send_text(&found, text, entry, &guard_ms).await?,
         };
-        Ok((found, held.map_or(Held::NotRead, Held::Text)))
+        Ok((
+            found,
+            held.map_or(FieldContent::NotRead, FieldContent::Text),
+        ))
     }
 
     /// Only the editor itself can select all of its text, so it is given the keys that a person
     /// would press.
     async fn replace_in_editor(
         &self,
-        found: &Found,
+        found: &FoundElement,
         text: &str,
-        entry: Entry,
+        entry: TextEntry,
         guard_ms: &Value,
     ) -> Result<()> {
         let page = found.element.whole();
@@ -153,7 +158,7 @@ impl Job {
             self.send_text(
                 found,
                 text,
-                Entry {
+                TextEntry {
                     append: true,
                     ..entry
                 },
@@ -163,13 +168,13 @@ impl Job {
         }
         found
             .element
-            .afterwards_with::<()>("checkEditor", &[json!(text)])
+            .call_after_input_with::<()>("checkEditor", &[json!(text)])
             .await
             .map(drop)
     }
 
     /// An advert may have a password field too, and may have it before the page has drawn its own.
-    fn keep_secrets_from_strangers(&self, found: &Found) -> Result<()> {
+    fn refuse_secrets_in_foreign_frame(&self, found: &FoundElement) -> Result<()> {
         if !(self.has_secrets() && found.facts.is_foreign) {
             return Ok(());
         }
@@ -178,14 +183,14 @@ impl Job {
              one, name it as {}",
             found.facts.description["selector"]
         );
-        Err(Fault::declined(ErrorCode::BrowserAccessDenied, message))
+        Err(Error::declined(ErrorCode::BrowserAccessDenied, message))
     }
 
     async fn send_text(
         &self,
-        found: &Found,
+        found: &FoundElement,
         text: &str,
-        entry: Entry,
+        entry: TextEntry,
         guard_ms: &Value,
     ) -> Result<Option<String>> {
         let page = found.element.whole();
@@ -211,7 +216,7 @@ impl Job {
                     None => self.input(&page, page.insert(stroke)).await?,
                 }
                 match page
-                    .afterwards_with("seeTyping", &[json!(replacement), json!(key.is_none())])
+                    .call_after_input_with("seeTyping", &[json!(replacement), json!(key.is_none())])
                     .await?
                 {
                     Some(Typed { landed: false, .. }) if refocuses == MAX_REFOCUSES => {
@@ -225,7 +230,7 @@ impl Job {
                     .input(&page, found.element.call::<()>("focusField", &arguments))
                     .await
                 {
-                    Err(Fault::Failed(_)) => return Err(lost_focus(found, index)),
+                    Err(Error::Failed(_)) => return Err(lost_focus(found, index)),
                     focused => focused?,
                 }
             };
@@ -234,14 +239,14 @@ impl Job {
     }
 }
 
-fn lost_focus(found: &Found, typed: usize) -> Fault {
+fn lost_focus(found: &FoundElement, typed: usize) -> Error {
     let done = if typed == 0 {
         "nothing was typed".to_owned()
     } else {
         format!("only {typed} characters were typed")
     };
     let selector = &found.facts.description["selector"];
-    Fault::failed(
+    Error::failed(
         ErrorCode::BrowserFocusLost,
         format!("the page takes the focus away from {selector}, so {done}; look at the page"),
     )

@@ -6,11 +6,11 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     job::Job,
     limits::ELEMENT_POLL,
     mutex::lock,
-    tab::Found,
+    tab::FoundElement,
 };
 
 impl Job {
@@ -20,13 +20,13 @@ impl Job {
     pub async fn await_state<'a>(
         &self,
         state: &str,
-        look: impl Fn() -> BoxFuture<'a, Result<Result<Found>>>,
+        look: impl Fn() -> BoxFuture<'a, Result<Result<FoundElement>>>,
     ) -> Result<Value> {
         let awaits_absence = ["hidden", "detached"].contains(&state);
         let mut was_seen = false;
         loop {
             let awaited = match look().await? {
-                Ok(Found { facts, .. }) => {
+                Ok(FoundElement { facts, .. }) => {
                     was_seen = true;
                     let is_reached = match state {
                         "attached" => true,
@@ -39,7 +39,7 @@ impl Job {
                     }
                     state.to_owned()
                 }
-                Err(Fault::Failed(miss)) if miss.code == ErrorCode::BrowserElementNotFound => {
+                Err(Error::Failed(miss)) if miss.code == ErrorCode::BrowserElementNotFound => {
                     let facts = miss.diagnostics.unwrap_or_default();
                     // "Saving changes" has not gone while "Saving changes to disk" shows, unless
                     // they are two things.
@@ -55,7 +55,7 @@ impl Job {
                         state.to_owned()
                     }
                 }
-                Err(fault) => return Err(fault),
+                Err(error) => return Err(error),
             };
             lock(&self.record).awaited = Some(awaited);
             sleep(ELEMENT_POLL).await;

@@ -9,20 +9,20 @@ use url::Url;
 
 use super::Job;
 use crate::{
-    browser::{Claim, check_origin},
-    fault::{Fault, Result, quoted},
+    browser::{StoreClaim, check_origin},
+    error::{Error, Result, excerpt},
     tab::Tab,
 };
 
 impl Job {
     pub fn is_sandboxed(&self) -> bool {
-        self.seat.sandbox.is_some()
+        self.context.sandbox.is_some()
     }
 
     fn sees(&self, tab: &Tab) -> bool {
-        match &self.seat.sandbox {
+        match &self.context.sandbox {
             Some(sandbox) => tab.store.partition.as_ref() == Some(&sandbox.partition),
-            None => self.seat.lease.is_none() || tab.store.partition.is_some(),
+            None => self.context.lease.is_none() || tab.store.partition.is_some(),
         }
     }
 
@@ -35,8 +35,8 @@ impl Job {
     }
 
     /// Where a new tab goes unless the job names a partition.
-    pub async fn usual_store(&self) -> Result<Claim> {
-        match (&self.seat.sandbox, &self.seat.lease) {
+    pub async fn default_store(&self) -> Result<StoreClaim> {
+        match (&self.context.sandbox, &self.context.lease) {
             (Some(sandbox), _) => self.browser.sandbox(sandbox).await,
             (None, Some(lease)) => self.browser.lease_store(lease).await,
             (None, None) => self.browser.claim(None).await,
@@ -50,7 +50,7 @@ impl Job {
                 .into_iter()
                 .max_by_key(|tab| tab.notes().chosen_at);
         }
-        let Some(lease) = &self.seat.lease else {
+        let Some(lease) = &self.context.lease else {
             return self.browser.active();
         };
         let own = || {
@@ -65,9 +65,9 @@ impl Job {
     pub async fn active_tab(&self) -> Result<Arc<Tab>> {
         match self.active() {
             Some(tab) => Ok(tab),
-            None if self.is_sandboxed() || self.seat.lease.is_some() => {
+            None if self.is_sandboxed() || self.context.lease.is_some() => {
                 self.browser
-                    .open_tab(&self.usual_store().await?.store)
+                    .open_tab(&self.default_store().await?.store)
                     .await
             }
             None => self.browser.active_or_new().await,
@@ -83,7 +83,7 @@ impl Job {
             .borrow()
             .called(name)
             .filter(|tab| self.sees(tab));
-        let hint = match (&self.seat.sandbox, &self.seat.lease) {
+        let hint = match (&self.context.sandbox, &self.context.lease) {
             (Some(_), _) => ", and `signed_in` asks for the device's own",
             (None, Some(_)) => ", and only a lease with `--profile shared` has the device's own",
             (None, None) => "",
@@ -91,18 +91,18 @@ impl Job {
         let why = || {
             format!(
                 "this device has no tab {:?}; `get-tabs` lists them{hint}",
-                quoted(name)
+                excerpt(name)
             )
         };
         if name.eq_ignore_ascii_case(ACTIVE_TAB) {
             Ok(active)
         } else {
-            named.ok_or_else(|| Fault::declined(ErrorCode::BrowserTabNotFound, why()))
+            named.ok_or_else(|| Error::declined(ErrorCode::BrowserTabNotFound, why()))
         }
     }
 
     pub async fn admit(&self, address: &str) -> Result<Url> {
-        match &self.seat.sandbox {
+        match &self.context.sandbox {
             Some(sandbox) => {
                 check_origin(sandbox, address)?;
                 let url = self.browser.shared.guard.admit(address).await?;
@@ -110,11 +110,11 @@ impl Job {
                 let is_web = ["http", "https", "about"].contains(&url.scheme());
                 is_web
                     .then_some(url)
-                    .ok_or_else(|| Fault::declined(ErrorCode::BrowserAccessDenied, why))
+                    .ok_or_else(|| Error::declined(ErrorCode::BrowserAccessDenied, why))
             }
             None => {
                 let url = self.browser.admit(address).await?;
-                if let Some(lease) = &self.seat.lease {
+                if let Some(lease) = &self.context.lease {
                     self.browser.copy_local_storage(lease, &url).await?;
                 }
                 Ok(url)

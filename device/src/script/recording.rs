@@ -16,8 +16,8 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::Run;
 use crate::{
-    fault::{Fault, Result, quoted},
-    tab::{Filming, Tab},
+    error::{Error, Result, excerpt},
+    tab::{Screencast, Tab},
 };
 
 const FIRST_PICTURE: Duration = Duration::from_secs(5);
@@ -29,7 +29,7 @@ const GIF: &str = "film.gif";
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-pub struct Capture {
+pub struct RecordingOptions {
     formats: Vec<Format>,
     fps: u32,
     max_width: u32,
@@ -46,15 +46,15 @@ enum Format {
     Screenshots,
 }
 
-pub struct Film {
-    capture: Capture,
-    tab: watch::Sender<Filming>,
+pub struct Recording {
+    capture: RecordingOptions,
+    tab: watch::Sender<Screencast>,
     stop: CancellationToken,
     /// Ends with whether the film was cut short.
     feeding: AbortOnDropHandle<Result<bool>>,
 }
 
-impl Default for Capture {
+impl Default for RecordingOptions {
     fn default() -> Self {
         Self {
             formats: Vec::new(),
@@ -66,7 +66,7 @@ impl Default for Capture {
     }
 }
 
-impl Capture {
+impl RecordingOptions {
     pub fn checked(mut self, with_video: bool) -> Result<Self> {
         self.formats.extend(with_video.then_some(Format::Video));
         let fits = (1..=30).contains(&self.fps)
@@ -75,7 +75,7 @@ impl Capture {
             && (1..=256 << 20).contains(&self.max_bytes);
         let limits =
             "`capture` takes at most 30 fps, a maxWidth of 16 to 1920, 300000 ms and 256 MiB";
-        fits.then_some(self).ok_or_else(|| Fault::invalid(limits))
+        fits.then_some(self).ok_or_else(|| Error::invalid(limits))
     }
 
     pub fn is_wanted(&self) -> bool {
@@ -132,13 +132,17 @@ impl Capture {
     }
 }
 
-impl Film {
-    pub async fn start(capture: &Capture, tab: &Arc<Tab>, dir: &Path) -> Result<Option<Self>> {
+impl Recording {
+    pub async fn start(
+        capture: &RecordingOptions,
+        tab: &Arc<Tab>,
+        dir: &Path,
+    ) -> Result<Option<Self>> {
         if capture.outputs().next().is_none() {
             return Ok(None);
         }
         let ffmpeg = capture.encoder(dir).map_err(|error| {
-            Fault::declined(
+            Error::declined(
                 ErrorCode::BrowserCaptureFailed,
                 format!(
                     "filming needs ffmpeg on the device's PATH ({error}); on Debian: apt install \
@@ -147,7 +151,7 @@ impl Film {
             )
         })?;
         let (subject, stop) = (
-            watch::Sender::new(Filming::start(tab.clone(), capture.max_width)),
+            watch::Sender::new(Screencast::start(tab.clone(), capture.max_width)),
             CancellationToken::new(),
         );
         let feeding = AbortOnDropHandle::new(tokio::spawn(feed(
@@ -156,7 +160,7 @@ impl Film {
             subject.subscribe(),
             stop.clone(),
         )));
-        let film = Self {
+        let recording = Self {
             capture: capture.clone(),
             tab: subject,
             stop,
@@ -164,13 +168,13 @@ impl Film {
         };
         match timeout(
             FIRST_PICTURE,
-            tab.still.subscribe().wait_for(Option::is_some),
+            tab.latest_frame.subscribe().wait_for(Option::is_some),
         )
         .await
         .is_ok()
         {
-            true => Ok(Some(film)),
-            false => Err(Fault::declined(
+            true => Ok(Some(recording)),
+            false => Err(Error::declined(
                 ErrorCode::BrowserCaptureFailed,
                 "the tab draws nothing; answer its dialog, or `switch-tab` to it",
             )),
@@ -179,7 +183,7 @@ impl Film {
 
     pub fn follow(&self, tab: &Arc<Tab>) {
         self.tab
-            .send_replace(Filming::start(tab.clone(), self.capture.max_width));
+            .send_replace(Screencast::start(tab.clone(), self.capture.max_width));
     }
 
     /// Adds the films to the run's artifacts, and returns the video if there is one.
@@ -191,7 +195,7 @@ impl Film {
             .ok()
             .and_then(std::result::Result::ok);
         let cut_short = fed.ok_or_else(|| {
-            Fault::failed(
+            Error::failed(
                 ErrorCode::BrowserCaptureFailed,
                 "ffmpeg did not finish in time; lower fps or maxWidth",
             )
@@ -200,7 +204,7 @@ impl Film {
         for (name, media_type) in self.capture.outputs() {
             let bytes = tokio::fs::read(run.dir.join(name))
                 .await
-                .map_err(|error| Fault::failed(ErrorCode::BrowserCaptureFailed, error))?;
+                .map_err(|error| Error::failed(ErrorCode::BrowserCaptureFailed, error))?;
             run.add(
                 name,
                 media_type,
@@ -216,8 +220,8 @@ impl Film {
 
 async fn feed(
     mut ffmpeg: Child,
-    capture: Capture,
-    tab: watch::Receiver<Filming>,
+    capture: RecordingOptions,
+    tab: watch::Receiver<Screencast>,
     stop: CancellationToken,
 ) -> Result<bool> {
     let mut ticks = interval(Duration::from_secs(1) / capture.fps);
@@ -232,7 +236,7 @@ async fn feed(
         let latest = tab
             .borrow()
             .tab
-            .still
+            .latest_frame
             .borrow()
             .as_ref()
             .and_then(|still| BASE64.decode(still.jpeg.as_bytes()).ok());
@@ -245,13 +249,13 @@ async fn feed(
     drop(input);
     match ffmpeg.wait_with_output().await {
         Ok(output) if output.status.success() => Ok(cut_short),
-        Ok(output) => Err(Fault::failed(
+        Ok(output) => Err(Error::failed(
             ErrorCode::BrowserCaptureFailed,
             format!(
                 "ffmpeg failed: {}",
-                quoted(String::from_utf8_lossy(&output.stderr).trim())
+                excerpt(String::from_utf8_lossy(&output.stderr).trim())
             ),
         )),
-        Err(error) => Err(Fault::failed(ErrorCode::BrowserCaptureFailed, error)),
+        Err(error) => Err(Error::failed(ErrorCode::BrowserCaptureFailed, error)),
     }
 }

@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use drover_engine::FrontTab;
 use tokio::time::sleep;
 
-use crate::{browser::Browser, fault::Fault, limits::CONTROL_LASTS, tab::Tab};
+use crate::{browser::Browser, error::Error, limits::CONTROL_LASTS, tab::Tab};
 
 /// A browser has no event for a change of the tab in front.
 const POLL: Duration = Duration::from_millis(150);
@@ -27,7 +27,7 @@ pub async fn until_taken_over(browser: &Browser) {
     let (mut moves, mut quiet) = (0, 0u8);
     loop {
         sleep(POLL).await;
-        let is_closed = |tab: &Arc<Tab>| matches!(tab.state().lost, Some(Fault::TabClosed));
+        let is_closed = |tab: &Arc<Tab>| matches!(tab.state().lost, Some(Error::TabClosed));
         let closed = controlled
             .iter()
             .any(|tab| is_closed(tab) && !tab.is_popup && !tab.notes().closed_by_job);

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::Method;
 use crate::{
-    browser::{Place, START, Saved, shown_address},
-    fault::{Fault, Result, quoted},
+    browser::{START, SavedPage, UserDataFile, shown_address},
+    error::{Error, Result, excerpt},
     job::{Change, Job},
     limits::{MAX_BOOKMARKS, MAX_KEPT_URL_BYTES},
     tab::Point,
@@ -27,55 +27,58 @@ pub const NAMES: &[&str] = &[
 const DEFAULT_LIMIT: u64 = 100;
 
 pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
-    let places = &job.browser.shared.places;
+    let user_data = &job.browser.shared.user_data;
     match method.name() {
         "bookmarks-add" => {
             let url = keepable(job, method.words("url")).await?;
-            if places.read().bookmarks.len() >= MAX_BOOKMARKS {
-                return Err(Fault::invalid(format!(
+            if user_data.read().bookmarks.len() >= MAX_BOOKMARKS {
+                return Err(Error::invalid(format!(
                     "the device has {MAX_BOOKMARKS} bookmarks; remove some"
                 )));
             }
-            let place = Place::new(url.clone(), quoted(method.text("title").unwrap_or(&url)));
+            let place = SavedPage::new(url.clone(), excerpt(method.text("title").unwrap_or(&url)));
             job.change(
                 Change::Store,
-                places.change(|saved| saved.bookmarks.push(place.clone())),
+                user_data.change(|saved| saved.bookmarks.push(place.clone())),
             )
             .await?;
         }
         "bookmarks-remove" => {
-            let differs = |place: &Place| !place.id.eq_ignore_ascii_case(method.words("id"));
-            if places.read().bookmarks.iter().all(differs) {
-                return Err(Fault::declined(
+            let differs = |place: &SavedPage| !place.id.eq_ignore_ascii_case(method.words("id"));
+            if user_data.read().bookmarks.iter().all(differs) {
+                return Err(Error::declined(
                     ErrorCode::BrowserMissingParam,
                     "no bookmark has that `id`; see `bookmarks-list`",
                 ));
             }
             job.change(
                 Change::Store,
-                places.change(|saved| saved.bookmarks.retain(differs)),
+                user_data.change(|saved| saved.bookmarks.retain(differs)),
             )
             .await?;
         }
         "bookmarks-clear" => {
             // What the account has that this device has not seen would otherwise come straight
             // back.
-            places.sync.now().await;
+            user_data.sync.now().await;
             job.change(
                 Change::Store,
-                places.change(|saved| saved.bookmarks.clear()),
+                user_data.change(|saved| saved.bookmarks.clear()),
             )
             .await?;
         }
         "history-clear" => {
-            job.change(Change::Store, places.change(|saved| saved.history.clear()))
-                .await?
+            job.change(
+                Change::Store,
+                user_data.change(|saved| saved.history.clear()),
+            )
+            .await?
         }
         "set-home" => {
             let url = keepable(job, method.words("url")).await?;
             job.change(
                 Change::Store,
-                places.change(|saved| saved.home = Some(url.clone())),
+                user_data.change(|saved| saved.home = Some(url.clone())),
             )
             .await?;
         }
@@ -83,18 +86,18 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
             let [x, y] = ["offsetX", "offsetY"].map(|name| method.number(name).unwrap_or_default());
             job.change(
                 Change::Store,
-                places.change(|saved| saved.tap_offset = Point { x, y }),
+                user_data.change(|saved| saved.tap_offset = Point { x, y }),
             )
             .await?;
         }
         _ => {}
     }
     let synced = if method.name().starts_with("bookmarks-") {
-        places.sync.now().await
+        user_data.sync.now().await
     } else {
         None
     };
-    let mut reply = describe(&places.read(), &method);
+    let mut reply = describe(&user_data.read(), &method);
     if let Some(synced) = synced {
         reply["synced"] = synced.is_ok().into();
         synced.unwrap_or_else(|why| reply["syncError"] = why.into());
@@ -102,9 +105,9 @@ pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
     Ok(reply)
 }
 
-fn describe(saved: &Saved, method: &Method<'_>) -> Value {
-    let listed = |places: &[Place], limit: u64, when: &str| -> Value {
-        places
+fn describe(saved: &UserDataFile, method: &Method<'_>) -> Value {
+    let listed = |user_data: &[SavedPage], limit: u64, when: &str| -> Value {
+        user_data
             .iter()
             .take(limit as usize)
             .map(|it| json!({"id": it.id, "title": it.title, "url": it.url, when: it.at}))
@@ -130,7 +133,7 @@ fn describe(saved: &Saved, method: &Method<'_>) -> Value {
 
 async fn keepable(job: &Job, address: &str) -> Result<String> {
     if address.len() > MAX_KEPT_URL_BYTES {
-        return Err(Fault::declined(
+        return Err(Error::declined(
             ErrorCode::BrowserInvalidUrl,
             format!("the address is longer than {MAX_KEPT_URL_BYTES} bytes; shorten it"),
         ));

@@ -6,28 +6,28 @@ use drover_engine::BLANK;
 use tokio::time::Instant;
 use url::Url;
 
-use super::{Browser, Shared};
+use super::{Browser, SharedState};
 use crate::{
-    fault::Result,
+    error::Result,
     limits::VERIFIER_KEPT_FOR,
     mutex::lock,
     tab::{Destination, Page, Rule, Setting, Store, Tab},
 };
 
 /// Such a tab is known by this address as it opens.
-pub const DOOR: &str = "about:blank#backstage";
+pub const HIDDEN_TAB_URL: &str = "about:blank#backstage";
 
 /// This stands for the process that verifies, among those of partitions. No person can name a
 /// partition so.
 pub const VERIFIER: &str = "ephemeral-verifier";
 
-pub struct Backstage {
+pub struct HiddenTab {
     pub tab: Arc<Tab>,
     /// This is set if the tab has a store to itself.
-    owner: Option<Arc<Shared>>,
+    owner: Option<Arc<SharedState>>,
 }
 
-impl Drop for Backstage {
+impl Drop for HiddenTab {
     fn drop(&mut self) {
         match &self.owner {
             Some(shared) => shared.remove_store(&self.tab.store),
@@ -40,12 +40,12 @@ impl Browser {
     /// Opens a tab that shares nothing with any other. It needs a process in which nobody browses,
     /// because a store in memory inherits from its profile, such as the certificate warnings that
     /// someone has clicked through.
-    pub async fn open_fresh_tab(&self) -> Result<Backstage> {
+    pub async fn open_isolated_tab(&self) -> Result<HiddenTab> {
         *lock(&self.verified_at) = Some(Instant::now());
         self.shared.guard.forget_lookups();
         let verifier = self.claim_process(Some(VERIFIER)).await?;
         let store = self.create_memory_store(&verifier.store, None).await?;
-        Ok(Backstage {
+        Ok(HiddenTab {
             tab: self.create_tab(&store, BLANK).await?,
             owner: Some(self.shared.clone()),
         })
@@ -57,9 +57,9 @@ impl Browser {
     }
 
     /// Opens an empty page of the site's origin, which the site itself is never asked for.
-    pub async fn stand_in(&self, store: &Store, site: &Url) -> Result<(Backstage, Page)> {
-        let stage = Backstage {
-            tab: self.create_tab(store, DOOR).await?,
+    pub async fn open_empty_page(&self, store: &Store, site: &Url) -> Result<(HiddenTab, Page)> {
+        let hidden = HiddenTab {
+            tab: self.create_tab(store, HIDDEN_TAB_URL).await?,
             owner: None,
         };
         let mut address = site.clone();
@@ -67,9 +67,9 @@ impl Browser {
         address.set_query(None);
         address.set_fragment(None);
         let rule = Rule::empty_page(address.as_str());
-        stage.tab.set(Setting::Rules(Arc::new([rule])));
-        stage.tab.go(&Destination::Address(address)).await?;
-        let page = stage.tab.page().await?;
-        Ok((stage, page))
+        hidden.tab.set(Setting::Rules(Arc::new([rule])));
+        hidden.tab.go(&Destination::Url(address)).await?;
+        let page = hidden.tab.page().await?;
+        Ok((hidden, page))
     }
 }

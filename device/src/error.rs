@@ -1,21 +1,21 @@
 //! The ways in which a job can fall short.
 
 use drover_engine::Dialog;
-pub use drover_engine::excerpt as quoted;
+pub use drover_engine::excerpt;
 use drover_proto::ErrorCode;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub type Result<T> = std::result::Result<T, Fault>;
+pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, Clone, thiserror::Error)]
-pub enum Fault {
+pub enum Error {
     /// The device will not do this.
     #[error("{}", .0.message)]
-    Declined(Reason),
+    Declined(ErrorDetail),
     /// It was tried, and is known not to have worked.
     #[error("{}", .0.message)]
-    Failed(Reason),
+    Failed(ErrorDetail),
     #[error("the page waits on its {} dialog {:?}; answer it with `handle-dialog`", .0.kind, .0.message)]
     Dialog(Dialog),
     #[error("the page changed to another document meanwhile; look at it before trying again")]
@@ -34,22 +34,22 @@ pub enum Fault {
         "the element was not {0} within {1} ms; check it against the page, or allow a longer \
          timeout"
     )]
-    Unmet(String, u128),
+    ElementTimedOut(String, u128),
     #[error("the job was cancelled; what it had done by then remains")]
     Cancelled,
 }
 
 #[derive(Debug, Clone, Deserialize)]
-pub struct Reason {
+pub struct ErrorDetail {
     pub code: ErrorCode,
     pub message: String,
     /// These are facts for programs, such as the element that covers another.
     pub diagnostics: Option<Value>,
 }
 
-impl Fault {
+impl Error {
     pub fn declined(code: ErrorCode, message: impl ToString) -> Self {
-        Self::Declined(Reason {
+        Self::Declined(ErrorDetail {
             code,
             message: message.to_string(),
             diagnostics: None,
@@ -57,7 +57,7 @@ impl Fault {
     }
 
     pub fn failed(code: ErrorCode, message: impl ToString) -> Self {
-        Self::Failed(Reason {
+        Self::Failed(ErrorDetail {
             code,
             message: message.to_string(),
             diagnostics: None,
@@ -84,13 +84,13 @@ impl Fault {
             Self::TabClosed => ErrorCode::BrowserTabNotFound,
             Self::PageCrashed => ErrorCode::BrowserPageCrashed,
             Self::BrowserGone => ErrorCode::BrowserCrashed,
-            Self::TimedOut(_) | Self::Unmet(..) => ErrorCode::BrowserTimeout,
+            Self::TimedOut(_) | Self::ElementTimedOut(..) => ErrorCode::BrowserTimeout,
             Self::Cancelled => ErrorCode::BrowserCancelled,
         }
     }
 
     /// Gives an error of the browser's own the code that the method is known for.
-    pub fn blamed_on(self, code: ErrorCode) -> Self {
+    pub fn attributed_to(self, code: ErrorCode) -> Self {
         match self {
             Self::Failed(reason) if reason.code == ErrorCode::BrowserWebviewError => {
                 Self::failed(code, reason.message)
@@ -100,7 +100,7 @@ impl Fault {
     }
 }
 
-impl From<drover_engine::Error> for Fault {
+impl From<drover_engine::Error> for Error {
     fn from(error: drover_engine::Error) -> Self {
         match error {
             drover_engine::Error::BrowserGone => Self::BrowserGone,
@@ -110,7 +110,7 @@ impl From<drover_engine::Error> for Fault {
             drover_engine::Error::TooLarge => Self::too_large(),
             drover_engine::Error::ScriptThrew(exception) => Self::failed(
                 ErrorCode::BrowserEvalError,
-                format!("the script threw {}", quoted(&exception)),
+                format!("the script threw {}", excerpt(&exception)),
             ),
             drover_engine::Error::Other(message) => {
                 Self::failed(ErrorCode::BrowserWebviewError, message)

@@ -20,7 +20,7 @@ use tokio::{sync::Notify, time::sleep};
 
 use super::{Browser, start_page};
 use crate::{
-    fault::{Fault, Result},
+    error::{Error, Result},
     limits::{MAX_HISTORY, MAX_KEPT_URL_BYTES, SAVE_DELAY},
     mutex::lock,
     tab::{Point, Tab},
@@ -30,18 +30,18 @@ const VERSION: u64 = 1;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Saved {
+pub struct UserDataFile {
     pub home: Option<String>,
-    pub bookmarks: Vec<Place>,
-    pub synced: crate::sync::Base,
+    pub bookmarks: Vec<SavedPage>,
+    pub synced: crate::sync::SyncBase,
     /// Newest first.
-    pub history: Vec<Place>,
+    pub history: Vec<SavedPage>,
     pub tap_offset: Point,
     tabs: Vec<SavedTab>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Place {
+pub struct SavedPage {
     pub id: String,
     pub url: String,
     pub title: String,
@@ -56,10 +56,10 @@ struct SavedTab {
     active: bool,
 }
 
-pub struct Places {
-    pub sync: crate::sync::Syncer,
+pub struct UserData {
+    pub sync: crate::sync::SyncRequests,
     path: PathBuf,
-    saved: Mutex<Saved>,
+    saved: Mutex<UserDataFile>,
     /// Keeps an older state from overtaking a newer on its way to the disk.
     writing: tokio::sync::Mutex<()>,
     changed: Arc<Notify>,
@@ -67,7 +67,7 @@ pub struct Places {
     holding_tabs: AtomicBool,
 }
 
-impl Place {
+impl SavedPage {
     pub fn new(url: String, title: String) -> Self {
         Self {
             id: ids::uuid(),
@@ -78,7 +78,7 @@ impl Place {
     }
 }
 
-impl Places {
+impl UserData {
     pub fn load(dir: &Path) -> anyhow::Result<Self> {
         let path = dir.join("browser.json");
         let saved = Mutex::new(private_file::read_json(&path, VERSION)?.unwrap_or_default());
@@ -93,12 +93,12 @@ impl Places {
         })
     }
 
-    pub fn read(&self) -> MutexGuard<'_, Saved> {
+    pub fn read(&self) -> MutexGuard<'_, UserDataFile> {
         lock(&self.saved)
     }
 
     /// The change holds only if it could be written.
-    pub async fn change<T>(&self, change: impl Fn(&mut Saved) -> T) -> Result<T> {
+    pub async fn change<T>(&self, change: impl Fn(&mut UserDataFile) -> T) -> Result<T> {
         let _turn = self.writing.lock().await;
         let (path, mut draft) = (self.path.clone(), self.read().clone());
         change(&mut draft);
@@ -106,8 +106,8 @@ impl Places {
             .await
         {
             Ok(Ok(())) => Ok(change(&mut self.read())),
-            Ok(Err(problem)) => Err(Fault::failed(ErrorCode::BrowserStorageWriteFailed, problem)),
-            Err(error) => Err(Fault::failed(ErrorCode::BrowserStorageWriteFailed, error)),
+            Ok(Err(problem)) => Err(Error::failed(ErrorCode::BrowserStorageWriteFailed, problem)),
+            Err(error) => Err(Error::failed(ErrorCode::BrowserStorageWriteFailed, error)),
         }
     }
 
@@ -129,7 +129,7 @@ impl Places {
             .extract_if(.., |place| place.url == url)
             .next()
             .map(|place| place.title);
-        history.insert(0, Place::new(url.to_owned(), title.unwrap_or_default()));
+        history.insert(0, SavedPage::new(url.to_owned(), title.unwrap_or_default()));
         history.truncate(MAX_HISTORY);
         true
     }
@@ -163,11 +163,11 @@ impl Places {
             });
         let tabs =
             (!self.holding_tabs.load(Ordering::Relaxed)).then(|| lasting.collect::<Vec<_>>());
-        if let Err(fault) = self
+        if let Err(error) = self
             .change(|saved| saved.tabs = tabs.clone().unwrap_or(saved.tabs.clone()))
             .await
         {
-            tracing::warn!("{fault}");
+            tracing::warn!("{error}");
         }
     }
 }
@@ -184,7 +184,7 @@ impl Browser {
     /// Opens the saved tabs, or else the home page, and keeps them saved from now on. It waits for
     /// no page to load.
     pub(super) async fn restore_tabs(self: &Arc<Self>) {
-        let Saved { mut tabs, home, .. } = self.shared.places.read().clone();
+        let UserDataFile { mut tabs, home, .. } = self.shared.user_data.read().clone();
         if let Some(url) = home.filter(|_| tabs.is_empty()) {
             tabs.push(SavedTab {
                 url,
@@ -198,7 +198,7 @@ impl Browser {
             match self.reopen(&saved).await {
                 Ok(tab) if saved.active => active = Some(tab),
                 Ok(_) => {}
-                Err(fault) => tracing::warn!("cannot open a tab again: {fault}"),
+                Err(error) => tracing::warn!("cannot open a tab again: {error}"),
             }
         }
         if let Some(tab) = active {
@@ -206,7 +206,7 @@ impl Browser {
         }
         tokio::spawn(keep_saved(
             Arc::downgrade(self),
-            self.shared.places.changed.clone(),
+            self.shared.user_data.changed.clone(),
         ));
     }
 
@@ -250,7 +250,7 @@ async fn keep_saved(browser: Weak<Browser>, changed: Arc<Notify>) {
         if !*browser.closed.lock().await {
             browser
                 .shared
-                .places
+                .user_data
                 .save_with(&browser.tabs(), browser.active())
                 .await;
         }

@@ -7,21 +7,21 @@ use super::Tab;
 const QUALITY: u8 = 70;
 
 /// The pictures stop when the last of these is dropped. They are as wide as the widest asks.
-pub struct Filming {
+pub struct Screencast {
     pub tab: Arc<Tab>,
     max_width: u32,
 }
 
-impl Filming {
+impl Screencast {
     pub fn start(tab: Arc<Tab>, max_width: u32) -> Self {
-        tab.refilm(|widths| widths.push(max_width));
+        tab.update_screencast(|widths| widths.push(max_width));
         Self { tab, max_width }
     }
 }
 
-impl Drop for Filming {
+impl Drop for Screencast {
     fn drop(&mut self) {
-        self.tab.refilm(|widths| {
+        self.tab.update_screencast(|widths| {
             if let Some(index) = widths.iter().position(|width| *width == self.max_width) {
                 widths.swap_remove(index);
             }
@@ -30,8 +30,8 @@ impl Drop for Filming {
 }
 
 impl Tab {
-    fn refilm(&self, change: impl FnOnce(&mut Vec<u32>)) {
-        let widths = &mut self.notes().film_widths;
+    fn update_screencast(&self, change: impl FnOnce(&mut Vec<u32>)) {
+        let widths = &mut self.notes().screencast_widths;
         let before = widths.iter().max().copied();
         change(widths);
         let widest = widths.iter().max().copied();
@@ -41,7 +41,7 @@ impl Tab {
         if before.is_some() {
             self.driver.stop_screencast();
         }
-        self.still.send_replace(None);
+        self.latest_frame.send_replace(None);
         if let Some(width) = widest {
             self.driver.start_screencast(QUALITY, width);
         }
