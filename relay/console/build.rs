@@ -1,5 +1,5 @@
-//! Builds the console with Node. It works on a copy in `OUT_DIR`, since a build must not write to
-//! its sources.
+//! Builds the console with Node.js, if the feature `web` is on. It works on a copy in `OUT_DIR`,
+//! since a build must not write to its sources.
 
 use std::{
     env, fs,
@@ -22,84 +22,101 @@ const NEEDS_NODE: &str = "Drover's web console is built with Node.js 20.19 or la
                           check that both are on PATH";
 
 fn main() -> ExitCode {
-    build().map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
-        error
-            .to_string()
-            .lines()
-            .for_each(|line| println!("cargo::error={line}"));
-        ExitCode::FAILURE
-    })
+    println!("cargo::rerun-if-changed=build.rs");
+    if !cfg!(feature = "web") {
+        return ExitCode::SUCCESS;
+    }
+    let Err(error) = build() else {
+        return ExitCode::SUCCESS;
+    };
+    for line in error.to_string().lines() {
+        println!("cargo::error={line}");
+    }
+    ExitCode::FAILURE
 }
 
 fn build() -> io::Result<()> {
-    let out =
-        PathBuf::from(env::var_os("OUT_DIR").ok_or_else(|| Error::other("run this with cargo"))?);
+    let out = env::var_os("OUT_DIR").ok_or_else(|| Error::other("run this with cargo"))?;
+    let out = PathBuf::from(out);
     // The copy keeps the layout, so that it finds the schema where the original does.
     let web = out.join("relay/console/web");
     fs::create_dir_all(&web)?;
-    for (from, to) in SOURCES.map(|name| (Path::new("web").join(name), web.join(name))) {
-        println!("cargo::rerun-if-changed={}", from.display());
-        copy(&from, &to)?;
+    for name in SOURCES {
+        let source = Path::new("web").join(name);
+        println!("cargo::rerun-if-changed={}", source.display());
+        copy(&source, &web.join(name))?;
     }
     println!("cargo::rerun-if-changed={SCHEMA}");
     copy(SCHEMA.as_ref(), &out.join("proto/drover"))?;
 
-    let (lock, installed) = (
-        fs::read("web/package-lock.json")?,
-        web.join("node_modules/.installed"),
-    );
-    if fs::read(&installed).ok().as_ref() != Some(&lock) {
-        npm(&web, &["ci", "--omit=dev", "--no-audit", "--no-fund"])?;
-        fs::write(installed, lock)?;
-    }
+    install_packages(&web)?;
     npm(&web, &["run", "build"])?;
-    fs::write(out.join("assets.rs"), table(&web.join("dist/assets"))?)
+    fs::write(
+        out.join("assets.rs"),
+        asset_table(&web.join("dist/assets"))?,
+    )
+}
+
+/// Installing is slow, so it is skipped while the lock file is the one that was last installed.
+fn install_packages(web: &Path) -> io::Result<()> {
+    let lock_file = fs::read("web/package-lock.json")?;
+    let marker = web.join("node_modules/.installed");
+    if fs::read(&marker).is_ok_and(|installed| installed == lock_file) {
+        return Ok(());
+    }
+    npm(web, &["ci", "--omit=dev", "--no-audit", "--no-fund"])?;
+    fs::write(marker, lock_file)
 }
 
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
     if !from.is_dir() {
-        return fs::copy(from, to).map(drop);
+        fs::copy(from, to)?;
+        return Ok(());
     }
     if to.exists() {
         fs::remove_dir_all(to)?;
     }
     fs::create_dir_all(to)?;
-    fs::read_dir(from)?.try_for_each(|entry| {
-        entry.and_then(|entry| copy(&entry.path(), &to.join(entry.file_name())))
-    })
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        copy(&entry.path(), &to.join(entry.file_name()))?;
+    }
+    Ok(())
 }
 
 fn npm(folder: &Path, args: &[&str]) -> io::Result<()> {
-    let output = Command::new("npm").args(args).current_dir(folder).output();
-    let output =
-        output.map_err(|error| Error::other(format!("cannot run npm ({error}). {NEEDS_NODE}")))?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    let failed = || {
-        Error::other(format!(
-            "`npm {}` failed. {NEEDS_NODE}\n{said}",
-            args.join(" ")
-        ))
-    };
-    output.status.success().then_some(()).ok_or_else(failed)
+    let output = Command::new("npm")
+        .args(args)
+        .current_dir(folder)
+        .output()
+        .map_err(|error| Error::other(format!("cannot run npm ({error}). {NEEDS_NODE}")))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    Err(Error::other(format!(
+        "`npm {}` failed. {NEEDS_NODE}\n{stderr}",
+        args.join(" ")
+    )))
 }
 
-/// Each file's name, its bytes, and those bytes compressed.
-fn table(folder: &Path) -> io::Result<String> {
+/// Returns Rust source for a slice that has an `Asset` for each file which Vite has compressed.
+fn asset_table(folder: &Path) -> io::Result<String> {
     let mut rows = Vec::new();
     for entry in fs::read_dir(folder)? {
-        let packed = entry?.path();
-        if packed
+        let gzipped = entry?.path();
+        if gzipped
             .extension()
-            .is_some_and(|extension| extension == "gz")
+            .is_none_or(|extension| extension != "gz")
         {
-            let (name, plain) = (
-                packed.file_stem().unwrap_or_default(),
-                packed.with_extension(""),
-            );
-            rows.push(format!(
-                "({name:?}, include_bytes!({plain:?}), include_bytes!({packed:?})),"
-            ));
+            continue;
         }
+        let name = gzipped.file_stem().unwrap_or_default();
+        let plain = gzipped.with_extension("");
+        rows.push(format!(
+            "Asset {{ name: {name:?}, plain: include_bytes!({plain:?}), \
+             gzipped: include_bytes!({gzipped:?}) }},"
+        ));
     }
     rows.sort();
     Ok(format!("&[{}]", rows.concat()))

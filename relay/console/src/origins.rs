@@ -10,14 +10,15 @@ use axum::{
 };
 use url::{Host, Url};
 
-/// Where a sign-in returns to.
+/// A sign-in returns to this path.
 const CALLBACK_PATH: &str = "/signed-in";
 
-/// Those that the relay was told of, and loopback on any port, which is what an ssh tunnel gives.
+/// The origins that count as the console's: those that the relay was told of, and loopback on any
+/// port, which is what an ssh tunnel gives.
 #[derive(Clone)]
 pub struct Origins {
     own: Arc<[Url]>,
-    /// Those of a cluster's other relays.
+    /// These are the origins of a cluster's other relays.
     peers: Arc<RwLock<Vec<Url>>>,
 }
 
@@ -34,18 +35,11 @@ impl Origins {
     }
 
     fn any(&self, matches: impl Fn(&Url) -> bool) -> bool {
-        self.own
-            .iter()
-            .chain(
-                self.peers
-                    .read()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .iter(),
-            )
-            .any(matches)
+        let peers = self.peers.read().unwrap_or_else(PoisonError::into_inner);
+        self.own.iter().chain(peers.iter()).any(matches)
     }
 
-    /// Whether an authorisation code may be sent there.
+    /// Says whether an authorisation code may be sent to `uri`.
     pub fn is_callback(&self, uri: &str) -> bool {
         Url::parse(uri).is_ok_and(|url| {
             let is_own = self.any(|known| known.origin() == url.origin())
@@ -73,6 +67,7 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
+/// Returns the host and port that the request names, or nothing if it names none.
 pub(crate) fn authority(request: &Request) -> &str {
     let host = || request.headers().get(header::HOST)?.to_str().ok();
     request
@@ -83,7 +78,7 @@ pub(crate) fn authority(request: &Request) -> &str {
         .unwrap_or_default()
 }
 
-pub(crate) async fn admit_host(
+pub(crate) async fn require_own_host(
     State(origins): State<Origins>,
     request: Request,
     next: Next,
@@ -98,7 +93,11 @@ pub(crate) async fn admit_host(
 
 /// A browser names the page behind each POST and each WebSocket, and that must be the console
 /// itself.
-pub(crate) async fn admit_page(origins: State<Origins>, request: Request, next: Next) -> Response {
+pub(crate) async fn require_own_page(
+    origins: State<Origins>,
+    request: Request,
+    next: Next,
+) -> Response {
     let is_own = |origin: &HeaderValue| {
         let named = origin
             .to_str()
@@ -106,13 +105,14 @@ pub(crate) async fn admit_page(origins: State<Origins>, request: Request, next: 
             .and_then(|origin| origin.split_once("://"));
         named.is_some_and(|(_, named)| named.eq_ignore_ascii_case(authority(&request)))
     };
-    let mut response = match request.headers().get(header::ORIGIN).is_none_or(is_own) {
-        true => admit_host(origins, request, next).await,
-        false => (
+    let mut response = if request.headers().get(header::ORIGIN).is_none_or(is_own) {
+        require_own_host(origins, request, next).await
+    } else {
+        (
             StatusCode::FORBIDDEN,
             "Only the console's own pages may call this.\n",
         )
-            .into_response(),
+            .into_response()
     };
     for (name, value) in [
         ("x-content-type-options", "nosniff"),
