@@ -6,13 +6,17 @@ use drover_proto::{ErrorCode, time::millis, v1::Problem};
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::{Prompt, Service, Tool};
+use crate::{
+    messages::{Prompt, Tool},
+    service::Service,
+};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub struct Health {
-    /// ready, no_model, model_missing, auth_failed, loading, busy or unreachable.
+    /// This is one of `ready`, `no_model`, `model_missing`, `auth_failed`, `loading`, `busy` and
+    /// `unreachable`.
     pub state: &'static str,
     pub message: String,
     pub models: Vec<String>,
@@ -21,37 +25,36 @@ pub struct Health {
 
 impl Service {
     pub async fn models(&self) -> Result<Vec<String>, Problem> {
-        let listed = timeout(LIST_TIMEOUT, self.list_models()).await;
-        let silent = |_| {
-            Problem::new(
+        match timeout(LIST_TIMEOUT, self.list_models()).await {
+            Ok(listed) => listed.map_err(|error| error.into_problem(&self.key)),
+            Err(_) => Err(Problem::new(
                 ErrorCode::ProviderTimeout,
                 "the provider did not list its models in time; check its address",
-            )
-        };
-        listed
-            .map_err(silent)?
-            .map_err(|failure| failure.without(&self.key))
+            )),
+        }
     }
 
-    /// It costs no tokens.
+    /// Checks the provider by listing its models, which costs no tokens.
     pub async fn health(&self, model: &str) -> Health {
-        let begun = Instant::now();
+        let started = Instant::now();
         let listed = self.models().await;
         // Ollama adds a tag to a name that has none.
-        let is_it = |name: &String| name == model || name.strip_suffix(":latest") == Some(model);
+        let is_chosen =
+            |name: &String| name == model || name.strip_suffix(":latest") == Some(model);
         let (state, message) = match &listed {
             Ok(_) if model.is_empty() => ("no_model", "no model is chosen".to_owned()),
-            Ok(models) if !models.iter().any(is_it) => {
+            Ok(models) if !models.iter().any(is_chosen) => {
                 ("model_missing", format!("it does not list `{model}`"))
             }
             Ok(_) => ("ready", format!("it has `{model}`")),
-            Err(problem) => (Health::state_after(problem), problem.message.clone()),
+            Err(problem) => (Health::state_for(problem), problem.message.clone()),
         };
         Health {
             state,
             message,
+            // If there is no list, the state and the message say why.
             models: listed.unwrap_or_default(),
-            latency_ms: millis(begun.elapsed()),
+            latency_ms: millis(started.elapsed()),
         }
     }
 
@@ -70,14 +73,15 @@ impl Service {
         };
         match self.reply_once(&prompt, &mut |_| {}).await {
             Ok(reply) => Ok(reply.calls.iter().any(|call| call.name == "echo")),
-            Err(failure) if failure.problem.code() == ErrorCode::ToolsNotSupported => Ok(false),
-            Err(failure) => Err(failure.without(&self.key)),
+            Err(error) if error.problem.code() == ErrorCode::ToolsNotSupported => Ok(false),
+            Err(error) => Err(error.into_problem(&self.key)),
         }
     }
 }
 
 impl Health {
-    pub fn state_after(problem: &Problem) -> &'static str {
+    /// Returns the state of a provider that has failed in this way.
+    pub fn state_for(problem: &Problem) -> &'static str {
         match problem.code() {
             ErrorCode::ProviderAuthFailed => "auth_failed",
             ErrorCode::ProviderLoading => "loading",

@@ -5,7 +5,7 @@ use genai::{adapter::AdapterKind, resolver::ProviderConfig};
 use reqwest::RequestBuilder;
 use serde_json::Value;
 
-use crate::{Service, failure::Failure, http, ollama};
+use crate::{error::ProviderError, http, ollama, service::Service};
 
 const MAX_MODELS: usize = 2000;
 const MAX_PAGES: usize = 100;
@@ -14,12 +14,12 @@ const ANTHROPIC_VERSION: &str = "2023-06-01";
 
 struct Page {
     models: Vec<String>,
-    /// Asks for the next page. `None` on the last.
+    /// This asks for the next page. The last page has none.
     cursor: Option<String>,
 }
 
 impl Service {
-    pub(crate) async fn list_models(&self) -> Result<Vec<String>, Failure> {
+    pub(crate) async fn list_models(&self) -> Result<Vec<String>, ProviderError> {
         let mut models = Vec::new();
         let mut cursor = None;
         for _ in 0..MAX_PAGES {
@@ -34,64 +34,64 @@ impl Service {
         Ok(models)
     }
 
-    async fn page_of_models(&self, cursor: Option<&str>) -> Result<Page, Failure> {
-        match self.adapter {
-            AdapterKind::Anthropic => {
-                let request = self
-                    .ask_for_page("after_id", cursor)
-                    .header("x-api-key", &self.key);
-                let body =
-                    read_json(request.header("anthropic-version", ANTHROPIC_VERSION)).await?;
-                let cursor = body["last_id"]
-                    .as_str()
-                    .filter(|_| body["has_more"] == true);
-                Ok(Page {
-                    models: names(&body["data"], "id")?,
-                    cursor: cursor.map(str::to_owned),
-                })
-            }
-            AdapterKind::Gemini => {
-                let body = read_json(
-                    self.ask_for_page("pageToken", cursor)
-                        .header("x-goog-api-key", &self.key),
-                )
-                .await?;
-                let cursor = body["nextPageToken"]
-                    .as_str()
-                    .filter(|token| !token.is_empty());
-                let prefixed = names(&body["models"], "name")?;
-                let models = prefixed
-                    .iter()
-                    .map(|name| name.trim_start_matches("models/").to_owned())
-                    .collect();
-                Ok(Page {
-                    models,
-                    cursor: cursor.map(str::to_owned),
-                })
-            }
+    async fn page_of_models(&self, cursor: Option<&str>) -> Result<Page, ProviderError> {
+        let models = match self.adapter {
+            AdapterKind::Anthropic => return self.anthropic_page(cursor).await,
+            AdapterKind::Gemini => return self.gemini_page(cursor).await,
             // The library would leave the key out.
             AdapterKind::Ollama => {
                 let request = self.http.get(format!("{}api/tags", self.url));
                 let body = read_json(ollama::with_key(request, &self.key)).await?;
-                Ok(Page {
-                    models: names(&body["models"], "name")?,
-                    cursor: None,
-                })
+                names(&body["models"], "name")?
             }
             adapter => {
-                let place = ProviderConfig {
+                let config = ProviderConfig {
                     endpoint: Some(self.endpoint()),
                     auth: Some(self.auth()),
                 };
-                Ok(Page {
-                    models: self.client.all_model_names(adapter, place).await?,
-                    cursor: None,
-                })
+                self.client.all_model_names(adapter, config).await?
             }
-        }
+        };
+        Ok(Page {
+            models,
+            cursor: None,
+        })
     }
 
-    fn ask_for_page(&self, parameter: &str, cursor: Option<&str>) -> RequestBuilder {
+    async fn anthropic_page(&self, cursor: Option<&str>) -> Result<Page, ProviderError> {
+        let request = self
+            .page_request("after_id", cursor)
+            .header("x-api-key", &self.key)
+            .header("anthropic-version", ANTHROPIC_VERSION);
+        let body = read_json(request).await?;
+        let cursor = body["last_id"]
+            .as_str()
+            .filter(|_| body["has_more"] == true);
+        Ok(Page {
+            models: names(&body["data"], "id")?,
+            cursor: cursor.map(str::to_owned),
+        })
+    }
+
+    async fn gemini_page(&self, cursor: Option<&str>) -> Result<Page, ProviderError> {
+        let request = self
+            .page_request("pageToken", cursor)
+            .header("x-goog-api-key", &self.key);
+        let body = read_json(request).await?;
+        let cursor = body["nextPageToken"]
+            .as_str()
+            .filter(|token| !token.is_empty());
+        let models = names(&body["models"], "name")?
+            .iter()
+            .map(|name| name.trim_start_matches("models/").to_owned())
+            .collect();
+        Ok(Page {
+            models,
+            cursor: cursor.map(str::to_owned),
+        })
+    }
+
+    fn page_request(&self, parameter: &str, cursor: Option<&str>) -> RequestBuilder {
         let mut url = self.url.clone();
         url.set_path(&format!("{}models", self.url.path()));
         if let Some(cursor) = cursor {
@@ -102,24 +102,24 @@ impl Service {
 }
 
 /// A provider that has no models may leave the list out.
-fn names(list: &Value, field: &str) -> Result<Vec<String>, Failure> {
+fn names(list: &Value, field: &str) -> Result<Vec<String>, ProviderError> {
     if list.is_null() {
         return Ok(Vec::new());
     }
-    let models = list.as_array().ok_or_else(Failure::malformed)?;
+    let models = list.as_array().ok_or_else(ProviderError::malformed)?;
     models
         .iter()
         .map(|model| {
             model[field]
                 .as_str()
                 .map(str::to_owned)
-                .ok_or_else(Failure::malformed)
+                .ok_or_else(ProviderError::malformed)
         })
         .collect()
 }
 
-async fn read_json(request: RequestBuilder) -> Result<Value, Failure> {
+async fn read_json(request: RequestBuilder) -> Result<Value, ProviderError> {
     let mut response = http::send(request).await?;
     let body = http::read_body(&mut response, MAX_BODY_BYTES).await?;
-    serde_json::from_slice(&body).map_err(|_| Failure::malformed())
+    serde_json::from_slice(&body).map_err(|_| ProviderError::malformed())
 }

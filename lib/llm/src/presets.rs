@@ -7,7 +7,7 @@ pub struct Preset {
     pub name: &'static str,
     pub url: &'static str,
     pub key_env: &'static str,
-    /// In tokens: what most of its models hold at least.
+    /// Most of its models hold at least so many tokens.
     pub context_window: u32,
     /// Its free tier may train on what it is sent.
     pub has_free_tier: bool,
@@ -58,8 +58,8 @@ pub static PRESETS: [&Preset; 8] = [
         "https://api.openai.com/v1/",
         "OPENAI_API_KEY",
     ),
-    // In its own dialect, since the library keeps the signatures that Gemini wants back with a
-    // tool's result only there.
+    // Gemini is spoken to in its own dialect, since only there does the library keep the signatures
+    // that it wants back with a tool's result.
     &free(
         "gemini",
         AdapterKind::Gemini,
@@ -89,8 +89,8 @@ pub static PRESETS: [&Preset; 8] = [
 ];
 
 impl Preset {
-    /// Ollama's smallest default window. It reserves memory for the window that it is sent, so more
-    /// is not assumed.
+    /// The window is Ollama's smallest default. It reserves memory for the window that it is sent,
+    /// so more is not assumed.
     pub const OLLAMA: Self = Self {
         context_window: 4096,
         ..paid("ollama", AdapterKind::Ollama, "http://127.0.0.1:11434/", "")

@@ -265,7 +265,7 @@ impl Answer {
                     }
                 });
             }
-            Progress::Again(problem, wait) => {
+            Progress::Retry(problem, wait) => {
                 entry.take().into_iter().for_each(|void| {
                     self.live
                         .edit(void, |kind| *kind = Kind::Answer(ChatAnswer::default()))

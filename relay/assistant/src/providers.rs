@@ -1,6 +1,6 @@
 //! The providers that admins have set up.
 
-use drover_llm::{Preset, SUGGESTIONS, Service};
+use drover_llm::{Preset, SUGGESTED_MODELS, Service};
 use drover_proto::{
     ErrorCode,
     v1::{
@@ -262,7 +262,7 @@ impl Assistant {
             name: provider.name,
             state: health.state.to_owned(),
             message: health.message,
-            suggestions: SUGGESTIONS
+            suggestions: SUGGESTED_MODELS
                 .map(String::from)
                 .into_iter()
                 .filter(|it| is_ollama && !health.models.contains(it))
@@ -284,7 +284,7 @@ impl Assistant {
                 Err(_) if health.state != "ready" => {}
                 Err(problem) => {
                     (told.state, told.message) = (
-                        drover_llm::Health::state_after(&problem).into(),
+                        drover_llm::Health::state_for(&problem).into(),
                         problem.message,
                     )
                 }

@@ -10,22 +10,25 @@ use serde_json::{Value, json};
 use tokio_util::codec::LinesCodecError;
 
 use crate::{
-    Message, Progress, Prompt, Reply, Service, ToolCall, failure::Failure, http, ollama,
-    reply::MAX_REPLY_BYTES,
+    error::ProviderError,
+    http,
+    messages::{MAX_REPLY_BYTES, Message, Progress, Prompt, Reply, ToolCall},
+    ollama,
+    service::Service,
 };
 
 impl Service {
     pub(crate) async fn ollama_reply(
         &self,
         prompt: &Prompt,
-        tell: &mut (dyn FnMut(Progress<'_>) + Send),
-    ) -> Result<Reply, Failure> {
+        on_progress: &mut (dyn FnMut(Progress<'_>) + Send),
+    ) -> Result<Reply, ProviderError> {
         let request = self
             .http
             .post(format!("{}api/chat", self.url))
             .json(&request_body(prompt, self.context_window));
         let response = http::send(ollama::with_key(request, &self.key)).await?;
-        let mut lines = ollama::lines_of(response, MAX_REPLY_BYTES);
+        let mut lines = ollama::json_lines(response, MAX_REPLY_BYTES);
         let mut reply = Reply::default();
         let mut bytes = 0;
         while let Some(line) = lines.next().await {
@@ -33,7 +36,7 @@ impl Service {
             let message = &line["message"];
             let text = message["content"].as_str().unwrap_or_default();
             if !text.is_empty() {
-                tell(Progress::Text(text));
+                on_progress(Progress::Text(text));
                 reply.text += text;
             }
             bytes += text.len()
@@ -45,7 +48,7 @@ impl Service {
                 reply.calls.push(tool_call(call)?);
             }
             if bytes > MAX_REPLY_BYTES {
-                return Err(Failure::too_much());
+                return Err(ProviderError::too_long());
             }
             if line["done"] == true {
                 reply.input_tokens = line["prompt_eval_count"].as_u64().unwrap_or(0);
@@ -54,19 +57,21 @@ impl Service {
                 return Ok(reply);
             }
         }
-        Err(Failure::cut())
+        Err(ProviderError::truncated())
     }
 }
 
-fn parse_line(line: Result<String, LinesCodecError>) -> Result<Value, Failure> {
+fn parse_line(line: Result<String, LinesCodecError>) -> Result<Value, ProviderError> {
     let text = match line {
         Ok(text) => text,
-        Err(LinesCodecError::MaxLineLengthExceeded) => return Err(Failure::too_much()),
+        Err(LinesCodecError::MaxLineLengthExceeded) => return Err(ProviderError::too_long()),
         Err(LinesCodecError::Io(error)) => {
             let transport = error
                 .get_ref()
                 .and_then(|cause| cause.downcast_ref::<reqwest::Error>());
-            return Err(transport.map_or_else(Failure::cut, Failure::of_transport));
+            return Err(
+                transport.map_or_else(ProviderError::truncated, ProviderError::from_transport)
+            );
         }
     };
     if text.trim().is_empty() {
@@ -74,22 +79,22 @@ fn parse_line(line: Result<String, LinesCodecError>) -> Result<Value, Failure> {
     }
     match text.parse::<Value>() {
         // An error in the middle of a stream has no status of its own.
-        Ok(line) if line["error"].is_string() => Err(Failure::of_status(
+        Ok(line) if line["error"].is_string() => Err(ProviderError::from_status(
             StatusCode::BAD_GATEWAY,
             &text,
             &HeaderMap::new(),
         )),
         Ok(line) => Ok(line),
-        Err(error) if error.is_eof() => Err(Failure::cut()),
-        Err(_) => Err(Failure::malformed()),
+        Err(error) if error.is_eof() => Err(ProviderError::truncated()),
+        Err(_) => Err(ProviderError::malformed()),
     }
 }
 
-fn tool_call(call: &Value) -> Result<ToolCall, Failure> {
+fn tool_call(call: &Value) -> Result<ToolCall, ProviderError> {
     let name = call["function"]["name"]
         .as_str()
-        .ok_or_else(Failure::malformed)?;
-    // Older versions give a call no id.
+        .ok_or_else(ProviderError::malformed)?;
+    // Older versions of Ollama give a call no id.
     let id = call["id"]
         .as_str()
         .map_or_else(|| format!("call_{:.8}", ids::uuid()), str::to_owned);

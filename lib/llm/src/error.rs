@@ -1,6 +1,9 @@
 //! What went wrong with a provider, and whether it is worth another try.
 
-use std::{error::Error as _, time::Duration};
+use std::{
+    error::Error as _,
+    time::{Duration, SystemTime},
+};
 
 use drover_proto::{ErrorCode, text::inert_line, v1::Problem};
 use genai::{Error, adapter::AdapterKind, webc};
@@ -10,10 +13,10 @@ use reqwest::{
 };
 use serde_json::Value;
 
-use crate::reply::MAX_REPLY_BYTES;
+use crate::messages::MAX_REPLY_BYTES;
 
 /// No status says this, so these are the providers' own words for it.
-const TOO_LONG: [&str; 7] = [
+const CONTEXT_TOO_LONG: [&str; 7] = [
     "context_length_exceeded",
     "prompt is too long",
     "maximum context length",
@@ -28,13 +31,13 @@ const NO_TOOLS: [&str; 3] = [
     "tools param requires",
 ];
 
-pub(crate) struct Failure {
+pub(crate) struct ProviderError {
     pub problem: Problem,
-    /// How long the provider asked to be left alone.
+    /// The provider asked to be left alone for this long.
     pub wait: Option<Duration>,
 }
 
-impl Failure {
+impl ProviderError {
     pub(crate) fn new(code: ErrorCode, message: impl std::fmt::Display) -> Self {
         Self {
             problem: Problem::new(code, inert_line(&message.to_string())),
@@ -42,14 +45,14 @@ impl Failure {
         }
     }
 
-    pub(crate) fn cut() -> Self {
+    pub(crate) fn truncated() -> Self {
         Self::new(
             ErrorCode::ProviderStreamTruncated,
             "the provider's reply broke off; try again",
         )
     }
 
-    pub(crate) fn too_much() -> Self {
+    pub(crate) fn too_long() -> Self {
         Self::new(
             ErrorCode::ProviderError,
             format!(
@@ -59,7 +62,7 @@ impl Failure {
         )
     }
 
-    pub(crate) fn is_passing(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         [
             ErrorCode::ProviderUnreachable,
             ErrorCode::ProviderBusy,
@@ -69,8 +72,8 @@ impl Failure {
         .contains(&self.problem.code())
     }
 
-    /// Providers quote a key that they refuse.
-    pub(crate) fn without(self, key: &str) -> Problem {
+    /// Takes `key` out of the message, since providers quote a key that they refuse.
+    pub(crate) fn into_problem(self, key: &str) -> Problem {
         let message = if key.is_empty() {
             self.problem.message
         } else {
@@ -82,57 +85,27 @@ impl Failure {
         }
     }
 
-    pub(crate) fn of_status(status: StatusCode, body: &str, headers: &HeaderMap) -> Self {
-        let (parsed, lowered) = (
-            body.parse::<Value>().unwrap_or_default(),
-            body.to_ascii_lowercase(),
-        );
+    pub(crate) fn from_status(status: StatusCode, body: &str, headers: &HeaderMap) -> Self {
+        // A body that is no JSON, such as a proxy's page, is quoted as it is.
+        let parsed = body.parse().unwrap_or(Value::Null);
         // Google's streaming calls may wrap their error in a list.
         let parsed = parsed.get(0).unwrap_or(&parsed);
-        let said = ["/error/message", "/error", "/message"]
+        let explanation = ["/error/message", "/error", "/message"]
             .iter()
             .find_map(|at| parsed.pointer(at)?.as_str());
-        let says = |words: &[&str]| words.iter().any(|word| lowered.contains(word));
-        let (code, advice) = match status.as_u16() {
-            300..=399 => (
-                ErrorCode::ProviderRedirectRefused,
-                "give the address that it leads to",
-            ),
-            401 | 403 => (ErrorCode::ProviderAuthFailed, "check the key"),
-            _ if says(&["api_key_invalid"]) => (ErrorCode::ProviderAuthFailed, "check the key"),
-            _ if says(&NO_TOOLS) => (
-                ErrorCode::ToolsNotSupported,
-                "choose a model that calls tools",
-            ),
-            status if status == 413 || status != 429 && says(&TOO_LONG) => (
-                ErrorCode::ContextTooLong,
-                "say less, or choose a larger model",
-            ),
-            404 => (
-                ErrorCode::ProviderNotFound,
-                "check the address and the model's name",
-            ),
-            503 if says(&["loading"]) => {
-                (ErrorCode::ProviderLoading, "try again once it has loaded")
-            }
-            429 if says(&["insufficient_quota"]) => {
-                (ErrorCode::ProviderError, "check the account's billing")
-            }
-            408 | 429 | 500.. => (ErrorCode::ProviderBusy, "try again later"),
-            _ => (ErrorCode::ProviderError, "check the provider's settings"),
-        };
+        let (code, advice) = classify(status, body);
         let message = format!(
             "{advice}: the provider answered {} ({:.2000})",
             status.as_u16(),
-            said.unwrap_or(body).trim()
+            explanation.unwrap_or(body).trim()
         );
         Self {
-            wait: retry_after(headers).or_else(|| retry_delay(parsed)),
+            wait: retry_after(headers, SystemTime::now()).or_else(|| retry_delay(parsed)),
             ..Self::new(code, message)
         }
     }
 
-    pub(crate) fn of_transport(error: &reqwest::Error) -> Self {
+    pub(crate) fn from_transport(error: &reqwest::Error) -> Self {
         let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
         let cause = cause.map_or_else(|| error.to_string(), ToString::to_string);
         match error {
@@ -144,22 +117,22 @@ impl Failure {
                 ErrorCode::ProviderTimeout,
                 "the provider has fallen silent; try again",
             ),
-            _ => Self::cut(),
+            _ => Self::truncated(),
         }
     }
 
-    fn of_genai(error: &Error) -> Self {
+    fn from_genai(error: &Error) -> Self {
         match error {
             Error::HttpError {
                 status,
                 body,
                 headers,
                 ..
-            } => Self::of_status(*status, body, headers),
+            } => Self::from_status(*status, body, headers),
             Error::WebStream { error, .. } => match (error.downcast_ref(), error.downcast_ref()) {
-                (Some(inner), _) => Self::of_genai(inner),
-                (_, Some(inner)) => Self::of_transport(inner),
-                _ => Self::cut(),
+                (Some(inner), _) => Self::from_genai(inner),
+                (_, Some(inner)) => Self::from_transport(inner),
+                _ => Self::truncated(),
             },
             Error::WebModelCall { webc_error, .. } | Error::WebAdapterCall { webc_error, .. } => {
                 match webc_error {
@@ -167,26 +140,26 @@ impl Failure {
                         status,
                         body,
                         headers,
-                    } => Self::of_status(*status, body, headers),
-                    webc::Error::Reqwest(inner) => Self::of_transport(inner),
+                    } => Self::from_status(*status, body, headers),
+                    webc::Error::Reqwest(inner) => Self::from_transport(inner),
                     _ => Self::malformed(),
                 }
             }
             // An error in the middle of a stream, such as `overloaded_error`, has no status of its
             // own.
-            Error::ChatResponse { body, .. } => Self::of_status(
+            Error::ChatResponse { body, .. } => Self::from_status(
                 StatusCode::BAD_GATEWAY,
                 &body.to_string(),
                 &HeaderMap::new(),
             ),
-            Error::StreamParse { serde_error, .. } if serde_error.is_eof() => Self::cut(),
+            Error::StreamParse { serde_error, .. } if serde_error.is_eof() => Self::truncated(),
             // The library reports a `response.failed` event so, with the provider's words as the
             // error's text.
             Error::StreamParse {
                 model_iden,
                 serde_error,
             } if model_iden.adapter_kind == AdapterKind::OpenAIResp && serde_error.is_data() => {
-                Self::of_status(
+                Self::from_status(
                     StatusCode::BAD_GATEWAY,
                     &serde_error.to_string(),
                     &HeaderMap::new(),
@@ -207,28 +180,53 @@ impl Failure {
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for ProviderError {
     fn from(error: Error) -> Self {
-        Self::of_genai(&error)
+        Self::from_genai(&error)
     }
 }
 
-/// Seconds or a date (RFC 9110, 10.2.3).
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+/// Returns the error's code, and what to do about it.
+fn classify(status: StatusCode, body: &str) -> (ErrorCode, &'static str) {
+    let lowered = body.to_ascii_lowercase();
+    let says = |words: &[&str]| words.iter().any(|word| lowered.contains(word));
+    match status.as_u16() {
+        300..=399 => (
+            ErrorCode::ProviderRedirectRefused,
+            "give the address that it leads to",
+        ),
+        401 | 403 => (ErrorCode::ProviderAuthFailed, "check the key"),
+        _ if says(&["api_key_invalid"]) => (ErrorCode::ProviderAuthFailed, "check the key"),
+        _ if says(&NO_TOOLS) => (
+            ErrorCode::ToolsNotSupported,
+            "choose a model that calls tools",
+        ),
+        status if status == 413 || status != 429 && says(&CONTEXT_TOO_LONG) => (
+            ErrorCode::ContextTooLong,
+            "say less, or choose a larger model",
+        ),
+        404 => (
+            ErrorCode::ProviderNotFound,
+            "check the address and the model's name",
+        ),
+        503 if says(&["loading"]) => (ErrorCode::ProviderLoading, "try again once it has loaded"),
+        429 if says(&["insufficient_quota"]) => {
+            (ErrorCode::ProviderError, "check the account's billing")
+        }
+        408 | 429 | 500.. => (ErrorCode::ProviderBusy, "try again later"),
+        _ => (ErrorCode::ProviderError, "check the provider's settings"),
+    }
+}
+
+/// The header holds seconds or a date (RFC 9110, 10.2.3).
+fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let until = || {
-        jiff::fmt::rfc2822::DateTimeParser::new()
-            .parse_timestamp(text)
-            .ok()
-    };
-    let seconds = text.parse().ok().or_else(|| {
-        Some(
-            until()?
-                .duration_since(jiff::Timestamp::now())
-                .as_secs_f64(),
-        )
-    })?;
-    Duration::try_from_secs_f64(f64::max(seconds, 0.0)).ok()
+    if let Ok(seconds) = text.parse::<f64>() {
+        return Duration::try_from_secs_f64(seconds.max(0.0)).ok();
+    }
+    let until = httpdate::parse_http_date(text).ok()?;
+    // A date that has passed asks for no wait.
+    Some(until.duration_since(now).unwrap_or(Duration::ZERO))
 }
 
 /// Gemini sends no `Retry-After`. Its error has a `google.rpc.RetryInfo` among its details, with a
@@ -252,15 +250,20 @@ mod tests {
 
     #[test]
     fn retry_after_is_seconds_or_a_date() {
-        let wait = |text: &str| {
-            retry_after(&HeaderMap::from_iter([(
-                RETRY_AFTER,
-                text.parse().unwrap(),
-            )]))
-        };
-        assert_eq!(wait("7"), Some(Duration::from_secs(7)));
-        assert_eq!(wait("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
-        assert!(wait("Fri, 01 Jan 2100 00:00:00 GMT").unwrap() > Duration::from_secs(3600));
-        assert_eq!(wait("soon"), None);
+        let now = httpdate::parse_http_date("Sun, 06 Nov 1994 08:49:37 GMT").unwrap();
+        for (text, seconds) in [
+            ("7", Some(7)),
+            ("-7", Some(0)),
+            ("Sun, 06 Nov 1994 08:49:00 GMT", Some(0)),
+            ("Sun, 06 Nov 1994 08:50:37 GMT", Some(60)),
+            ("soon", None),
+        ] {
+            let headers = HeaderMap::from_iter([(RETRY_AFTER, text.parse().unwrap())]);
+            assert_eq!(
+                retry_after(&headers, now),
+                seconds.map(Duration::from_secs),
+                "{text}"
+            );
+        }
     }
 }

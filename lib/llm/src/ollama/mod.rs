@@ -1,4 +1,6 @@
-//! Has an Ollama download a model.
+//! Ollama's own API: how its requests and streams look, and how it downloads a model.
+
+mod chat;
 
 use drover_proto::{
     ErrorCode,
@@ -12,10 +14,10 @@ use tokio_util::{
     io::StreamReader,
 };
 
-use crate::{Service, failure::Failure, http};
+use crate::{error::ProviderError, http, service::Service};
 
-/// Models of Ollama's library that call tools, smallest first.
-pub const SUGGESTIONS: [&str; 4] = ["llama3.2:3b", "qwen3:8b", "qwen3:14b", "gpt-oss:20b"];
+/// These models of Ollama's library call tools. The smallest comes first.
+pub const SUGGESTED_MODELS: [&str; 4] = ["llama3.2:3b", "qwen3:8b", "qwen3:14b", "gpt-oss:20b"];
 const MAX_LINE_BYTES: usize = 64 << 10;
 
 /// An Ollama of one's own takes no key, but one behind a proxy does.
@@ -28,7 +30,7 @@ pub(crate) fn with_key(request: RequestBuilder, key: &str) -> RequestBuilder {
 }
 
 /// Ollama streams one JSON document on each line.
-pub(crate) fn lines_of(
+pub(crate) fn json_lines(
     response: Response,
     max_bytes: usize,
 ) -> BoxStream<'static, Result<String, LinesCodecError>> {
@@ -42,10 +44,11 @@ pub(crate) fn lines_of(
 }
 
 impl Service {
+    /// Has the Ollama download a model.
     pub async fn pull(
         &self,
         model: &str,
-        mut tell: impl FnMut(PullProgress) + Send,
+        mut on_progress: impl FnMut(PullProgress) + Send,
     ) -> Result<(), Problem> {
         let request = self
             .http
@@ -53,29 +56,29 @@ impl Service {
             .json(&json!({"model": model}));
         let response = http::send(with_key(request, &self.key))
             .await
-            .map_err(|failure| failure.without(&self.key))?;
-        let mut lines = lines_of(response, MAX_LINE_BYTES);
+            .map_err(|error| error.into_problem(&self.key))?;
+        let mut lines = json_lines(response, MAX_LINE_BYTES);
         while let Some(Ok(line)) = lines.next().await {
-            let line: Value = line.parse().map_err(|_| Failure::malformed().problem)?;
+            let line: Value = line
+                .parse()
+                .map_err(|_| ProviderError::malformed().problem)?;
             if let Some(error) = line["error"].as_str() {
-                return Err(Failure::new(
+                return Err(ProviderError::new(
                     ErrorCode::ProviderError,
                     format!("Ollama says: {error:.400}; check the model's name"),
                 )
                 .problem);
             }
-            let (status, bytes) = (line["status"].as_str().unwrap_or_default(), |key: &str| {
-                line[key].as_u64().unwrap_or(0)
-            });
-            tell(PullProgress {
+            let status = line["status"].as_str().unwrap_or_default();
+            on_progress(PullProgress {
                 status: status.to_owned(),
-                done_bytes: bytes("completed"),
-                total_bytes: bytes("total"),
+                done_bytes: line["completed"].as_u64().unwrap_or(0),
+                total_bytes: line["total"].as_u64().unwrap_or(0),
             });
             if status == "success" {
                 return Ok(());
             }
         }
-        Err(Failure::cut().problem)
+        Err(ProviderError::truncated().problem)
     }
 }
