@@ -13,8 +13,8 @@ use sqlx::{
 use url::Url;
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For `connect_timeout=0`, which means no limit.
-const ENDLESS: Duration = Duration::from_secs(365 * 86_400);
+/// This stands for `connect_timeout=0`, which means no limit.
+const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 const ASKS_FOR_TLS: &str =
     "is not supported; give sslmode=verify-full or sslmode=require in its place";
 const ONE_HOST: &str = "Drover takes one host; give a name or a proxy that leads to the primary";
@@ -29,8 +29,8 @@ enum Support {
     Refused,
 }
 
-/// Each parameter, with its environment variable. One that has no variable and is refused need not
-/// be listed.
+/// Each parameter is listed with its environment variable. One that has no variable and is refused
+/// need not be listed.
 const PARAMETERS: &[(&str, Option<&str>, Support)] = &[
     ("host", Some("PGHOST"), Support::Sqlx),
     ("hostaddr", Some("PGHOSTADDR"), Support::Sqlx),
@@ -113,7 +113,7 @@ pub struct Address {
     pub(crate) connect_timeout: Duration,
 }
 
-/// By the parameter's name, from the address or else from the environment.
+/// The value of each parameter by its name, from the address or else from the environment.
 type Settings = BTreeMap<&'static str, String>;
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -130,48 +130,18 @@ impl FromStr for Address {
 impl Address {
     fn parse(text: &str, environment: Environment<'_>) -> Result<Self, String> {
         let mut url = parse_url(text.trim())?;
-        let mut settings = Settings::new();
-        let query = url.query().unwrap_or_default().to_owned();
-        url.set_query(None);
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair
-                .split_once('=')
-                .ok_or("write each parameter as NAME=VALUE")?;
-            // Unlike in a form, a plus sign stands for itself.
-            let value = percent_decode_str(value)
-                .decode_utf8()
-                .map_err(|_| "a parameter's value is not UTF-8")?;
-            let Some((name, _, support)) = PARAMETERS.iter().find(|(known, ..)| *known == name)
-            else {
-                return Err(unknown_parameter(name));
-            };
-            check(name, support, &value).map_err(|why| format!("`{name}` {why}"))?;
-            if matches!(support, Support::Sqlx) {
-                url.query_pairs_mut().append_pair(name, &value);
-            }
-            settings.insert(name, value.into_owned());
-        }
-        for (name, variable, support) in PARAMETERS {
-            if let Some(variable) = variable
-                && !settings.contains_key(name)
-                && let Some(value) = environment(variable).filter(|value| !value.is_empty())
-            {
-                check(name, support, &value)
-                    .map_err(|why| format!("the variable {variable} {why}"))?;
-                settings.insert(name, value);
-            }
-        }
+        let mut settings = take_parameters(&mut url)?;
+        add_variables(&mut settings, environment)?;
 
         // PgBouncer refuses a client that sets `extra_float_digits`, and Drover stores no floats.
         let mut options = PgConnectOptions::from_url(&url)
             .map_err(not_an_address)?
             .extra_float_digits(None);
         if !settings.contains_key("application_name") {
-            options = options.application_name(
-                settings
-                    .get("fallback_application_name")
-                    .map_or("drover", String::as_str),
-            );
+            let name = settings
+                .get("fallback_application_name")
+                .map_or("drover", String::as_str);
+            options = options.application_name(name);
         }
         let options = with_tls(options, &settings, environment)?;
         Ok(Self {
@@ -179,6 +149,45 @@ impl Address {
             connect_timeout: connect_timeout(&settings)?,
         })
     }
+}
+
+/// Checks and returns the address's parameters, and leaves in it only those that sqlx honours.
+fn take_parameters(url: &mut Url) -> Result<Settings, String> {
+    let mut settings = Settings::new();
+    let query = url.query().unwrap_or_default().to_owned();
+    url.set_query(None);
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        let (name, value) = pair
+            .split_once('=')
+            .ok_or("write each parameter as NAME=VALUE")?;
+        // Unlike in a form, a plus sign stands for itself.
+        let value = percent_decode_str(value)
+            .decode_utf8()
+            .map_err(|_| "a parameter's value is not UTF-8")?;
+        let Some((name, _, support)) = PARAMETERS.iter().find(|(known, ..)| *known == name) else {
+            return Err(unknown_parameter(name));
+        };
+        check(name, support, &value).map_err(|why| format!("`{name}` {why}"))?;
+        if matches!(support, Support::Sqlx) {
+            url.query_pairs_mut().append_pair(name, &value);
+        }
+        settings.insert(name, value.into_owned());
+    }
+    Ok(settings)
+}
+
+/// Fills in, from the environment, the parameters that the address does not give.
+fn add_variables(settings: &mut Settings, environment: Environment<'_>) -> Result<(), String> {
+    for (name, variable, support) in PARAMETERS {
+        if let Some(variable) = variable
+            && !settings.contains_key(name)
+            && let Some(value) = environment(variable).filter(|value| !value.is_empty())
+        {
+            check(name, support, &value).map_err(|why| format!("the variable {variable} {why}"))?;
+            settings.insert(name, value);
+        }
+    }
+    Ok(())
 }
 
 fn not_an_address(why: impl fmt::Display) -> String {
@@ -191,12 +200,8 @@ fn parse_url(text: &str) -> Result<Url, String> {
         return Err(not_an_address("it is not a PostgreSQL address"));
     }
     let authority = rest.split(['/', '?']).next().unwrap_or_default();
-    if authority
-        .rsplit('@')
-        .next()
-        .unwrap_or_default()
-        .contains(',')
-    {
+    let host = authority.rsplit('@').next().unwrap_or_default();
+    if host.contains(',') {
         return Err(ONE_HOST.to_owned());
     }
     if text.contains('#') {
@@ -204,12 +209,11 @@ fn parse_url(text: &str) -> Result<Url, String> {
     }
     // What follows a `/` or `?` in a password would be taken for the database's name, and shown.
     let parsed = Url::parse(text);
-    if parsed
-        .as_ref()
-        .map_or(rest[authority.len()..].contains('@'), |url| {
-            url.path().contains('@')
-        })
-    {
+    let is_at_sign_misplaced = match &parsed {
+        Ok(url) => url.path().contains('@'),
+        Err(_) => rest[authority.len()..].contains('@'),
+    };
+    if is_at_sign_misplaced {
         return Err(
             "write a `/` in a password as %2F and a `?` as %3F, and an `@` in a database's name \
              as %40"
@@ -277,7 +281,7 @@ fn connect_timeout(settings: &Settings) -> Result<Duration, String> {
         return Ok(DEFAULT_CONNECT_TIMEOUT);
     };
     match text.trim().parse::<i32>() {
-        Ok(..=0) => Ok(ENDLESS),
+        Ok(..=0) => Ok(NO_TIMEOUT),
         Ok(seconds) => Ok(Duration::from_secs(seconds.unsigned_abs().into())),
         Err(_) => {
             Err("`connect_timeout`, or PGCONNECT_TIMEOUT, is a whole number of seconds".to_owned())

@@ -3,9 +3,14 @@
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use sqlx::{AssertSqlSafe, Result};
 
-use crate::{Database, Pool, Row, Transaction, Value, insert_all};
+use crate::{
+    database::{Database, Pool, Transaction},
+    query::insert_all,
+    row::Row,
+    value::Value,
+};
 
-/// Each comes after those that it refers to.
+/// Each table comes after those that it refers to.
 const TABLES: [&str; 27] = [
     "relay",
     "files",
@@ -38,71 +43,60 @@ const TABLES: [&str; 27] = [
 const BATCH_BYTES: usize = 1 << 20;
 
 impl Database {
-    /// Copies one moment of it, while others go on writing, and returns the number of rows. `into`
-    /// must be empty.
+    /// Copies a snapshot of the database, while others go on writing, and returns the number of
+    /// rows. `into` must be empty.
     pub async fn copy(&self, into: &mut Transaction) -> Result<u64> {
-        let statements = TABLES
-            .iter()
-            .map(|table| (table, AssertSqlSafe(format!("SELECT * FROM {table}"))));
-        let mut rows = 0;
+        let mut count = 0;
         match &self.0 {
             Pool::Sqlite(pool) => {
-                let mut moment = pool.begin().await?;
-                for (table, sql) in statements {
-                    rows += fill(
-                        into,
-                        table,
-                        sqlx::query(sql)
-                            .fetch(&mut *moment)
-                            .map_ok(Row::Sqlite)
-                            .boxed(),
-                    )
-                    .await?;
+                let mut snapshot = pool.begin().await?;
+                for table in TABLES {
+                    let rows = sqlx::query(select_all(table)).fetch(&mut *snapshot);
+                    count += copy_table(into, table, rows.map_ok(Row::Sqlite).boxed()).await?;
                 }
             }
             Pool::Postgres(pool, _) => {
-                let mut moment = pool
+                let mut snapshot = pool
                     .begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
                     .await?;
-                for (table, sql) in statements {
-                    rows += fill(
-                        into,
-                        table,
-                        sqlx::query(sql)
-                            .fetch(&mut *moment)
-                            .map_ok(Row::Postgres)
-                            .boxed(),
-                    )
-                    .await?;
+                for table in TABLES {
+                    let rows = sqlx::query(select_all(table)).fetch(&mut *snapshot);
+                    count += copy_table(into, table, rows.map_ok(Row::Postgres).boxed()).await?;
                 }
             }
         }
-        Ok(rows)
+        Ok(count)
     }
 }
 
-async fn fill(
+fn select_all(table: &'static str) -> AssertSqlSafe<String> {
+    AssertSqlSafe(format!("SELECT * FROM {table}"))
+}
+
+async fn copy_table(
     into: &mut Transaction,
     table: &str,
     mut rows: BoxStream<'_, Result<Row>>,
 ) -> Result<u64> {
-    let (mut target, mut batch, mut bytes, mut count) = (String::new(), Vec::new(), 0, 0);
+    let mut table_with_columns = String::new();
+    let mut batch = Vec::new();
+    let mut batch_bytes = 0;
+    let mut count = 0;
     while let Some(row) = rows.try_next().await? {
         if count == 0 {
-            target = format!("{table} ({})", row.names().join(", "));
+            table_with_columns = format!("{table} ({})", row.names().join(", "));
         }
         let values = row.values()?;
-        (bytes, count) = (
-            bytes + values.iter().map(Value::size).sum::<usize>(),
-            count + 1,
-        );
+        count += 1;
+        batch_bytes += values.iter().map(Value::size).sum::<usize>();
         batch.push(values);
-        if bytes >= BATCH_BYTES {
-            insert_all(into, &target, std::mem::take(&mut batch), "").await?;
-            bytes = 0;
+        if batch_bytes >= BATCH_BYTES {
+            insert_all(into, &table_with_columns, std::mem::take(&mut batch), "").await?;
+            batch_bytes = 0;
         }
     }
-    insert_all(into, &target, batch, "").await.map(|()| count)
+    insert_all(into, &table_with_columns, batch, "").await?;
+    Ok(count)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What a query returns.
+//! Reads the rows that a query returns.
 
 use serde::de::DeserializeOwned;
 use sqlx::{
@@ -6,13 +6,14 @@ use sqlx::{
     sqlite::SqliteRow,
 };
 
-use crate::{Json, Value};
+use crate::value::{Json, Value};
 
 pub enum Row {
     Sqlite(SqliteRow),
     Postgres(PgRow),
 }
 
+/// Runs the same code on a row of either database.
 macro_rules! either {
     ($row:expr, $inner:ident => $call:expr) => {
         match $row {
@@ -22,17 +23,18 @@ macro_rules! either {
     };
 }
 
-/// What one column can be read as.
+/// A type that one column can be read as.
 pub trait Column: Sized {
     fn read(row: &Row, index: usize) -> Result<Self>;
 }
 
-/// What a whole row can be read as: a tuple, by position, or a struct in
+/// A type that a whole row can be read as: a tuple, by position, or a struct in
 /// [`from_row`](crate::from_row), by name.
 pub trait FromRow: Sized {
     fn from_row(row: &Row) -> Result<Self>;
 }
 
+/// Implements [`FromRow`] for a struct, by reading each field from the column of its name.
 #[macro_export]
 macro_rules! from_row {
     ($name:ident { $($field:ident),+ }) => {
@@ -53,10 +55,10 @@ impl Row {
         either!(self, row => row.columns().iter().map(|column| column.name()).collect())
     }
 
-    /// For a row of a table, whose columns have declared types.
+    /// This works only for a row of a table, whose columns have declared types.
     pub(crate) fn values(&self) -> Result<Vec<Value>> {
         let value = |index| match either!(self, row => row.column(index).type_info().name()) {
-            "BOOLEAN" | "BOOL" => Column::read(self, index).map(Value::Flag),
+            "BOOLEAN" | "BOOL" => Column::read(self, index).map(Value::Boolean),
             "TEXT" => Column::read(self, index).map(Value::Text),
             "BLOB" | "BYTEA" => Column::read(self, index).map(Value::Bytes),
             _ => Column::read(self, index).map(Value::Integer),
@@ -91,7 +93,10 @@ impl Column for u64 {
 impl<T: Column> Column for Option<T> {
     fn read(row: &Row, index: usize) -> Result<Self> {
         let is_null = either!(row, row => row.try_get_raw(index)?.is_null());
-        (!is_null).then(|| T::read(row, index)).transpose()
+        if is_null {
+            return Ok(None);
+        }
+        T::read(row, index).map(Some)
     }
 }
 

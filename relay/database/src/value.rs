@@ -7,7 +7,7 @@ use sqlx::{Arguments, Encode, Type};
 #[derive(Debug, Clone)]
 pub enum Value {
     Integer(Option<i64>),
-    Flag(Option<bool>),
+    Boolean(Option<bool>),
     Text(Option<String>),
     Bytes(Option<Vec<u8>>),
 }
@@ -35,7 +35,7 @@ values! {
     Integer: i32, u32, i64 => Into::into;
     // The databases have only signed integers, so it is cast bit for bit, both ways.
     Integer: u64 => u64::cast_signed;
-    Flag: bool => Into::into;
+    Boolean: bool => Into::into;
     Text: String, &String, &str => Into::into;
     Bytes: Vec<u8>, &[u8] => Into::into;
 }
@@ -69,7 +69,7 @@ where
     for value in values {
         let added = match value {
             Value::Integer(value) => arguments.add(value),
-            Value::Flag(value) => arguments.add(value),
+            Value::Boolean(value) => arguments.add(value),
             Value::Text(Some(text)) if text.contains('\0') => {
                 arguments.add(Some(text.replace('\0', "\u{fffd}")))
             }

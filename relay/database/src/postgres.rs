@@ -3,12 +3,12 @@
 use anyhow::{anyhow, ensure};
 use sqlx::{Connection, Error, PgConnection, Result, Row};
 
-use crate::Address;
+use crate::address::Address;
 
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
 
-/// By words in an error of rustls, which sqlx passes on inside an I/O error. The first that fits
-/// counts.
+/// Each piece of advice is found by words in an error of rustls, which sqlx passes on inside an I/O
+/// error. The first that fits counts.
 const CERTIFICATE_ADVICE: [(&str, &str); 3] = [
     (
         "UnsupportedCertVersion",
@@ -27,9 +27,10 @@ const CERTIFICATE_ADVICE: [(&str, &str); 3] = [
     ),
 ];
 
-/// It prepares no statement, since a pooler in the wrong mode would keep that for its next client.
-async fn ask(connection: &mut PgConnection, question: &'static str) -> Result<String> {
-    sqlx::raw_sql(question)
+/// Reads one value. It prepares no statement, since a pooler in the wrong mode would keep that for
+/// its next client.
+async fn read_text(connection: &mut PgConnection, statement: &'static str) -> Result<String> {
+    sqlx::raw_sql(statement)
         .fetch_all(connection)
         .await?
         .first()
@@ -37,21 +38,22 @@ async fn ask(connection: &mut PgConnection, question: &'static str) -> Result<St
         .try_get(0)
 }
 
+/// Refuses a server, or a pooler before it, that Drover cannot use safely.
 pub(crate) async fn check(address: &Address) -> anyhow::Result<()> {
     let mut first = PgConnection::connect_with(&address.options).await?;
     let mut second = PgConnection::connect_with(&address.options).await?;
     let process = "SELECT pg_backend_pid()::text";
     let processes = [
-        ask(&mut first, process).await?,
-        ask(&mut second, process).await?,
-        ask(&mut first, process).await?,
+        read_text(&mut first, process).await?,
+        read_text(&mut second, process).await?,
+        read_text(&mut first, process).await?,
     ];
     ensure!(
         processes[0] != processes[1] && processes[0] == processes[2],
         "a pooler shares its sessions, which must hold locks; set it to session mode, or connect \
          past it"
     );
-    let encoding = ask(&mut first, "SHOW server_encoding").await?;
+    let encoding = read_text(&mut first, "SHOW server_encoding").await?;
     // SQL_ASCII converts nothing, so it too keeps any text.
     ensure!(
         ["UTF8", "SQL_ASCII"].contains(&encoding.as_str()),
@@ -63,17 +65,17 @@ pub(crate) async fn check(address: &Address) -> anyhow::Result<()> {
     Ok(first.close().await?)
 }
 
-/// Call it on each new connection.
+/// Checks and sets up a session. Call it on each new connection.
 pub(crate) async fn prepare(connection: &mut PgConnection) -> Result<()> {
     // This is libpq's `target_session_attrs=read-write`, which a relay needs whatever its address
     // says.
-    if ask(connection, "SHOW transaction_read_only").await? == "on" {
+    if read_text(connection, "SHOW transaction_read_only").await? == "on" {
         return Err(Error::Configuration(
             "the server is a standby, or read-only; give the primary's address".into(),
         ));
     }
     // With it off, a crash loses commits that the relay has acknowledged.
-    if ask(connection, "SHOW synchronous_commit").await? == "off" {
+    if read_text(connection, "SHOW synchronous_commit").await? == "off" {
         sqlx::raw_sql("SET synchronous_commit = on")
             .execute(connection)
             .await?;
@@ -83,11 +85,11 @@ pub(crate) async fn prepare(connection: &mut PgConnection) -> Result<()> {
 
 /// Says the cause once, where sqlx repeats it at each level, and adds the next step.
 pub(crate) fn explain(error: anyhow::Error) -> anyhow::Error {
-    if let Some(refusal) = error
+    if let Some(server_error) = error
         .chain()
         .find_map(|cause| cause.downcast_ref::<Error>()?.as_database_error())
     {
-        let is_not_owner = refusal
+        let is_not_owner = server_error
             .code()
             .is_some_and(|code| code == INSUFFICIENT_PRIVILEGE);
         let advice = if is_not_owner {
@@ -95,7 +97,7 @@ pub(crate) fn explain(error: anyhow::Error) -> anyhow::Error {
         } else {
             ""
         };
-        return anyhow!("{}{advice}", refusal.message());
+        return anyhow!("{}{advice}", server_error.message());
     }
     match CERTIFICATE_ADVICE
         .iter()
