@@ -3,16 +3,20 @@
 use serde::Serialize;
 use sqlx::{Arguments, Encode, Type};
 
-/// Even a null has a type, which PostgreSQL fixes when it prepares a statement.
+/// A parameter's value. Even a null has a type, which PostgreSQL fixes when it prepares a
+/// statement.
 #[derive(Debug, Clone)]
 pub enum Value {
     Integer(Option<i64>),
     Boolean(Option<bool>),
     Text(Option<String>),
     Bytes(Option<Vec<u8>>),
+    /// The value could not be written as JSON, for this reason. Its statement fails, so that a null
+    /// is never stored in its place.
+    Unencodable(String),
 }
 
-/// Stored as JSON in a column of text.
+/// A value that is stored as JSON in a column of text.
 pub struct Json<T>(pub T);
 
 macro_rules! values {
@@ -42,7 +46,10 @@ values! {
 
 impl<T: Serialize> From<Json<T>> for Value {
     fn from(Json(value): Json<T>) -> Self {
-        Self::Text(serde_json::to_string(&value).ok())
+        match serde_json::to_string(&value) {
+            Ok(text) => Self::Text(Some(text)),
+            Err(error) => Self::Unencodable(error.to_string()),
+        }
     }
 }
 
@@ -75,8 +82,23 @@ where
             }
             Value::Text(value) => arguments.add(value),
             Value::Bytes(value) => arguments.add(value),
+            Value::Unencodable(reason) => Err(reason.into()),
         };
         added.map_err(sqlx::Error::Encode)?;
     }
     Ok(arguments)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_value_that_is_not_json_fails_its_statement() {
+        let keyed_by_pair = BTreeMap::from([((1, 2), 3)]);
+        let bound = arguments::<sqlx::Sqlite>(vec![Json(keyed_by_pair).into()]);
+        assert!(matches!(bound, Err(sqlx::Error::Encode(_))));
+    }
 }
