@@ -7,37 +7,38 @@ use drover_proto::{ids, time::millis, v1::Problem};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Authority, Grant, Scope,
-    keys::digest,
+    context::Context,
+    end_reason::EndReason,
+    errors::{database_failed, not_signed_in, unknown_sign_in, wrong_password},
     limits::CODE_LIFETIME,
-    not_signed_in,
-    passwords::wrong_password,
-    sign_ins::{Ending, NewSignIn, unknown_sign_in},
-    store_failed,
+    secrets::digest,
+    sign_ins::{self, NewSignIn},
+    tokens,
+    types::{Grant, Scope},
 };
 
-/// RFC 7636, 4.1.
+/// RFC 7636, 4.1, sets this length.
 const VERIFIER_CHARS: RangeInclusive<usize> = 43..=128;
 
 /// What a code is bound to.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Terms {
+pub(crate) struct CodeBinding {
     pub(crate) scope: Scope,
     pub(crate) challenge: String,
     pub(crate) redirect_uri: String,
 }
 
-/// Somebody has shown who they are.
-pub(crate) struct Proof {
+/// Proof that somebody has shown who they are.
+pub(crate) struct Authentication {
     pub(crate) person_id: String,
-    /// The one that was checked. A provider's people have an empty one.
+    /// This is the hash that was checked. A provider's people have an empty one.
     pub(crate) password_hash: String,
     pub(crate) how: String,
-    /// The provider's tokens, as they are stored.
-    pub(crate) voucher: Option<String>,
+    /// These are the provider's tokens, sealed as they are stored.
+    pub(crate) provider_tokens: Option<String>,
 }
 
-struct Issued {
+struct IssuedCode {
     person_id: String,
     name: String,
     scope: String,
@@ -45,11 +46,11 @@ struct Issued {
     redirect_uri: String,
     expires_at: i64,
     how: String,
-    voucher: Option<String>,
+    provider_tokens: Option<String>,
     parent: Option<String>,
 }
 
-sql::from_row!(Issued {
+sql::from_row!(IssuedCode {
     person_id,
     name,
     scope,
@@ -57,11 +58,11 @@ sql::from_row!(Issued {
     redirect_uri,
     expires_at,
     how,
-    voucher,
+    provider_tokens,
     parent
 });
 
-impl Issued {
+impl IssuedCode {
     fn check(&self, verifier: &str, redirect_uri: &str, now: i64) -> Result<(), Problem> {
         if now >= self.expires_at {
             Err(not_signed_in("the authorisation code has expired"))
@@ -79,124 +80,130 @@ impl Issued {
     }
 }
 
-impl Authority {
-    pub(crate) async fn issue_code(&self, proof: &Proof, terms: &Terms) -> Result<String, Problem> {
-        let code = ids::secret();
-        // The condition refuses a person who was disabled, or a password that was changed, since
-        // the check.
-        let insert = sql::query(
-            "INSERT INTO authorisation_codes (hash, person_id, scope, challenge, redirect_uri, expires_at, how, voucher)
-             SELECT $1, id, $2, $3, $4, $5, $8, $9 FROM people WHERE id = $6 AND password_hash = $7 AND active",
-        );
-        let insert = insert
-            .bind(digest(&code))
-            .bind(terms.scope.name())
-            .bind(&terms.challenge);
-        let insert = insert
-            .bind(&terms.redirect_uri)
-            .bind(self.now() + millis(CODE_LIFETIME) as i64);
-        let insert = insert.bind(&proof.person_id).bind(&proof.password_hash);
-        let inserted = insert
-            .bind(&proof.how)
-            .bind(proof.voucher.as_ref())
-            .execute(&self.database)
-            .await;
-        if inserted.map_err(store_failed)? == 0 {
-            Err(wrong_password())
-        } else {
-            Ok(code)
+pub(crate) async fn issue(
+    cx: &Context,
+    authentication: &Authentication,
+    binding: &CodeBinding,
+) -> Result<String, Problem> {
+    let code = ids::secret();
+    // The condition refuses a person who was disabled, or a password that was changed, since
+    // the check.
+    let insert = sql::query(
+        "INSERT INTO authorisation_codes
+             (hash, person_id, scope, challenge, redirect_uri, expires_at, how, voucher)
+         SELECT $1, id, $2, $3, $4, $5, $8, $9 FROM people
+         WHERE id = $6 AND password_hash = $7 AND active",
+    );
+    let inserted = insert
+        .bind(digest(&code))
+        .bind(binding.scope.name())
+        .bind(&binding.challenge)
+        .bind(&binding.redirect_uri)
+        .bind(cx.clock.now() + millis(CODE_LIFETIME) as i64)
+        .bind(&authentication.person_id)
+        .bind(&authentication.password_hash)
+        .bind(&authentication.how)
+        .bind(authentication.provider_tokens.as_ref())
+        .execute(&cx.database)
+        .await;
+    if inserted.map_err(database_failed)? == 0 {
+        Err(wrong_password())
+    } else {
+        Ok(code)
+    }
+}
+
+/// Trades a code for a sign-in. Any try spends the code, so a verifier cannot be guessed at.
+/// With a `listener`, the sign-in works only there.
+pub(crate) async fn redeem(
+    cx: &Context,
+    code: &str,
+    verifier: &str,
+    redirect_uri: &str,
+    from: Option<IpAddr>,
+    listener: Option<&str>,
+) -> Result<Grant, Problem> {
+    let hash = digest(code);
+    let issued = find_issued(cx, &hash).await?;
+    let scope = Scope::named(&issued.scope).ok_or_else(unknown_sign_in)?;
+    let new = NewSignIn::generate(
+        issued.person_id.clone(),
+        scope,
+        issued.provider_tokens.clone(),
+        listener,
+    );
+    let mut tx = cx.begin().await?;
+    if !spend(&mut tx, &hash, &new.id).await? {
+        tx.rollback().await.map_err(database_failed)?;
+        end_replayed(cx, &hash).await?;
+        return Err(not_signed_in(
+            "the authorisation code has been used already",
+        ));
+    }
+    let mut checked = issued.check(verifier, redirect_uri, cx.clock.now());
+    if checked.is_ok() {
+        let is_stored = new
+            .store(&mut tx, issued.parent.as_deref(), cx.clock.now())
+            .await?;
+        if !is_stored {
+            checked = Err(not_signed_in("the sign-in that made this link has ended"));
         }
     }
+    // This is committed even if the check failed, so that the code stays spent.
+    tx.commit().await.map_err(database_failed)?;
+    checked?;
+    tokens::grant_first(cx, new, issued.name, issued.how, from)
+}
 
-    /// Any attempt spends the code, so a verifier cannot be guessed at. With a `listener`, the
-    /// sign-in works only there.
-    pub(crate) async fn redeem(
-        &self,
-        code: &str,
-        verifier: &str,
-        redirect_uri: &str,
-        from: Option<IpAddr>,
-        listener: Option<&str>,
-    ) -> Result<Grant, Problem> {
-        let hash = digest(code);
-        let issued = self.issued(&hash).await?;
-        let scope = Scope::named(&issued.scope).ok_or_else(unknown_sign_in)?;
-        let new = NewSignIn::generate(
-            issued.person_id.clone(),
-            scope,
-            issued.voucher.clone(),
-            listener,
-        );
-        let mut tx = self.begin().await?;
-        let spend = sql::query(
-            "UPDATE authorisation_codes SET spent = TRUE, sign_in = $2, voucher = NULL WHERE hash \
-             = $1 AND NOT spent",
-        );
-        if spend
-            .bind(&hash)
-            .bind(&new.id)
-            .execute(&mut tx)
-            .await
-            .map_err(store_failed)?
-            == 0
-        {
-            tx.rollback().await.map_err(store_failed)?;
-            self.end_issue_of(&hash).await?;
-            return Err(not_signed_in(
-                "the authorisation code has been used already",
-            ));
-        }
-        let mut verdict = issued.check(verifier, redirect_uri, self.now());
-        if verdict.is_ok()
-            && !new
-                .store(&mut tx, issued.parent.as_deref(), self.now())
-                .await?
-        {
-            verdict = Err(not_signed_in("the sign-in that made this link has ended"));
-        }
-        tx.commit().await.map_err(store_failed)?;
-        verdict.and_then(|()| self.signed_in(new, issued.name, issued.how, from))
-    }
+/// Returns false if the code was spent already.
+async fn spend(tx: &mut sql::Transaction, hash: &str, sign_in: &str) -> Result<bool, Problem> {
+    let update = sql::query(
+        "UPDATE authorisation_codes SET spent = TRUE, sign_in = $2, voucher = NULL WHERE hash \
+         = $1 AND NOT spent",
+    );
+    let updated = update.bind(hash).bind(sign_in).execute(tx).await;
+    Ok(updated.map_err(database_failed)? != 0)
+}
 
-    pub(crate) async fn prune_codes(&self) -> Result<(), Problem> {
-        let delete =
-            sql::query("DELETE FROM authorisation_codes WHERE expires_at <= $1").bind(self.now());
-        delete
-            .execute(&self.database)
-            .await
-            .map(drop)
-            .map_err(store_failed)
-    }
+pub(crate) async fn prune(cx: &Context) -> Result<(), Problem> {
+    let delete =
+        sql::query("DELETE FROM authorisation_codes WHERE expires_at <= $1").bind(cx.clock.now());
+    delete
+        .execute(&cx.database)
+        .await
+        .map_err(database_failed)?;
+    Ok(())
+}
 
-    async fn issued(&self, hash: &str) -> Result<Issued, Problem> {
-        let select = sql::query_as(
-            "SELECT person_id, name, scope, challenge, redirect_uri, expires_at, how, voucher, parent
-             FROM authorisation_codes JOIN people ON people.id = person_id WHERE hash = $1",
-        );
-        let issued = select
-            .bind(hash)
-            .fetch_optional(&self.database)
-            .await
-            .map_err(store_failed)?;
-        issued.ok_or_else(|| {
-            not_signed_in("the authorisation code has expired, or is not from this relay")
-        })
-    }
+async fn find_issued(cx: &Context, hash: &str) -> Result<IssuedCode, Problem> {
+    let select = sql::query_as(
+        "SELECT person_id, name, scope, challenge, redirect_uri, expires_at, how, parent,
+                voucher AS provider_tokens
+         FROM authorisation_codes JOIN people ON people.id = person_id WHERE hash = $1",
+    );
+    let issued = select
+        .bind(hash)
+        .fetch_optional(&cx.database)
+        .await
+        .map_err(database_failed)?;
+    issued.ok_or_else(|| {
+        not_signed_in("the authorisation code has expired, or is not from this relay")
+    })
+}
 
-    /// Two parties hold a code that comes twice, and the thief may have been first (RFC 6749,
-    /// 4.1.2).
-    async fn end_issue_of(&self, hash: &str) -> Result<(), Problem> {
-        let select = sql::query_scalar::<String>(
-            "SELECT sign_in FROM authorisation_codes WHERE hash = $1 AND spent",
-        );
-        match select
-            .bind(hash)
-            .fetch_optional(&self.database)
-            .await
-            .map_err(store_failed)?
-        {
-            Some(sign_in) => self.end(&sign_in, Ending::CodeReplayed).await,
-            None => Ok(()),
-        }
+/// Ends the sign-in that a code has bought. Two parties hold a code that comes twice, and the
+/// thief may have been first (RFC 6749, 4.1.2).
+async fn end_replayed(cx: &Context, hash: &str) -> Result<(), Problem> {
+    let select = sql::query_scalar::<String>(
+        "SELECT sign_in FROM authorisation_codes WHERE hash = $1 AND spent",
+    );
+    let bought = select
+        .bind(hash)
+        .fetch_optional(&cx.database)
+        .await
+        .map_err(database_failed)?;
+    match bought {
+        Some(sign_in) => sign_ins::end(cx, &sign_in, EndReason::CodeReplayed).await,
+        None => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
-//! Argon2id, off the async threads and a few at a time.
+//! Hashes passwords with Argon2id, off the async threads and a few at a time.
 
 use std::{fmt::Display, sync::Arc};
 
@@ -18,7 +18,7 @@ pub(crate) struct Hasher {
 }
 
 /// The right to compute one hash now.
-pub(crate) struct Turn(OwnedSemaphorePermit);
+pub(crate) struct HashPermit(OwnedSemaphorePermit);
 
 impl Default for Hasher {
     fn default() -> Self {
@@ -30,8 +30,8 @@ impl Default for Hasher {
 }
 
 impl Hasher {
-    pub(crate) async fn turn(&self) -> Result<Turn, Problem> {
-        let _place = self.waiting.try_acquire().map_err(|_| {
+    pub(crate) async fn permit(&self) -> Result<HashPermit, Problem> {
+        let _queued = self.waiting.try_acquire().map_err(|_| {
             let message = format!(
                 "{MAX_WAITING_HASHES} passwords are waiting to be checked; try again in a moment"
             );
@@ -41,12 +41,12 @@ impl Hasher {
             .clone()
             .acquire_owned()
             .await
-            .map(Turn)
+            .map(HashPermit)
             .map_err(failed)
     }
 }
 
-impl Turn {
+impl HashPermit {
     pub(crate) async fn hash(self, password: &str) -> Result<String, Problem> {
         let hashed = self
             .run(password, |password| {
@@ -56,7 +56,8 @@ impl Turn {
         hashed.map(|hash| hash.to_string()).map_err(failed)
     }
 
-    /// With nothing stored it says no, after as much work.
+    /// Says whether the password fits the stored hash. With nothing stored it says no, after as
+    /// much work.
     pub(crate) async fn verify(
         self,
         password: &str,
@@ -79,7 +80,7 @@ impl Turn {
     ) -> Result<T, Problem> {
         let password = password.to_owned();
         let task = tokio::task::spawn_blocking(move || {
-            // Held by the thread, which goes on even if the client hangs up.
+            // The thread holds the permit, since it goes on even if the client hangs up.
             let _permit = self.0;
             work(password.as_bytes())
         });
@@ -111,23 +112,24 @@ mod tests {
             .await
             .unwrap();
         let mut waiting: Vec<_> = (0..MAX_WAITING_HASHES)
-            .map(|_| Box::pin(hasher.turn()))
+            .map(|_| Box::pin(hasher.permit()))
             .collect();
-        for turn in &mut waiting {
+        for permit in &mut waiting {
             assert!(
-                turn.as_mut()
+                permit
+                    .as_mut()
                     .poll(&mut Context::from_waker(Waker::noop()))
                     .is_pending()
             );
         }
         assert_eq!(
-            hasher.turn().await.err().unwrap().code(),
+            hasher.permit().await.err().unwrap().code(),
             ErrorCode::Unreachable
         );
         drop((waiting, running));
         assert!(
             hasher
-                .turn()
+                .permit()
                 .await
                 .unwrap()
                 .hash("a password")

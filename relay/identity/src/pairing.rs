@@ -2,7 +2,7 @@
 //!
 //! UOA's tickets are used where the sign-in may ask for them, since Kelpie's apps take no others.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use drover_proto::{
     limits::TICKET_LIFETIME,
@@ -10,64 +10,66 @@ use drover_proto::{
     v1::{AccountPairing, PairingVerdict, Problem},
 };
 
-use crate::{Authority, Caller, providers::AccountRequest, tokens::Class};
+use crate::{
+    context::Context,
+    federation::{Federation, ask_uoa},
+    providers::AccountRequest,
+    sign_ins,
+    tokens::{self, TokenClass},
+    types::Caller,
+};
 
 const CHALLENGE_CHARS: usize = 43;
 const MAX_CLIENT_ID_BYTES: usize = 200;
 const MAX_TICKET_BYTES: usize = 8192;
 
-impl Authority {
-    pub async fn issue_pairing_ticket(
-        &self,
-        caller: &Caller,
-        pairing: &AccountPairing,
-    ) -> Result<String, Problem> {
-        let class = class_of(pairing)?;
-        match self
-            .ask_uoa(
-                &caller.sign_in,
-                &AccountRequest::issue_pairing_ticket(pairing),
-            )
-            .await?
-        {
-            Some(reply) => Ok(reply.pairing_ticket()?),
-            None => self.issue(class, &caller.sign_in, TICKET_LIFETIME),
-        }
-    }
-
-    pub async fn check_pairing_ticket(
-        &self,
-        caller: &Caller,
-        pairing: &AccountPairing,
-    ) -> Result<PairingVerdict, Problem> {
-        let Caller {
-            person_id, sign_in, ..
-        } = self.live_sign_in(&caller.sign_in).await?;
-        let remaining = match self.holder(&pairing.ticket, &class_of(pairing)?).await? {
-            Some((holder, remaining)) if holder.person_id == person_id => remaining,
-            Some(_) => Duration::ZERO,
-            None => match self
-                .ask_uoa(&sign_in, &AccountRequest::check_pairing_ticket(pairing))
-                .await?
-            {
-                Some(reply) => reply.pairing_lasts()?,
-                None => Duration::ZERO,
-            },
-        };
-        Ok(PairingVerdict {
-            remaining_ms: millis(remaining.min(TICKET_LIFETIME)),
-            sign_in,
-        })
+pub(crate) async fn issue_ticket(
+    cx: &Context,
+    federation: Option<&Arc<Federation>>,
+    caller: &Caller,
+    pairing: &AccountPairing,
+) -> Result<String, Problem> {
+    let class = class_of(pairing)?;
+    let request = AccountRequest::issue_pairing_ticket(pairing);
+    match ask_uoa(cx, federation, &caller.sign_in, &request).await? {
+        Some(reply) => Ok(reply.pairing_ticket()?),
+        None => tokens::issue(cx, class, &caller.sign_in, TICKET_LIFETIME),
     }
 }
 
-fn class_of(
-    AccountPairing {
+pub(crate) async fn check_ticket(
+    cx: &Context,
+    federation: Option<&Arc<Federation>>,
+    caller: &Caller,
+    pairing: &AccountPairing,
+) -> Result<PairingVerdict, Problem> {
+    let Caller {
+        person_id, sign_in, ..
+    } = sign_ins::live(cx, &caller.sign_in).await?;
+    let remaining = match tokens::holder(cx, &pairing.ticket, &class_of(pairing)?).await? {
+        Some((holder, remaining)) if holder.person_id == person_id => remaining,
+        Some(_) => Duration::ZERO,
+        None => {
+            let request = AccountRequest::check_pairing_ticket(pairing);
+            match ask_uoa(cx, federation, &sign_in, &request).await? {
+                Some(reply) => reply.pairing_validity()?,
+                None => Duration::ZERO,
+            }
+        }
+    };
+    Ok(PairingVerdict {
+        remaining_ms: millis(remaining.min(TICKET_LIFETIME)),
+        sign_in,
+    })
+}
+
+/// Checks the sizes in a request, and returns the class that its ticket must have.
+fn class_of(pairing: &AccountPairing) -> Result<TokenClass, Problem> {
+    let AccountPairing {
         challenge,
         client_id,
         ticket,
-    }: &AccountPairing,
-) -> Result<Class, Problem> {
+    } = pairing;
     let is_base64url = challenge
         .bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
@@ -83,7 +85,7 @@ fn class_of(
         );
         return Err(Problem::invalid(limits));
     }
-    Ok(Class::Pairing {
+    Ok(TokenClass::Pairing {
         challenge: challenge.clone(),
         client: client_id.clone(),
     })

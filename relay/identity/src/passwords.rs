@@ -2,45 +2,75 @@
 
 use std::net::IpAddr;
 
-use drover_database::{self as sql, Transaction};
+use drover_database as sql;
 use drover_proto::{
     ErrorCode, ids,
     v1::{Problem, SetPasswordRequest},
 };
 
 use crate::{
-    Authority, Caller, Scope,
-    codes::Proof,
-    limits::{MAX_PASSWORD_CHARS, MIN_PASSWORD_CHARS},
-    sign_ins::{Ending, Reach, end_all},
-    store_failed, to_the_end,
+    codes::Authentication,
+    context::{Context, run_to_completion},
+    end_reason::EndReason,
+    errors::{database_failed, wrong_password},
+    hashing::Hasher,
+    limits::{FREE_GUESSES, GUESS_INTERVAL, MAX_PASSWORD_CHARS, MIN_PASSWORD_CHARS},
+    pending::Pending,
+    people::{self, store_password},
+    rate_limit::RateLimiter,
+    sign_ins::{self, SignInFilter, end_all},
+    totp::Totp,
+    types::{Caller, Scope},
 };
+
+/// Checks passwords, and the second factor of those who have one.
+pub(crate) struct Passwords {
+    pub(crate) totp: Totp,
+    wrong_guesses: RateLimiter<IpAddr>,
+    /// These people have given the right password, and have yet to give the right one-time code.
+    awaiting_code: Pending<VerifiedPassword>,
+}
+
+impl Default for Passwords {
+    fn default() -> Self {
+        Self {
+            totp: Totp::default(),
+            wrong_guesses: RateLimiter::new(
+                "wrong passwords came from this address",
+                FREE_GUESSES,
+                GUESS_INTERVAL,
+            ),
+            awaiting_code: Pending::default(),
+        }
+    }
+}
 
 /// What a person typed to sign in.
 pub(crate) struct Credentials<'a> {
     pub(crate) user: &'a str,
     pub(crate) password: &'a str,
     pub(crate) totp: &'a str,
-    /// From an earlier [`Rejection`], in place of the name and the password.
+    /// This comes from an earlier [`FailedSignIn`], in place of the name and the password.
     pub(crate) resume: &'a str,
 }
 
 /// The first half of a sign-in.
 #[derive(Clone)]
-pub(crate) struct RightPassword {
+struct VerifiedPassword {
     person_id: String,
     name: String,
     password_hash: String,
 }
 
 /// Why a sign-in form is shown again.
-pub(crate) struct Rejection {
+pub(crate) struct FailedSignIn {
     pub(crate) problem: Problem,
-    /// Present if only the one-time code was at fault. It lets the form ask for nothing but that.
+    /// This is present if only the one-time code was at fault. It lets the form ask for nothing but
+    /// that.
     pub(crate) resume: Option<String>,
 }
 
-impl From<Problem> for Rejection {
+impl From<Problem> for FailedSignIn {
     fn from(problem: Problem) -> Self {
         Self {
             problem,
@@ -49,11 +79,10 @@ impl From<Problem> for Rejection {
     }
 }
 
-impl Authority {
-    /// Takes the current password and the second factor, so that a stolen sign-in cannot take the
-    /// account over. Also ends the person's other operator sign-ins. Node-only sign-ins go on.
-    pub async fn set_password(
+impl Passwords {
+    pub(crate) async fn set_password(
         &self,
+        cx: &Context,
         caller: &Caller,
         request: &SetPasswordRequest,
         from: Option<IpAddr>,
@@ -62,22 +91,29 @@ impl Authority {
             let message = "a node's sign-in cannot change a password; run `drover login` first";
             return Err(Problem::new(ErrorCode::NotAllowed, message));
         }
-        self.need_password(&caller.person_id).await?;
+        people::require_local_account(cx, &caller.person_id).await?;
         // The new password is checked first, so that a bad one does not spend a one-time code.
-        let hash = hash_new(&self.hasher, &request.password).await?;
-        self.check_current_password(caller, &request.current, from)
+        let hash = hash_new_password(&cx.hasher, &request.password).await?;
+        self.check_current_password(cx, caller, &request.current, from)
             .await?;
-        self.check_own_second_factor(caller, &request.totp).await?;
-        let (this, caller) = (self.clone(), caller.clone());
-        to_the_end(async move {
-            let mut tx = this.begin().await?;
+        self.totp.check_signed_in(cx, caller, &request.totp).await?;
+        let cx = cx.clone();
+        let caller = caller.clone();
+        run_to_completion(async move {
+            let mut tx = cx.begin().await?;
             store_password(&mut tx, &caller.person_id, &hash).await?;
-            let others = Reach::OperatorsBut(&caller.sign_in);
-            let ended =
-                end_all(&mut tx, &caller.person_id, others, Ending::PasswordChanged).await?;
-            tx.commit().await.map_err(store_failed)?;
-            this.acted(&caller.name, "set_password", &caller.name, "");
-            this.report_ended(ended, Ending::PasswordChanged);
+            let others = SignInFilter::OperatorsExcept(&caller.sign_in);
+            let ended = end_all(
+                &mut tx,
+                &caller.person_id,
+                others,
+                EndReason::PasswordChanged,
+            )
+            .await?;
+            tx.commit().await.map_err(database_failed)?;
+            cx.events
+                .acted(&caller.name, "set_password", &caller.name, "");
+            sign_ins::report_ended(&cx, ended, EndReason::PasswordChanged);
             Ok(())
         })
         .await
@@ -85,6 +121,7 @@ impl Authority {
 
     async fn check_current_password(
         &self,
+        cx: &Context,
         caller: &Caller,
         typed: &str,
         from: Option<IpAddr>,
@@ -97,77 +134,83 @@ impl Authority {
         let select = sql::query_scalar::<String>("SELECT password_hash FROM people WHERE id = $1");
         let hash = select
             .bind(&caller.person_id)
-            .fetch_one(&self.database)
+            .fetch_one(&cx.database)
             .await
-            .map_err(store_failed)?;
-        let turn = self.hasher.turn().await?;
-        let guess = self.allowances.passwords.take(from, self.now())?;
-        if !turn.verify(typed, Some(hash)).await? {
-            let why = "the current password is wrong, so nothing was changed. If it is forgotten, \
-                       an admin runs `drover people reset-password`, and the owner runs `drover \
-                       recover-owner` on the relay's host";
-            return Err(Problem::new(ErrorCode::NotAllowed, why));
+            .map_err(database_failed)?;
+        let permit = cx.hasher.permit().await?;
+        let guess = self.wrong_guesses.charge_address(from, cx.clock.now())?;
+        if !permit.verify(typed, Some(hash)).await? {
+            let reason = "the current password is wrong, so nothing was changed. If it is forgotten, \
+                          an admin runs `drover people reset-password`, and the owner runs `drover \
+                          recover-owner` on the relay's host";
+            return Err(Problem::new(ErrorCode::NotAllowed, reason));
         }
-        self.allowances.passwords.give_back(guess);
+        self.wrong_guesses.refund(guess);
         Ok(())
     }
 
-    /// For a terminal, which sends all of them again after a refusal.
+    /// Checks what a terminal sends. It sends everything again after a refusal.
     pub(crate) async fn check_credentials(
         &self,
+        cx: &Context,
         given: Credentials<'_>,
         from: Option<IpAddr>,
-    ) -> Result<Proof, Problem> {
-        self.check_code(&self.check_password(&given, from).await?, given.totp, from)
-            .await
+    ) -> Result<Authentication, Problem> {
+        let verified = self.check_password(cx, &given, from).await?;
+        self.check_code(cx, &verified, given.totp, from).await
     }
 
-    /// For a browser. A page cannot keep a password across a refusal, so the relay remembers that
-    /// it was right.
+    /// Checks what a browser sends. A page cannot keep a password across a refusal, so the relay
+    /// remembers that it was right.
     pub(crate) async fn check_form(
         &self,
+        cx: &Context,
         given: Credentials<'_>,
         from: Option<IpAddr>,
-    ) -> Result<Proof, Rejection> {
-        let right = if given.resume.is_empty() {
-            self.check_password(&given, from).await?
+    ) -> Result<Authentication, FailedSignIn> {
+        let verified = if given.resume.is_empty() {
+            self.check_password(cx, &given, from).await?
         } else {
-            let lapsed = || {
+            let remembered = self
+                .awaiting_code
+                .with(given.resume, cx.clock.now(), |verified| {
+                    Some(verified.clone())
+                });
+            remembered.ok_or_else(|| {
                 Problem::new(
                     ErrorCode::NotSignedIn,
                     "this sign-in has lapsed; give your password again",
                 )
-            };
-            self.awaiting_code
-                .with(given.resume, self.now(), |right| Some(right.clone()))
-                .ok_or_else(lapsed)?
+            })?
         };
-        let problem = match self.check_code(&right, given.totp, from).await {
-            Ok(proof) => {
-                self.awaiting_code.take(given.resume, self.now());
-                return Ok(proof);
+        let problem = match self.check_code(cx, &verified, given.totp, from).await {
+            Ok(authentication) => {
+                self.awaiting_code.take(given.resume, cx.clock.now());
+                return Ok(authentication);
             }
             Err(problem) => problem,
         };
         // The key stays the same, so that wrong codes do not put its lapse off.
         let resume = if given.resume.is_empty() {
             let key = ids::secret();
-            self.awaiting_code
-                .insert(key.clone(), right, self.now())
-                .ok()
-                .map(|()| key)
+            // If too many are pending, the form asks for the password again.
+            let inserted = self
+                .awaiting_code
+                .insert(key.clone(), verified, cx.clock.now());
+            inserted.is_ok().then_some(key)
         } else {
             Some(given.resume.to_owned())
         };
-        Err(Rejection { problem, resume })
+        Err(FailedSignIn { problem, resume })
     }
 
     /// An unknown name costs the same work, and gets the same answer, as a wrong password.
     async fn check_password(
         &self,
+        cx: &Context,
         given: &Credentials<'_>,
         from: Option<IpAddr>,
-    ) -> Result<RightPassword, Problem> {
+    ) -> Result<VerifiedPassword, Problem> {
         let name = given.user.trim().to_ascii_lowercase();
         let select = sql::query_as::<(String, String, bool)>(
             "SELECT id, password_hash, active FROM people WHERE name = $1 AND issuer IS NULL AND \
@@ -175,29 +218,26 @@ impl Authority {
         );
         let person = select
             .bind(&name)
-            .fetch_optional(&self.database)
+            .fetch_optional(&cx.database)
             .await
-            .map_err(store_failed)?;
-        let turn = self.hasher.turn().await?;
-        // Counted in advance, so that guesses sent together cannot overdraw; and only once it is
-        // their turn, so that many right passwords sent together are not taken for guesses.
-        let guess = self.allowances.passwords.take(from, self.now())?;
-        let right = turn
-            .verify(
-                given.password,
-                person.as_ref().map(|(_, hash, _)| hash.clone()),
-            )
-            .await?;
-        let Some((person_id, password_hash, active)) = person.filter(|_| right) else {
-            self.refused(&name, "wrong name or password", from);
+            .map_err(database_failed)?;
+        let permit = cx.hasher.permit().await?;
+        // The guess is counted in advance, so that guesses sent together cannot overdraw. It is
+        // counted only once it has its permit, so that many right passwords sent together are not
+        // taken for guesses.
+        let guess = self.wrong_guesses.charge_address(from, cx.clock.now())?;
+        let stored_hash = person.as_ref().map(|(_, hash, _)| hash.clone());
+        let is_right = permit.verify(given.password, stored_hash).await?;
+        let Some((person_id, password_hash, active)) = person.filter(|_| is_right) else {
+            cx.events.refused(&name, "wrong name or password", from);
             return Err(wrong_password());
         };
         if !active {
-            self.refused(&name, "disabled", from);
-            return Err(Ending::Disabled.problem());
+            cx.events.refused(&name, "disabled", from);
+            return Err(EndReason::Disabled.problem());
         }
-        self.allowances.passwords.give_back(guess);
-        Ok(RightPassword {
+        self.wrong_guesses.refund(guess);
+        Ok(VerifiedPassword {
             person_id,
             name,
             password_hash,
@@ -206,21 +246,23 @@ impl Authority {
 
     async fn check_code(
         &self,
-        right: &RightPassword,
+        cx: &Context,
+        verified: &VerifiedPassword,
         typed: &str,
         from: Option<IpAddr>,
-    ) -> Result<Proof, Problem> {
-        let RightPassword {
+    ) -> Result<Authentication, Problem> {
+        let VerifiedPassword {
             person_id,
             name,
             password_hash,
-        } = right.clone();
+        } = verified.clone();
         let with_totp = self
-            .second_factor(&person_id, typed)
+            .totp
+            .check_signing_in(cx, &person_id, typed)
             .await
             .inspect_err(|problem| {
                 if problem.code() == ErrorCode::NotSignedIn {
-                    self.refused(&name, "wrong one-time code", from);
+                    cx.events.refused(&name, "wrong one-time code", from);
                 }
             })?;
         let how = if with_totp {
@@ -228,34 +270,17 @@ impl Authority {
         } else {
             "a password"
         };
-        Ok(Proof {
+        Ok(Authentication {
             person_id,
             password_hash,
             how: how.to_owned(),
-            voucher: None,
+            provider_tokens: None,
         })
-    }
-
-    /// Refuses a person whose provider keeps their password and second factor.
-    pub(crate) async fn need_password(&self, person_id: &str) -> Result<(), Problem> {
-        let select = sql::query_as::<(String, Option<String>)>(
-            "SELECT name, issuer FROM people WHERE id = $1",
-        );
-        match select
-            .bind(person_id)
-            .fetch_one(&self.database)
-            .await
-            .map_err(store_failed)?
-        {
-            (name, Some(issuer)) => Err(Problem::invalid(format!(
-                "{name} signs in at {issuer}; change the password and the second factor there"
-            ))),
-            _ => Ok(()),
-        }
     }
 }
 
-pub(crate) async fn hash_new(hasher: &crate::Hasher, password: &str) -> Result<String, Problem> {
+/// Checks that a new password is acceptable, and hashes it.
+pub(crate) async fn hash_new_password(hasher: &Hasher, password: &str) -> Result<String, Problem> {
     if !(MIN_PASSWORD_CHARS..=MAX_PASSWORD_CHARS).contains(&password.chars().count()) {
         return Err(Problem::invalid(format!(
             "a password must have {MIN_PASSWORD_CHARS} to {MAX_PASSWORD_CHARS} characters; choose \
@@ -268,27 +293,5 @@ pub(crate) async fn hash_new(hasher: &crate::Hasher, password: &str) -> Result<S
              take; remove it",
         ));
     }
-    hasher.turn().await?.hash(password).await
-}
-
-pub(crate) async fn store_password(
-    db: &mut Transaction,
-    person_id: &str,
-    hash: &str,
-) -> Result<(), Problem> {
-    let update = sql::query("UPDATE people SET password_hash = $2 WHERE id = $1 AND NOT removed");
-    update
-        .bind(person_id)
-        .bind(hash)
-        .execute(db)
-        .await
-        .map(drop)
-        .map_err(store_failed)
-}
-
-pub(crate) fn wrong_password() -> Problem {
-    Problem::new(
-        ErrorCode::NotSignedIn,
-        "the user name or the password is wrong; check both and try again",
-    )
+    hasher.permit().await?.hash(password).await
 }

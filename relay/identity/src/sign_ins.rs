@@ -1,131 +1,47 @@
 //! A sign-in's start, its end, and whether it lives.
 
-use std::net::IpAddr;
-
 use drover_database::{self as sql, Transaction};
-use drover_proto::{ErrorCode, ids::Id, v1::Problem};
+use drover_proto::{ids::Id, v1::Problem};
 
 use crate::{
-    Authority, Caller, Event, Grant, Scope, keys::digest, limits::IDLE_LIFETIME, not_signed_in,
-    refresh::RefreshToken, store_failed,
+    context::Context,
+    end_reason::EndReason,
+    errors::{database_failed, not_signed_in, unknown_sign_in},
+    events::Event,
+    limits::IDLE_LIFETIME,
+    refresh_token::RefreshToken,
+    secrets::digest,
+    types::{Caller, Scope},
 };
 
-#[derive(Clone, Copy)]
-pub(crate) enum Ending {
-    Logout,
-    TokenReused,
-    CodeReplayed,
-    PasswordChanged,
-    Idle,
-    ByAdmin,
-    Disabled,
-    Removed,
-    ProviderRefused,
-    NotAdmitted,
-    Unconfirmed,
-    ListenerGone,
-    WentBack,
-}
-
-/// Which of a person's sign-ins.
-pub(crate) enum Reach<'a> {
+/// Chooses among a person's sign-ins.
+pub(crate) enum SignInFilter<'a> {
     All,
-    /// Not this one, nor those that serve only a node.
-    OperatorsBut(&'a str),
+    /// This leaves out those that serve only a node or a model.
+    Operators,
+    /// This leaves out those, and also the sign-in with this id.
+    OperatorsExcept(&'a str),
 }
 
 /// A sign-in that is not stored yet.
 pub(crate) struct NewSignIn {
     pub(crate) id: String,
     person_id: String,
-    scope: Scope,
-    voucher: Option<String>,
-    token: RefreshToken,
+    pub(crate) scope: Scope,
+    provider_tokens: Option<String>,
+    pub(crate) token: RefreshToken,
 }
 
-impl Ending {
-    const ALL: &[Self] = &[
-        Self::Logout,
-        Self::TokenReused,
-        Self::CodeReplayed,
-        Self::PasswordChanged,
-        Self::Idle,
-        Self::ByAdmin,
-        Self::Disabled,
-        Self::Removed,
-        Self::ProviderRefused,
-        Self::NotAdmitted,
-        Self::Unconfirmed,
-        Self::ListenerGone,
-        Self::WentBack,
-    ];
+/// A sign-in that has just been stored as ended, and is yet to be reported.
+pub(crate) struct EndedSignIn {
+    pub(crate) id: String,
+    pub(crate) person_name: String,
+}
 
-    /// As stored and audited.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Logout => "logout",
-            Self::TokenReused => "refresh_token_reused",
-            Self::CodeReplayed => "code_replayed",
-            Self::PasswordChanged => "password_changed",
-            Self::Idle => "idle",
-            Self::ByAdmin => "by_admin",
-            Self::Disabled => "disabled",
-            Self::Removed => "removed",
-            Self::ProviderRefused => "provider_refused",
-            Self::NotAdmitted => "no_longer_allowed",
-            Self::Unconfirmed => "unconfirmed",
-            Self::ListenerGone => "plain_http_ended",
-            Self::WentBack => "went_back",
-        }
-    }
-
-    pub(crate) fn problem(self) -> Problem {
-        let barred = |how| {
-            Problem::new(
-                ErrorCode::NotSignedIn,
-                format!("this account has been {how}; ask an admin"),
-            )
-        };
-        not_signed_in(match self {
-            Self::Logout => "this sign-in was ended by a logout",
-            Self::TokenReused => {
-                "this sign-in was ended because an old refresh token was used again, which happens \
-                 when the reply to a refresh is lost or the token has been copied"
-            }
-            Self::CodeReplayed => {
-                "this sign-in was ended because its authorisation code was used twice"
-            }
-            Self::PasswordChanged => "this sign-in was ended by a change of password",
-            Self::Idle => "this sign-in has expired from lack of use",
-            Self::ByAdmin => "this sign-in was ended by an admin",
-            Self::ProviderRefused => {
-                "this sign-in was ended because its provider no longer accepts it"
-            }
-            Self::NotAdmitted => {
-                "this sign-in was ended because its account has left the allowed domains and groups"
-            }
-            Self::Unconfirmed => {
-                "this sign-in has expired, since its provider has not confirmed it for too long"
-            }
-            Self::ListenerGone => {
-                "this sign-in was made over plain HTTP, so it ended when the relay stopped"
-            }
-            Self::WentBack => {
-                "this sign-in was ended because the relay's database was put back to an earlier \
-                 state (a relay's own home is signed in again when it restarts)"
-            }
-            Self::Disabled => return barred("disabled"),
-            Self::Removed => return barred("removed"),
-        })
-    }
-
-    /// What to tell the holder of a sign-in that was stored as ended for this reason.
-    pub(crate) fn explain(name: &str) -> Problem {
-        Self::ALL
-            .iter()
-            .copied()
-            .find(|ending| ending.name() == name)
-            .map_or_else(unknown_sign_in, Self::problem)
+impl sql::FromRow for EndedSignIn {
+    fn from_row(row: &sql::Row) -> sql::Result<Self> {
+        let (id, person_name) = sql::FromRow::from_row(row)?;
+        Ok(Self { id, person_name })
     }
 }
 
@@ -133,19 +49,20 @@ impl NewSignIn {
     pub(crate) fn generate(
         person_id: String,
         scope: Scope,
-        voucher: Option<String>,
+        provider_tokens: Option<String>,
         listener: Option<&str>,
     ) -> Self {
         Self {
             id: Id::SignIn.generate(),
             person_id,
             scope,
-            voucher,
+            provider_tokens,
             token: RefreshToken::first(listener),
         }
     }
 
-    /// False if it was to end with `parent`, and that has ended already.
+    /// Returns false, and stores nothing, if it was to end with `parent` and that has ended
+    /// already.
     pub(crate) async fn store(
         &self,
         db: &mut Transaction,
@@ -160,152 +77,135 @@ impl NewSignIn {
         let insert = insert
             .bind(&self.id)
             .bind(&self.person_id)
-            .bind(self.scope.name());
-        let insert = insert
+            .bind(self.scope.name())
             .bind(self.token.family_hash())
             .bind(digest(&self.token.0))
-            .bind(now);
-        let insert = insert
-            .bind(self.voucher.as_ref())
-            .bind(self.voucher.as_ref().map(|_| now))
+            .bind(now)
+            .bind(self.provider_tokens.as_ref())
+            .bind(self.provider_tokens.as_ref().map(|_| now))
             .bind(parent);
-        Ok(insert.execute(db).await.map_err(store_failed)? == 1)
+        Ok(insert.execute(db).await.map_err(database_failed)? == 1)
     }
 }
 
-impl Authority {
-    /// Call it once the sign-in is committed.
-    pub(crate) fn signed_in(
-        &self,
-        new: NewSignIn,
-        person: String,
-        how: String,
-        from: Option<IpAddr>,
-    ) -> Result<Grant, Problem> {
-        (self.on_event)(Event::SignedIn {
-            person,
-            sign_in: new.id.clone(),
-            scope: new.scope,
-            how,
-            from,
-        });
-        self.grant(&new.id, new.token)
+/// Returns who holds the sign-in, or why it no longer counts.
+pub(crate) async fn live(cx: &Context, id: &str) -> Result<Caller, Problem> {
+    let row = sql::query_as::<(String, String, String, Option<String>, Option<String>)>(
+        "SELECT p.id, p.name, s.scope, s.ended, p.issuer
+         FROM sign_ins s JOIN people p ON p.id = s.person_id WHERE s.id = $1",
+    )
+    .bind(id)
+    .fetch_optional(&cx.database)
+    .await
+    .map_err(database_failed)?;
+    let (person_id, name, scope, ended, issuer) = row.ok_or_else(unknown_sign_in)?;
+    if let Some(reason) = ended {
+        return Err(EndReason::explain(&reason));
     }
+    check_issuer(cx, issuer.as_deref())?;
+    Ok(Caller {
+        person_id,
+        name,
+        sign_in: id.to_owned(),
+        scope: Scope::named(&scope).ok_or_else(unknown_sign_in)?,
+    })
+}
 
-    pub(crate) async fn live_sign_in(&self, id: &str) -> Result<Caller, Problem> {
-        let row = sql::query_as::<(String, String, String, Option<String>, Option<String>)>(
-            "SELECT p.id, p.name, s.scope, s.ended, p.issuer
-             FROM sign_ins s JOIN people p ON p.id = s.person_id WHERE s.id = $1",
-        )
-        .bind(id)
-        .fetch_optional(&self.database)
-        .await
-        .map_err(store_failed)?;
-        let (person_id, name, scope, ended, issuer) = row.ok_or_else(unknown_sign_in)?;
-        if let Some(reason) = ended {
-            return Err(Ending::explain(&reason));
-        }
-        self.check_issuer(issuer.as_deref())?;
-        Ok(Caller {
-            person_id,
-            name,
-            sign_in: id.to_owned(),
-            scope: Scope::named(&scope).ok_or_else(unknown_sign_in)?,
-        })
-    }
-
-    /// Does nothing to one that has already ended.
-    pub(crate) async fn end(&self, id: &str, ending: Ending) -> Result<(), Problem> {
-        let ended = sql::query_as(
+/// Ends a sign-in and those that its links have made. It does nothing to one that has already
+/// ended.
+pub(crate) async fn end(cx: &Context, id: &str, reason: EndReason) -> Result<(), Problem> {
+    let ended = sql::query_as(
             "UPDATE sign_ins SET ended = $2, voucher = NULL WHERE (id = $1 OR parent = $1) AND ended IS NULL
              RETURNING id, (SELECT name FROM people WHERE people.id = person_id)",
         );
-        let ended = ended
-            .bind(id)
-            .bind(ending.name())
-            .fetch_all(&self.database)
-            .await
-            .map_err(store_failed)?;
-        self.report_ended(ended, ending);
-        Ok(())
-    }
+    let ended = ended
+        .bind(id)
+        .bind(reason.name())
+        .fetch_all(&cx.database)
+        .await
+        .map_err(database_failed)?;
+    report_ended(cx, ended, reason);
+    Ok(())
+}
 
-    /// For a database that has lost its latest changes. Ends everybody's sign-ins but `spared`, and
-    /// returns how many.
-    pub async fn end_all_after_loss(&self, spared: &[String]) -> Result<usize, Problem> {
-        let mut tx = self.begin().await?;
-        sql::query("DELETE FROM authorisation_codes")
+pub(crate) async fn end_all_after_loss(cx: &Context, spared: &[String]) -> Result<usize, Problem> {
+    let mut tx = cx.begin().await?;
+    sql::query("DELETE FROM authorisation_codes")
+        .execute(&mut tx)
+        .await
+        .map_err(database_failed)?;
+    let live = sql::query_as::<EndedSignIn>(
+        "SELECT s.id, p.name FROM sign_ins s JOIN people p ON p.id = s.person_id WHERE \
+         s.ended IS NULL",
+    );
+    let mut ended = live.fetch_all(&mut tx).await.map_err(database_failed)?;
+    ended.retain(|sign_in| !spared.contains(&sign_in.id));
+    for EndedSignIn { id, .. } in &ended {
+        let update = sql::query("UPDATE sign_ins SET ended = $2, voucher = NULL WHERE id = $1");
+        update
+            .bind(id)
+            .bind(EndReason::DatabaseRolledBack.name())
             .execute(&mut tx)
             .await
-            .map_err(store_failed)?;
-        let live = sql::query_as::<(String, String)>(
-            "SELECT s.id, p.name FROM sign_ins s JOIN people p ON p.id = s.person_id WHERE \
-             s.ended IS NULL",
-        );
-        let mut ended = live.fetch_all(&mut tx).await.map_err(store_failed)?;
-        ended.retain(|(id, _)| !spared.contains(id));
-        for (id, _) in &ended {
-            let update = sql::query("UPDATE sign_ins SET ended = $2, voucher = NULL WHERE id = $1");
-            update
-                .bind(id)
-                .bind(Ending::WentBack.name())
-                .execute(&mut tx)
-                .await
-                .map_err(store_failed)?;
-        }
-        tx.commit().await.map_err(store_failed)?;
-        let count = ended.len();
-        self.report_ended(ended, Ending::WentBack);
-        Ok(count)
+            .map_err(database_failed)?;
     }
+    tx.commit().await.map_err(database_failed)?;
+    let count = ended.len();
+    report_ended(cx, ended, EndReason::DatabaseRolledBack);
+    Ok(count)
+}
 
-    /// Takes pairs of a sign-in's id and its person's name.
-    pub(crate) fn report_ended(&self, ended: Vec<(String, String)>, ending: Ending) {
-        for (sign_in, person) in ended {
-            (self.on_event)(Event::SignInEnded {
-                person,
-                sign_in,
-                reason: ending.name(),
-            });
-        }
-    }
-
-    /// An ended sign-in stays as long as a live one would, so that its holder can be told why.
-    pub(crate) async fn prune_sign_ins(&self) -> Result<(), Problem> {
-        let dropped = sql::query_as::<(String, String, Option<String>)>(
-            "DELETE FROM sign_ins WHERE refreshed_at <= $1 OR parent IN (SELECT id FROM sign_ins WHERE refreshed_at <= $1)
-             RETURNING id, (SELECT name FROM people WHERE people.id = person_id), ended",
-        );
-        let dropped = dropped
-            .bind(self.ago(IDLE_LIFETIME))
-            .fetch_all(&self.database)
-            .await
-            .map_err(store_failed)?;
-        let idle = dropped
-            .into_iter()
-            .filter_map(|(id, person, ended)| ended.is_none().then_some((id, person)));
-        self.report_ended(idle.collect(), Ending::Idle);
-        Ok(())
+/// Call it once the transaction that ended them is committed.
+pub(crate) fn report_ended(cx: &Context, ended: Vec<EndedSignIn>, reason: EndReason) {
+    for sign_in in ended {
+        cx.events.report(Event::SignInEnded {
+            person: sign_in.person_name,
+            sign_in: sign_in.id,
+            reason: reason.name(),
+        });
     }
 }
 
-/// Also voids the codes that would start others. Returns what [`Authority::report_ended`] takes.
+/// An ended sign-in stays as long as a live one would, so that its holder can be told why.
+pub(crate) async fn prune(cx: &Context) -> Result<(), Problem> {
+    let dropped = sql::query_as::<(String, String, Option<String>)>(
+            "DELETE FROM sign_ins WHERE refreshed_at <= $1 OR parent IN (SELECT id FROM sign_ins WHERE refreshed_at <= $1)
+             RETURNING id, (SELECT name FROM people WHERE people.id = person_id), ended",
+        );
+    let dropped = dropped
+        .bind(cx.clock.ago(IDLE_LIFETIME))
+        .fetch_all(&cx.database)
+        .await
+        .map_err(database_failed)?;
+    let mut idle = Vec::new();
+    for (id, person_name, ended) in dropped {
+        if ended.is_none() {
+            idle.push(EndedSignIn { id, person_name });
+        }
+    }
+    report_ended(cx, idle, EndReason::Idle);
+    Ok(())
+}
+
+/// Ends a person's sign-ins, and voids the codes that would start others. Pass the result to
+/// [`report_ended`].
 pub(crate) async fn end_all(
     db: &mut Transaction,
     person_id: &str,
-    reach: Reach<'_>,
-    ending: Ending,
-) -> Result<Vec<(String, String)>, Problem> {
+    filter: SignInFilter<'_>,
+    reason: EndReason,
+) -> Result<Vec<EndedSignIn>, Problem> {
     let unspent = sql::query("DELETE FROM authorisation_codes WHERE person_id = $1 AND NOT spent");
     unspent
         .bind(person_id)
         .execute(&mut *db)
         .await
-        .map_err(store_failed)?;
-    let spared = if let Reach::OperatorsBut(id) = reach {
-        Some(id)
-    } else {
-        None
+        .map_err(database_failed)?;
+    let spared = match filter {
+        SignInFilter::All => None,
+        // No sign-in has an empty id.
+        SignInFilter::Operators => Some(""),
+        SignInFilter::OperatorsExcept(id) => Some(id),
     };
     let update = sql::query_as(
         "UPDATE sign_ins SET ended = $3, voucher = NULL
@@ -315,12 +215,21 @@ pub(crate) async fn end_all(
     update
         .bind(person_id)
         .bind(spared)
-        .bind(ending.name())
+        .bind(reason.name())
         .fetch_all(db)
         .await
-        .map_err(store_failed)
+        .map_err(database_failed)
 }
 
-pub(crate) fn unknown_sign_in() -> Problem {
-    not_signed_in("this sign-in has expired, or was made at another relay")
+/// Refuses a sign-in from a provider that the relay was not started with. It does not end it, so
+/// that a start without the flags costs nobody their sign-in.
+fn check_issuer(cx: &Context, issuer: Option<&str>) -> Result<(), Problem> {
+    if let Some(other) = issuer
+        && cx.provider_issuer.as_deref() != Some(other)
+    {
+        return Err(not_signed_in(&format!(
+            "the relay no longer takes sign-ins from {other}"
+        )));
+    }
+    Ok(())
 }

@@ -9,115 +9,116 @@ use drover_proto::{
     v1::{Problem, TotpKey},
 };
 
-use crate::{Authority, Caller, sealing::Purpose, store_failed};
+use crate::{
+    context::Context,
+    errors::database_failed,
+    limits::{FREE_TOTP_GUESSES, TOTP_GUESS_INTERVAL},
+    people,
+    rate_limit::RateLimiter,
+    sealing::SealPurpose,
+    types::Caller,
+};
 
 pub(crate) const KEY_BYTES: usize = 20;
 const STEP_MS: i64 = 30_000;
-/// Steps either way, for a phone's clock and a slow typist.
-const DRIFT: i64 = 1;
+/// A code may be so many steps early or late, for a phone's clock and a slow typist.
+const MAX_DRIFT_STEPS: i64 = 1;
 
-struct Key {
+/// Enrols people's keys, and checks their codes.
+pub(crate) struct Totp {
+    /// Wrong codes are counted by the person's id.
+    wrong_guesses: RateLimiter<String>,
+}
+
+impl Default for Totp {
+    fn default() -> Self {
+        Self {
+            wrong_guesses: RateLimiter::new(
+                "wrong one-time codes were given",
+                FREE_TOTP_GUESSES,
+                TOTP_GUESS_INTERVAL,
+            ),
+        }
+    }
+}
+
+struct StoredKey {
     sealed: Vec<u8>,
     confirmed: bool,
 }
 
-sql::from_row!(Key { sealed, confirmed });
+sql::from_row!(StoredKey { sealed, confirmed });
 
-impl Authority {
-    /// The key is asked for only once [`Self::confirm_totp`] has seen a code of it.
-    pub async fn enrol_totp(&self, caller: &Caller) -> Result<TotpKey, Problem> {
-        self.need_password(&caller.person_id).await?;
-        let secret = ids::random::<KEY_BYTES>();
-        let sealed = self.sealing.seal(
-            Purpose::Totp {
-                person_id: &caller.person_id,
-            },
-            &secret,
-        );
-        let insert = sql::query(
-            "INSERT INTO totp_keys (person_id, secret) VALUES ($1, $2)
-             ON CONFLICT (person_id) DO UPDATE SET secret = $2, last_step = 0 WHERE NOT totp_keys.confirmed",
-        );
-        let inserted = insert
-            .bind(&caller.person_id)
-            .bind(&sealed[..])
-            .execute(&self.database)
-            .await;
-        if inserted.map_err(store_failed)? == 0 {
-            return Err(Problem::invalid(
-                "you have a second factor; first run `drover totp remove CODE`",
-            ));
-        }
-        let (secret, issuer) = (
-            BASE32_NOPAD.encode(&secret),
-            format!("Drover%20{}", self.keys().relay_id),
-        );
-        Ok(TotpKey {
-            uri: format!(
-                "otpauth://totp/{issuer}:{}?secret={secret}&issuer={issuer}",
-                caller.name
-            ),
-            secret,
-        })
-    }
-
-    pub async fn confirm_totp(&self, caller: &Caller, typed: &str) -> Result<(), Problem> {
-        let key = self
-            .totp_key(&caller.person_id)
+impl Totp {
+    pub(crate) async fn confirm(
+        &self,
+        cx: &Context,
+        caller: &Caller,
+        typed: &str,
+    ) -> Result<(), Problem> {
+        let key = stored_key(cx, &caller.person_id)
             .await?
             .filter(|key| !key.confirmed);
         let key = key.ok_or_else(|| {
             Problem::invalid("no key awaits a code; `drover totp enrol` makes one")
         })?;
-        self.spend_own(caller, &key, typed).await?;
-        self.acted(&caller.name, "enrol_totp", &caller.name, "");
+        self.spend_own(cx, caller, &key, typed).await?;
+        cx.events
+            .acted(&caller.name, "enrol_totp", &caller.name, "");
         Ok(())
     }
 
-    /// Takes a code, so that a stolen sign-in is not enough.
-    pub async fn remove_totp(&self, caller: &Caller, typed: &str) -> Result<(), Problem> {
-        let key = self
-            .totp_key(&caller.person_id)
+    pub(crate) async fn remove(
+        &self,
+        cx: &Context,
+        caller: &Caller,
+        typed: &str,
+    ) -> Result<(), Problem> {
+        let key = stored_key(cx, &caller.person_id)
             .await?
             .filter(|key| key.confirmed);
         let key = key.ok_or_else(|| {
             Problem::invalid("you have no second factor; `drover totp enrol` makes one")
         })?;
-        self.spend_own(caller, &key, typed).await?;
-        let mut tx = self.begin().await?;
+        self.spend_own(cx, caller, &key, typed).await?;
+        let mut tx = cx.begin().await?;
         forget_totp(&mut tx, &caller.person_id).await?;
-        tx.commit().await.map_err(store_failed)?;
-        self.acted(&caller.name, "remove_totp", &caller.name, "");
+        tx.commit().await.map_err(database_failed)?;
+        cx.events
+            .acted(&caller.name, "remove_totp", &caller.name, "");
         Ok(())
     }
 
     /// Checks the code of somebody who is signed in already, if they have a second factor.
-    pub(crate) async fn check_own_second_factor(
+    pub(crate) async fn check_signed_in(
         &self,
+        cx: &Context,
         caller: &Caller,
         typed: &str,
     ) -> Result<(), Problem> {
-        let Some(key) = self
-            .totp_key(&caller.person_id)
+        let Some(key) = stored_key(cx, &caller.person_id)
             .await?
             .filter(|key| key.confirmed)
         else {
             return Ok(());
         };
         if typed.trim().is_empty() {
-            let why = "this also needs the code from your authenticator app; give it with --totp";
-            return Err(Problem::new(ErrorCode::TotpRequired, why));
+            let reason =
+                "this also needs the code from your authenticator app; give it with --totp";
+            return Err(Problem::new(ErrorCode::TotpRequired, reason));
         }
-        self.spend_own(caller, &key, typed).await
+        self.spend_own(cx, caller, &key, typed).await
     }
 
-    /// Says whether the person has one.
-    pub(crate) async fn second_factor(
+    /// Checks the code of somebody who is signing in, and returns whether they have a second
+    /// factor.
+    pub(crate) async fn check_signing_in(
         &self,
+        cx: &Context,
         person_id: &str,
         typed: &str,
     ) -> Result<bool, Problem> {
-        let Some(key) = self.totp_key(person_id).await?.filter(|key| key.confirmed) else {
+        let Some(key) = stored_key(cx, person_id).await?.filter(|key| key.confirmed) else {
             return Ok(false);
         };
         if typed.trim().is_empty() {
@@ -126,32 +127,44 @@ impl Authority {
                 "this account also needs the code from its authenticator app",
             ));
         }
-        if self.spend(person_id, &key, typed).await? {
+        if self.spend(cx, person_id, &key, typed).await? {
             Ok(true)
         } else {
             Err(wrong_code(ErrorCode::NotSignedIn))
         }
     }
 
-    async fn spend_own(&self, caller: &Caller, key: &Key, typed: &str) -> Result<(), Problem> {
-        if self.spend(&caller.person_id, key, typed).await? {
+    async fn spend_own(
+        &self,
+        cx: &Context,
+        caller: &Caller,
+        key: &StoredKey,
+        typed: &str,
+    ) -> Result<(), Problem> {
+        if self.spend(cx, &caller.person_id, key, typed).await? {
             Ok(())
         } else {
             Err(wrong_code(ErrorCode::NotAllowed))
         }
     }
 
-    /// A code that is right also confirms its key.
-    async fn spend(&self, person_id: &str, key: &Key, typed: &str) -> Result<bool, Problem> {
-        let secret = self
+    /// Returns whether the code is right and unused, and uses it up. Such a code also confirms its
+    /// key.
+    async fn spend(
+        &self,
+        cx: &Context,
+        person_id: &str,
+        key: &StoredKey,
+        typed: &str,
+    ) -> Result<bool, Problem> {
+        let secret = cx
             .sealing
-            .open(Purpose::Totp { person_id }, &key.sealed)
+            .open(SealPurpose::Totp { person_id }, &key.sealed)
             .ok_or_else(unreadable_key)?;
         let guess = self
-            .allowances
-            .totp
-            .take_for(Some(person_id.to_owned()), self.now())?;
-        let Some(step) = step_of(&secret, typed, self.now()) else {
+            .wrong_guesses
+            .charge(Some(person_id.to_owned()), cx.clock.now())?;
+        let Some(step) = step_of(&secret, typed, cx.clock.now()) else {
             return Ok(false);
         };
         let update = sql::query(
@@ -162,24 +175,58 @@ impl Authority {
             .bind(person_id)
             .bind(&key.sealed[..])
             .bind(step)
-            .execute(&self.database)
+            .execute(&cx.database)
             .await;
-        let is_new = updated.map_err(store_failed)? == 1;
+        let is_new = updated.map_err(database_failed)? == 1;
         if is_new {
-            self.allowances.totp.give_back(guess);
+            self.wrong_guesses.refund(guess);
         }
         Ok(is_new)
     }
+}
 
-    async fn totp_key(&self, person_id: &str) -> Result<Option<Key>, Problem> {
-        let select =
-            sql::query_as("SELECT secret AS sealed, confirmed FROM totp_keys WHERE person_id = $1");
-        select
-            .bind(person_id)
-            .fetch_optional(&self.database)
-            .await
-            .map_err(store_failed)
+pub(crate) async fn enrol(cx: &Context, caller: &Caller) -> Result<TotpKey, Problem> {
+    people::require_local_account(cx, &caller.person_id).await?;
+    let secret = ids::random::<KEY_BYTES>();
+    let sealed = cx.sealing.seal(
+        SealPurpose::Totp {
+            person_id: &caller.person_id,
+        },
+        &secret,
+    );
+    let insert = sql::query(
+            "INSERT INTO totp_keys (person_id, secret) VALUES ($1, $2)
+             ON CONFLICT (person_id) DO UPDATE SET secret = $2, last_step = 0 WHERE NOT totp_keys.confirmed",
+        );
+    let inserted = insert
+        .bind(&caller.person_id)
+        .bind(&sealed[..])
+        .execute(&cx.database)
+        .await;
+    if inserted.map_err(database_failed)? == 0 {
+        return Err(Problem::invalid(
+            "you have a second factor; first run `drover totp remove CODE`",
+        ));
     }
+    let secret = BASE32_NOPAD.encode(&secret);
+    let issuer = format!("Drover%20{}", cx.keys.current().relay_id);
+    Ok(TotpKey {
+        uri: format!(
+            "otpauth://totp/{issuer}:{}?secret={secret}&issuer={issuer}",
+            caller.name
+        ),
+        secret,
+    })
+}
+
+async fn stored_key(cx: &Context, person_id: &str) -> Result<Option<StoredKey>, Problem> {
+    let select =
+        sql::query_as("SELECT secret AS sealed, confirmed FROM totp_keys WHERE person_id = $1");
+    select
+        .bind(person_id)
+        .fetch_optional(&cx.database)
+        .await
+        .map_err(database_failed)
 }
 
 pub(crate) async fn forget_totp(db: &mut Transaction, person_id: &str) -> Result<(), Problem> {
@@ -188,39 +235,46 @@ pub(crate) async fn forget_totp(db: &mut Transaction, person_id: &str) -> Result
         .bind(person_id)
         .execute(db)
         .await
-        .map(drop)
-        .map_err(store_failed)
+        .map_err(database_failed)?;
+    Ok(())
 }
 
-/// The latest step near `now` that has this code. Apps show a code with a space in it.
+/// Returns the latest step near `now` that has this code. Apps show a code with a space in it.
 fn step_of(secret: &[u8], typed: &str, now: i64) -> Option<i64> {
     let typed: String = typed.split_whitespace().collect();
     let fits = |step: &i64| {
         verify_slices_are_equal(code_at(secret, *step).as_bytes(), typed.as_bytes()).is_ok()
     };
-    (-DRIFT..=DRIFT)
+    (-MAX_DRIFT_STEPS..=MAX_DRIFT_STEPS)
         .rev()
         .map(|drift| now / STEP_MS + drift)
         .find(fits)
 }
 
-/// RFC 4226, 5.3.
+/// Computes a code as RFC 4226, 5.3, says.
 fn code_at(secret: &[u8], step: i64) -> String {
     let tag = hmac::sign(
         &hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, secret),
         &step.to_be_bytes(),
     );
-    let word = tag.as_ref()[usize::from(tag.as_ref()[19] & 0xf)..][..4].iter();
-    let number = word.fold(0, |number, byte| number << 8 | u32::from(*byte)) & 0x7fff_ffff;
+    let tag = tag.as_ref();
+    let offset = usize::from(tag[19] & 0xf);
+    let word = [
+        tag[offset],
+        tag[offset + 1],
+        tag[offset + 2],
+        tag[offset + 3],
+    ];
+    let number = u32::from_be_bytes(word) & 0x7fff_ffff;
     format!("{:06}", number % 1_000_000)
 }
 
 fn unreadable_key() -> Problem {
-    let why = "the relay cannot read your second factor, because its file sign-in.key has been \
-               lost or replaced; an admin must put that back, or in a cluster let a relay lead \
-               that has it. Failing that, they can run `drover people reset-totp`, and the owner \
-               `drover recover-owner`";
-    Problem::new(ErrorCode::NotSignedIn, why)
+    let reason = "the relay cannot read your second factor, because its file sign-in.key has been \
+                  lost or replaced; an admin must put that back, or in a cluster let a relay lead \
+                  that has it. Failing that, they can run `drover people reset-totp`, and the owner \
+                  `drover recover-owner`";
+    Problem::new(ErrorCode::NotSignedIn, reason)
 }
 
 fn wrong_code(code: ErrorCode) -> Problem {
@@ -259,7 +313,7 @@ mod tests {
             let step = now / STEP_MS + off;
             let mut typed = code_at(&secret, step);
             typed.insert(3, ' ');
-            prop_assert_eq!(step_of(&secret, &typed, now), (off.abs() <= DRIFT).then_some(step));
+            prop_assert_eq!(step_of(&secret, &typed, now), (off.abs() <= MAX_DRIFT_STEPS).then_some(step));
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The endpoint at which a machine without a browser asks, and the page at which a person answers.
 
+use std::{net::IpAddr, sync::Arc};
+
 use axum::{
     Form, Json,
     extract::{State, rejection::FormRejection},
@@ -9,23 +11,23 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Refusal, VERIFICATION_PATH, Visitor, check_client, origin,
-    page::{self, Purpose, SignInForm},
-    request::Fields,
-    scope_for,
+    clients::{check_client, scope_for},
+    error::{OAuthError, REFUSED_IN_BROWSER},
+    extract::{ClientIp, required_origin},
+    page::{self, Recipient, SignInForm},
+    paths,
+    request::AuthorizeParams,
+    state::Server,
 };
 use crate::{
-    Authority,
-    devices::Asking,
+    device_codes::DevicePrompt,
     limits::{POLL_INTERVAL, WAITING_LIFETIME},
-    passwords::Rejection,
+    passwords::FailedSignIn,
 };
-
-pub(super) const REFUSED: &str = "the sign-in was refused in the browser";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Application {
+pub(super) struct DeviceParams {
     client_id: String,
     scope: String,
 }
@@ -33,94 +35,96 @@ pub(super) struct Application {
 /// It gives no address with the code in it: a code that must be typed is harder to pass off on
 /// somebody.
 pub(super) async fn start(
-    State(authority): State<Authority>,
-    Visitor(from): Visitor,
+    State(server): State<Arc<Server>>,
+    ClientIp(from): ClientIp,
     request: axum::http::request::Parts,
-    form: Result<Form<Application>, FormRejection>,
-) -> Result<Json<Value>, Refusal> {
-    let Form(Application { client_id, scope }) = form?;
+    form: Result<Form<DeviceParams>, FormRejection>,
+) -> Result<Json<Value>, OAuthError> {
+    let Form(DeviceParams { client_id, scope }) = form?;
     check_client(&client_id)?;
-    let origin = match &authority.federation {
+    let origin = match &server.federation {
         Some(federation) => federation.public_url.origin().ascii_serialization(),
-        None => origin(&request)?,
+        None => required_origin(&request)?,
     };
-    let (user_code, device_code) = authority.start_device(scope_for(&client_id, &scope)?, from)?;
+    let scope = scope_for(&client_id, &scope)?;
+    server.count_step(from)?;
+    let codes = server.flows.devices.start(scope, from, server.now())?;
     Ok(Json(json!({
-        "device_code": device_code,
-        "user_code": user_code,
-        "verification_uri": format!("{origin}{VERIFICATION_PATH}"),
+        "device_code": codes.device_code,
+        "user_code": codes.user_code,
+        "verification_uri": format!("{origin}{}", paths::VERIFICATION),
         "expires_in": WAITING_LIFETIME.as_secs(),
         "interval": POLL_INTERVAL.as_secs(),
     })))
 }
 
 pub(super) async fn show(
-    State(authority): State<Authority>,
-    Visitor(from): Visitor,
-    form: Result<Form<Fields>, FormRejection>,
+    State(server): State<Arc<Server>>,
+    ClientIp(from): ClientIp,
+    form: Result<Form<AuthorizeParams>, FormRejection>,
 ) -> Response {
-    let Form(fields) = form.unwrap_or_default();
-    if fields.user_code.trim().is_empty() {
-        return page::user_code("", None);
-    }
-    match authority.find_device(&fields.user_code, from) {
-        Ok(asking) => form_page(&authority, &asking, "", None),
-        Err(problem) => page::user_code(&fields.user_code, Some(&problem.into())),
+    // An address that has no readable code in it gets the form that asks for one.
+    let params = match form {
+        Ok(Form(params)) if !params.user_code.trim().is_empty() => params,
+        _ => return page::user_code("", None),
+    };
+    match server
+        .flows
+        .devices
+        .find_typed(&params.user_code, from, server.now())
+    {
+        Ok(prompt) => form_page(&server, &prompt, "", None),
+        Err(problem) => page::user_code(&params.user_code, Some(&problem.into())),
     }
 }
 
 pub(super) async fn submit(
-    State(authority): State<Authority>,
-    Visitor(from): Visitor,
-    form: Result<Form<Fields>, FormRejection>,
+    State(server): State<Arc<Server>>,
+    ClientIp(from): ClientIp,
+    form: Result<Form<AuthorizeParams>, FormRejection>,
 ) -> Response {
-    let answer = async {
-        let Form(fields) = form?;
-        let asking = authority.find_device(&fields.user_code, from)?;
-        if fields.deny.is_some() {
-            authority.deny_device(&asking.user_code, REFUSED)?;
-            return Ok(page::done("Refused"));
-        }
-        match authority.check_form(fields.credentials(), from).await {
-            Ok(proof) => {
-                authority
-                    .approve_device(&asking.user_code, proof, from)
-                    .await?
-            }
-            Err(rejection) => {
-                return Ok(form_page(
-                    &authority,
-                    &asking,
-                    &fields.user,
-                    Some(rejection),
-                ));
-            }
-        }
-        Ok(page::done("Approved"))
-    };
-    answer
+    let response = decide(&server, form, from).await;
+    response.unwrap_or_else(|error| page::user_code("", Some(&error)))
+}
+
+async fn decide(
+    server: &Server,
+    form: Result<Form<AuthorizeParams>, FormRejection>,
+    from: Option<IpAddr>,
+) -> Result<Response, OAuthError> {
+    let Form(params) = form?;
+    let devices = &server.flows.devices;
+    let prompt = devices.find_typed(&params.user_code, from, server.now())?;
+    if params.deny.is_some() {
+        devices.deny(&prompt.user_code, REFUSED_IN_BROWSER, server.now())?;
+        return Ok(page::done("Refused"));
+    }
+    let authentication = match server
+        .passwords
+        .check_form(&server.cx, params.credentials(), from)
         .await
-        .unwrap_or_else(|refusal: Refusal| page::user_code("", Some(&refusal)))
+    {
+        Ok(authentication) => authentication,
+        Err(failure) => return Ok(form_page(server, &prompt, &params.user, Some(failure))),
+    };
+    devices
+        .approve(&server.cx, &prompt.user_code, authentication, from)
+        .await?;
+    Ok(page::done("Approved"))
 }
 
 fn form_page(
-    authority: &Authority,
-    asking: &Asking,
+    server: &Server,
+    prompt: &DevicePrompt,
     user: &str,
-    rejection: Option<Rejection>,
+    failure: Option<FailedSignIn>,
 ) -> Response {
-    let (purpose, carried) = (
-        Purpose::Elsewhere(asking),
-        &[("user_code", asking.user_code.as_str())],
-    );
-    page::sign_in(
-        authority,
-        &SignInForm {
-            purpose,
-            action: VERIFICATION_PATH,
-            carried,
-            user,
-            rejection,
-        },
-    )
+    let form = SignInForm {
+        recipient: Recipient::Device(prompt),
+        action: paths::VERIFICATION,
+        hidden_fields: &[("user_code", prompt.user_code.as_str())],
+        user,
+        failure,
+    };
+    page::sign_in(server.federation.as_deref(), &form)
 }

@@ -10,12 +10,11 @@ use data_encoding::BASE64;
 use drover_proto::ids::sha256;
 use html_escape::encode_quoted_attribute as escape;
 
-use super::{
-    Refusal, VERIFICATION_PATH,
-    provider::{CONFIRM_PATH, start_address},
-    request::is_loopback_callback,
+use super::{clients::is_loopback_callback, error::OAuthError, paths};
+use crate::{
+    codes::CodeBinding, device_codes::DevicePrompt, federation::Federation,
+    passwords::FailedSignIn, types::Scope,
 };
-use crate::{Authority, Scope, codes::Terms, devices::Asking, passwords::Rejection};
 
 const STYLE: &str = include_str!("page.css");
 const CAUTION: &str =
@@ -25,56 +24,58 @@ const DENY: &str =
 
 static STYLE_HASH: LazyLock<String> = LazyLock::new(|| BASE64.encode(&sha256(STYLE.as_bytes())));
 
-/// Which machine gets the sign-in.
+/// The client or the machine that gets the sign-in.
 #[derive(Clone, Copy)]
-pub(super) enum Purpose<'a> {
-    Here(&'a Terms),
-    Elsewhere(&'a Asking),
+pub(super) enum Recipient<'a> {
+    Redirect(&'a CodeBinding),
+    Device(&'a DevicePrompt),
 }
 
 pub(super) struct SignInForm<'a> {
-    pub(super) purpose: Purpose<'a>,
+    pub(super) recipient: Recipient<'a>,
     pub(super) action: &'static str,
-    pub(super) carried: &'a [(&'static str, &'a str)],
+    pub(super) hidden_fields: &'a [(&'static str, &'a str)],
     pub(super) user: &'a str,
-    pub(super) rejection: Option<Rejection>,
+    pub(super) failure: Option<FailedSignIn>,
 }
 
-impl Purpose<'_> {
-    fn paragraph(self) -> String {
-        let (scope, machine) = match self {
-            Self::Here(terms) if terms.scope == Scope::Model => (
-                terms.scope,
-                format!(
-                    "The AI client at <strong>{}</strong>",
-                    escape(origin_of(terms))
-                ),
+impl Recipient<'_> {
+    fn scope(self) -> Scope {
+        match self {
+            Self::Redirect(binding) => binding.scope,
+            Self::Device(prompt) => prompt.scope,
+        }
+    }
+
+    /// Names the recipient in HTML, as the subject of a sentence.
+    fn description(self) -> String {
+        match self {
+            Self::Redirect(binding) if binding.scope == Scope::Model => format!(
+                "The AI client at <strong>{}</strong>",
+                escape(redirect_origin(binding))
             ),
-            Self::Here(terms) if is_loopback_callback(&terms.redirect_uri) => {
-                (terms.scope, "This computer".to_owned())
+            Self::Redirect(binding) if is_loopback_callback(&binding.redirect_uri) => {
+                "This computer".to_owned()
             }
-            Self::Here(terms) => (
-                terms.scope,
-                format!(
-                    "The console at <strong>{}</strong>",
-                    escape(origin_of(terms))
-                ),
+            Self::Redirect(binding) => format!(
+                "The console at <strong>{}</strong>",
+                escape(redirect_origin(binding))
             ),
-            Self::Elsewhere(Asking {
-                user_code,
-                scope,
-                from,
+            Self::Device(DevicePrompt {
+                user_code, from, ..
             }) => {
                 let place = from
                     .map(|address| format!(" at <strong>{address}</strong>"))
                     .unwrap_or_default();
-                (
-                    *scope,
-                    format!("The computer{place} that shows the code <strong>{user_code}</strong>"),
-                )
+                format!("The computer{place} that shows the code <strong>{user_code}</strong>")
             }
-        };
-        match scope {
+        }
+    }
+
+    /// Says what the person is about to allow.
+    fn paragraph(self) -> String {
+        let machine = self.description();
+        match self.scope() {
             Scope::Operator => format!("<p>{machine} will be able to operate nodes as you.</p>"),
             Scope::Model => {
                 format!(
@@ -95,64 +96,71 @@ impl Purpose<'_> {
     /// address.
     fn form_targets(self) -> String {
         match self {
-            Self::Here(terms) if terms.redirect_uri.contains('[') => {
+            Self::Redirect(binding) if binding.redirect_uri.contains('[') => {
                 "'self' http: https:".to_owned()
             }
-            Self::Here(terms) => format!("'self' {}", origin_of(terms)),
-            Self::Elsewhere(_) => "'self'".to_owned(),
+            Self::Redirect(binding) => format!("'self' {}", redirect_origin(binding)),
+            Self::Device(_) => "'self'".to_owned(),
         }
     }
 }
 
 /// The redirect address has been checked, and has a path.
-fn origin_of(terms: &Terms) -> &str {
-    terms
+fn redirect_origin(binding: &CodeBinding) -> &str {
+    binding
         .redirect_uri
         .match_indices('/')
         .nth(2)
-        .map_or("", |(path, _)| &terms.redirect_uri[..path])
+        .map_or("", |(path, _)| &binding.redirect_uri[..path])
 }
 
-pub(super) fn sign_in(authority: &Authority, form: &SignInForm<'_>) -> Response {
-    let refusal = form
-        .rejection
+pub(super) fn sign_in(federation: Option<&Federation>, form: &SignInForm<'_>) -> Response {
+    let error = form
+        .failure
         .as_ref()
-        .map(|rejection| Refusal::from(rejection.problem.clone()));
+        .map(|failure| OAuthError::from(failure.problem.clone()));
     let resume = form
-        .rejection
+        .failure
         .as_ref()
-        .and_then(|rejection| rejection.resume.as_deref());
-    let ways = match (resume, &authority.federation) {
+        .and_then(|failure| failure.resume.as_deref());
+    let forms = match (resume, federation) {
         (Some(resume), _) => code_form(form, resume),
         (None, None) => password_form(form),
         (None, Some(federation)) => format!(
             r#"<a class="button" href="{}">Sign in with {}</a>
 <details{}><summary>Use a password of this relay</summary>{}</details>"#,
-            escape(start_address(federation, form.carried).as_str()),
+            escape(start_address(federation, form.hidden_fields).as_str()),
             escape(&federation.provider.name()),
-            if refusal.is_some() { " open" } else { "" },
+            if error.is_some() { " open" } else { "" },
             password_form(form),
         ),
     };
-    let alert = refusal.as_ref().map(alert).unwrap_or_default();
+    let alert = error.as_ref().map(alert).unwrap_or_default();
     let body = format!(
-        "<h1>Sign in to Drover</h1>\n{}\n{alert}\n{ways}\n{CAUTION}",
-        form.purpose.paragraph()
+        "<h1>Sign in to Drover</h1>\n{}\n{alert}\n{forms}\n{CAUTION}",
+        form.recipient.paragraph()
     );
     document(
-        refusal.map_or(StatusCode::OK, |refusal| refusal.status),
-        &form.purpose.form_targets(),
+        error.map_or(StatusCode::OK, |error| error.status),
+        &form.recipient.form_targets(),
         &body,
     )
 }
 
+/// It is at the relay's public address, since the cookie must come back to the host that set it.
+fn start_address(federation: &Federation, hidden_fields: &[(&str, &str)]) -> url::Url {
+    let mut address = federation.public_address(paths::PROVIDER_START);
+    address.query_pairs_mut().extend_pairs(hidden_fields);
+    address
+}
+
 fn password_form(form: &SignInForm<'_>) -> String {
-    let (user_focus, password_focus) = if form.rejection.is_some() {
+    let (user_focus, password_focus) = if form.failure.is_some() {
         ("", " autofocus")
     } else {
         (" autofocus", "")
     };
-    let fields = format!(
+    let inputs = format!(
         r#"<label for="user">User name</label>
 <input id="user" name="user" value="{user}" autocomplete="username" autocapitalize="none" spellcheck="false" required{user_focus}>
 <label for="password">Password</label>
@@ -161,79 +169,75 @@ fn password_form(form: &SignInForm<'_>) -> String {
 <input id="totp" name="totp" inputmode="numeric" autocomplete="one-time-code">"#,
         user = escape(form.user),
     );
-    form_with(form, &fields)
+    form_with(form, &inputs)
 }
 
-/// For somebody whose password was right.
+/// Asks somebody whose password was right for their one-time code.
 fn code_form(form: &SignInForm<'_>, resume: &str) -> String {
-    let fields = format!(
+    let inputs = format!(
         r#"{}{}
 <label for="totp">One-time code</label>
 <input id="totp" name="totp" inputmode="numeric" autocomplete="one-time-code" required autofocus>"#,
         hidden("user", form.user),
         hidden("resume", resume),
     );
-    form_with(form, &fields)
+    form_with(form, &inputs)
 }
 
-fn form_with(
-    SignInForm {
-        purpose,
-        action,
-        carried,
-        ..
-    }: &SignInForm<'_>,
-    fields: &str,
-) -> String {
+fn form_with(form: &SignInForm<'_>, inputs: &str) -> String {
+    let action = form.action;
+    let hidden_fields: String = form
+        .hidden_fields
+        .iter()
+        .map(|(name, value)| hidden(name, value))
+        .collect();
+    let deny = match form.recipient {
+        Recipient::Device(_) => DENY,
+        Recipient::Redirect(_) => "",
+    };
     format!(
         r#"<form method="post" action="{action}">
-{carried}
-{fields}
+{hidden_fields}
+{inputs}
 <button>Sign in</button>{deny}
 </form>"#,
-        carried = carried
-            .iter()
-            .map(|(name, value)| hidden(name, value))
-            .collect::<String>(),
-        deny = if matches!(purpose, Purpose::Elsewhere(_)) {
-            DENY
-        } else {
-            ""
-        },
     )
 }
 
-pub(super) fn user_code(typed: &str, refusal: Option<&Refusal>) -> Response {
+/// Asks for the code that a machine without a browser shows.
+pub(super) fn user_code(typed: &str, error: Option<&OAuthError>) -> Response {
     let body = format!(
         r#"<h1>Sign in to Drover</h1>
 {}
-<form action="{VERIFICATION_PATH}">
+<form action="{action}">
 <label for="user_code">The code that your terminal shows</label>
 <input id="user_code" name="user_code" value="{}" autocomplete="off" autocapitalize="characters" spellcheck="false" required autofocus>
 <button>Continue</button>
 </form>
 <p class="note">Never enter a code that somebody has sent you: it would sign their computer in as you.</p>"#,
-        refusal.map(alert).unwrap_or_default(),
+        error.map(alert).unwrap_or_default(),
         escape(typed),
+        action = paths::VERIFICATION,
     );
     document(
-        refusal.map_or(StatusCode::OK, |refusal| refusal.status),
+        error.map_or(StatusCode::OK, |error| error.status),
         "'self'",
         &body,
     )
 }
 
-pub(super) fn confirmation(purpose: Purpose<'_>, name: &str, key: &str) -> Response {
+pub(super) fn confirmation(recipient: Recipient<'_>, name: &str, key: &str) -> Response {
     let body = format!(
         r#"<h1>Sign in as {}?</h1>
 {}
-<form method="post" action="{CONFIRM_PATH}">{}<button>Allow</button>{DENY}</form>
+<form method="post" action="{action}">{}<button>Allow</button>{DENY}</form>
 {CAUTION}"#,
         escape(name),
-        purpose.paragraph(),
+        recipient.paragraph(),
         hidden("key", key),
+        action = paths::PROVIDER_CONFIRM,
     );
-    document(StatusCode::OK, &purpose.form_targets(), &body)
+    document(StatusCode::OK, &recipient.form_targets(), &body)
 }
 
 pub(super) fn done(heading: &str) -> Response {
@@ -244,14 +248,14 @@ pub(super) fn done(heading: &str) -> Response {
     )
 }
 
-/// For a request that cannot be sent back to its client.
-pub(super) fn dead_end(refusal: &Refusal) -> Response {
+/// Shows an error that cannot be sent back to the client.
+pub(super) fn error_page(error: &OAuthError) -> Response {
     let body = format!(
         "<h1>This link cannot sign you in</h1>{}<p>Run <code>drover login</code> and open the \
          whole address that it prints.</p>",
-        alert(refusal)
+        alert(error)
     );
-    document(refusal.status, "'none'", &body)
+    document(error.status, "'none'", &body)
 }
 
 fn hidden(name: &str, value: &str) -> String {
@@ -261,8 +265,8 @@ fn hidden(name: &str, value: &str) -> String {
     )
 }
 
-fn alert(refusal: &Refusal) -> String {
-    format!(r#"<p role="alert">{}.</p>"#, escape(&refusal.description))
+fn alert(error: &OAuthError) -> String {
+    format!(r#"<p role="alert">{}.</p>"#, escape(&error.description))
 }
 
 fn document(status: StatusCode, form_targets: &str, body: &str) -> Response {

@@ -1,10 +1,10 @@
-//! A browser's trip to the provider and back.
+//! Sends a browser to the provider, and receives it when it comes back.
 //!
-//! What the trip is for travels in a signed cookie, so only the browser that set out can finish it.
-//! A provider may send a browser back without showing it anything, so any link could cause a trip:
-//! that is why the person confirms afterwards.
+//! What the flow is for travels in a signed cookie, so only the browser that started it can finish
+//! it. A provider may send a browser back without showing it anything, so any link could cause a
+//! flow: that is why the person confirms afterwards.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
 
 use axum::{
     Form,
@@ -14,39 +14,30 @@ use axum::{
 };
 use drover_proto::{ErrorCode, ids, v1::Problem};
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use super::{
-    Refusal, Visitor,
-    device::REFUSED,
-    page::{self, Purpose},
-    request::{Callback, Fields},
+    error::{OAuthError, REFUSED_IN_BROWSER},
+    extract::ClientIp,
+    page::{self, Recipient},
+    paths,
+    request::{AuthorizeParams, Destination},
+    state::{Confirmation, Server},
 };
 use crate::{
-    Authority,
-    codes::{Proof, Terms},
+    codes::{self, Authentication},
+    context::Context,
+    end_reason::EndReason,
+    federation::Federation,
     limits::WAITING_LIFETIME,
-    providers::{Fault, Trip},
-    sign_ins::Ending,
-    vouching::Federation,
+    providers::{Identity, ProviderError, ProviderFlow, ProviderTokens},
 };
 
-pub(super) const START_PATH: &str = "/oauth/provider/start";
-pub(super) const CALLBACK_PATH: &str = "/oauth/provider/callback";
-pub(super) const CONFIRM_PATH: &str = "/oauth/provider/confirm";
-/// With the trip's state after it, so that several may be under way.
+/// A cookie's name has its flow's state after this, so that several flows may be under way.
 const COOKIE: &str = "__Host-drover-";
 
-/// Who is waiting for the sign-in.
+/// The claims in the signed cookie.
 #[derive(Serialize, Deserialize)]
-enum Destination {
-    Here(Terms, Callback),
-    Elsewhere { user_code: String },
-}
-
-/// The cookie.
-#[derive(Serialize, Deserialize)]
-struct Luggage {
+struct StateCookie {
     aud: String,
     exp: u64,
     state: String,
@@ -54,12 +45,10 @@ struct Luggage {
     destination: Destination,
 }
 
-/// A sign-in that awaits the person's yes.
-pub(crate) struct Confirmation(Proof, Destination);
-
+/// The query with which the provider sends the browser back.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Return {
+pub(super) struct CallbackParams {
     state: String,
     code: String,
     iss: Option<String>,
@@ -69,252 +58,276 @@ pub(super) struct Return {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Verdict {
+pub(super) struct ConfirmParams {
     key: String,
     deny: Option<String>,
 }
 
-/// At the relay's public address, since the cookie must come back to the host that set it.
-pub(super) fn start_address(federation: &Federation, carried: &[(&str, &str)]) -> Url {
-    let mut address = federation.address(START_PATH);
-    address.query_pairs_mut().extend_pairs(carried);
-    address
-}
-
 pub(super) async fn start(
-    State(authority): State<Authority>,
-    Visitor(from): Visitor,
-    form: Result<Form<Fields>, FormRejection>,
+    State(server): State<Arc<Server>>,
+    ClientIp(from): ClientIp,
+    form: Result<Form<AuthorizeParams>, FormRejection>,
 ) -> Response {
-    let answer = async {
-        let (federation, Form(fields)) = (authority.admit_step(from)?, form?);
-        let destination = match fields.user_code.as_str() {
-            "" => fields
-                .callback(&authority)
-                .and_then(|callback| Ok(Destination::Here(fields.terms()?, callback)))?,
-            typed => Destination::Elsewhere {
-                user_code: authority.find_device(typed, from)?.user_code,
-            },
-        };
-        let trip = authority.trip(federation, ids::secret());
-        let (address, client_id) = match federation.provider.address(&trip).await {
-            Ok(found) => found,
-            Err(fault) => return Ok(authority.turn_away(&destination, logged(fault).into())),
-        };
-        let exp = authority.now() as u64 / 1000 + WAITING_LIFETIME.as_secs();
-        let luggage = Luggage {
-            aud: authority.keys().relay_id.clone(),
-            exp,
-            state: trip.state,
-            client_id,
-            destination,
-        };
-        let cookie = cookie(
-            &luggage.state,
-            &authority.keys().sign(&luggage)?,
-            WAITING_LIFETIME.as_secs(),
-        );
-        Ok((cookie, Redirect::to(address.as_str())).into_response())
-    };
-    answer
-        .await
-        .unwrap_or_else(|refusal| page::dead_end(&refusal))
+    or_error_page(redirect_to_provider(&server, form, from).await)
 }
 
 pub(super) async fn callback(
-    State(authority): State<Authority>,
-    Visitor(from): Visitor,
+    State(server): State<Arc<Server>>,
+    ClientIp(from): ClientIp,
     headers: HeaderMap,
-    form: Result<Form<Return>, FormRejection>,
+    form: Result<Form<CallbackParams>, FormRejection>,
 ) -> Response {
-    let answer = async {
-        let (federation, Form(back)) = (authority.admit_step(from)?, form?);
-        let luggage = authority.luggage(&headers, &back.state).ok_or_else(|| {
-            Refusal::new(
-                "invalid_request",
-                "this sign-in took too long, or was started in another browser",
-            )
-        })?;
-        let spent = cookie(&luggage.state, "", 0);
-        let page = match authority
-            .hear_provider(federation, &luggage, back, from)
-            .await
-        {
-            Ok((name, proof)) => {
-                authority.ask_to_confirm(&name, Confirmation(proof, luggage.destination))?
-            }
-            Err(problem) => authority.turn_away(&luggage.destination, problem.into()),
-        };
-        Ok((spent, page).into_response())
-    };
-    answer
-        .await
-        .unwrap_or_else(|refusal| page::dead_end(&refusal))
+    or_error_page(receive_from_provider(&server, &headers, form, from).await)
 }
 
 pub(super) async fn confirm(
-    State(authority): State<Authority>,
-    Visitor(from): Visitor,
-    form: Result<Form<Verdict>, FormRejection>,
+    State(server): State<Arc<Server>>,
+    ClientIp(from): ClientIp,
+    form: Result<Form<ConfirmParams>, FormRejection>,
 ) -> Response {
-    let answer = async {
-        let Form(Verdict { key, deny }) = form?;
-        let waiting = authority.confirmations.take(&key, authority.now());
-        let Confirmation(proof, destination) = waiting.ok_or_else(|| {
-            Refusal::new(
-                "invalid_request",
-                "this sign-in has been answered, or took too long",
-            )
-        })?;
-        Ok(match destination {
-            _ if deny.is_some() => {
-                authority.turn_away(&destination, Refusal::new("access_denied", REFUSED))
-            }
-            Destination::Here(terms, callback) => callback
-                .with(&[("code", &authority.issue_code(&proof, &terms).await?)])
-                .into_response(),
-            Destination::Elsewhere { user_code } => {
-                authority.approve_device(&user_code, proof, from).await?;
-                page::done("Approved")
-            }
-        })
+    or_error_page(finish(&server, form, from).await)
+}
+
+fn or_error_page(response: Result<Response, OAuthError>) -> Response {
+    response.unwrap_or_else(|error| page::error_page(&error))
+}
+
+async fn redirect_to_provider(
+    server: &Server,
+    form: Result<Form<AuthorizeParams>, FormRejection>,
+    from: Option<IpAddr>,
+) -> Result<Response, OAuthError> {
+    server.count_step(from)?;
+    let federation = federation_of(server)?;
+    let Form(params) = form?;
+    let destination = if params.user_code.is_empty() {
+        let callback = params.callback(&server.redirects)?;
+        Destination::Redirect(params.binding()?, callback)
+    } else {
+        let prompt = server
+            .flows
+            .devices
+            .find_typed(&params.user_code, from, server.now())?;
+        Destination::Device {
+            user_code: prompt.user_code,
+        }
     };
-    answer
-        .await
-        .unwrap_or_else(|refusal| page::dead_end(&refusal))
+    let flow = flow_for(&server.cx, federation, ids::secret());
+    let (address, client_id) = match federation.provider.sign_in_url(&flow).await {
+        Ok(found) => found,
+        Err(error) => return Ok(refuse(server, &destination, logged(error).into())),
+    };
+    let keys = server.cx.keys.current();
+    let claims = StateCookie {
+        aud: keys.relay_id.clone(),
+        exp: server.cx.clock.since_epoch().as_secs() + WAITING_LIFETIME.as_secs(),
+        state: flow.state,
+        client_id,
+        destination,
+    };
+    let cookie = set_cookie(
+        &claims.state,
+        &keys.sign(&claims)?,
+        WAITING_LIFETIME.as_secs(),
+    );
+    Ok((cookie, Redirect::to(address.as_str())).into_response())
 }
 
-impl Authority {
-    /// The address that the provider must know as the relay's redirect address.
-    pub fn redirect_uri(&self) -> Option<Url> {
-        self.federation
-            .as_ref()
-            .map(|federation| federation.address(CALLBACK_PATH))
-    }
-
-    fn admit_step(&self, from: Option<IpAddr>) -> Result<&Federation, Refusal> {
-        self.allowances.starts.take(from, self.now())?;
-        self.federation
-            .as_deref()
-            .ok_or_else(|| Refusal::new("invalid_request", "this relay has no provider"))
-    }
-
-    fn trip(&self, federation: &Federation, state: String) -> Trip {
-        let [nonce, verifier] =
-            ["nonce", "verifier"].map(|purpose| self.keys().derive(purpose, &state));
-        Trip {
-            redirect_uri: federation.address(CALLBACK_PATH),
-            state,
-            nonce,
-            verifier,
+async fn receive_from_provider(
+    server: &Server,
+    headers: &HeaderMap,
+    form: Result<Form<CallbackParams>, FormRejection>,
+    from: Option<IpAddr>,
+) -> Result<Response, OAuthError> {
+    server.count_step(from)?;
+    let federation = federation_of(server)?;
+    let Form(params) = form?;
+    let Some(cookie) = read_cookie(&server.cx, headers, &params.state) else {
+        return Err(OAuthError::new(
+            "invalid_request",
+            "this sign-in took too long, or was started in another browser",
+        ));
+    };
+    let removal = set_cookie(&cookie.state, "", 0);
+    let page = match authenticate(&server.cx, federation, &cookie, &params, from).await {
+        Ok((name, authentication)) => {
+            let confirmation = Confirmation {
+                authentication,
+                destination: cookie.destination,
+            };
+            ask_to_confirm(server, &name, confirmation)?
         }
-    }
+        Err(problem) => refuse(server, &cookie.destination, problem.into()),
+    };
+    Ok((removal, page).into_response())
+}
 
-    fn luggage(&self, headers: &HeaderMap, state: &str) -> Option<Luggage> {
-        let name = format!("{COOKIE}{state}=");
-        let lines = headers
-            .get_all(header::COOKIE)
-            .into_iter()
-            .filter_map(|line| line.to_str().ok());
-        let value = lines
-            .flat_map(|line| line.split(';'))
-            .find_map(|pair| pair.trim().strip_prefix(&name))?;
-        self.keys()
-            .verify::<Luggage>(value)
-            .filter(|it| it.state == state && it.exp > self.now() as u64 / 1000)
+async fn finish(
+    server: &Server,
+    form: Result<Form<ConfirmParams>, FormRejection>,
+    from: Option<IpAddr>,
+) -> Result<Response, OAuthError> {
+    let Form(ConfirmParams { key, deny }) = form?;
+    let Some(Confirmation {
+        authentication,
+        destination,
+    }) = server.flows.confirmations.take(&key, server.now())
+    else {
+        return Err(OAuthError::new(
+            "invalid_request",
+            "this sign-in has been answered, or took too long",
+        ));
+    };
+    if deny.is_some() {
+        return Ok(refuse(
+            server,
+            &destination,
+            OAuthError::new("access_denied", REFUSED_IN_BROWSER),
+        ));
     }
-
-    /// Returns the person's name too.
-    async fn hear_provider(
-        &self,
-        federation: &Federation,
-        luggage: &Luggage,
-        back: Return,
-        from: Option<IpAddr>,
-    ) -> Result<(String, Proof), Problem> {
-        let (provider, trip) = (
-            &federation.provider,
-            self.trip(federation, luggage.state.clone()),
-        );
-        let heard = async {
-            back.check(provider.issuer())?;
-            let voucher = provider
-                .exchange(&trip, &luggage.client_id, &back.code)
+    match destination {
+        Destination::Redirect(binding, callback) => {
+            let code = codes::issue(&server.cx, &authentication, &binding).await?;
+            Ok(callback.redirect_with(&[("code", &code)]).into_response())
+        }
+        Destination::Device { user_code } => {
+            server
+                .flows
+                .devices
+                .approve(&server.cx, &user_code, authentication, from)
                 .await?;
-            Ok((
-                provider.identify(&voucher, Some(&trip.nonce)).await?,
-                voucher,
-            ))
-        };
-        let (identity, voucher) = heard.await.map_err(|fault| {
-            self.refused("", "the provider did not vouch for them", from);
-            logged(fault)
-        })?;
-        let person = self.admit(provider, identity, from).await?;
-        if !person.active {
-            self.refused(&person.name, "disabled", from);
-            return Err(Ending::Disabled.problem());
+            Ok(page::done("Approved"))
         }
-        let (how, voucher) = (
-            provider.issuer().to_owned(),
-            Some(voucher.seal(&self.sealing)),
-        );
-        Ok((
-            person.name,
-            Proof {
-                person_id: person.id,
-                password_hash: String::new(),
-                how,
-                voucher,
-            },
-        ))
     }
+}
 
-    fn ask_to_confirm(&self, name: &str, confirmation: Confirmation) -> Result<Response, Problem> {
-        let key = ids::secret();
-        let page = match &confirmation.1 {
-            Destination::Here(terms, _) => page::confirmation(Purpose::Here(terms), name, &key),
-            Destination::Elsewhere { user_code } => {
-                page::confirmation(Purpose::Elsewhere(&self.asking(user_code)?), name, &key)
-            }
-        };
-        self.confirmations
-            .insert(key, confirmation, self.now())
-            .map(|()| page)
+fn federation_of(server: &Server) -> Result<&Federation, OAuthError> {
+    server
+        .federation
+        .as_deref()
+        .ok_or_else(|| OAuthError::new("invalid_request", "this relay has no provider"))
+}
+
+/// The nonce and the verifier are derived from the state, so nothing is stored for a flow.
+fn flow_for(cx: &Context, federation: &Federation, state: String) -> ProviderFlow {
+    let keys = cx.keys.current();
+    ProviderFlow {
+        redirect_uri: federation.public_address(paths::PROVIDER_CALLBACK),
+        nonce: keys.derive("nonce", &state),
+        verifier: keys.derive("verifier", &state),
+        state,
     }
+}
 
-    /// Also tells the terminal, which would otherwise go on waiting.
-    fn turn_away(&self, destination: &Destination, refusal: Refusal) -> Response {
-        match destination {
-            Destination::Here(_, callback) => callback.refuse(&refusal).into_response(),
-            Destination::Elsewhere { user_code } => {
-                drop(self.deny_device(user_code, &refusal.description));
-                if refusal.description == REFUSED {
-                    page::done("Refused")
-                } else {
-                    page::dead_end(&refusal)
-                }
+/// Returns the cookie of the flow with this state, if the relay signed it and it has not expired.
+fn read_cookie(cx: &Context, headers: &HeaderMap, state: &str) -> Option<StateCookie> {
+    let name = format!("{COOKIE}{state}=");
+    let value = headers
+        .get_all(header::COOKIE)
+        .into_iter()
+        .filter_map(|line| line.to_str().ok())
+        .flat_map(|line| line.split(';'))
+        .find_map(|pair| pair.trim().strip_prefix(&name))?;
+    let cookie: StateCookie = cx.keys.current().verify(value)?;
+    (cookie.state == state && cookie.exp > cx.clock.since_epoch().as_secs()).then_some(cookie)
+}
+
+/// Finds out who has come back, and returns their name with the proof.
+async fn authenticate(
+    cx: &Context,
+    federation: &Federation,
+    cookie: &StateCookie,
+    params: &CallbackParams,
+    from: Option<IpAddr>,
+) -> Result<(String, Authentication), Problem> {
+    let (identity, tokens) = match exchange_code(cx, federation, cookie, params).await {
+        Ok(exchanged) => exchanged,
+        Err(error) => {
+            cx.events
+                .refused("", "the provider did not vouch for them", from);
+            return Err(logged(error));
+        }
+    };
+    let person = federation.admit(cx, identity, from).await?;
+    if !person.active {
+        cx.events.refused(&person.name, "disabled", from);
+        return Err(EndReason::Disabled.problem());
+    }
+    let authentication = Authentication {
+        person_id: person.id,
+        password_hash: String::new(),
+        how: federation.provider.issuer().to_owned(),
+        provider_tokens: Some(tokens.seal(&cx.sealing)),
+    };
+    Ok((person.name, authentication))
+}
+
+async fn exchange_code(
+    cx: &Context,
+    federation: &Federation,
+    cookie: &StateCookie,
+    params: &CallbackParams,
+) -> Result<(Identity, ProviderTokens), ProviderError> {
+    let provider = &federation.provider;
+    let flow = flow_for(cx, federation, cookie.state.clone());
+    params.check(provider.issuer())?;
+    let tokens = provider
+        .exchange(&flow, &cookie.client_id, &params.code)
+        .await?;
+    let identity = provider.identify(&tokens, Some(&flow.nonce)).await?;
+    Ok((identity, tokens))
+}
+
+fn ask_to_confirm(
+    server: &Server,
+    name: &str,
+    confirmation: Confirmation,
+) -> Result<Response, Problem> {
+    let key = ids::secret();
+    let page = match &confirmation.destination {
+        Destination::Redirect(binding, _) => {
+            page::confirmation(Recipient::Redirect(binding), name, &key)
+        }
+        Destination::Device { user_code } => {
+            let prompt = server.flows.devices.prompt_for(user_code, server.now())?;
+            page::confirmation(Recipient::Device(&prompt), name, &key)
+        }
+    };
+    server
+        .flows
+        .confirmations
+        .insert(key, confirmation, server.now())?;
+    Ok(page)
+}
+
+/// Tells the browser, and also the terminal, which would otherwise go on waiting.
+fn refuse(server: &Server, destination: &Destination, error: OAuthError) -> Response {
+    match destination {
+        Destination::Redirect(_, callback) => callback.refuse(&error).into_response(),
+        Destination::Device { user_code } => {
+            // This fails only if the code has expired or been decided, which the terminal hears
+            // anyway.
+            let _ = server
+                .flows
+                .devices
+                .deny(user_code, &error.description, server.now());
+            if error.description == REFUSED_IN_BROWSER {
+                page::done("Refused")
+            } else {
+                page::error_page(&error)
             }
         }
     }
 }
 
-impl Federation {
-    fn address(&self, path: &str) -> Url {
-        let mut address = self.public_url.clone();
-        address.set_path(path);
-        address
-    }
-}
-
-impl Return {
-    fn check(&self, issuer: &str) -> Result<(), Fault> {
+impl CallbackParams {
+    fn check(&self, issuer: &str) -> Result<(), ProviderError> {
         match (&self.iss, &self.error) {
-            // RFC 9207.
+            // The answer names its issuer, so that one provider cannot pass for another (RFC 9207).
             (Some(other), _) if other != issuer => {
-                Err(Fault::Refused(format!("that answered is {other}")))
+                Err(ProviderError::Refused(format!("that answered is {other}")))
             }
-            (_, Some(error)) => Err(Fault::Refused(format!(
+            (_, Some(error)) => Err(ProviderError::Refused(format!(
                 "said no ({})",
                 self.error_description.as_ref().unwrap_or(error)
             ))),
@@ -323,7 +336,7 @@ impl Return {
     }
 }
 
-fn cookie(state: &str, value: &str, seconds: u64) -> [(header::HeaderName, String); 1] {
+fn set_cookie(state: &str, value: &str, seconds: u64) -> [(header::HeaderName, String); 1] {
     [(
         header::SET_COOKIE,
         format!(
@@ -333,8 +346,8 @@ fn cookie(state: &str, value: &str, seconds: u64) -> [(header::HeaderName, Strin
 }
 
 /// What the provider got wrong is for the admin to see too.
-fn logged(fault: Fault) -> Problem {
-    let problem = Problem::from(fault);
+fn logged(error: ProviderError) -> Problem {
+    let problem = Problem::from(error);
     if problem.code() == ErrorCode::Unreachable {
         tracing::warn!("a sign-in failed: {problem}");
     }

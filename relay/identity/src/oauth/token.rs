@@ -1,5 +1,7 @@
 //! The token and revocation endpoints.
 
+use std::sync::Arc;
+
 use axum::{
     Form, Json,
     extract::{State, rejection::FormRejection},
@@ -9,13 +11,15 @@ use drover_proto::header::LISTENER;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{DEVICE_GRANT, Refusal, Visitor, check_client};
-use crate::{Authority, refresh::RefreshToken};
+use super::{clients::check_client, error::OAuthError, extract::ClientIp, state::Server};
+use crate::{codes, refresh, refresh_token::RefreshToken};
+
+pub(super) const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
 
 /// An empty parameter is the same as a missing one (RFC 6749, 3.2).
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Fields {
+pub(super) struct TokenParams {
     client_id: String,
     grant_type: String,
     code: String,
@@ -27,41 +31,41 @@ pub(super) struct Fields {
 }
 
 pub(super) async fn exchange(
-    State(authority): State<Authority>,
-    Visitor(from): Visitor,
+    State(server): State<Arc<Server>>,
+    ClientIp(from): ClientIp,
     headers: HeaderMap,
-    form: Result<Form<Fields>, FormRejection>,
-) -> Result<Json<Value>, Refusal> {
-    let Form(fields) = form?;
-    check_client(&fields.client_id)?;
+    form: Result<Form<TokenParams>, FormRejection>,
+) -> Result<Json<Value>, OAuthError> {
+    let Form(params) = form?;
+    check_client(&params.client_id)?;
     let listener = listener_of_plain_page(&headers);
-    let grant = match required("grant_type", fields.grant_type)?.as_str() {
+    let grant = match required("grant_type", params.grant_type)?.as_str() {
         "authorization_code" => {
-            authority
-                .redeem(
-                    &required("code", fields.code)?,
-                    &fields.code_verifier,
-                    &fields.redirect_uri,
-                    from,
-                    listener,
-                )
-                .await?
+            let code = required("code", params.code)?;
+            codes::redeem(
+                &server.cx,
+                &code,
+                &params.code_verifier,
+                &params.redirect_uri,
+                from,
+                listener,
+            )
+            .await?
         }
         "refresh_token" => {
-            authority
-                .refresh(
-                    &RefreshToken(required("refresh_token", fields.refresh_token)?),
-                    listener,
-                )
-                .await?
+            let token = RefreshToken(required("refresh_token", params.refresh_token)?);
+            refresh::refresh(&server.cx, server.federation.as_ref(), &token, listener).await?
         }
         DEVICE_GRANT => {
-            authority
-                .poll_device(&required("device_code", fields.device_code)?, from)
+            let device_code = required("device_code", params.device_code)?;
+            server
+                .flows
+                .devices
+                .poll(&server.cx, &device_code, from)
                 .await?
         }
         _ => {
-            return Err(Refusal::new(
+            return Err(OAuthError::new(
                 "unsupported_grant_type",
                 "use one of those in the relay's metadata",
             ));
@@ -76,12 +80,12 @@ pub(super) async fn exchange(
 }
 
 pub(super) async fn revoke(
-    State(authority): State<Authority>,
-    form: Result<Form<Fields>, FormRejection>,
-) -> Result<(), Refusal> {
-    let Form(fields) = form?;
-    check_client(&fields.client_id)?;
-    Ok(authority.revoke(required("token", fields.token)?).await?)
+    State(server): State<Arc<Server>>,
+    form: Result<Form<TokenParams>, FormRejection>,
+) -> Result<(), OAuthError> {
+    let Form(params) = form?;
+    check_client(&params.client_id)?;
+    Ok(refresh::revoke(&server.cx, required("token", params.token)?).await?)
 }
 
 /// Nothing proves to a browser who serves a plain HTTP address. Whoever takes that port next can
@@ -94,9 +98,9 @@ fn listener_of_plain_page(headers: &HeaderMap) -> Option<&str> {
     headers.get(LISTENER)?.to_str().ok()
 }
 
-fn required(name: &str, value: String) -> Result<String, Refusal> {
+fn required(name: &str, value: String) -> Result<String, OAuthError> {
     if value.is_empty() {
-        Err(Refusal::new(
+        Err(OAuthError::new(
             "invalid_request",
             format!("{name} is missing; send it"),
         ))

@@ -12,14 +12,15 @@ use openidconnect::{AsyncHttpClient, HttpRequest, HttpResponse};
 use reqwest::{Certificate, Client, StatusCode, redirect::Policy};
 use url::{Host, Url};
 
-use super::Fault;
+use super::error::ProviderError;
 use crate::limits::{DISCOVERY_LIFETIME, MAX_PROVIDER_REPLY_BYTES, PROVIDER_TIMEOUT};
 
-/// Well below any server's own, since a request that meets a closing connection cannot safely be
-/// repeated.
+/// This is well below any server's own limit, since a request that meets a closing connection
+/// cannot safely be repeated.
 const MAX_IDLE: Duration = Duration::from_millis(500);
 
-/// Follows no redirect, since requests carry secrets. It honours `HTTPS_PROXY`.
+/// The HTTP client for providers. It follows no redirect, since requests carry secrets, and it
+/// honours `HTTPS_PROXY`.
 #[derive(Clone)]
 pub struct Http(pub(super) Client);
 
@@ -31,21 +32,20 @@ impl Http {
             .redirect(Policy::none())
             .pool_idle_timeout(MAX_IDLE);
         if let Some(pem) = roots {
-            let roots = Certificate::from_pem_bundle(pem.replace('\u{feff}', "").as_bytes())
-                .unwrap_or_default();
-            if roots.is_empty() {
-                return Err(Problem::invalid(
-                    "--provider-ca holds no certificate; give a PEM file",
-                ));
+            match Certificate::from_pem_bundle(pem.replace('\u{feff}', "").as_bytes()) {
+                Ok(roots) if !roots.is_empty() => builder = builder.tls_certs_only(roots),
+                _ => {
+                    return Err(Problem::invalid(
+                        "--provider-ca holds no certificate; give a PEM file",
+                    ));
+                }
             }
-            builder = builder.tls_certs_only(roots);
         }
-        let failed = |error| {
+        builder.build().map(Self).map_err(|error| {
             Problem::invalid(format!(
                 "cannot set up HTTPS ({error}); check the CA certificates"
             ))
-        };
-        builder.build().map(Self).map_err(failed)
+        })
     }
 
     pub(super) async fn send(
@@ -53,11 +53,11 @@ impl Http {
         request: reqwest::Result<reqwest::Request>,
     ) -> io::Result<HttpResponse> {
         let request = request.map_err(io::Error::other)?;
-        check_private(request.url()).map_err(io::Error::other)?;
+        require_https(request.url()).map_err(io::Error::other)?;
         let mut reply = self.0.execute(request).await.map_err(io::Error::other)?;
         let mut response = HttpResponse::default();
-        (*response.status_mut(), *response.headers_mut()) =
-            (reply.status(), reply.headers().clone());
+        *response.status_mut() = reply.status();
+        *response.headers_mut() = reply.headers().clone();
         while let Some(chunk) = reply.chunk().await.map_err(io::Error::other)? {
             response.body_mut().extend(chunk);
             if response.body().len() > MAX_PROVIDER_REPLY_BYTES {
@@ -80,12 +80,12 @@ impl<'c> AsyncHttpClient<'c> for Http {
 }
 
 /// Makes one request and keeps its status, which the OAuth library leaves out of its errors.
-pub(super) struct WithStatus {
+pub(super) struct StatusRecorder {
     http: Http,
     status: OnceLock<StatusCode>,
 }
 
-impl WithStatus {
+impl StatusRecorder {
     pub(super) fn new(http: &Http) -> Self {
         Self {
             http: http.clone(),
@@ -98,7 +98,7 @@ impl WithStatus {
     }
 }
 
-impl<'c> AsyncHttpClient<'c> for WithStatus {
+impl<'c> AsyncHttpClient<'c> for StatusRecorder {
     type Error = io::Error;
     type Future = Pin<Box<dyn Future<Output = io::Result<HttpResponse>> + Send + 'c>>;
 
@@ -112,7 +112,7 @@ impl<'c> AsyncHttpClient<'c> for WithStatus {
 }
 
 /// Refuses an address whose traffic others could read.
-pub(super) fn check_private(url: &Url) -> Result<(), Problem> {
+pub(super) fn require_https(url: &Url) -> Result<(), Problem> {
     let is_local = match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
@@ -127,37 +127,59 @@ pub(super) fn check_private(url: &Url) -> Result<(), Problem> {
     }
 }
 
-pub(super) struct Published<T>(Mutex<Option<(Instant, Arc<T>)>>);
+/// Keeps a provider's metadata and keys for a while.
+pub(super) struct DiscoveryCache<T>(Mutex<Option<(Instant, Arc<T>)>>);
 
-impl<T> Default for Published<T> {
+impl<T> Default for DiscoveryCache<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T> Published<T> {
-    /// `afresh` passes over what is remembered.
+impl<T> DiscoveryCache<T> {
+    /// Awaits `fetch` only if nothing recent is kept, or if `refetch` is set.
     pub(super) async fn get(
         &self,
-        afresh: bool,
-        fetch: impl Future<Output = Result<T, Fault>>,
-    ) -> Result<Arc<T>, Fault> {
-        let lifetime = if afresh {
-            Duration::ZERO
-        } else {
-            DISCOVERY_LIFETIME
-        };
-        let known = self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
-        if let Some((_, value)) = known.filter(|(at, _)| at.elapsed() < lifetime) {
+        refetch: bool,
+        fetch: impl Future<Output = Result<T, ProviderError>>,
+    ) -> Result<Arc<T>, ProviderError> {
+        if !refetch && let Some(value) = self.cached(Instant::now()) {
             return Ok(value);
         }
         let value = Arc::new(fetch.await?);
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some((Instant::now(), value.clone()));
+        self.store(value.clone(), Instant::now());
         Ok(value)
+    }
+
+    fn cached(&self, now: Instant) -> Option<Arc<T>> {
+        let (fetched_at, value) = self
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()?;
+        (now.duration_since(fetched_at) < DISCOVERY_LIFETIME).then_some(value)
+    }
+
+    fn store(&self, value: Arc<T>, now: Instant) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((now, value));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_provider_publishes_is_kept_only_for_its_lifetime() {
+        let cache = DiscoveryCache::default();
+        let start = Instant::now();
+        assert_eq!(cache.cached(start), None);
+        cache.store(Arc::new("keys"), start);
+        let end = start + DISCOVERY_LIFETIME;
+        assert_eq!(
+            cache.cached(end - Duration::from_millis(1)),
+            Some(Arc::new("keys"))
+        );
+        assert_eq!(cache.cached(end), None);
     }
 }

@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, io, sync::Arc};
 use drover_proto::v1::Problem;
 use openidconnect::{
     AdditionalClaims, AuthType, AuthorizationCode, ClaimsVerificationError, ClientId, ClientSecret,
-    CsrfToken, EndpointMaybeSet, EndpointNotSet, EndpointSet, IdToken, IdTokenClaims, IssuerUrl,
-    Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RefreshToken,
-    RequestTokenError, Scope, StandardErrorResponse, UserInfoClaims, UserInfoError,
+    CsrfToken, EndUserEmail, EndpointMaybeSet, EndpointNotSet, EndpointSet, IdToken, IdTokenClaims,
+    IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl,
+    RefreshToken, RequestTokenError, Scope, StandardErrorResponse, UserInfoClaims, UserInfoError,
     core::{
         CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreErrorResponseType,
         CoreGenderClaim, CoreIdToken, CoreIdTokenVerifier, CoreJweContentEncryptionAlgorithm,
@@ -20,15 +20,16 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use super::{
-    Address, Admission, Fault, Http, Identity, Trip, Voucher,
-    admission::GOOGLE,
-    http::{Published, WithStatus, check_private},
+    admission::{AdmissionRules, GOOGLE},
+    error::ProviderError,
+    http::{DiscoveryCache, Http, StatusRecorder, require_https},
+    types::{EmailStatus, Identity, ProviderFlow, ProviderTokens},
 };
 
 const OFFLINE: &str = "offline_access";
-/// Asked for where the provider lists them.
+/// These are asked for where the provider lists them.
 const USUAL_SCOPES: [&str; 4] = ["profile", "email", "groups", OFFLINE];
-/// The domains of Microsoft Entra ID's issuers.
+/// These are the domains of Microsoft Entra ID's issuers.
 const ENTRA: [&str; 6] = [
     "login.microsoftonline.com",
     "login.microsoftonline.us",
@@ -52,36 +53,52 @@ type Client = CoreClient<
     EndpointMaybeSet,
     EndpointMaybeSet,
 >;
-type Claims = IdTokenClaims<Others, CoreGenderClaim>;
+type Claims = IdTokenClaims<ExtraClaims, CoreGenderClaim>;
 type TokenError = RequestTokenError<io::Error, StandardErrorResponse<CoreErrorResponseType>>;
 
 pub struct OidcSettings {
     pub issuer: String,
     pub client_id: String,
     pub client_secret: Option<String>,
-    /// Besides `openid`. None means the usual ones.
+    /// These are asked for besides `openid`. An empty list means the usual ones.
     pub scopes: Vec<String>,
-    /// For the authorisation request. An empty value leaves one out.
+    /// These are added to the authorisation request. An empty value leaves one out.
     pub parameters: Vec<(String, String)>,
     pub groups_claim: String,
-    pub admission: Admission,
+    pub admission: AdmissionRules,
 }
 
 pub struct Oidc {
     settings: OidcSettings,
     issuer: IssuerUrl,
     http: Http,
-    metadata: Published<CoreProviderMetadata>,
+    metadata: DiscoveryCache<CoreProviderMetadata>,
 }
 
 /// The claims that the standard does not name.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Others {
+struct ExtraClaims {
     #[serde(flatten)]
     claims: Map<String, Value>,
 }
 
-impl AdditionalClaims for Others {}
+impl AdditionalClaims for ExtraClaims {}
+
+#[derive(Clone, Copy)]
+struct Email<'a> {
+    text: &'a str,
+    /// This is `None` if the provider does not say.
+    is_verified: Option<bool>,
+}
+
+impl<'a> Email<'a> {
+    fn new(claim: Option<&'a EndUserEmail>, is_verified: Option<bool>) -> Option<Self> {
+        Some(Self {
+            text: claim?.as_str(),
+            is_verified,
+        })
+    }
+}
 
 impl Oidc {
     pub fn new(settings: OidcSettings, http: Http) -> Result<Self, Problem> {
@@ -90,12 +107,12 @@ impl Oidc {
                 "the issuer is not a URL ({error}); give it as the provider's tokens have it"
             ))
         })?;
-        check_private(issuer.url())?;
+        require_https(issuer.url())?;
         Ok(Self {
             settings,
             issuer,
             http,
-            metadata: Published::default(),
+            metadata: DiscoveryCache::default(),
         })
     }
 
@@ -103,37 +120,37 @@ impl Oidc {
         &self.issuer
     }
 
-    pub(super) fn admission(&self) -> &Admission {
+    pub(super) fn admission(&self) -> &AdmissionRules {
         &self.settings.admission
     }
 
-    pub(super) async fn discover(&self, afresh: bool) -> Result<Arc<CoreProviderMetadata>, Fault> {
+    pub(super) async fn discover(
+        &self,
+        refetch: bool,
+    ) -> Result<Arc<CoreProviderMetadata>, ProviderError> {
         let fetch = async {
             let metadata =
                 CoreProviderMetadata::discover_async(self.issuer.clone(), &self.http).await;
-            metadata.map_err(|error| Fault::away("cannot be discovered", &error))
+            metadata.map_err(|error| ProviderError::unavailable("cannot be discovered", &error))
         };
-        self.metadata.get(afresh, fetch).await
+        self.metadata.get(refetch, fetch).await
     }
 
-    pub(super) async fn address(&self, trip: &Trip) -> Result<Url, Fault> {
+    pub(super) async fn sign_in_url(&self, flow: &ProviderFlow) -> Result<Url, ProviderError> {
         let metadata = self.discover(false).await?;
         let scopes = self.scopes(&metadata);
-        let consent = needs_consent(self.issuer.url(), &scopes)
-            .then(|| ("prompt".to_owned(), "consent".to_owned()));
-        let parameters: BTreeMap<_, _> = consent
-            .into_iter()
-            .chain(self.settings.parameters.clone())
-            .collect();
+        let mut parameters = BTreeMap::new();
+        if needs_consent(self.issuer.url(), &scopes) {
+            parameters.insert("prompt".to_owned(), "consent".to_owned());
+        }
+        parameters.extend(self.settings.parameters.clone());
         let client = self
             .client(&metadata)
-            .set_redirect_uri(RedirectUrl::from_url(trip.redirect_uri.clone()));
-        let (state, nonce) = (
-            CsrfToken::new(trip.state.clone()),
-            Nonce::new(trip.nonce.clone()),
-        );
+            .set_redirect_uri(RedirectUrl::from_url(flow.redirect_uri.clone()));
+        let state = CsrfToken::new(flow.state.clone());
+        let nonce = Nonce::new(flow.nonce.clone());
         let challenge = PkceCodeChallenge::from_code_verifier_sha256(&PkceCodeVerifier::new(
-            trip.verifier.clone(),
+            flow.verifier.clone(),
         ));
         let request = client.authorize_url(
             CoreAuthenticationFlow::AuthorizationCode,
@@ -150,45 +167,53 @@ impl Oidc {
         Ok(address)
     }
 
-    pub(super) async fn exchange(&self, trip: &Trip, code: &str) -> Result<Voucher, Fault> {
+    pub(super) async fn exchange(
+        &self,
+        flow: &ProviderFlow,
+        code: &str,
+    ) -> Result<ProviderTokens, ProviderError> {
         let client = self.client(&*self.discover(false).await?);
-        let client = client.set_redirect_uri(RedirectUrl::from_url(trip.redirect_uri.clone()));
+        let client = client.set_redirect_uri(RedirectUrl::from_url(flow.redirect_uri.clone()));
         let request = client
             .exchange_code(AuthorizationCode::new(code.to_owned()))
-            .map_err(incomplete)?;
-        let request = request.set_pkce_verifier(PkceCodeVerifier::new(trip.verifier.clone()));
-        let http = WithStatus::new(&self.http);
+            .map_err(incomplete_metadata)?;
+        let request = request.set_pkce_verifier(PkceCodeVerifier::new(flow.verifier.clone()));
+        let http = StatusRecorder::new(&self.http);
         let reply = request
             .request_async(&http)
             .await
-            .map_err(|error| token_fault(error, http.status()))?;
-        Ok(voucher(reply, None))
+            .map_err(|error| token_error(error, http.status()))?;
+        Ok(tokens_from(reply, None))
     }
 
-    pub(super) async fn refresh(&self, old: &Voucher) -> Result<Voucher, Fault> {
+    pub(super) async fn refresh(
+        &self,
+        old: &ProviderTokens,
+    ) -> Result<ProviderTokens, ProviderError> {
         let client = self.client(&*self.discover(false).await?);
         let token = RefreshToken::new(old.refresh_token.clone().unwrap_or_default());
-        let request = client.exchange_refresh_token(&token).map_err(incomplete)?;
-        let http = WithStatus::new(&self.http);
+        let request = client
+            .exchange_refresh_token(&token)
+            .map_err(incomplete_metadata)?;
+        let http = StatusRecorder::new(&self.http);
         let reply = request
             .request_async(&http)
             .await
-            .map_err(|error| token_fault(error, http.status()))?;
-        Ok(voucher(reply, old.refresh_token.clone()))
+            .map_err(|error| token_error(error, http.status()))?;
+        Ok(tokens_from(reply, old.refresh_token.clone()))
     }
 
     /// Groups come from the ID token, or from the user info if that has none. A refresh need not
     /// bring an ID token (OpenID Connect Core, 12.2).
     pub(super) async fn identify(
         &self,
-        voucher: &Voucher,
+        tokens: &ProviderTokens,
         nonce: Option<&str>,
-    ) -> Result<Identity, Fault> {
-        let silent = || Fault::Away("sent no ID token".to_owned());
-        let reply = voucher.reply.as_deref().ok_or_else(silent)?;
+    ) -> Result<Identity, ProviderError> {
+        let reply = tokens.reply.as_deref().ok_or_else(no_id_token)?;
         let claims = match reply.extra_fields().id_token() {
             Some(token) => Some(self.verify(token, nonce).await?),
-            None if nonce.is_some() => return Err(silent()),
+            None if nonce.is_some() => return Err(no_id_token()),
             None => None,
         };
         let in_token = claims
@@ -202,63 +227,76 @@ impl Oidc {
         } else {
             None
         };
-        let (claims, info) = (claims.as_ref(), info.as_ref());
+        let claims = claims.as_ref();
+        let info = info.as_ref();
         let subject = claims
             .map(Claims::subject)
             .or(info.map(UserInfoClaims::subject))
-            .ok_or_else(silent)?;
+            .ok_or_else(no_id_token)?;
         let user = claims
             .and_then(Claims::preferred_username)
             .or(info.and_then(UserInfoClaims::preferred_username));
-        // An address and the word on it must come from the same source.
-        let in_claims = claims.and_then(|it| Some((it.email()?.as_str(), it.email_verified())));
-        let email = in_claims
-            .or_else(|| info.and_then(|it| Some((it.email()?.as_str(), it.email_verified()))));
-        let address = self.address_of(email, claims);
+        // An address and the claim that it is verified must come from the same source.
+        let email =
+            match claims.and_then(|claims| Email::new(claims.email(), claims.email_verified())) {
+                Some(email) => Some(email),
+                None => info.and_then(|info| Email::new(info.email(), info.email_verified())),
+            };
+        let address = self.email_status(email, claims);
         let own_email = email
-            .filter(|_| address != Address::Unverified)
-            .map(|(email, _)| email);
+            .filter(|_| address != EmailStatus::Unverified)
+            .map(|email| email.text);
         Ok(Identity {
             subject: subject.to_string(),
             nickname: user
                 .map(|name| name.as_str())
                 .or(own_email)
                 .map(str::to_owned),
-            address,
+            email: address,
             groups: in_token
                 .or_else(|| self.groups(info?.additional_claims()))
                 .unwrap_or_default(),
         })
     }
 
-    fn address_of(&self, email: Option<(&str, Option<bool>)>, claims: Option<&Claims>) -> Address {
-        let domain = match email {
-            Some((_, Some(false))) => return Address::Unverified,
+    fn email_status(&self, email: Option<Email<'_>>, claims: Option<&Claims>) -> EmailStatus {
+        let Some(email) = email else {
+            return EmailStatus::Unknown;
+        };
+        let domain = match email.is_verified {
+            Some(false) => return EmailStatus::Unverified,
             // A personal Google account can have any address, and keeps it after its owner has left
             // that domain. Only `hd` shows that the domain manages the account.
-            Some((_, Some(true))) if self.issuer() == GOOGLE => {
+            Some(true) if self.issuer() == GOOGLE => {
                 claims.and_then(|claims| claims.additional_claims().claims.get("hd")?.as_str())
             }
-            Some((email, Some(true))) => email.rsplit_once('@').map(|(_, domain)| domain),
-            _ => None,
+            Some(true) => email.text.rsplit_once('@').map(|(_, domain)| domain),
+            None => None,
         };
-        domain.map_or(Address::Unknown, |domain| Address::Verified {
+        domain.map_or(EmailStatus::Unknown, |domain| EmailStatus::Verified {
             domain: domain.to_ascii_lowercase(),
         })
     }
 
     /// A signature that fails may be by a key that is newer than those in hand.
-    async fn verify(&self, token: &CoreIdToken, nonce: Option<&str>) -> Result<Claims, Fault> {
+    async fn verify(
+        &self,
+        token: &CoreIdToken,
+        nonce: Option<&str>,
+    ) -> Result<Claims, ProviderError> {
         let checked = match self.check(token, nonce, &*self.discover(false).await?) {
             Err(ClaimsVerificationError::SignatureVerification(_)) => {
                 self.check(token, nonce, &*self.discover(true).await?)
             }
             checked => checked,
         };
-        checked.map_err(|error| Fault::away("sent an ID token that does not hold", &error))
+        checked.map_err(|error| {
+            ProviderError::unavailable("sent an ID token that does not hold", &error)
+        })
     }
 
-    /// As a public client, which takes no token that is signed with the shared secret.
+    /// Checks the token as a public client would, so that none which is signed with the shared
+    /// secret is accepted.
     fn check(
         &self,
         token: &CoreIdToken,
@@ -273,7 +311,7 @@ impl Oidc {
         )
         .set_allowed_algs(metadata.id_token_signing_alg_values_supported().clone());
         let token: IdToken<
-            Others,
+            ExtraClaims,
             CoreGenderClaim,
             CoreJweContentEncryptionAlgorithm,
             CoreJwsSigningAlgorithm,
@@ -283,17 +321,19 @@ impl Oidc {
             .map_err(|error| ClaimsVerificationError::Other(format!("{error}")))?;
         token.into_claims(&verifier, |found: Option<&Nonce>| {
             let fits = nonce.is_none() || nonce == found.map(|found| found.secret().as_str());
-            fits.then_some(())
-                .ok_or("it is from another sign-in".to_owned())
+            if !fits {
+                return Err("it is from another sign-in".to_owned());
+            }
+            Ok(())
         })
     }
 
-    /// `None` if the provider has none for this client.
+    /// Returns `None` if the provider has no user info for this client.
     async fn user_info(
         &self,
         reply: &CoreTokenResponse,
         claims: Option<&Claims>,
-    ) -> Result<Option<UserInfoClaims<Others, CoreGenderClaim>>, Fault> {
+    ) -> Result<Option<UserInfoClaims<ExtraClaims, CoreGenderClaim>>, ProviderError> {
         let client = self.client(&*self.discover(false).await?);
         let subject = claims.map(|claims| claims.subject().clone());
         let Ok(request) = client.user_info(reply.access_token().clone(), subject) else {
@@ -305,12 +345,12 @@ impl Oidc {
             }
             info => info
                 .map(Some)
-                .map_err(|error| Fault::away("gave no user info", &error)),
+                .map_err(|error| ProviderError::unavailable("gave no user info", &error)),
         }
     }
 
     /// The claim's name may have dots of its own, or be a path with dots between its steps.
-    fn groups(&self, Others { claims }: &Others) -> Option<Vec<String>> {
+    fn groups(&self, ExtraClaims { claims }: &ExtraClaims) -> Option<Vec<String>> {
         let name = &self.settings.groups_claim;
         let by_path = || {
             let mut steps = name.split('.');
@@ -335,7 +375,7 @@ impl Oidc {
                 .scopes_supported()
                 .into_iter()
                 .flatten()
-                .any(|it| it.as_str() == *name)
+                .any(|scope| scope.as_str() == *name)
         };
         match &self.settings.scopes[..] {
             [] => USUAL_SCOPES
@@ -383,41 +423,47 @@ fn needs_consent(issuer: &Url, scopes: &[String]) -> bool {
 /// Providers differ in how they refuse a token: Dex says `invalid_request`, and Entra also
 /// `interaction_required`. The status matters, because Dex says `invalid_request` with a 500 for a
 /// fault of its own.
-fn token_fault(error: TokenError, status: Option<StatusCode>) -> Fault {
+fn token_error(error: TokenError, status: Option<StatusCode>) -> ProviderError {
     if let RequestTokenError::ServerResponse(reply) = &error {
         let code: &str = reply.error().as_ref();
         if code == "invalid_grant"
             || status == Some(StatusCode::BAD_REQUEST) && !NOT_ABOUT_THE_PERSON.contains(&code)
         {
-            return Fault::Refused(format!("refused the sign-in ({reply})"));
+            return ProviderError::Refused(format!("refused the sign-in ({reply})"));
         }
         if code == "invalid_client" {
-            return Fault::away(
+            return ProviderError::unavailable(
                 "refused the relay's --oidc-client-id or --oidc-secret",
                 &error,
             );
         }
     }
     match status.filter(StatusCode::is_server_error) {
-        Some(status) => Fault::away(&format!("gave no tokens, but {status}"), &error),
-        None => Fault::away("gave no tokens", &error),
+        Some(status) => {
+            ProviderError::unavailable(&format!("gave no tokens, but {status}"), &error)
+        }
+        None => ProviderError::unavailable("gave no tokens", &error),
     }
 }
 
-fn voucher(reply: CoreTokenResponse, old: Option<String>) -> Voucher {
+fn tokens_from(reply: CoreTokenResponse, old: Option<String>) -> ProviderTokens {
     let refresh_token = reply
         .refresh_token()
         .map(|token| token.secret().clone())
         .or(old);
-    Voucher {
+    ProviderTokens {
         refresh_token,
         reply: Some(reply.into()),
-        ..Voucher::default()
+        ..ProviderTokens::default()
     }
 }
 
-fn incomplete(error: openidconnect::ConfigurationError) -> Fault {
-    Fault::away("has incomplete metadata", &error)
+fn no_id_token() -> ProviderError {
+    ProviderError::Unavailable("sent no ID token".to_owned())
+}
+
+fn incomplete_metadata(error: openidconnect::ConfigurationError) -> ProviderError {
+    ProviderError::unavailable("has incomplete metadata", &error)
 }
 
 #[cfg(test)]

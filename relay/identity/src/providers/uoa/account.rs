@@ -10,7 +10,7 @@ use openidconnect::HttpResponse;
 use reqwest::{Method, header};
 use serde_json::{Value, json};
 
-use super::{Fault, Uoa, Voucher, read};
+use super::{ProviderError, ProviderTokens, Uoa, read};
 use crate::limits::MAX_UOA_BODY_BYTES;
 
 const BOOKMARKS_PATH: &str = "/oauth/me/settings/browser/bookmarks";
@@ -22,7 +22,7 @@ pub(crate) struct AccountRequest {
     body: Option<Value>,
     if_match: Option<String>,
     /// Only a client of Kelpie's app may make it.
-    pub(crate) pairs: bool,
+    pub(crate) needs_pairing_scope: bool,
 }
 
 pub(crate) struct AccountReply {
@@ -39,11 +39,10 @@ impl AccountRequest {
     }
 
     pub(crate) fn write_bookmarks(list: Vec<Value>, version: &str) -> Self {
-        let (body, if_match) = (Some(json!({"value": list})), Some(version.to_owned()));
         Self {
             method: Method::PUT,
-            body,
-            if_match,
+            body: Some(json!({"value": list})),
+            if_match: Some(version.to_owned()),
             ..Self::read_bookmarks()
         }
     }
@@ -55,13 +54,12 @@ impl AccountRequest {
         )
     }
 
-    pub(crate) fn check_pairing_ticket(
-        AccountPairing {
+    pub(crate) fn check_pairing_ticket(pairing: &AccountPairing) -> Self {
+        let AccountPairing {
             challenge,
             client_id,
             ticket,
-        }: &AccountPairing,
-    ) -> Self {
+        } = pairing;
         Self::pairing(
             "/oauth/kelpie/pair/validate",
             json!({"challenge": challenge, "clientId": client_id, "ticket": ticket}),
@@ -89,18 +87,18 @@ impl AccountRequest {
             path,
             body: Some(body),
             if_match: None,
-            pairs: true,
+            needs_pairing_scope: true,
         }
     }
 }
 
 impl Uoa {
-    /// `None` if UOA does not accept the access token.
+    /// Returns `None` if UOA does not accept the access token.
     pub(crate) async fn ask(
         &self,
-        voucher: &Voucher,
+        tokens: &ProviderTokens,
         request: &AccountRequest,
-    ) -> Result<Option<AccountReply>, Fault> {
+    ) -> Result<Option<AccountReply>, ProviderError> {
         let mut builder = self.http.0.request(
             request.method.clone(),
             format!("{}{}", self.issuer, request.path),
@@ -111,10 +109,11 @@ impl Uoa {
         if let Some(version) = &request.if_match {
             builder = builder.header(header::IF_MATCH, version);
         }
-        let response = self
-            .send(builder.bearer_auth(&voucher.access_token))
-            .await?;
-        Ok((response.status() != 401).then(|| AccountReply {
+        let response = self.send(builder.bearer_auth(&tokens.access_token)).await?;
+        if response.status() == 401 {
+            return Ok(None);
+        }
+        Ok(Some(AccountReply {
             issuer: self.issuer.clone(),
             response,
         }))
@@ -122,7 +121,7 @@ impl Uoa {
 }
 
 impl AccountReply {
-    pub(crate) fn bookmarks(self) -> Result<Bookmarks, Fault> {
+    pub(crate) fn bookmarks(self) -> Result<Bookmarks, ProviderError> {
         let etag = self
             .response
             .headers()
@@ -141,24 +140,27 @@ impl AccountReply {
         })
     }
 
-    /// False if somebody else wrote first.
-    pub(crate) fn stored(self) -> Result<bool, Fault> {
+    /// Returns false if somebody else wrote first.
+    pub(crate) fn stored(self) -> Result<bool, ProviderError> {
         match self.response.status().as_u16() {
             409 => Ok(false),
-            413 => Err(Fault::Away("has no room for so many bookmarks".to_owned())),
+            413 => Err(ProviderError::Unavailable(
+                "has no room for so many bookmarks".to_owned(),
+            )),
             _ => read::<Value>(self.response).map(|_| true),
         }
     }
 
-    pub(crate) fn pairing_ticket(self) -> Result<String, Fault> {
+    pub(crate) fn pairing_ticket(self) -> Result<String, ProviderError> {
         let ticket = read::<Value>(self.response)?["pairing_ticket"]
             .as_str()
             .map(str::to_owned);
-        ticket.ok_or_else(|| Fault::Away("gave no ticket to pair with".to_owned()))
+        ticket.ok_or_else(|| ProviderError::Unavailable("gave no ticket to pair with".to_owned()))
     }
 
-    /// A ticket that does not hold may also get a 400.
-    pub(crate) fn pairing_lasts(self) -> Result<Duration, Fault> {
+    /// Returns how long the ticket remains valid, which is zero for an invalid one. UOA may also
+    /// answer that with a 400.
+    pub(crate) fn pairing_validity(self) -> Result<Duration, ProviderError> {
         let verdict: Value = if self.response.status() == 400 {
             Value::Null
         } else {

@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Fault, PAIRING_SCOPE, Trip, Uoa, read};
-use crate::{guesses::Guesses, keys::digest, store_failed};
+use super::{PAIRING_SCOPE, ProviderError, ProviderFlow, Uoa, read};
+use crate::{errors::database_failed, rate_limit::RateLimiter, secrets::digest};
 
-/// The only app whose clients may have [`PAIRING_SCOPE`].
+/// This is the only app whose clients may have [`PAIRING_SCOPE`].
 const KELPIE_APP: &str = "com.unlikeotherai.kelpie";
 /// These keep within UOA's 20 an hour.
 const FREE_REGISTRATIONS: u32 = 5;
@@ -19,10 +19,10 @@ const REGISTRATION_INTERVAL: Duration = Duration::from_secs(300);
 
 pub struct UoaClient {
     pub(crate) uoa: Uoa,
-    /// A native app's record at UOA. Without one there are no refresh tokens.
+    /// This names a native app's record at UOA. Without one there are no refresh tokens.
     app_id: Option<String>,
     database: Database,
-    registrations: Guesses<()>,
+    registrations: RateLimiter<()>,
 }
 
 #[derive(Deserialize)]
@@ -32,7 +32,7 @@ struct Registered {
 
 impl UoaClient {
     pub fn new(uoa: Uoa, app_id: Option<String>, database: Database) -> Self {
-        let registrations = Guesses::new(
+        let registrations = RateLimiter::new(
             "clients were registered",
             FREE_REGISTRATIONS,
             REGISTRATION_INTERVAL,
@@ -47,25 +47,23 @@ impl UoaClient {
 
     /// UOA shows a voided client's 400 to the browser and not to the relay, so the relay looks
     /// first.
-    pub(crate) async fn address(&self, trip: &Trip) -> Result<(Url, String), Fault> {
-        let registration = self.registration(trip);
-        let terms = format!("{} {registration}", self.uoa.issuer);
+    pub(crate) async fn sign_in_url(
+        &self,
+        flow: &ProviderFlow,
+    ) -> Result<(Url, String), ProviderError> {
+        let registration = self.registration(flow);
+        let cache_key = format!("{} {registration}", self.uoa.issuer);
         let select =
             sql::query_scalar::<String>("SELECT client_id FROM provider_clients WHERE terms = $1");
-        if let Some(client_id) = select
-            .bind(&terms)
+        let stored = select
+            .bind(&cache_key)
             .fetch_optional(&self.database)
             .await
-            .map_err(store_failed)?
-        {
-            let address = self.address_as(&client_id, trip).await?;
-            if self
-                .uoa
-                .send(self.uoa.http.0.get(address.clone()))
-                .await?
-                .status()
-                != 400
-            {
+            .map_err(database_failed)?;
+        if let Some(client_id) = stored {
+            let address = self.sign_in_url_as(&client_id, flow).await?;
+            let page = self.uoa.send(self.uoa.http.0.get(address.clone())).await?;
+            if page.status() != 400 {
                 return Ok((address, client_id));
             }
         }
@@ -75,30 +73,27 @@ impl UoaClient {
              DO UPDATE SET client_id = $2",
         );
         insert
-            .bind(&terms)
+            .bind(&cache_key)
             .bind(&client_id)
             .execute(&self.database)
             .await
-            .map_err(store_failed)?;
-        Ok((self.address_as(&client_id, trip).await?, client_id))
+            .map_err(database_failed)?;
+        Ok((self.sign_in_url_as(&client_id, flow).await?, client_id))
     }
 
-    async fn register(&self, registration: &Value) -> Result<String, Fault> {
-        let published = self.uoa.discover(false).await?;
-        self.registrations.take_for(None, unix_ms() as i64)?;
-        let reply = self
+    async fn register(&self, registration: &Value) -> Result<String, ProviderError> {
+        let discovery = self.uoa.discover(false).await?;
+        self.registrations.charge(None, unix_ms() as i64)?;
+        let request = self
             .uoa
-            .send(
-                self.uoa
-                    .http
-                    .0
-                    .post(&published.0.registration_endpoint)
-                    .json(registration),
-            )
-            .await?;
+            .http
+            .0
+            .post(&discovery.metadata.registration_endpoint);
+        let reply = self.uoa.send(request.json(registration)).await?;
         if reply.status() == 400 {
-            let (redirect, scope) = (&registration["redirect_uris"][0], &registration["scope"]);
-            return Err(Fault::Away(format!(
+            let redirect = &registration["redirect_uris"][0];
+            let scope = &registration["scope"];
+            return Err(ProviderError::Unavailable(format!(
                 "will not register the relay; its app must allow {redirect} and {scope}"
             )));
         }
@@ -106,26 +101,35 @@ impl UoaClient {
     }
 
     /// It names no `resource`, since the account endpoints take only a token for UOA itself.
-    async fn address_as(&self, client_id: &str, trip: &Trip) -> Result<Url, Fault> {
+    async fn sign_in_url_as(
+        &self,
+        client_id: &str,
+        flow: &ProviderFlow,
+    ) -> Result<Url, ProviderError> {
         let query = [
             ("response_type", "code"),
             ("client_id", client_id),
-            ("redirect_uri", trip.redirect_uri.as_str()),
+            ("redirect_uri", flow.redirect_uri.as_str()),
             ("scope", &self.scope()),
-            ("state", &trip.state),
-            ("code_challenge", &digest(&trip.verifier)),
+            ("state", &flow.state),
+            ("code_challenge", &digest(&flow.verifier)),
             ("code_challenge_method", "S256"),
         ];
         let address = Url::parse_with_params(
-            &self.uoa.discover(false).await?.0.authorization_endpoint,
+            &self
+                .uoa
+                .discover(false)
+                .await?
+                .metadata
+                .authorization_endpoint,
             query,
         );
-        address.map_err(|error| Fault::away("has no usable sign-in page", &error))
+        address.map_err(|error| ProviderError::unavailable("has no usable sign-in page", &error))
     }
 
-    fn registration(&self, trip: &Trip) -> Value {
+    fn registration(&self, flow: &ProviderFlow) -> Value {
         let mut registration = json!({
-            "client_name": "Drover", "redirect_uris": [trip.redirect_uri.as_str()], "scope": self.scope(),
+            "client_name": "Drover", "redirect_uris": [flow.redirect_uri.as_str()], "scope": self.scope(),
             "token_endpoint_auth_method": "none",
         });
         if let Some(app_id) = &self.app_id {

@@ -3,7 +3,7 @@
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde::Deserialize;
 
-use super::{Fault, Uoa, Voucher};
+use super::{ProviderError, ProviderTokens, Uoa};
 
 #[derive(Deserialize)]
 pub(crate) struct KeySet {
@@ -23,7 +23,8 @@ pub(super) struct Claims {
     pub(super) sub: String,
     #[serde(default)]
     pub(super) scope: String,
-    /// As strings, since the library would also take a list that has the right one in it.
+    /// These are read as strings, since the library would also take a list that has the right one
+    /// in it.
     iss: String,
     aud: String,
     token_use: String,
@@ -31,36 +32,44 @@ pub(super) struct Claims {
 }
 
 impl Uoa {
-    pub(super) async fn access_claims(&self, voucher: &Voucher) -> Result<Claims, Fault> {
+    pub(super) async fn access_claims(
+        &self,
+        tokens: &ProviderTokens,
+    ) -> Result<Claims, ProviderError> {
         let claims = self
-            .claims(&voucher.access_token, "public_oauth", &self.issuer)
+            .claims(&tokens.access_token, "public_oauth", &self.issuer)
             .await?;
-        if claims.client_id == voucher.client_id {
+        if claims.client_id == tokens.client_id {
             Ok(claims)
         } else {
-            Err(unsound("it is for another client"))
+            Err(invalid_token("it is for another client"))
         }
     }
 
-    async fn claims(&self, token: &str, class: &str, audience: &str) -> Result<Claims, Fault> {
-        let header = jsonwebtoken::decode_header(token).map_err(unsound)?;
+    async fn claims(
+        &self,
+        token: &str,
+        class: &str,
+        audience: &str,
+    ) -> Result<Claims, ProviderError> {
+        let header = jsonwebtoken::decode_header(token).map_err(invalid_token)?;
         let kid = header
             .kid
             .filter(|_| header.typ.as_deref() == Some("at+jwt"));
-        let kid = kid.ok_or_else(|| unsound("it is of another type, or names no key"))?;
-        let key = match self.discover(false).await?.1.find(&kid) {
+        let kid = kid.ok_or_else(|| invalid_token("it is of another type, or names no key"))?;
+        let key = match self.discover(false).await?.keys.find(&kid) {
             Some(key) => key,
             None => self
                 .discover(true)
                 .await?
-                .1
+                .keys
                 .find(&kid)
-                .ok_or_else(|| unsound("its key is not published"))?,
+                .ok_or_else(|| invalid_token("its key is not published"))?,
         };
         let mut validation = Validation::new(Algorithm::RS256);
         validation.validate_aud = false;
         let claims = jsonwebtoken::decode::<Claims>(token, &key, &validation)
-            .map_err(unsound)?
+            .map_err(invalid_token)?
             .claims;
         let expected = [
             ("issuer", &claims.iss, self.issuer()),
@@ -68,7 +77,7 @@ impl Uoa {
             ("class", &claims.token_use, class),
         ];
         if let Some((what, found, _)) = expected.iter().find(|(_, found, wanted)| found != wanted) {
-            return Err(unsound(format!("its {what} is {found}")));
+            return Err(invalid_token(format!("its {what} is {found}")));
         }
         Ok(claims)
     }
@@ -81,6 +90,6 @@ impl KeySet {
     }
 }
 
-fn unsound(why: impl std::fmt::Display) -> Fault {
-    Fault::Away(format!("sent a token that does not hold ({why})"))
+fn invalid_token(reason: impl std::fmt::Display) -> ProviderError {
+    ProviderError::Unavailable(format!("sent a token that does not hold ({reason})"))
 }

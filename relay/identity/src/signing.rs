@@ -1,22 +1,34 @@
 //! The authority's secret, and what is signed or derived with it.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use aws_lc_rs::hmac;
 use data_encoding::BASE64URL_NOPAD;
 use drover_database::{self as sql, Database};
-use drover_proto::{ErrorCode, ids, v1::Problem};
+use drover_proto::{ErrorCode, v1::Problem};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Authority, SealingKeys, sealing::Purpose, store_failed};
+use crate::{
+    errors::database_failed,
+    sealing::{SealPurpose, SealingKeys},
+    secrets::random_secret,
+};
 
 /// Only the relay checks what it signs, so a shared-key algorithm does, and costs each call least.
 const ALGORITHM: Algorithm = Algorithm::HS256;
 
 pub(crate) const SEALED_PREFIX: &str = "sealed:";
 
-pub(crate) struct Keys {
+/// Holds the keys that are in use, which a rotation replaces.
+pub(crate) struct KeyRing {
+    current: RwLock<Arc<SigningKeys>>,
+    /// This is held throughout a rotation, so that the keys in use are those stored last.
+    rotating: tokio::sync::Mutex<()>,
+}
+
+/// The keys that are derived from one secret, each for one use.
+pub(crate) struct SigningKeys {
     pub(crate) relay_id: String,
     signing: EncodingKey,
     checking: DecodingKey,
@@ -25,35 +37,51 @@ pub(crate) struct Keys {
     derivation: hmac::Key,
 }
 
-impl Authority {
-    pub(crate) fn keys(&self) -> Arc<Keys> {
-        self.keys
+impl KeyRing {
+    /// Makes and stores a secret if the database has none.
+    pub(crate) async fn load(
+        database: &Database,
+        relay_id: &str,
+        sealing: &SealingKeys,
+    ) -> Result<Self, Problem> {
+        let keys = SigningKeys::load(database, relay_id, sealing).await?;
+        Ok(Self {
+            current: RwLock::new(Arc::new(keys)),
+            rotating: tokio::sync::Mutex::default(),
+        })
+    }
+
+    pub(crate) fn current(&self) -> Arc<SigningKeys> {
+        self.current
             .read()
             .unwrap_or_else(PoisonError::into_inner)
             .clone()
     }
 
-    /// Access tokens and tickets stop working, and their holders get new ones. Sign-ins go on.
-    pub async fn rotate_keys(&self) -> Result<(), Problem> {
-        let _turn = self.announcing.lock().await;
-        renew_secret(&self.database, &self.sealing)
+    pub(crate) async fn rotate(
+        &self,
+        database: &Database,
+        sealing: &SealingKeys,
+    ) -> Result<(), Problem> {
+        let _rotating = self.rotating.lock().await;
+        renew_secret(database, sealing)
             .await
-            .map_err(store_failed)?;
-        let keys = Keys::load(&self.database, &self.keys().relay_id, &self.sealing).await?;
-        *self.keys.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(keys);
+            .map_err(database_failed)?;
+        let keys = SigningKeys::load(database, &self.current().relay_id, sealing).await?;
+        *self.current.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(keys);
         Ok(())
     }
 }
 
-impl Keys {
-    pub(crate) async fn load(
+impl SigningKeys {
+    async fn load(
         database: &Database,
         relay_id: &str,
         sealing: &SealingKeys,
     ) -> Result<Self, Problem> {
         let secret = stored_secret(database, sealing)
             .await
-            .map_err(store_failed)?;
+            .map_err(database_failed)?;
         let root = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
         let jwt = hmac::sign(&root, b"jwt");
         let mut validation = Validation::new(ALGORITHM);
@@ -76,40 +104,30 @@ impl Keys {
         jsonwebtoken::encode(&Header::new(ALGORITHM), claims, &self.signing).map_err(signing_failed)
     }
 
-    /// The claims of a token that this relay signed, expired or not.
+    /// Returns the claims of a token that this relay signed, expired or not.
     pub(crate) fn verify<T: DeserializeOwned>(&self, token: &str) -> Option<T> {
         jsonwebtoken::decode(token, &self.checking, &self.validation)
             .ok()
             .map(|data| data.claims)
     }
 
-    /// A secret that belongs to `seed` and need not be stored.
+    /// Returns a secret that belongs to `seed` and need not be stored.
     pub(crate) fn derive(&self, purpose: &str, seed: &str) -> String {
         BASE64URL_NOPAD
             .encode(hmac::sign(&self.derivation, format!("{purpose} {seed}").as_bytes()).as_ref())
     }
 
-    /// The secret part of the refresh token after `token`. Being derived, it can be given twice
-    /// without being stored.
+    /// Returns the secret part of the refresh token after `token`. Being derived, it can be given
+    /// twice without being stored.
     pub(crate) fn successor(&self, token: &str) -> String {
         BASE64URL_NOPAD.encode(hmac::sign(&self.succession, token.as_bytes()).as_ref())
     }
 }
 
-/// SHA-256 in unpadded base64url: how secrets are stored, and also PKCE's S256.
-pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
-    BASE64URL_NOPAD.encode(&ids::sha256(bytes.as_ref()))
-}
-
-/// 256 random bits as text.
-pub(crate) fn random_secret() -> String {
-    BASE64URL_NOPAD.encode(&ids::random::<32>())
-}
-
 pub(crate) fn seal_secret(sealing: &SealingKeys, secret: &str) -> String {
     format!(
         "{SEALED_PREFIX}{}",
-        sealing.seal_text(Purpose::SigningSecret, secret)
+        sealing.seal_text(SealPurpose::SigningSecret, secret)
     )
 }
 
@@ -119,7 +137,7 @@ async fn stored_secret(database: &Database, sealing: &SealingKeys) -> sql::Resul
     let select = sql::query_scalar::<String>("SELECT secret FROM authority_secret");
     if let Some(stored) = select.fetch_optional(database).await? {
         let sealed = stored.trim_start_matches(SEALED_PREFIX);
-        if let Some(secret) = sealing.open_text(Purpose::SigningSecret, sealed) {
+        if let Some(secret) = sealing.open_text(SealPurpose::SigningSecret, sealed) {
             return Ok(secret);
         }
         tracing::warn!(
@@ -149,15 +167,4 @@ fn signing_failed(error: jsonwebtoken::errors::Error) -> Problem {
         ErrorCode::Unreachable,
         format!("the relay cannot sign tokens ({error}); try again, or restart it"),
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_digest_is_s256_as_in_rfc_7636_appendix_b() {
-        let challenge = digest("dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk");
-        assert_eq!(challenge, "E9Melhoa2OwvFrEMTJguCHaoeK1t8URWbuGJSstw-cM");
-    }
 }
