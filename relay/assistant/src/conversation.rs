@@ -17,39 +17,49 @@ use tokio::sync::{Mutex, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Actor, live_plan, rules,
-    store::{Kept, Store},
+    approved_plan,
+    host::Actor,
+    rules,
+    store::{Store, StoredConversation},
 };
 
 /// An answer that streams is sent this often, and not for each word.
-const REST: Duration = Duration::from_millis(60);
-const PIECE_BYTES: usize = 256 << 10;
+const UPDATE_INTERVAL: Duration = Duration::from_millis(60);
+const MAX_UPDATE_BYTES: usize = 256 << 10;
 
-pub(crate) struct Live {
+pub(crate) struct LiveConversation {
     pub id: String,
     person: String,
     token: String,
     store: Store,
-    state: watch::Sender<Inner>,
-    /// The revision that is stored. Held while saving.
+    state: watch::Sender<LiveState>,
+    /// This holds the revision that is stored, and is locked while saving.
     saved: Mutex<u64>,
 }
 
 #[derive(Default)]
-struct Inner {
+struct LiveState {
     head: Conversation,
     entries: Vec<ChatEntry>,
     revision: u64,
-    /// For each entry, the revision at which it last changed.
-    changed: Vec<u64>,
+    /// This holds, for each entry, the revision at which it last changed.
+    changed_at: Vec<u64>,
     answering: Option<Actor>,
     stop: CancellationToken,
-    /// The entry that awaits a yes or a no and has no job to be decided by.
+    /// This names the entry that awaits a yes or a no, and has no job to be decided by.
     question: Option<(u32, oneshot::Sender<bool>)>,
-    retired: bool,
+    is_deleted: bool,
 }
 
-impl Inner {
+/// What has changed up to one revision, copied so that it can be stored without holding the state.
+struct Changes {
+    revision: u64,
+    head: Conversation,
+    answering: Option<Actor>,
+    entries: Vec<ChatEntry>,
+}
+
+impl LiveState {
     fn push(&mut self, kind: Kind) -> u32 {
         let number = self.entries.len() as u32 + 1;
         self.entries.push(ChatEntry {
@@ -57,29 +67,30 @@ impl Inner {
             at_unix_ms: unix_ms(),
             kind: Some(kind),
         });
-        self.changed.push(self.revision);
+        self.changed_at.push(self.revision);
         number
     }
 
+    /// Returns the last action with its entry's number, unless it is over.
     fn open_action(&self) -> Option<(u32, &ChatAction)> {
         self.entries
             .iter()
             .rev()
             .find_map(|entry| Some((entry.number, entry.action()?)))
-            .filter(|(_, it)| it.is_open())
+            .filter(|(_, action)| action.is_open())
     }
 
+    /// Returns all that is shown of the conversation besides its entries.
     fn head(&self) -> Conversation {
-        let asking = self
-            .open_action()
-            .map(|(_, action)| action)
-            .filter(|action| action.state() == State::Asking);
-        let (waiting, waiting_job) = asking
-            .map(|it| (it.headline.clone(), it.job.clone()))
-            .unwrap_or_default();
-        let follows_plan = rules::follows_plan(self.head.settings.unwrap_or(ChatSettings::FIRST));
+        let (waiting, waiting_job) = match self.open_action() {
+            Some((_, action)) if action.state() == State::Asking => {
+                (action.headline.clone(), action.job.clone())
+            }
+            _ => (String::new(), String::new()),
+        };
+        let follows_plan = rules::follows_plan(self.settings());
         let plan = if follows_plan {
-            live_plan::find(&self.entries, unix_ms())
+            approved_plan::find(&self.entries, unix_ms())
         } else {
             None
         };
@@ -92,34 +103,37 @@ impl Inner {
         }
     }
 
-    fn since(&self, revision: u64) -> impl Iterator<Item = &ChatEntry> {
+    fn settings(&self) -> ChatSettings {
+        self.head.settings.unwrap_or(ChatSettings::FIRST)
+    }
+
+    fn changed_since(&self, revision: u64) -> impl Iterator<Item = &ChatEntry> {
         self.entries
             .iter()
-            .zip(&self.changed)
+            .zip(&self.changed_at)
             .filter(move |(_, at)| **at > revision)
             .map(|(entry, _)| entry)
     }
 }
 
-impl Live {
-    pub(crate) fn new(
-        store: Store,
-        Kept {
+impl LiveConversation {
+    pub(crate) fn new(store: Store, stored: StoredConversation) -> Self {
+        let StoredConversation {
             person,
             token,
             answering,
             head,
             entries,
-        }: Kept,
-    ) -> Self {
-        let (id, changed) = (head.id.clone(), vec![1; entries.len()]);
-        let state = watch::Sender::new(Inner {
+        } = stored;
+        let id = head.id.clone();
+        let changed_at = vec![1; entries.len()];
+        let state = watch::Sender::new(LiveState {
             head,
             entries,
             revision: 1,
-            changed,
+            changed_at,
             answering,
-            ..Inner::default()
+            ..LiveState::default()
         });
         Self {
             id,
@@ -136,11 +150,12 @@ impl Live {
         actor.person == self.person && (actor.token.is_empty() || actor.token == self.token)
     }
 
-    fn change<T>(&self, work: impl FnOnce(&mut Inner) -> T) -> T {
+    fn change<T>(&self, work: impl FnOnce(&mut LiveState) -> T) -> T {
         let mut value = None;
-        self.state.send_modify(|inner| {
-            (inner.revision, inner.head.updated_unix_ms) = (inner.revision + 1, unix_ms());
-            value = Some(work(inner));
+        self.state.send_modify(|state| {
+            state.revision += 1;
+            state.head.updated_unix_ms = unix_ms();
+            value = Some(work(state));
         });
         value.expect("send_modify calls its closure")
     }
@@ -150,11 +165,7 @@ impl Live {
     }
 
     pub(crate) fn settings(&self) -> ChatSettings {
-        self.state
-            .borrow()
-            .head
-            .settings
-            .unwrap_or(ChatSettings::FIRST)
+        self.state.borrow().settings()
     }
 
     pub(crate) fn answering(&self) -> Option<Actor> {
@@ -172,88 +183,107 @@ impl Live {
             .map(|(number, action)| (number, action.clone()))
     }
 
-    pub(crate) fn adjust(&self, change: ChatSettings) -> ChatSettings {
-        self.change(|inner| {
-            *inner.head.settings.insert(
-                inner
-                    .head
-                    .settings
-                    .unwrap_or(ChatSettings::FIRST)
-                    .with(change),
+    pub(crate) fn has_message(&self, id: &str) -> bool {
+        self.read(|entries| {
+            entries.iter().any(
+                |entry| matches!(&entry.kind, Some(Kind::Message(message)) if message.id == id),
             )
         })
     }
 
-    pub(crate) fn begin(
+    pub(crate) fn has_action(&self, matches: impl Fn(&ChatAction) -> bool) -> bool {
+        self.read(|entries| entries.iter().filter_map(ChatEntry::action).any(matches))
+    }
+
+    /// Applies the fields that `change` sets, and returns the new settings.
+    pub(crate) fn adjust(&self, change: ChatSettings) -> ChatSettings {
+        self.change(|state| {
+            let settings = state.settings().with(change);
+            state.head.settings = Some(settings);
+            settings
+        })
+    }
+
+    pub(crate) fn begin_turn(
         &self,
         by: &Actor,
         stop: &CancellationToken,
         title: String,
-        said: ChatMessage,
+        message: ChatMessage,
     ) -> Result<(), Problem> {
-        self.change(|inner| {
-            if inner.answering.is_some() || inner.retired {
+        self.change(|state| {
+            if state.answering.is_some() || state.is_deleted {
                 return Err(Problem::new(
                     ErrorCode::Answering,
                     "the assistant is still answering; wait for it, or stop it",
                 ));
             }
-            (inner.answering, inner.stop) = (Some(by.clone()), stop.clone());
-            if inner.head.title.is_empty() {
-                inner.head.title = title;
+            state.answering = Some(by.clone());
+            state.stop = stop.clone();
+            if state.head.title.is_empty() {
+                state.head.title = title;
             }
-            inner.push(Kind::Message(said));
+            state.push(Kind::Message(message));
             Ok(())
         })
     }
 
-    pub(crate) fn end(&self) {
-        self.change(|inner| inner.answering = None);
+    pub(crate) fn end_turn(&self) {
+        self.change(|state| state.answering = None);
     }
 
     /// Takes back the approval of the live plan, and returns its headline if there was one.
     pub(crate) fn withdraw_plan(&self) -> Option<String> {
-        let plan = self.read(|entries| live_plan::find(entries, unix_ms()))?;
+        let plan = self.read(|entries| approved_plan::find(entries, unix_ms()))?;
         self.edit_action(plan.entry, |action| action.withdrawn = true);
-        self.notice(
-            "The plan was withdrawn. Its remaining steps need a new approval.",
-            true,
-        );
+        self.notify_both("The plan was withdrawn. Its remaining steps need a new approval.");
         Some(plan.headline)
     }
 
     pub(crate) fn move_to(&self, provider: &ModelProvider) -> Result<(), Problem> {
-        self.change(|inner| {
-            if inner.answering.is_some() {
+        self.change(|state| {
+            if state.answering.is_some() {
                 let why = "the assistant is still answering; wait for it or stop it, and then \
                            move the conversation";
                 return Err(Problem::new(ErrorCode::Answering, why));
             }
-            inner.head.provider = provider.name.clone();
-            inner.head.provider_url = provider.url.clone();
+            state.head.provider = provider.name.clone();
+            state.head.provider_url = provider.url.clone();
             Ok(())
         })
     }
 
-    pub(crate) fn stop(&self) {
+    pub(crate) fn stop_turn(&self) {
         self.state.borrow().stop.cancel();
     }
 
-    pub(crate) fn retire(&self) -> Result<(), Problem> {
-        self.change(|inner| {
-            inner.retired = inner.answering.is_none();
-            inner
-                .retired
-                .then_some(())
-                .ok_or_else(|| Problem::new(ErrorCode::Answering, "stop its answer first"))
+    /// Ends its followers' streams, and lets no further turn begin.
+    pub(crate) fn mark_deleted(&self) -> Result<(), Problem> {
+        self.change(|state| {
+            state.is_deleted = state.answering.is_none();
+            if !state.is_deleted {
+                return Err(Problem::new(ErrorCode::Answering, "stop its answer first"));
+            }
+            Ok(())
         })
     }
 
+    /// Appends an entry, and returns its number. The first is number 1.
     pub(crate) fn add(&self, kind: Kind) -> u32 {
-        self.change(|inner| inner.push(kind))
+        self.change(|state| state.push(kind))
     }
 
-    pub(crate) fn notice(&self, text: impl ToString, shared: bool) {
+    /// Adds a notice that the model is not sent.
+    pub(crate) fn notify_person(&self, text: impl ToString) {
+        self.notice(text, false);
+    }
+
+    /// Adds a notice that the model is sent too.
+    pub(crate) fn notify_both(&self, text: impl ToString) {
+        self.notice(text, true);
+    }
+
+    fn notice(&self, text: impl ToString, shared: bool) {
         self.add(Kind::Notice(ChatNotice {
             text: text.to_string(),
             shared,
@@ -262,9 +292,12 @@ impl Live {
     }
 
     pub(crate) fn edit(&self, number: u32, work: impl FnOnce(&mut Kind)) {
-        self.change(|inner| {
-            inner.changed[number as usize - 1] = inner.revision;
-            inner.entries[number as usize - 1].kind.as_mut().map(work);
+        self.change(|state| {
+            let index = number as usize - 1;
+            state.changed_at[index] = state.revision;
+            if let Some(kind) = &mut state.entries[index].kind {
+                work(kind);
+            }
         });
     }
 
@@ -276,16 +309,17 @@ impl Live {
         });
     }
 
-    /// An answer that was cut off keeps what it had.
-    pub(crate) fn settle_answers(&self) {
+    /// Marks each answer as complete. One that was cut off keeps what it had.
+    pub(crate) fn end_streaming(&self) {
         let is_streaming = |entry: &&ChatEntry| entry.is_open() && entry.action().is_none();
-        for number in self.read(|entries| {
+        let numbers: Vec<u32> = self.read(|entries| {
             entries
                 .iter()
                 .filter(is_streaming)
-                .map(|it| it.number)
-                .collect::<Vec<_>>()
-        }) {
+                .map(|entry| entry.number)
+                .collect()
+        });
+        for number in numbers {
             self.edit(number, |kind| {
                 if let Kind::Answer(answer) = kind {
                     answer.streaming = false;
@@ -295,71 +329,87 @@ impl Live {
     }
 
     pub(crate) fn count_tokens(&self, input: u64, output: u64) {
-        self.change(|inner| {
-            inner.head.input_tokens += input;
-            inner.head.output_tokens += output;
+        self.change(|state| {
+            state.head.input_tokens += input;
+            state.head.output_tokens += output;
         });
     }
 
+    /// Marks the action as asking, and returns where the person's yes or no will arrive.
     pub(crate) fn ask(&self, number: u32) -> oneshot::Receiver<bool> {
-        let (tell, told) = oneshot::channel();
-        self.change(|inner| inner.question = Some((number, tell)));
+        let (sender, receiver) = oneshot::channel();
+        self.change(|state| state.question = Some((number, sender)));
         self.edit_action(number, |action| action.set_state(State::Asking));
-        told
+        receiver
     }
 
-    /// False if that is not being asked.
-    pub(crate) fn tell(&self, number: u32, is_yes: bool) -> bool {
-        let question = self.change(|inner| inner.question.take_if(|(asked, _)| *asked == number));
-        question.is_some_and(|(_, tell)| tell.send(is_yes).is_ok())
+    /// Returns false if that entry is not being asked about.
+    pub(crate) fn answer_question(&self, number: u32, is_yes: bool) -> bool {
+        let question = self.change(|state| state.question.take_if(|(asked, _)| *asked == number));
+        question.is_some_and(|(_, sender)| sender.send(is_yes).is_ok())
     }
 
     pub(crate) async fn save(&self) -> Result<(), Problem> {
         let mut saved = self.saved.lock().await;
-        let (revision, head, answering, entries) = {
-            let inner = self.state.borrow();
-            (
-                inner.revision,
-                inner.head(),
-                inner.answering.clone(),
-                inner.since(*saved).cloned().collect::<Vec<_>>(),
-            )
+        let Some(unsaved) = self.changes_since(*saved) else {
+            return Ok(());
         };
-        if revision > *saved {
-            self.store.save(&head, answering.as_ref(), &entries).await?;
-            *saved = revision;
-        }
+        self.store
+            .save(&unsaved.head, unsaved.answering.as_ref(), &unsaved.entries)
+            .await?;
+        *saved = unsaved.revision;
         Ok(())
     }
 
+    fn changes_since(&self, revision: u64) -> Option<Changes> {
+        let state = self.state.borrow();
+        if state.revision <= revision {
+            return None;
+        }
+        Some(Changes {
+            revision: state.revision,
+            head: state.head(),
+            answering: state.answering.clone(),
+            entries: state.changed_since(revision).cloned().collect(),
+        })
+    }
+
     /// A follower is only a cursor, so a slow one holds nothing up.
-    pub(crate) fn news(self: Arc<Self>) -> impl Stream<Item = ConversationUpdate> {
+    pub(crate) fn updates(self: Arc<Self>) -> impl Stream<Item = ConversationUpdate> {
         let changes = self.state.subscribe();
-        let moments = stream::unfold((self, changes, 0), async |(live, mut changes, told)| {
-            if told > 0 {
-                tokio::time::sleep(REST).await;
-                changes.changed().await.ok()?;
-            }
-            let (pieces, revision) = {
-                let inner = changes.borrow_and_update();
-                (
-                    in_pieces(inner.since(told), inner.head()),
-                    Some(inner.revision).filter(|_| !inner.retired)?,
-                )
-            };
-            Some((stream::iter(pieces), (live, changes, revision)))
-        });
-        futures_util::StreamExt::flatten(moments)
+        let batches = stream::unfold(
+            (self, changes, 0),
+            async |(live, mut changes, sent_revision)| {
+                if sent_revision > 0 {
+                    tokio::time::sleep(UPDATE_INTERVAL).await;
+                    changes.changed().await.ok()?;
+                }
+                let (pieces, revision) = {
+                    let state = changes.borrow_and_update();
+                    if state.is_deleted {
+                        return None;
+                    }
+                    (
+                        split_into_updates(state.changed_since(sent_revision), state.head()),
+                        state.revision,
+                    )
+                };
+                Some((stream::iter(pieces), (live, changes, revision)))
+            },
+        );
+        futures_util::StreamExt::flatten(batches)
     }
 }
 
-fn in_pieces<'a>(
+/// Splits the entries into updates that each fit a frame. Only the last has the head.
+fn split_into_updates<'a>(
     entries: impl Iterator<Item = &'a ChatEntry>,
     head: Conversation,
 ) -> Vec<ConversationUpdate> {
-    let (mut pieces, mut last) = (Vec::new(), ConversationUpdate::default());
+    let mut pieces = Vec::new();
+    let mut last = ConversationUpdate::default();
     for entry in entries {
-        if last.encoded_len() > PIECE_BYTES {
+        if last.encoded_len() > MAX_UPDATE_BYTES {
             pieces.push(std::mem::take(&mut last));
         }
         last.entries.push(entry.clone());

@@ -6,13 +6,15 @@ use serde_json::Value;
 
 pub(crate) const FOREIGN: &str = "[a secret of another conversation]";
 
+/// Replaces each secret's value with its placeholder.
 pub(crate) struct Masks(Masker);
 
-/// The vault's name for a secret that a conversation has generated.
+/// Returns the vault's name for a secret that a conversation has generated.
 pub(crate) fn scoped(conversation: &str, name: &str) -> String {
     format!("{conversation}_{name}")
 }
 
+/// Says whether another conversation has generated the secret with this name.
 pub(crate) fn is_foreign(conversation: &str, name: &str) -> bool {
     let owner = name
         .split_at_checked(conversation.len())
@@ -41,6 +43,7 @@ impl Masks {
         self.0.text(text)
     }
 
+    /// Masks every string in a JSON value.
     pub(crate) fn apply_within(&self, value: &Value) -> Value {
         let mut masked = value.clone();
         self.0.all_in(&mut masked);

@@ -9,12 +9,12 @@ use drover_proto::{
     },
 };
 
-use crate::tools::{GENERATE, PLAN};
+use crate::tool_names::{GENERATE_SECRET, PROPOSE_PLAN};
 
 /// Jobs and the audit log name the assistant `PERSON/assistant`.
 pub const MODEL_NAME: &str = "assistant";
 
-/// The gate holds the model's jobs to this.
+/// Returns the limits that the relay holds the model's jobs to.
 pub(crate) fn model_limits(conversation: &Conversation) -> ModelLimits {
     let settings = conversation.settings.unwrap_or(ChatSettings::FIRST);
     let (unasked, denied): (&[PermissionClass], &[PermissionClass]) =
@@ -48,14 +48,14 @@ pub(crate) fn model_limits(conversation: &Conversation) -> ModelLimits {
     }
 }
 
-/// Whether the tool is offered at all.
+/// Refuses a tool that is not offered at all under these settings.
 pub(crate) fn check(settings: ChatSettings, tool: &str) -> Result<(), Problem> {
     let why = match (settings.access(), tool) {
         (Access::None | Access::Unspecified, _) => "the conversation has no access, so only advise",
-        (Access::ReadOnly, CHANGE_ON | GENERATE | PLAN) => {
+        (Access::ReadOnly, CHANGE_ON | GENERATE_SECRET | PROPOSE_PLAN) => {
             "the conversation is read-only; the operator can give it full access"
         }
-        (_, PLAN) if settings.mode() != Mode::Plan => {
+        (_, PROPOSE_PLAN) if settings.mode() != Mode::Plan => {
             "a plan is proposed only in plan mode; make the calls one by one"
         }
         _ => return Ok(()),
@@ -63,6 +63,7 @@ pub(crate) fn check(settings: ChatSettings, tool: &str) -> Result<(), Problem> {
     Err(Problem::new(ErrorCode::NotAllowed, why))
 }
 
+/// Says whether an approved plan's steps run without a question.
 pub(crate) fn follows_plan(settings: ChatSettings) -> bool {
-    check(settings, PLAN).is_ok()
+    check(settings, PROPOSE_PLAN).is_ok()
 }

@@ -1,9 +1,12 @@
 //! What people and the assistant know of each node and of the fleet, as Markdown files on the
 //! relay.
 
-mod shelf;
+mod files;
 
-use std::path::PathBuf;
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use drover_mcp::Fleet;
 use drover_proto::{
@@ -12,12 +15,16 @@ use drover_proto::{
     time::{iso, unix_ms},
     v1::{ListJobsRequest, MemoryPage, Node, Problem},
 };
+pub(crate) use files::INDEX;
+use files::{MemoryFiles, PageFolder};
 use futures_util::future::BoxFuture;
-pub(crate) use shelf::{Book, INDEX, Shelf};
 
-use crate::{Actor, Assistant, masks::Masks};
+use crate::{
+    host::{Actor, Host},
+    masks::Masks,
+};
 
-/// A node's page that is written from the relay's records, and so cannot be edited.
+/// This page of a node is written from the relay's records, and so cannot be edited.
 const SERVER: &str = "server";
 const MAX_NOTE_BYTES: usize = 2 << 10;
 const RECENT_JOBS: u32 = 30;
@@ -28,29 +35,183 @@ pub trait MemoryReplica: Send + Sync {
     fn store(&self, page: PathBuf) -> BoxFuture<'_, Result<(), Problem>>;
 }
 
-/// `None` is the fleet. `fleet` decides which nodes there are.
-async fn subject(fleet: &Fleet, node: &str) -> Result<Option<Node>, Problem> {
-    if node.is_empty() {
-        return fleet.me().await.map(|_| None);
-    }
-    let is_it = |found: &Node| found.name.eq_ignore_ascii_case(node.trim()) || found.id == node;
-    let one = || Problem::invalid("memory is kept for each node; give one node's name");
-    fleet
-        .nodes(node)
-        .await?
-        .into_iter()
-        .find(is_it)
-        .map(Some)
-        .ok_or_else(one)
+pub(crate) struct Memory {
+    host: Arc<dyn Host>,
+    files: MemoryFiles,
+    /// Only a relay in a cluster has one.
+    replica: OnceLock<Box<dyn MemoryReplica>>,
 }
 
-async fn records(fleet: &Fleet, node: &Node) -> Result<String, Problem> {
-    let request = ListJobsRequest {
-        limit: RECENT_JOBS,
-        node: node.id.clone(),
-        without_looks: true,
-        ..Default::default()
-    };
+/// A page that the actor has been found to be allowed to write.
+struct WritablePage {
+    folder: PageFolder,
+    name: String,
+    /// The audit log names the node's id, or `fleet`.
+    subject: String,
+}
+
+impl Memory {
+    pub(crate) fn new(host: Arc<dyn Host>, dir: PathBuf) -> Self {
+        Self {
+            host,
+            files: MemoryFiles::new(dir),
+            replica: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn set_replica(&self, replica: Box<dyn MemoryReplica>) {
+        self.replica.get_or_init(|| replica);
+    }
+
+    /// Returns the pages of a node, or of the fleet for `None`. It checks nobody's rights.
+    pub(crate) fn folder(&self, node: Option<&Node>) -> PageFolder {
+        self.files.folder(node.map(|node| node.id.as_str()))
+    }
+
+    /// The node is looked up through `api`, so a model reads only what is within its limits.
+    pub(crate) async fn read(
+        &self,
+        actor: &Actor,
+        api: &Fleet,
+        wanted: &MemoryPage,
+    ) -> Result<MemoryPage, Problem> {
+        let node = find_node(api, &wanted.node).await?;
+        let page = files::page_name(&wanted.page)?;
+        let folder = self.folder(node.as_ref());
+        let text = match &node {
+            Some(node) if page == SERVER => {
+                server_page(&self.host.operator_api(actor), node).await?
+            }
+            _ => folder.read(&page)?,
+        };
+        let mut pages = folder.pages();
+        if node.is_some() {
+            pages.retain(|page| page != SERVER);
+            pages.push(SERVER.to_owned());
+        }
+        Ok(MemoryPage {
+            node: node.map(|node| node.name).unwrap_or_default(),
+            page,
+            version: files::version(&text),
+            text,
+            pages,
+        })
+    }
+
+    /// Replaces a page for a person, and returns it as it then is.
+    pub(crate) async fn write(
+        &self,
+        actor: &Actor,
+        wanted: &MemoryPage,
+    ) -> Result<MemoryPage, Problem> {
+        let api = self.host.operator_api(actor);
+        let WritablePage {
+            folder,
+            name,
+            subject,
+        } = self.writable(actor, &api, wanted).await?;
+        // A locked vault keeps nobody from writing. What the model is sent is masked again.
+        let secrets = self.host.secrets().unwrap_or_default();
+        let text = Masks::new("", secrets).apply(&wanted.text);
+        folder.update(&name, |old| {
+            if !wanted.version.is_empty() && wanted.version != files::version(&old) {
+                return Err(Problem::new(
+                    ErrorCode::Stale,
+                    "somebody has changed the page since you read it; read it again",
+                ));
+            }
+            Ok(text)
+        })?;
+        self.host
+            .audit(&actor.name, "memory", &subject, format!("wrote {name}"));
+        self.replicate(&folder, &name).await?;
+        self.read(actor, &api, wanted).await
+    }
+
+    /// Adds the model's line to a page, and links the page from the index.
+    pub(crate) async fn add_note(
+        &self,
+        actor: &Actor,
+        api: &Fleet,
+        note: &MemoryPage,
+    ) -> Result<(), Problem> {
+        let words = inert_line(&note.text.split_whitespace().collect::<Vec<_>>().join(" "));
+        if !(1..=MAX_NOTE_BYTES).contains(&words.len()) {
+            return Err(Problem::invalid("a note is one line of at most 2 KiB"));
+        }
+        let WritablePage {
+            folder,
+            name,
+            subject,
+        } = self.writable(actor, api, note).await?;
+        let by = format!("{}/assistant", actor.name);
+        folder.append(&name, &format!("- {:.10} {by}: {words}", iso(unix_ms())))?;
+        if name != INDEX && !folder.read(INDEX)?.contains(&format!("({name}.md)")) {
+            folder.append(INDEX, &format!("- [{name}]({name}.md)"))?;
+        }
+        self.host
+            .audit(&by, "memory", &subject, format!("noted in {name}: {words}"));
+        self.replicate(&folder, &name).await?;
+        if name != INDEX {
+            self.replicate(&folder, INDEX).await?;
+        }
+        Ok(())
+    }
+
+    async fn writable(
+        &self,
+        actor: &Actor,
+        api: &Fleet,
+        wanted: &MemoryPage,
+    ) -> Result<WritablePage, Problem> {
+        let node = find_node(api, &wanted.node).await?;
+        let name = files::page_name(&wanted.page)?;
+        if node.is_some() && name == SERVER {
+            return Err(Problem::invalid(
+                "`server` is written from the relay's records; choose another page",
+            ));
+        }
+        let node_id = node.as_ref().map(|node| node.id.as_str());
+        if !self.host.may_teach(actor, node_id) {
+            return Err(Problem::new(
+                ErrorCode::NotAllowed,
+                "other people's assistants read memory, so writing it needs the class `change` there",
+            ));
+        }
+        Ok(WritablePage {
+            folder: self.files.folder(node_id),
+            name,
+            subject: node_id.unwrap_or("fleet").to_owned(),
+        })
+    }
+
+    async fn replicate(&self, folder: &PageFolder, page: &str) -> Result<(), Problem> {
+        match self.replica.get() {
+            Some(replica) => replica.store(folder.path(page)?).await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// Returns `None` for an empty name, which stands for the fleet.
+async fn find_node(api: &Fleet, name_or_id: &str) -> Result<Option<Node>, Problem> {
+    if name_or_id.is_empty() {
+        // This fails for somebody who may no longer use the relay.
+        api.me().await?;
+        return Ok(None);
+    }
+    for node in api.nodes(name_or_id).await? {
+        if node.name.eq_ignore_ascii_case(name_or_id.trim()) || node.id == name_or_id {
+            return Ok(Some(node));
+        }
+    }
+    Err(Problem::invalid(
+        "memory is kept for each node; give one node's name",
+    ))
+}
+
+/// Writes the page [`SERVER`], with the node's labels and its recent changes.
+async fn server_page(api: &Fleet, node: &Node) -> Result<String, Problem> {
     let labels: Vec<String> = node
         .labels
         .iter()
@@ -62,31 +223,30 @@ async fn records(fleet: &Fleet, node: &Node) -> Result<String, Problem> {
         format!("{}; labels: {}", node.os, labels.join(", ")),
     ];
     lines.extend(["", "## Recent changes", ""].map(String::from));
-    for job in fleet
-        .rpc()
-        .list_jobs(request)
-        .await?
-        .into_inner()
-        .jobs
-        .iter()
-        .filter(|job| job.rollout.is_some())
-    {
-        let outcomes: Vec<String> = job
-            .outcomes
-            .iter()
-            .map(|(name, count)| format!("{count} {name}"))
-            .collect();
-        let what = if job
-            .rollout
-            .as_ref()
-            .is_some_and(|it| it.approver.is_empty())
-        {
+
+    let request = ListJobsRequest {
+        limit: RECENT_JOBS,
+        node: node.id.clone(),
+        without_looks: true,
+        ..Default::default()
+    };
+    let jobs = api.rpc().list_jobs(request).await?.into_inner().jobs;
+    for job in &jobs {
+        let Some(rollout) = &job.rollout else {
+            continue;
+        };
+        let result = if rollout.approver.is_empty() {
             "not approved".to_owned()
         } else {
-            outcomes.join(", ")
+            let counts: Vec<String> = job
+                .outcomes
+                .iter()
+                .map(|(name, count)| format!("{count} {name}"))
+                .collect();
+            counts.join(", ")
         };
         lines.push(format!(
-            "- {:.10} {}: {} ({what}; {})",
+            "- {:.10} {}: {} ({result}; {})",
             iso(job.created_unix_ms),
             job.operator,
             job.summary,
@@ -94,143 +254,4 @@ async fn records(fleet: &Fleet, node: &Node) -> Result<String, Problem> {
         ));
     }
     Ok(lines.iter().map(|line| inert_line(line) + "\n").collect())
-}
-
-impl Assistant {
-    /// From now on, no write to memory is acknowledged until the replica has it.
-    pub fn replicate_memory(&self, replica: impl MemoryReplica + 'static) {
-        self.0.memory_replica.get_or_init(|| Box::new(replica));
-    }
-
-    async fn replicate(&self, book: &Book, page: &str) -> Result<(), Problem> {
-        match self.0.memory_replica.get() {
-            Some(replica) => replica.store(book.path(page)?).await,
-            None => Ok(()),
-        }
-    }
-
-    fn book(&self, node: Option<&Node>) -> Book {
-        self.0.memory.book(node.map(|node| node.id.as_str()))
-    }
-
-    pub async fn read_memory(
-        &self,
-        actor: &Actor,
-        wanted: &MemoryPage,
-    ) -> Result<MemoryPage, Problem> {
-        self.recall(actor, &self.fleet(actor, None), wanted).await
-    }
-
-    /// `within` finds the node, and may be a model's.
-    pub(crate) async fn recall(
-        &self,
-        actor: &Actor,
-        within: &Fleet,
-        wanted: &MemoryPage,
-    ) -> Result<MemoryPage, Problem> {
-        let (node, page) = (
-            subject(within, &wanted.node).await?,
-            shelf::page_name(&wanted.page)?,
-        );
-        let book = self.book(node.as_ref());
-        let text = match &node {
-            Some(node) if page == SERVER => records(&self.fleet(actor, None), node).await?,
-            _ => book.read(&page)?,
-        };
-        let mut pages = book.pages();
-        pages.retain(|page| node.is_none() || page != SERVER);
-        pages.extend(node.as_ref().map(|_| SERVER.to_owned()));
-        Ok(MemoryPage {
-            node: node.map(|node| node.name).unwrap_or_default(),
-            page,
-            version: shelf::version(&text),
-            text,
-            pages,
-        })
-    }
-
-    async fn writable(
-        &self,
-        actor: &Actor,
-        within: &Fleet,
-        wanted: &MemoryPage,
-    ) -> Result<(Book, String, String), Problem> {
-        let (node, page) = (
-            subject(within, &wanted.node).await?,
-            shelf::page_name(&wanted.page)?,
-        );
-        if node.is_some() && page == SERVER {
-            return Err(Problem::invalid(
-                "`server` is written from the relay's records; choose another page",
-            ));
-        }
-        if !self
-            .0
-            .host
-            .may_teach(actor, node.as_ref().map(|node| node.id.as_str()))
-        {
-            let why = "other people's assistants read memory, so writing it needs the class \
-                       `change` there";
-            return Err(Problem::new(ErrorCode::NotAllowed, why));
-        }
-        Ok((
-            self.book(node.as_ref()),
-            page,
-            node.map_or("fleet".to_owned(), |node| node.id),
-        ))
-    }
-
-    pub async fn write_memory(
-        &self,
-        actor: &Actor,
-        wanted: &MemoryPage,
-    ) -> Result<MemoryPage, Problem> {
-        let (book, page, subject) = self
-            .writable(actor, &self.fleet(actor, None), wanted)
-            .await?;
-        // A locked vault keeps nobody from writing. What the model is sent is masked again.
-        let text = Masks::new("", self.0.host.secrets().unwrap_or_default()).apply(&wanted.text);
-        book.update(&page, |old| {
-            match wanted.version.is_empty() || wanted.version == shelf::version(&old) {
-                true => Ok(text),
-                false => Err(Problem::new(
-                    ErrorCode::Stale,
-                    "somebody has changed the page since you read it; read it again",
-                )),
-            }
-        })?;
-        self.0
-            .host
-            .audit(&actor.name, "memory", &subject, format!("wrote {page}"));
-        self.replicate(&book, &page).await?;
-        self.read_memory(actor, wanted).await
-    }
-
-    pub(crate) async fn note(
-        &self,
-        actor: &Actor,
-        within: &Fleet,
-        note: &MemoryPage,
-    ) -> Result<(), Problem> {
-        let words = inert_line(&note.text.split_whitespace().collect::<Vec<_>>().join(" "));
-        if !(1..=MAX_NOTE_BYTES).contains(&words.len()) {
-            return Err(Problem::invalid("a note is one line of at most 2 KiB"));
-        }
-        let ((book, page, subject), by) = (
-            self.writable(actor, within, note).await?,
-            format!("{}/assistant", actor.name),
-        );
-        book.append(&page, &format!("- {:.10} {by}: {words}", iso(unix_ms())))?;
-        if page != INDEX && !book.read(INDEX)?.contains(&format!("({page}.md)")) {
-            book.append(INDEX, &format!("- [{page}]({page}.md)"))?;
-        }
-        self.0
-            .host
-            .audit(&by, "memory", &subject, format!("noted in {page}: {words}"));
-        self.replicate(&book, &page).await?;
-        if page != INDEX {
-            self.replicate(&book, INDEX).await?;
-        }
-        Ok(())
-    }
 }

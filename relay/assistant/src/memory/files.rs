@@ -18,18 +18,19 @@ const MAX_NAME_BYTES: usize = 40;
 const MAX_PAGES: usize = 200;
 
 #[derive(Clone)]
-pub(crate) struct Shelf {
+pub(crate) struct MemoryFiles {
     root: PathBuf,
-    /// Held from reading a page to writing it.
+    /// This is held from reading a page to writing it.
     writing: Arc<Mutex<()>>,
 }
 
 /// The pages of one node, or of the fleet.
-pub(crate) struct Book {
-    shelf: Shelf,
+pub(crate) struct PageFolder {
+    files: MemoryFiles,
     dir: PathBuf,
 }
 
+/// Returns a page's name as its file has it, without `.md`.
 pub(crate) fn page_name(typed: &str) -> Result<String, Problem> {
     let lowered = typed.trim().to_ascii_lowercase();
     match lowered.strip_suffix(".md").unwrap_or(&lowered) {
@@ -45,22 +46,29 @@ pub(crate) fn page_name(typed: &str) -> Result<String, Problem> {
     }
 }
 
+/// Returns a digest by which a writer shows which text it has read.
 pub(crate) fn version(text: &str) -> String {
     HEXLOWER.encode(&ids::sha256(text.as_bytes())[..12])
 }
 
-fn tidy(text: &str) -> String {
+fn without_bom_and_crlf(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
-fn trouble(path: &Path, why: impl std::fmt::Display) -> Problem {
+/// Returns `None` for a file that is not named as a page's would be.
+fn page_in_file(file_name: &str) -> Option<String> {
+    let page = page_name(file_name).ok()?;
+    (format!("{page}.md") == file_name).then_some(page)
+}
+
+fn file_error(path: &Path, reason: impl std::fmt::Display) -> Problem {
     Problem::new(
         ErrorCode::MemoryFailed,
-        format!("{} on the relay: {why}", path.display()),
+        format!("{} on the relay: {reason}", path.display()),
     )
 }
 
-impl Shelf {
+impl MemoryFiles {
     pub(crate) fn new(root: PathBuf) -> Self {
         Self {
             root,
@@ -68,9 +76,9 @@ impl Shelf {
         }
     }
 
-    pub(crate) fn book(&self, node: Option<&str>) -> Book {
-        Book {
-            shelf: self.clone(),
+    pub(crate) fn folder(&self, node: Option<&str>) -> PageFolder {
+        PageFolder {
+            files: self.clone(),
             dir: node.map_or_else(
                 || self.root.join("fleet"),
                 |id| self.root.join("nodes").join(id),
@@ -79,20 +87,20 @@ impl Shelf {
     }
 }
 
-impl Book {
+impl PageFolder {
     /// Whoever can alter a page can instruct the model, so that must be nobody but the relay's own
     /// user.
     pub(crate) fn path(&self, page: &str) -> Result<PathBuf, Problem> {
         let path = self.dir.join(format!("{page}.md"));
         for part in path
             .ancestors()
-            .take_while(|part| part.starts_with(&self.shelf.root))
+            .take_while(|part| part.starts_with(&self.files.root))
         {
-            let is_open = |it: fs::Metadata| {
-                it.uid() != nix::unistd::geteuid().as_raw() || it.mode() & 0o022 != 0
+            let is_unsafe = |metadata: fs::Metadata| {
+                metadata.uid() != nix::unistd::geteuid().as_raw() || metadata.mode() & 0o022 != 0
             };
-            if fs::symlink_metadata(part).is_ok_and(is_open) {
-                return Err(trouble(
+            if fs::symlink_metadata(part).is_ok_and(is_unsafe) {
+                return Err(file_error(
                     part,
                     "another account could alter it, or it is a link; check its owner, and `chmod \
                      go-w` it",
@@ -103,50 +111,53 @@ impl Book {
     }
 
     pub(crate) fn pages(&self) -> Vec<String> {
-        let names = fs::read_dir(&self.dir)
-            .into_iter()
+        // The folder is made with its first page. If it cannot be listed, reading a page says why.
+        let Ok(entries) = fs::read_dir(&self.dir) else {
+            return Vec::new();
+        };
+        let mut pages: Vec<String> = entries
             .flatten()
-            .flatten()
-            .filter_map(|entry| entry.file_name().into_string().ok());
-        let pages = names.filter_map(|file| {
-            page_name(&file)
-                .ok()
-                .filter(|page| format!("{page}.md") == file)
-        });
-        let mut pages: Vec<String> = pages.take(MAX_PAGES).collect();
+            .filter_map(|entry| page_in_file(entry.file_name().to_str()?))
+            .take(MAX_PAGES)
+            .collect();
         pages.sort();
         pages
     }
 
-    /// One that is not there is empty.
+    /// A page that is not there is empty.
     pub(crate) fn read(&self, page: &str) -> Result<String, Problem> {
-        let (path, mut text) = (self.path(page)?, String::new());
-        match fs::File::open(&path).and_then(|file| {
+        let path = self.path(page)?;
+        let mut text = String::new();
+        let read = fs::File::open(&path).and_then(|file| {
             file.take(MAX_PAGE_BYTES as u64 + 1)
                 .read_to_string(&mut text)
-        }) {
-            Ok(..=MAX_PAGE_BYTES) => Ok(tidy(&text)),
-            Ok(_) => Err(trouble(&path, "a page has at most 256 KiB; split it")),
+        });
+        match read {
+            Ok(..=MAX_PAGE_BYTES) => Ok(without_bom_and_crlf(&text)),
+            Ok(_) => Err(file_error(&path, "a page has at most 256 KiB; split it")),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
             Err(error) if error.kind() == ErrorKind::InvalidData => {
-                Err(trouble(&path, "it is not UTF-8; save it so"))
+                Err(file_error(&path, "it is not UTF-8; save it so"))
             }
-            Err(error) => Err(trouble(&path, error)),
+            Err(error) => Err(file_error(&path, error)),
         }
     }
 
+    /// Replaces a page with what `edit` makes of it. A page that is left blank is removed.
     pub(crate) fn update(
         &self,
         page: &str,
         edit: impl FnOnce(String) -> Result<String, Problem>,
     ) -> Result<(), Problem> {
-        let _alone = self
-            .shelf
+        let _writing = self
+            .files
             .writing
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        let (path, old) = (self.path(page)?, self.read(page)?);
-        let (is_new, text) = (old.is_empty(), tidy(&edit(old)?));
+        let path = self.path(page)?;
+        let old = self.read(page)?;
+        let is_new = old.is_empty();
+        let text = without_bom_and_crlf(&edit(old)?);
         if text.len() > MAX_PAGE_BYTES || is_new && self.pages().len() >= MAX_PAGES {
             return Err(Problem::invalid(format!(
                 "memory has at most {MAX_PAGES} pages of 256 KiB; shorten or remove some"
@@ -158,19 +169,17 @@ impl Book {
             _ => private_file::create_dir(&self.dir)
                 .and_then(|()| private_file::write(&path, text.as_bytes())),
         };
-        written.map_err(|error| trouble(&path, error))
+        written.map_err(|error| file_error(&path, error))
     }
 
     pub(crate) fn append(&self, page: &str, line: &str) -> Result<(), Problem> {
         self.update(page, |old| {
-            Ok(format!(
-                "{old}{}{line}\n",
-                if old.is_empty() || old.ends_with('\n') {
-                    ""
-                } else {
-                    "\n"
-                }
-            ))
+            let separator = if old.is_empty() || old.ends_with('\n') {
+                ""
+            } else {
+                "\n"
+            };
+            Ok(format!("{old}{separator}{line}\n"))
         })
     }
 }
