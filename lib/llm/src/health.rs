@@ -60,7 +60,11 @@ impl Service {
 
     /// Asks the model to call a tool, and says whether it did.
     pub async fn calls_tools(&self, model: &str) -> Result<bool, Problem> {
-        let schema = json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]});
+        let schema = json!({
+            "type": "object",
+            "properties": {"word": {"type": "string"}},
+            "required": ["word"],
+        });
         let tools = vec![Tool {
             name: "echo".to_owned(),
             help: "Repeats a word".to_owned(),

@@ -67,7 +67,11 @@ impl<'a> Decisions<'a> {
         // It may have been decided meanwhile. If it still waits, an approval here is refused
         // anyway.
         if let Err(problem) = self.decide_open_action(&denial).await {
-            tracing::debug!(conversation = %self.live.id, code = %problem.code, "the waiting action was not denied");
+            tracing::debug!(
+                conversation = %self.live.id,
+                code = %problem.code,
+                "the waiting action was not denied",
+            );
         }
     }
 

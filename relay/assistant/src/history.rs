@@ -150,31 +150,72 @@ mod tests {
 
     use super::*;
 
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn summarising_parts_no_call_from_its_result_and_keeps_the_newest(shape in prop::collection::vec((0..4u8, 0..900usize), 1..40), room in 0..3000usize) {
-            let mut kinds = vec![Kind::Message(ChatMessage::default())];
-            for (kind, size) in shape {
-                let text = "x".repeat(size);
-                match kind {
-                    0 => kinds.push(Kind::Message(ChatMessage { text, ..ChatMessage::default() })),
-                    1 => kinds.push(Kind::Notice(ChatNotice { text, shared: true, error: None })),
-                    calls => {
-                        kinds.push(Kind::Answer(ChatAnswer::default()));
-                        kinds.extend((1..calls).map(|_| Kind::Action(ChatAction { result: text.clone(), ..ChatAction::default() })));
-                    }
+    /// Each part is a message, a notice, or an answer with one or two actions, and has its text's
+    /// size.
+    fn conversation(parts: &[(u8, usize)]) -> Vec<Kind> {
+        let mut kinds = vec![Kind::Message(ChatMessage::default())];
+        for &(kind, size) in parts {
+            let text = "x".repeat(size);
+            match kind {
+                0 => kinds.push(Kind::Message(ChatMessage {
+                    text,
+                    ..ChatMessage::default()
+                })),
+                1 => kinds.push(Kind::Notice(ChatNotice {
+                    text,
+                    shared: true,
+                    error: None,
+                })),
+                calls => {
+                    kinds.push(Kind::Answer(ChatAnswer::default()));
+                    let action = ChatAction {
+                        result: text,
+                        ..ChatAction::default()
+                    };
+                    kinds.extend((1..calls).map(|_| Kind::Action(action.clone())));
                 }
             }
-            let numbered = |kinds: &[Kind]| (1..).zip(kinds).map(|(number, kind)| ChatEntry { number, at_unix_ms: 0, kind: Some(kind.clone()) }).collect::<Vec<_>>();
-            let masks = Masks::new("", Vec::new());
-            let before = items(&numbered(&kinds), &masks);
-            let summarised = count_to_summarise(&before, room);
-            let rest: Vec<String> = before[summarised..].iter().map(HistoryItem::transcript).collect();
-            prop_assert!(rest.len() == 1 || before[summarised..].iter().map(HistoryItem::tokens).sum::<usize>() <= room);
-            kinds.push(Kind::Summary(ChatSummary { text: String::new(), through: before[summarised].number - 1 }));
-            prop_assert_eq!(items(&numbered(&kinds), &masks)[1..].iter().map(HistoryItem::transcript).collect::<Vec<_>>(), rest);
+        }
+        kinds
+    }
+
+    fn items_of(kinds: &[Kind]) -> Vec<HistoryItem> {
+        let entries: Vec<ChatEntry> = (1..)
+            .zip(kinds)
+            .map(|(number, kind)| ChatEntry {
+                number,
+                at_unix_ms: 0,
+                kind: Some(kind.clone()),
+            })
+            .collect();
+        items(&entries, &Masks::new("", Vec::new()))
+    }
+
+    fn transcripts(items: &[HistoryItem]) -> Vec<String> {
+        items.iter().map(HistoryItem::transcript).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn summarising_parts_no_call_from_its_result_and_keeps_the_newest(
+            parts in prop::collection::vec((0..4u8, 0..900usize), 1..40),
+            room in 0..3000usize,
+        ) {
+            let mut kinds = conversation(&parts);
+            let before = items_of(&kinds);
+            let kept = &before[count_to_summarise(&before, room)..];
+            let kept_tokens: usize = kept.iter().map(HistoryItem::tokens).sum();
+            prop_assert!(kept.len() == 1 || kept_tokens <= room);
+
+            let through = kept[0].number - 1;
+            kinds.push(Kind::Summary(ChatSummary { text: String::new(), through }));
+            prop_assert_eq!(transcripts(&items_of(&kinds)[1..]), transcripts(kept));
         }
     }
 }

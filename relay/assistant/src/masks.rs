@@ -78,13 +78,20 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
-        fn no_line_of_a_secret_survives_indenting_or_quoting(lines in prop::collection::vec("[A-Z]{6}[\"\\\\é\x1b]{0,3}[A-Z]{2}", 1..4)) {
+        fn no_line_of_a_secret_survives_indenting_or_quoting(
+            lines in prop::collection::vec("[A-Z]{6}[\"\\\\é\x1b]{0,3}[A-Z]{2}", 1..4),
+        ) {
             let value = lines.join("\n");
             let masks = Masks::new(HERE, vec![("k".into(), value.clone())]);
-            for shown in [value.replace('\n', "\n  "), inert(&value), Value::from(value.as_str()).to_string()] {
+            let quoted = Value::from(value.as_str()).to_string();
+            for shown in [value.replace('\n', "\n  "), inert(&value), quoted] {
                 let masked = masks.apply(&format!("key={shown};"));
                 prop_assert!(!masked.contains(|c: char| c.is_ascii_uppercase()), "{}", masked);
             }

@@ -13,8 +13,14 @@ use crate::{
 fn own() -> [Value; 4] {
     let page = text("Its name; the index unless given");
     let node = text("A node's name; the fleet's memory unless given");
-    let call = json!({"tool": {"type": "string", "enum": [CHANGE_ON, RUN_ON, BROWSER]}, "arguments": {"type": "object"}});
-    let steps = json!({"type": "array", "items": {"type": "object", "properties": call, "required": ["tool", "arguments"]}});
+    let call = json!({
+        "tool": {"type": "string", "enum": [CHANGE_ON, RUN_ON, BROWSER]},
+        "arguments": {"type": "object"},
+    });
+    let steps = json!({
+        "type": "array",
+        "items": {"type": "object", "properties": call, "required": ["tool", "arguments"]},
+    });
     [
         tool(
             PROPOSE_PLAN,

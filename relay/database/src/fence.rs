@@ -39,7 +39,8 @@ impl Database {
 /// Ends every connection that holds the lock. It ends none once a later leader is there.
 async fn evict_earlier_leaders(pool: &PgPool, epoch: i64) -> sqlx::Result<()> {
     let evict = "SELECT count(pg_terminate_backend(pid)) FROM pg_locks
-                 WHERE locktype = 'advisory' AND classid = 0 AND objid::bigint = $1 AND (SELECT epoch FROM leadership) = $2
+                 WHERE locktype = 'advisory' AND classid = 0 AND objid::bigint = $1
+                 AND (SELECT epoch FROM leadership) = $2
                  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
     loop {
         let evicted: i64 = sqlx::query_scalar(evict)

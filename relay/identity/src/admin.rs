@@ -198,8 +198,10 @@ async fn store_act(db: &mut Transaction, id: &str, act: &Act) -> Result<&'static
             "enable_person"
         }
         Act::Remove(_) => {
-            let blank = "UPDATE people SET removed = TRUE, active = FALSE, name = '~' || id, password_hash = '',
-                         issuer = NULL, subject = NULL, group_names = '[]' WHERE id = $1";
+            let blank = "UPDATE people
+                         SET removed = TRUE, active = FALSE, name = '~' || id, password_hash = '',
+                             issuer = NULL, subject = NULL, group_names = '[]'
+                         WHERE id = $1";
             execute_for_person(db, blank, id).await?;
             execute_for_person(db, "DELETE FROM bookmarks WHERE person_id = $1", id).await?;
             forget_totp(db, id).await?;

@@ -80,10 +80,11 @@ pub(crate) async fn replace(
 /// Returns false if the stored version is not the one that `bookmarks` was read at.
 async fn store(cx: &Context, person_id: &str, bookmarks: &Bookmarks) -> Result<bool, Problem> {
     let upsert = sql::query(
-            "INSERT INTO bookmarks (person_id, list, version)
-             SELECT $1, $2, $3 WHERE $4 = COALESCE((SELECT version FROM bookmarks WHERE person_id = $1), '')
-             ON CONFLICT (person_id) DO UPDATE SET list = $2, version = $3",
-        );
+        "INSERT INTO bookmarks (person_id, list, version)
+         SELECT $1, $2, $3
+         WHERE $4 = COALESCE((SELECT version FROM bookmarks WHERE person_id = $1), '')
+         ON CONFLICT (person_id) DO UPDATE SET list = $2, version = $3",
+    );
     let upsert = upsert
         .bind(person_id)
         .bind(&bookmarks.list)

@@ -14,8 +14,8 @@
 //! | Modules | Their job |
 //! |---|---|
 //! | `oauth` | The HTTP endpoints and the sign-in pages |
-//! | `refresh`, `bookmarks`, `pairing`, `admin`, `links` | What is done with a sign-in, or to a person |
-//! | `passwords`, `totp`, `device_codes`, `federation` | The ways in which somebody shows who they are |
+//! | `refresh`, `bookmarks`, `pairing`, `admin`, `links` | Uses of a sign-in, and acts on people |
+//! | `passwords`, `totp`, `device_codes`, `federation` | The ways to show who one is |
 //! | `codes`, `tokens`, `sign_ins`, `people` | What is issued and stored |
 //! | [`providers`] | The clients for OpenID Connect and UOA |
 //! | `context`, `signing`, `sealing`, `hashing`, `rate_limit`, `pending` | What all of them share |

@@ -33,9 +33,11 @@ pub(crate) async fn issue(
     let code = random_secret();
     let verifier = random_secret();
     let insert = sql::query(
-            "INSERT INTO authorisation_codes (hash, person_id, scope, challenge, redirect_uri, expires_at, how, parent)
-             VALUES ($1, $2, $3, $4, $5, $6, 'a one-click link', coalesce((SELECT parent FROM sign_ins WHERE id = $7), $7))",
-        );
+        "INSERT INTO authorisation_codes
+             (hash, person_id, scope, challenge, redirect_uri, expires_at, how, parent)
+         VALUES ($1, $2, $3, $4, $5, $6, 'a one-click link',
+                 coalesce((SELECT parent FROM sign_ins WHERE id = $7), $7))",
+    );
     let insert = insert
         .bind(digest(&code))
         .bind(person_id)

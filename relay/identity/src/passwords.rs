@@ -140,9 +140,9 @@ impl Passwords {
         let permit = cx.hasher.permit().await?;
         let guess = self.wrong_guesses.charge_address(from, cx.clock.now())?;
         if !permit.verify(typed, Some(hash)).await? {
-            let reason = "the current password is wrong, so nothing was changed. If it is forgotten, \
-                          an admin runs `drover people reset-password`, and the owner runs `drover \
-                          recover-owner` on the relay's host";
+            let reason = "the current password is wrong, so nothing was changed. If it is \
+                          forgotten, an admin runs `drover people reset-password`, and the owner \
+                          runs `drover recover-owner` on the relay's host";
             return Err(Problem::new(ErrorCode::NotAllowed, reason));
         }
         self.wrong_guesses.refund(guess);

@@ -100,11 +100,12 @@ pub(crate) async fn require_local_account(cx: &Context, person_id: &str) -> Resu
 /// Returns everybody, or only the one with this name or id.
 async fn select(cx: &Context, name_or_id: Option<&str>) -> Result<Vec<PersonRow>, Problem> {
     let select = sql::query_as(
-            "SELECT id, name, group_names, active, issuer, subject,
-                    EXISTS (SELECT 1 FROM totp_keys WHERE person_id = people.id AND confirmed) AS totp,
-                    (SELECT COUNT(*) FROM sign_ins WHERE person_id = people.id AND ended IS NULL) AS sign_ins
-             FROM people WHERE NOT removed AND ($1 IS NULL OR $1 IN (id, name)) ORDER BY name",
-        );
+        "SELECT id, name, group_names, active, issuer, subject,
+             EXISTS (SELECT 1 FROM totp_keys WHERE person_id = people.id AND confirmed) AS totp,
+             (SELECT COUNT(*) FROM sign_ins
+              WHERE person_id = people.id AND ended IS NULL) AS sign_ins
+         FROM people WHERE NOT removed AND ($1 IS NULL OR $1 IN (id, name)) ORDER BY name",
+    );
     select
         .bind(name_or_id)
         .fetch_all(&cx.database)

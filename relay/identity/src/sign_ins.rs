@@ -70,7 +70,8 @@ impl NewSignIn {
         now: i64,
     ) -> Result<bool, Problem> {
         let insert = sql::query(
-            "INSERT INTO sign_ins (id, person_id, scope, family_hash, refresh_hash, refreshed_at, voucher, vouched_at, parent)
+            "INSERT INTO sign_ins (id, person_id, scope, family_hash, refresh_hash, refreshed_at,
+                                   voucher, vouched_at, parent)
              SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9
              WHERE $9 IS NULL OR EXISTS (SELECT 1 FROM sign_ins WHERE id = $9 AND ended IS NULL)",
         );
@@ -115,9 +116,10 @@ pub(crate) async fn live(cx: &Context, id: &str) -> Result<Caller, Problem> {
 /// ended.
 pub(crate) async fn end(cx: &Context, id: &str, reason: EndReason) -> Result<(), Problem> {
     let ended = sql::query_as(
-            "UPDATE sign_ins SET ended = $2, voucher = NULL WHERE (id = $1 OR parent = $1) AND ended IS NULL
-             RETURNING id, (SELECT name FROM people WHERE people.id = person_id)",
-        );
+        "UPDATE sign_ins SET ended = $2, voucher = NULL
+         WHERE (id = $1 OR parent = $1) AND ended IS NULL
+         RETURNING id, (SELECT name FROM people WHERE people.id = person_id)",
+    );
     let ended = ended
         .bind(id)
         .bind(reason.name())
@@ -169,9 +171,10 @@ pub(crate) fn report_ended(cx: &Context, ended: Vec<EndedSignIn>, reason: EndRea
 /// An ended sign-in stays as long as a live one would, so that its holder can be told why.
 pub(crate) async fn prune(cx: &Context) -> Result<(), Problem> {
     let dropped = sql::query_as::<(String, String, Option<String>)>(
-            "DELETE FROM sign_ins WHERE refreshed_at <= $1 OR parent IN (SELECT id FROM sign_ins WHERE refreshed_at <= $1)
-             RETURNING id, (SELECT name FROM people WHERE people.id = person_id), ended",
-        );
+        "DELETE FROM sign_ins
+         WHERE refreshed_at <= $1 OR parent IN (SELECT id FROM sign_ins WHERE refreshed_at <= $1)
+         RETURNING id, (SELECT name FROM people WHERE people.id = person_id), ended",
+    );
     let dropped = dropped
         .bind(cx.clock.ago(IDLE_LIFETIME))
         .fetch_all(&cx.database)
@@ -209,7 +212,8 @@ pub(crate) async fn end_all(
     };
     let update = sql::query_as(
         "UPDATE sign_ins SET ended = $3, voucher = NULL
-         WHERE person_id = $1 AND ended IS NULL AND ($2 IS NULL OR (scope = 'operator' AND id <> $2))
+         WHERE person_id = $1 AND ended IS NULL
+           AND ($2 IS NULL OR (scope = 'operator' AND id <> $2))
          RETURNING id, (SELECT name FROM people WHERE people.id = person_id)",
     );
     update

@@ -195,9 +195,10 @@ pub(crate) async fn enrol(cx: &Context, caller: &Caller) -> Result<TotpKey, Prob
         &secret,
     );
     let insert = sql::query(
-            "INSERT INTO totp_keys (person_id, secret) VALUES ($1, $2)
-             ON CONFLICT (person_id) DO UPDATE SET secret = $2, last_step = 0 WHERE NOT totp_keys.confirmed",
-        );
+        "INSERT INTO totp_keys (person_id, secret) VALUES ($1, $2)
+         ON CONFLICT (person_id) DO UPDATE SET secret = $2, last_step = 0
+         WHERE NOT totp_keys.confirmed",
+    );
     let inserted = insert
         .bind(&caller.person_id)
         .bind(&sealed[..])
@@ -272,8 +273,8 @@ fn code_at(secret: &[u8], step: i64) -> String {
 fn unreadable_key() -> Problem {
     let reason = "the relay cannot read your second factor, because its file sign-in.key has been \
                   lost or replaced; an admin must put that back, or in a cluster let a relay lead \
-                  that has it. Failing that, they can run `drover people reset-totp`, and the owner \
-                  `drover recover-owner`";
+                  that has it. Failing that, they can run `drover people reset-totp`, and the \
+                  owner `drover recover-owner`";
     Problem::new(ErrorCode::NotSignedIn, reason)
 }
 
@@ -306,14 +307,23 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
-        fn a_code_fits_only_within_a_step_of_its_own(secret: [u8; 20], now in 1_000_000..4_000_000_000_000i64, off in -4..=4i64) {
+        fn a_code_fits_only_within_a_step_of_its_own(
+            secret: [u8; 20],
+            now in 1_000_000..4_000_000_000_000i64,
+            off in -4..=4i64,
+        ) {
             let step = now / STEP_MS + off;
             let mut typed = code_at(&secret, step);
             typed.insert(3, ' ');
-            prop_assert_eq!(step_of(&secret, &typed, now), (off.abs() <= MAX_DRIFT_STEPS).then_some(step));
+            let expected = (off.abs() <= MAX_DRIFT_STEPS).then_some(step);
+            prop_assert_eq!(step_of(&secret, &typed, now), expected);
         }
     }
 }

@@ -113,7 +113,12 @@ fn request_body(prompt: &Prompt, context_window: u32) -> Value {
     if let Some(temperature) = prompt.temperature {
         options["temperature"] = temperature.into();
     }
-    let mut body = json!({"model": prompt.model, "stream": true, "options": options, "messages": messages(prompt)});
+    let mut body = json!({
+        "model": prompt.model,
+        "stream": true,
+        "options": options,
+        "messages": messages(prompt),
+    });
     if !prompt.tools.is_empty() {
         let tools = prompt.tools.iter().map(|tool| {
             let function =
@@ -138,11 +143,7 @@ fn messages(prompt: &Prompt) -> Vec<Value> {
             }
             Message::Model(reply, _) if reply.calls.is_empty() && reply.text.trim().is_empty() => {}
             Message::Model(reply, results) => {
-                let calls: Vec<Value> = reply
-                    .calls
-                    .iter()
-                    .map(|call| json!({"function": {"name": call.name, "arguments": call.arguments_as_object()}}))
-                    .collect();
+                let calls: Vec<Value> = reply.calls.iter().map(call_json).collect();
                 messages
                     .push(json!({"role": "assistant", "content": reply.text, "tool_calls": calls}));
                 for (call, result) in reply.calls.iter().zip(results) {
@@ -153,4 +154,8 @@ fn messages(prompt: &Prompt) -> Vec<Value> {
         }
     }
     messages
+}
+
+fn call_json(call: &ToolCall) -> Value {
+    json!({"function": {"name": call.name, "arguments": call.arguments_as_object()}})
 }

@@ -175,7 +175,8 @@ impl Memory {
         if !self.host.may_teach(actor, node_id) {
             return Err(Problem::new(
                 ErrorCode::NotAllowed,
-                "other people's assistants read memory, so writing it needs the class `change` there",
+                "other people's assistants read memory, so writing it needs the class `change` \
+                 there",
             ));
         }
         Ok(WritablePage {

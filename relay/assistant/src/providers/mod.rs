@@ -40,9 +40,15 @@ impl Providers {
     pub(crate) async fn find(&self, name: &str) -> Result<ModelProvider, Problem> {
         let mut providers = self.store.providers().await?.into_iter();
         if name.is_empty() {
-            return providers.find(|provider| provider.is_default).ok_or_else(|| {
-                Problem::new(ErrorCode::NoMatch, "the relay has no provider; an admin sets one up with `drover provider set`")
-            });
+            return providers
+                .find(|provider| provider.is_default)
+                .ok_or_else(|| {
+                    Problem::new(
+                        ErrorCode::NoMatch,
+                        "the relay has no provider; an admin sets one up with \
+                         `drover provider set`",
+                    )
+                });
         }
         providers
             .find(|provider| provider.name.eq_ignore_ascii_case(name))

@@ -128,7 +128,8 @@ impl Turn {
         for barred in ["dry_run", "generate"] {
             if arguments.get(barred).is_some() {
                 return Err(Problem::invalid(format!(
-                    "leave `{barred}` out; a change is previewed anyway, and {GENERATE_SECRET} makes secrets"
+                    "leave `{barred}` out; a change is previewed anyway, and {GENERATE_SECRET} \
+                     makes secrets"
                 )));
             }
         }

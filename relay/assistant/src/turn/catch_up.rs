@@ -142,7 +142,10 @@ fn is_drift_check_due(previous_message_ms: Option<u64>, now_ms: u64) -> bool {
 }
 
 fn has_notice(entries: &[ChatEntry], text: &str) -> bool {
-    entries.iter().any(|entry| matches!(&entry.kind, Some(chat_entry::Kind::Notice(notice)) if notice.text == text))
+    entries.iter().any(|entry| match &entry.kind {
+        Some(chat_entry::Kind::Notice(notice)) => notice.text == text,
+        _ => false,
+    })
 }
 
 #[cfg(test)]

@@ -20,7 +20,11 @@ use crate::{approved_plan::Coverage, cards, rules};
 
 /// Every job of a turn is submitted here, so that its id leads from the log to its conversation.
 pub(super) async fn submit(api: &Fleet, id: &str, order: &Order) -> Result<Following, Problem> {
-    tracing::debug!(job = %id, operation = order.call.operation.name, "the assistant submits a job");
+    tracing::debug!(
+        job = %id,
+        operation = order.call.operation.name,
+        "the assistant submits a job",
+    );
     api.submit(id, order).await
 }
 
@@ -38,7 +42,8 @@ impl Turn {
         if order.call.mutates() && self.live.read(|entries| is_blind_repeat(entries, action)) {
             return Err(Problem::new(
                 ErrorCode::LookFirst,
-                "the outcome of this very call is uncertain; look at the nodes before you try it again",
+                "the outcome of this very call is uncertain; look at the nodes before you try it \
+                 again",
             ));
         }
 

@@ -88,7 +88,11 @@ impl Turn {
     /// Runs the turn to its end, or until `closing` says that the relay stops. The conversation is
     /// then left marked as being answered, for the relay's next start to settle.
     pub(crate) async fn run(self, closing: CancellationToken) {
-        tracing::debug!(provider = %self.provider.name, model = %self.provider.model, "the turn begins");
+        tracing::debug!(
+            provider = %self.provider.name,
+            model = %self.provider.model,
+            "the turn begins",
+        );
         if let Some(outcome) = closing.run_until_cancelled(self.converse()).await {
             self.live.end_streaming();
             // An error's message may quote the conversation, so only its code is logged.

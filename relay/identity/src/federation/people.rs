@@ -213,13 +213,20 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
-        fn whatever_a_provider_calls_somebody_gives_a_valid_name(given in ".{0,100}|Relay|ALL@x|p_0123456789ab") {
+        fn whatever_a_provider_calls_somebody_gives_a_valid_name(
+            given in ".{0,100}|Relay|ALL@x|p_0123456789ab",
+        ) {
             let name = nickname(&given);
             let suffixed = format!("{name}-0000");
-            prop_assert!(check_name(&name).is_ok() && check_name(&suffixed).is_ok() && name == name.to_lowercase());
+            prop_assert!(check_name(&name).is_ok() && check_name(&suffixed).is_ok());
+            prop_assert_eq!(name.to_lowercase(), name);
         }
     }
 }

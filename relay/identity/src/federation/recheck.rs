@@ -62,8 +62,11 @@ impl Federation {
 
     async fn recheck_all(&self, cx: &Context) -> Result<(), Problem> {
         let select = sql::query_as::<(String, bool)>(
-            r#"SELECT id, renewable FROM (SELECT *, voucher LIKE '%"renewable":true%' AS renewable FROM sign_ins) AS marked
-               WHERE ended IS NULL AND vouched_at <= CASE WHEN renewable THEN $1 ELSE $2 END ORDER BY random()"#,
+            r#"SELECT id, renewable
+               FROM (SELECT *, voucher LIKE '%"renewable":true%' AS renewable
+                     FROM sign_ins) AS marked
+               WHERE ended IS NULL AND vouched_at <= CASE WHEN renewable THEN $1 ELSE $2 END
+               ORDER BY random()"#,
         );
         let due = select
             .bind(cx.clock.ago(self.policy.recheck_every))

@@ -27,7 +27,8 @@ impl FederatedSignIn {
         id: &str,
     ) -> Result<Option<Self>, Problem> {
         let select = sql::query_as::<(String, String, sql::Json<SealedProviderTokens>, i64)>(
-            "SELECT person_id, subject, voucher, vouched_at FROM sign_ins s JOIN people p ON p.id = s.person_id
+            "SELECT person_id, subject, voucher, vouched_at
+             FROM sign_ins s JOIN people p ON p.id = s.person_id
              WHERE s.id = $1 AND ended IS NULL AND issuer = $2",
         );
         let row = select

@@ -47,13 +47,17 @@ impl RedirectPolicy {
 
     /// MCP clients choose their own port and path on loopback, and many say `localhost`.
     pub(super) fn allows_mcp(&self, uri: &str) -> bool {
-        let is_local = |url: Url| {
-            url.scheme() == "http"
-                && url.host_str().is_some_and(|host| ["127.0.0.1", "[::1]", "localhost"].contains(&host))
-                // Only the one spelling counts, so that no two URL parsers can disagree on it.
-                && uri == url.origin().ascii_serialization() + url.path()
+        if self.mcp_callbacks.iter().any(|known| known == uri) {
+            return true;
+        }
+        let Ok(url) = Url::parse(uri) else {
+            return false;
         };
-        self.mcp_callbacks.iter().any(|known| known == uri) || Url::parse(uri).is_ok_and(is_local)
+        let is_loopback = matches!(url.host_str(), Some("127.0.0.1" | "[::1]" | "localhost"));
+        // Only the one spelling counts, so that no two URL parsers can disagree on it.
+        url.scheme() == "http"
+            && is_loopback
+            && uri == url.origin().ascii_serialization() + url.path()
     }
 }
 

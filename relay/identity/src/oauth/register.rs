@@ -28,8 +28,12 @@ pub(super) async fn register(
         return Err(unknown_mcp_redirect());
     }
     let client = json!({
-        "client_id": MCP_CLIENT_ID, "redirect_uris": redirect_uris, "scope": Scope::Model.name(),
-        "token_endpoint_auth_method": "none", "grant_types": ["authorization_code", "refresh_token"], "response_types": ["code"],
+        "client_id": MCP_CLIENT_ID,
+        "redirect_uris": redirect_uris,
+        "scope": Scope::Model.name(),
+        "token_endpoint_auth_method": "none",
+        "grant_types": ["authorization_code", "refresh_token"],
+        "response_types": ["code"],
     });
     Ok((StatusCode::CREATED, Json(client)))
 }

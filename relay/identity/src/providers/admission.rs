@@ -44,14 +44,14 @@ impl AdmissionRules {
                 return Ok(());
             }
             return refuse(
-                "this account has no verified address in a domain that the relay allows, and is in no \
-                 group that it allows; use another account, or ask the relay's admin",
+                "this account has no verified address in a domain that the relay allows, and is \
+                 in no group that it allows; use another account, or ask the relay's admin",
             );
         }
         if is_new && OPEN_TO_ALL.contains(&issuer) {
             return refuse(
-                "anybody can have an account at this provider, so the relay admits nobody new until \
-                 its admin sets --oidc-allow-domain or --oidc-allow-group",
+                "anybody can have an account at this provider, so the relay admits nobody new \
+                 until its admin sets --oidc-allow-domain or --oidc-allow-group",
             );
         }
         if is_new && identity.email == EmailStatus::Unverified && identity.groups.is_empty() {

@@ -129,7 +129,9 @@ impl UoaClient {
 
     fn registration(&self, flow: &ProviderFlow) -> Value {
         let mut registration = json!({
-            "client_name": "Drover", "redirect_uris": [flow.redirect_uri.as_str()], "scope": self.scope(),
+            "client_name": "Drover",
+            "redirect_uris": [flow.redirect_uri.as_str()],
+            "scope": self.scope(),
             "token_endpoint_auth_method": "none",
         });
         if let Some(app_id) = &self.app_id {

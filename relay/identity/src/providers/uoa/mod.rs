@@ -121,8 +121,11 @@ impl Uoa {
         code: &str,
     ) -> Result<ProviderTokens, ProviderError> {
         let body = json!({
-            "grant_type": "authorization_code", "code": code, "client_id": client_id,
-            "redirect_uri": flow.redirect_uri.as_str(), "code_verifier": flow.verifier,
+            "grant_type": "authorization_code",
+            "code": code,
+            "client_id": client_id,
+            "redirect_uri": flow.redirect_uri.as_str(),
+            "code_verifier": flow.verifier,
         });
         let mut tokens = read_tokens(self.ask_for_tokens(&body).await?, client_id)?;
         let claims = self.access_claims(&tokens).await?;
@@ -135,7 +138,11 @@ impl Uoa {
         &self,
         old: &ProviderTokens,
     ) -> Result<ProviderTokens, ProviderError> {
-        let body = json!({"grant_type": "refresh_token", "refresh_token": old.refresh_token, "client_id": old.client_id});
+        let body = json!({
+            "grant_type": "refresh_token",
+            "refresh_token": old.refresh_token,
+            "client_id": old.client_id,
+        });
         let reply = match self.ask_for_tokens(&body).await {
             Ok(reply) if !reply.status().is_server_error() => reply,
             _ => self.ask_for_tokens(&body).await?,
