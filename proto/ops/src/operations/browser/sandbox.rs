@@ -6,17 +6,14 @@ use crate::operations::{Call, ModelScope, Params, ParamsExt};
 
 /// Whether the call means a model's own tabs, unless the model asks for the device's.
 pub fn receives(call: &Call) -> bool {
-    match scope(call) {
-        ModelScope::OwnTabs => !may_paste(&call.params),
-        ModelScope::OwnTabsUnlessPasting | ModelScope::OwnTabsAndBeyond => true,
-        ModelScope::WholeNode => false,
-    }
+    scope(call) != ModelScope::WholeNode
 }
 
 /// Whether it also reaches nothing but those tabs.
 pub fn holds(call: &Call) -> bool {
     match scope(call) {
-        ModelScope::OwnTabs | ModelScope::OwnTabsUnlessPasting => !may_paste(&call.params),
+        ModelScope::OwnTabs => true,
+        ModelScope::OwnTabsUnlessPasting => !may_paste(&call.params),
         ModelScope::OwnTabsAndBeyond | ModelScope::WholeNode => false,
     }
 }
@@ -71,6 +68,15 @@ mod tests {
                 (expected, false),
                 "{name} {params}"
             );
+        }
+    }
+
+    #[test]
+    fn the_key_of_a_storage_entry_is_no_key_that_pastes() {
+        for key in ["nav", "env", "lastInsertId"] {
+            let params = json!({"key": key});
+            let call = Call::new("get-storage", params.as_object().unwrap().clone()).unwrap();
+            assert!(receives(&call) && holds(&call), "{key}");
         }
     }
 
