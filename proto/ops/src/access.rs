@@ -2,15 +2,18 @@
 
 use drover_proto::v1::PermissionClass;
 
-use crate::operations::{Call, ParamsExt, browser::secrets};
+use crate::{
+    change::{StepType, steps::Revert},
+    operations::{Call, ParamsExt, browser::secrets},
+};
 
 /// One right that a job needs on each of its nodes. The tags are a stored format.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, prost::Message)]
 pub struct Permission {
     #[prost(enumeration = "PermissionClass", tag = "1")]
     pub class: i32,
-    /// For a class that [`PermissionClass::has_user`]: the system user, or empty for the agent's
-    /// own.
+    /// For a class that [`PermissionClass::has_user`], this is the system user. Empty means the
+    /// agent's own.
     #[prost(string, tag = "2")]
     pub user: String,
     /// It could do whatever a change could, so a policy on changes covers it.
@@ -34,7 +37,7 @@ impl Permission {
         }
     }
 
-    /// Such as `shell as deploy`.
+    /// Names it for people, as in `shell as deploy`.
     pub fn describe(&self) -> String {
         match self.user.as_str() {
             "" => self.class().name(),
@@ -69,7 +72,7 @@ pub fn is_interactive(call: &Call) -> bool {
 pub fn reverted_jobs(call: &Call) -> impl Iterator<Item = &str> {
     call.params
         .objects("steps")
-        .filter(|step| step.text("step") == "revert")
+        .filter(|step| step.text("step") == Revert::NAME)
         .map(|step| step.text("job"))
 }
 

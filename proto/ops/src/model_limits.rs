@@ -1,29 +1,35 @@
 //! Checks the limits that a caller sets for a model.
 
+use std::net::Ipv6Addr;
+
 use data_encoding::BASE64_NOPAD;
-use drover_proto::v1::{ModelLimits, Problem};
+use drover_proto::{
+    names::is_name_char,
+    v1::{ModelLimits, Problem},
+};
 use prost::Message;
 
 use crate::selector::Selector;
 
 const MAX_ORIGINS: usize = 64;
 const MAX_NAME_BYTES: usize = 40;
+
 pub fn from_header(text: &[u8]) -> Result<ModelLimits, Problem> {
-    let bytes = BASE64_NOPAD.decode(
-        text.strip_suffix(b"==")
-            .or(text.strip_suffix(b"="))
-            .unwrap_or(text),
-    );
-    let model_limits = bytes
-        .ok()
-        .and_then(|bytes| ModelLimits::decode(&*bytes).ok());
-    checked(
-        model_limits
-            .ok_or_else(|| Problem::invalid("the model's header is no `ModelLimits` in base64"))?,
-    )
+    let unpadded = text
+        .strip_suffix(b"==")
+        .or(text.strip_suffix(b"="))
+        .unwrap_or(text);
+    if let Ok(bytes) = BASE64_NOPAD.decode(unpadded)
+        && let Ok(limits) = ModelLimits::decode(&*bytes)
+    {
+        return checked(limits);
+    }
+    Err(Problem::invalid(
+        "the model's header is no `ModelLimits` in base64",
+    ))
 }
 
-/// With its origins as `HOST:PORT`.
+/// Checks the limits, and rewrites each of their origins as `HOST:PORT`.
 pub fn checked(mut limits: ModelLimits) -> Result<ModelLimits, Problem> {
     for selector in &limits.selectors {
         let selector: Selector = selector.parse()?;
@@ -33,8 +39,7 @@ pub fn checked(mut limits: ModelLimits) -> Result<ModelLimits, Problem> {
             ));
         }
     }
-    if !(1..=MAX_NAME_BYTES).contains(&limits.name.len())
-        || !limits.name.chars().all(drover_proto::names::is_name_char)
+    if !(1..=MAX_NAME_BYTES).contains(&limits.name.len()) || !limits.name.chars().all(is_name_char)
     {
         return Err(Problem::invalid(format!(
             "a model's name is 1 to {MAX_NAME_BYTES} of A-Z a-z 0-9 . _ -"
@@ -55,32 +60,37 @@ pub fn checked(mut limits: ModelLimits) -> Result<ModelLimits, Problem> {
 
 fn origin_of(typed: &str) -> Result<String, Problem> {
     let text = typed.trim().trim_end_matches('/').to_ascii_lowercase();
-    let (usual_port, rest) = text
-        .strip_prefix("http://")
-        .map_or((443, text.trim_start_matches("https://")), |it| (80, it));
-    let (host, port) = match rest
-        .rsplit_once(':')
-        .filter(|(_, port)| !port.ends_with(']'))
-    {
-        Some((host, port)) => (host, port.parse::<u16>().ok()),
-        None => (rest, Some(usual_port)),
-    };
-    let is_name = |name: &str| {
-        name.split('.')
-            .all(|part| !part.is_empty() && part.chars().all(drover_proto::names::is_name_char))
-    };
-    let is_v6 = host
-        .strip_prefix('[')
-        .and_then(|it| it.strip_suffix(']')?.parse::<std::net::Ipv6Addr>().ok())
-        .is_some();
-    let port = port.filter(|_| is_v6 || is_name(host.strip_prefix("*.").unwrap_or(host)));
-    let why = || {
-        format!(
+    match host_and_port(&text) {
+        Some((host, port)) if is_host(host) => Ok(format!("{host}:{port}")),
+        _ => Err(Problem::invalid(format!(
             "{typed:.100?} is no origin; write it like https://example.com or http://*.test:8080"
-        )
+        ))),
+    }
+}
+
+fn host_and_port(origin: &str) -> Option<(&str, u16)> {
+    let (usual_port, rest) = match origin.strip_prefix("http://") {
+        Some(rest) => (80, rest),
+        None => (443, origin.trim_start_matches("https://")),
     };
-    port.map(|port| format!("{host}:{port}"))
-        .ok_or_else(|| Problem::invalid(why()))
+    match rest.rsplit_once(':') {
+        // The last colon of a bare IPv6 address is inside its brackets.
+        Some((host, port)) if !port.ends_with(']') => Some((host, port.parse().ok()?)),
+        _ => Some((rest, usual_port)),
+    }
+}
+
+/// Whether it is an IPv6 address in brackets, or a name that may start with `*.`.
+fn is_host(host: &str) -> bool {
+    if let Some(address) = host
+        .strip_prefix('[')
+        .and_then(|host| host.strip_suffix(']'))
+    {
+        return address.parse::<Ipv6Addr>().is_ok();
+    }
+    let name = host.strip_prefix("*.").unwrap_or(host);
+    name.split('.')
+        .all(|part| !part.is_empty() && part.chars().all(is_name_char))
 }
 
 #[cfg(test)]
@@ -157,7 +167,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn a_second_narrowing_never_widens_the_first(first in model_limits(), second in model_limits()) {
+        fn a_second_set_of_limits_never_widens_the_first(first in model_limits(), second in model_limits()) {
             let second = from_header(second.to_header().as_bytes()).unwrap();
             if let Ok(both) = first.clone().and(second) {
                 for class in PermissionClass::ALL {

@@ -50,7 +50,7 @@ pub fn needed(call: &Call, public_only: bool) -> u32 {
 /// The same for a call in a model's own tabs. An agent of revision 0 takes only those that stay
 /// inside them.
 pub fn needed_in_sandbox(call: &Call) -> u32 {
-    if !sandbox::holds(call) {
+    if !sandbox::stays_in_own_tabs(call) {
         return 1;
     }
     call.operation.revision.needed(&call.params)

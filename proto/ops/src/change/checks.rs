@@ -6,13 +6,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Action, Flaw, Ownership, PackageVerb, Run, STEP_KINDS, Step, StepKind,
+    Action, ChangeError, Ownership, PackageVerb, Run, STEP_KINDS, Step, StepKind,
     placeholders::{self, Filler, Placeholder},
     steps::{CommonFields, Validation},
 };
 use crate::{
     operations::{
-        Params,
+        Params, ParamsExt,
         look::{check_path, check_service},
     },
     selector::Selector,
@@ -29,9 +29,9 @@ const SECRET_FIELDS: [&str; 5] = ["content", "old", "new", "line", "password"];
 
 impl Step {
     /// Fills placeholders from `value`, except in the fields that may hold secrets.
-    pub fn parse(fields: &Params, value: Filler<'_>) -> Result<Self, Flaw> {
+    pub fn parse(fields: &Params, value: Filler<'_>) -> Result<Self, ChangeError> {
         let kind = check_shapes(fields)?;
-        let literal = fields.get("literal").is_some_and(|literal| literal == true);
+        let literal = fields.flag("literal");
         let mut filled = fields.clone();
         for (field, given) in &mut filled {
             let texts = match given {
@@ -43,10 +43,10 @@ impl Step {
                 if !literal {
                     fill_field(field, text, value)?;
                 }
-                check_text(field, text).map_err(|why| Flaw::new(field, why))?;
+                check_text(field, text).map_err(|why| ChangeError::new(field, why))?;
             }
         }
-        let step = Self::read(filled).map_err(|error| Flaw::new(kind.name, error))?;
+        let step = Self::read(filled).map_err(|error| ChangeError::new(kind.name, error))?;
         step.check_whole()?;
         Ok(step)
     }
@@ -66,8 +66,8 @@ impl Step {
         })
     }
 
-    /// What no field shows by itself.
-    fn check_whole(&self) -> Result<(), Flaw> {
+    /// Checks what no field shows by itself.
+    fn check_whole(&self) -> Result<(), ChangeError> {
         let (field, why) = match &self.action {
             Action::Write {
                 content, base64, ..
@@ -117,26 +117,13 @@ impl Step {
             }) => ("reapply", "give either it or `undo`"),
             _ => return Ok(()),
         };
-        Err(Flaw::new(field, why))
+        Err(ChangeError::new(field, why))
     }
 }
 
-fn check_shapes(fields: &Params) -> Result<&'static StepKind, Flaw> {
-    let name = fields
-        .get("step")
-        .and_then(Value::as_str)
-        .unwrap_or_default();
-    let kind = StepKind::named(name).ok_or_else(|| {
-        let known: Vec<&str> = STEP_KINDS.iter().map(|kind| kind.name).collect();
-        let why = match name {
-            "" => format!("the key `step` must give its kind: {}", known.join(", ")),
-            _ => format!(
-                "this version of Drover has no step {name:.40?}; it has {}",
-                known.join(", ")
-            ),
-        };
-        Flaw::unsupported("step", why)
-    })?;
+fn check_shapes(fields: &Params) -> Result<&'static StepKind, ChangeError> {
+    let name = fields.text("step");
+    let kind = StepKind::named(name).ok_or_else(|| unknown_kind(name))?;
     if let Some(unknown) = fields
         .keys()
         .find(|key| *key != "step" && kind.field(key).is_none())
@@ -145,75 +132,65 @@ fn check_shapes(fields: &Params) -> Result<&'static StepKind, Flaw> {
             "in this version of Drover `{name}` has no field {unknown:.40?}; leave it out or \
              upgrade"
         );
-        return Err(Flaw::unsupported(unknown, why));
+        return Err(ChangeError::unsupported(unknown, why));
     }
     for field in kind.all_fields() {
         field
             .check(fields.get(field.name))
-            .map_err(|problem| Flaw {
-                problem,
-                ..Flaw::new(field.name, "")
-            })?;
+            .map_err(|problem| ChangeError::with_problem(field.name, problem))?;
     }
     Ok(kind)
 }
 
-fn fill_field(field: &str, text: &mut String, value: Filler<'_>) -> Result<(), Flaw> {
+fn unknown_kind(name: &str) -> ChangeError {
+    let known: Vec<&str> = STEP_KINDS.iter().map(|kind| kind.name).collect();
+    let known = known.join(", ");
+    let why = match name {
+        "" => format!("the key `step` must give its kind: {known}"),
+        _ => format!("this version of Drover has no step {name:.40?}; it has {known}"),
+    };
+    ChangeError::unsupported("step", why)
+}
+
+fn fill_field(field: &str, text: &mut String, value: Filler<'_>) -> Result<(), ChangeError> {
     if SECRET_FIELDS.contains(&field) {
         refuse_misspelt(field, text)?;
-        return placeholders::find(text).try_for_each(|placeholder| match placeholder {
-            Placeholder::Secret(name) => {
-                placeholders::check_secret_name(name).map_err(|why| Flaw::new(field, why))
-            }
-            _ => Ok(()),
-        });
+        for name in placeholders::secret_names(text) {
+            placeholders::check_secret_name(name).map_err(|why| ChangeError::new(field, why))?;
+        }
+        return Ok(());
     }
     refuse_secrets(field, text)?;
-    *text = placeholders::fill(text, value).map_err(|problem| Flaw {
-        problem,
-        ..Flaw::new(field, "")
-    })?;
+    *text = placeholders::fill(text, value)
+        .map_err(|problem| ChangeError::with_problem(field, problem))?;
     Ok(())
 }
 
-fn refuse_misspelt(field: &str, text: &str) -> Result<(), Flaw> {
+fn refuse_misspelt(field: &str, text: &str) -> Result<(), ChangeError> {
     let is_of_step = !["check", "verify_url", "verify_text"].contains(&field);
     let advice = if is_of_step {
         " If not, say `literal`."
     } else {
         ""
     };
-    placeholders::check_spelling(text).map_err(|why| Flaw::new(field, why + advice))
+    placeholders::check_spelling(text).map_err(|why| ChangeError::new(field, why + advice))
 }
 
-pub(super) fn refuse_secrets(field: &str, text: &str) -> Result<(), Flaw> {
+pub(super) fn refuse_secrets(field: &str, text: &str) -> Result<(), ChangeError> {
     refuse_misspelt(field, text)?;
-    if placeholders::find(text).any(|placeholder| matches!(placeholder, Placeholder::Secret(_))) {
+    if placeholders::names_a_secret(text) {
         let why = "a secret is filled only into a file or a database's password; write it to a \
                    file, and read that";
-        return Err(Flaw::new(field, why));
+        return Err(ChangeError::new(field, why));
     }
     Ok(())
 }
 
+/// A field means the same in every kind of step that has it, so its check goes by its name.
 fn check_text(field: &str, text: &str) -> Result<(), String> {
-    let require = |holds: bool, why: &str| if holds { Ok(()) } else { Err(why.to_owned()) };
-    let within = |length: usize, limit: usize| {
-        require(
-            length <= limit,
-            &format!("it is larger than {} KiB", limit >> 10),
-        )
-    };
     match field {
         "content" => within(text.len(), MAX_FILE_BYTES),
-        "base64" => {
-            let lengths = decoded_pieces(text).map(|piece| piece.map(|bytes| bytes.len()));
-            let length: Result<usize, DecodeError> = lengths.sum();
-            within(
-                length.map_err(|error| format!("it is not base64 ({})", error.kind))?,
-                MAX_FILE_BYTES,
-            )
-        }
+        "base64" => within(decoded_length(text)?, MAX_FILE_BYTES),
         "new" => within(text.len(), MAX_ARGUMENT_BYTES),
         _ if text.is_empty() => Err("it is empty (is a variable unset?)".to_owned()),
         "old" | "line" => within(text.len(), MAX_ARGUMENT_BYTES),
@@ -235,26 +212,49 @@ fn check_text(field: &str, text: &str) -> Result<(), String> {
             text.find('=').is_some_and(|at| at > 0),
             "write each variable as NAME=VALUE",
         ),
-        "when" => match text
-            .parse::<Selector>()
-            .map_err(|problem| problem.message)?
-            .job()
-        {
-            Some(_) => Err(
-                "it cannot pick from an earlier job; put that in the change's own selector"
-                    .to_owned(),
-            ),
-            None => Ok(()),
-        },
+        "when" => check_when(text),
         _ => within(text.len(), MAX_COMMAND_BYTES),
     }
 }
 
+fn require(holds: bool, why: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(why.to_owned()) }
+}
+
+fn within(length: usize, limit: usize) -> Result<(), String> {
+    if length > limit {
+        return Err(format!("it is larger than {} KiB", limit >> 10));
+    }
+    Ok(())
+}
+
+fn decoded_length(base64: &str) -> Result<usize, String> {
+    let mut length = 0;
+    for piece in decoded_pieces(base64) {
+        length += piece
+            .map_err(|error| format!("it is not base64 ({})", error.kind))?
+            .len();
+    }
+    Ok(length)
+}
+
+fn check_when(text: &str) -> Result<(), String> {
+    let selector = text
+        .parse::<Selector>()
+        .map_err(|problem| problem.message)?;
+    require(
+        selector.job().is_none(),
+        "it cannot pick from an earlier job; put that in the change's own selector",
+    )
+}
+
 pub fn parse_mode(text: &str) -> Result<u32, String> {
-    let mode = u32::from_str_radix(text.strip_prefix("0o").unwrap_or(text), 8)
-        .ok()
-        .filter(|mode| *mode <= 0o7777);
-    mode.ok_or_else(|| format!("{text:.20?} is not a mode; write it in octal, such as 0640"))
+    match u32::from_str_radix(text.strip_prefix("0o").unwrap_or(text), 8) {
+        Ok(mode @ ..=0o7777) => Ok(mode),
+        _ => Err(format!(
+            "{text:.20?} is not a mode; write it in octal, such as 0640"
+        )),
+    }
 }
 
 /// To apt a final `-` means "remove".
@@ -282,7 +282,10 @@ fn hides_placeholders(base64: &str) -> bool {
     {
         return false;
     }
-    let bytes = BASE64.decode(base64.as_bytes()).unwrap_or_default();
+    // `check_text` has refused what is not base64.
+    let Ok(bytes) = BASE64.decode(base64.as_bytes()) else {
+        return false;
+    };
     std::str::from_utf8(&bytes).is_err()
         && placeholders::find(&String::from_utf8_lossy(&bytes))
             .next()
@@ -294,13 +297,10 @@ fn is_sql_name(name: &str) -> bool {
 }
 
 fn is_one_secret(text: &str) -> bool {
-    let marked = placeholders::fill(text, &|found| {
-        Ok(if matches!(found, Placeholder::Secret(_)) {
-            "\0"
-        } else {
-            "x"
-        }
-        .to_owned())
+    // No field holds a NUL, so one can stand for a secret.
+    let marked = placeholders::fill(text, &|placeholder| match placeholder {
+        Placeholder::Secret(_) => Ok("\0".to_owned()),
+        Placeholder::Node | Placeholder::Label(_) => Ok("x".to_owned()),
     });
     marked.is_ok_and(|marked| marked == "\0")
 }

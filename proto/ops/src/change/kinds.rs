@@ -3,9 +3,10 @@
 use drover_proto::v1::PermissionClass;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
-use super::{STEP_KINDS, placeholders::Placeholder, placeholders_of, steps::CommonFields};
+use super::{
+    STEP_KINDS, placeholders::Placeholder, placeholders_of, steps::CommonFields, texts_in,
+};
 use crate::{
     access::Permission,
     operations::{Param, ParamList, Params, ParamsExt, Revision},
@@ -133,11 +134,11 @@ pub(super) fn revision(step: &Params) -> u32 {
 pub fn headline(step: &Params) -> String {
     let subject = kind_of(step).and_then(|kind| step.get(kind.fields.first()?.name));
     let mut words = vec![step.text("step")];
-    for value in [step.get("action"), subject].into_iter().flatten() {
-        match value {
-            Value::Array(items) => words.extend(items.iter().filter_map(Value::as_str)),
-            single => words.extend(single.as_str()),
-        }
-    }
+    words.extend(
+        [step.get("action"), subject]
+            .into_iter()
+            .flatten()
+            .flat_map(texts_in),
+    );
     words.join(" ")
 }

@@ -1,16 +1,15 @@
 //! The operation that changes a server in typed steps, each of which is previewed, checked and
 //! undone.
 
-mod account;
 mod action;
 mod checks;
 mod kinds;
 pub mod placeholders;
+mod report;
 pub mod steps;
 
 use std::{collections::BTreeSet, time::Duration};
 
-pub use account::{Account, Entry, Sighting, State};
 // TEMPORARY
 pub use action::Action;
 pub use checks::parse_mode;
@@ -22,11 +21,14 @@ use drover_proto::{
 };
 pub use kinds::{COMMON_FIELDS, StepKind, StepType, headline};
 use placeholders::Placeholder;
+pub use report::{ChangeReport, Entry, State, Verification};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use steps::{Ownership, PackageVerb, Run, STEP_KINDS, ServiceVerb, Step};
 
+// TEMPORARY
+pub use self::{ChangeReport as Account, Verification as Sighting};
 use crate::{
     access::Permission,
     operations::{
@@ -115,32 +117,33 @@ impl OperationType for Change {
 
 /// What is wrong with a change, and where, so that a plan's reader can name the line.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Flaw {
-    /// Counted from 0.
+pub struct ChangeError {
+    /// It counts from 0.
     pub step: Option<usize>,
     pub field: String,
     pub problem: Problem,
 }
 
-impl Flaw {
+impl ChangeError {
     fn new(field: &str, why: impl std::fmt::Display) -> Self {
+        Self::with_problem(field, Problem::invalid(format!("`{field}`: {why}")))
+    }
+
+    fn with_problem(field: &str, problem: Problem) -> Self {
         Self {
             step: None,
             field: field.to_owned(),
-            problem: Problem::invalid(format!("`{field}`: {why}")),
+            problem,
         }
     }
 
     fn unsupported(field: &str, why: impl std::fmt::Display) -> Self {
-        Self {
-            problem: Problem::new(ErrorCode::Unsupported, why),
-            ..Self::new(field, "")
-        }
+        Self::with_problem(field, Problem::new(ErrorCode::Unsupported, why))
     }
 }
 
-impl From<Flaw> for Problem {
-    fn from(Flaw { step, problem, .. }: Flaw) -> Self {
+impl From<ChangeError> for Problem {
+    fn from(ChangeError { step, problem, .. }: ChangeError) -> Self {
         match step {
             Some(index) => Self::new(problem.code(), format!("step {}: {problem}", index + 1)),
             None => problem,
@@ -162,14 +165,16 @@ impl Change {
 
     /// The change that takes back what `job` did.
     pub fn reverting(job: &str) -> Self {
-        let step = [("step", "revert"), ("job", job)]
-            .map(|(key, value)| (key.to_owned(), Value::from(value)));
+        let mut step = Params::new();
+        step.insert("step".to_owned(), steps::Revert::NAME.into());
+        step.insert("job".to_owned(), job.into());
         Self {
-            steps: vec![step.into_iter().collect()],
+            steps: vec![step],
             ..Self::default()
         }
     }
 
+    /// No call has a duration that does not parse, since its schema refuses that.
     pub fn revert_after(&self) -> Duration {
         self.revert_after
             .as_deref()
@@ -178,94 +183,110 @@ impl Change {
     }
 
     /// Checks all that can be checked without a node.
-    pub fn validate(&self) -> Result<(), Flaw> {
+    pub fn validate(&self) -> Result<(), ChangeError> {
         self.validate_settings()?;
         let mut names = BTreeSet::new();
         for (index, fields) in self.steps.iter().enumerate() {
-            let mut check = || {
-                let step = Step::parse(fields, &|_| Ok("0".to_owned()))?;
-                if let Some(unknown) = step.if_changed.iter().find(|name| !names.contains(*name)) {
-                    return Err(Flaw::new(
-                        "if_changed",
-                        format!("no earlier step has the name {unknown:?}"),
-                    ));
-                }
-                if matches!(step.action, Action::Reboot) && index + 1 < self.steps.len() {
-                    return Err(Flaw::new(
-                        "step",
-                        "a reboot must be the last step; put what follows in another plan",
-                    ));
-                }
-                names.extend(step.name);
-                Ok(())
-            };
-            check().map_err(|flaw| Flaw {
+            let is_last = index + 1 == self.steps.len();
+            let step = validate_step(fields, &names, is_last).map_err(|error| ChangeError {
                 step: Some(index),
-                ..flaw
+                ..error
             })?;
+            names.extend(step.name);
         }
         Ok(())
     }
 
-    fn validate_settings(&self) -> Result<(), Flaw> {
+    fn validate_settings(&self) -> Result<(), ChangeError> {
         if !(1..=MAX_STEPS).contains(&self.steps.len()) {
-            return Err(Flaw::new(
+            return Err(ChangeError::new(
                 "steps",
                 format!("a change has 1 to {MAX_STEPS} steps"),
             ));
         }
         for (field, text) in [("check", &self.check), ("verify_text", &self.verify_text)] {
-            if text.as_ref().is_some_and(|text| text.trim().is_empty()) {
-                return Err(Flaw::new(
+            let Some(text) = text else { continue };
+            if text.trim().is_empty() {
+                return Err(ChangeError::new(
                     field,
                     "it is empty (is a variable unset?), and so would always pass",
                 ));
             }
-            checks::refuse_secrets(field, text.as_deref().unwrap_or_default())?;
+            checks::refuse_secrets(field, text)?;
         }
-        match &self.verify_url {
-            None if self.verify_text.is_some() || self.verify_from.is_some() => {
-                return Err(Flaw::new("verify_url", "name the page to verify"));
-            }
-            Some(url)
-                if !["http://", "https://"]
-                    .iter()
-                    .any(|scheme| url.to_ascii_lowercase().starts_with(scheme)) =>
-            {
-                return Err(Flaw::new(
+        if let Some(url) = &self.verify_url {
+            let lowered = url.to_ascii_lowercase();
+            if !lowered.starts_with("http://") && !lowered.starts_with("https://") {
+                return Err(ChangeError::new(
                     "verify_url",
                     "start the address with http:// or https://",
                 ));
             }
-            url => checks::refuse_secrets("verify_url", url.as_deref().unwrap_or_default())?,
+            checks::refuse_secrets("verify_url", url)?;
+        } else if self.verify_text.is_some() || self.verify_from.is_some() {
+            return Err(ChangeError::new("verify_url", "name the page to verify"));
         }
         if let Some(Err(error)) = self.verify_from.as_deref().map(str::parse::<Selector>) {
-            return Err(Flaw::new("verify_from", error));
+            return Err(ChangeError::new("verify_from", error));
         }
         if !(MIN_REVERT_AFTER..=MAX_REVERT_AFTER).contains(&self.revert_after()) {
-            return Err(Flaw::new("revert_after", "give a duration from 5s to 1h"));
+            return Err(ChangeError::new(
+                "revert_after",
+                "give a duration from 5s to 1h",
+            ));
         }
-        self.generate
-            .iter()
-            .try_for_each(|name| placeholders::check_secret_name(name))
-            .map_err(|why| Flaw::new("generate", why))
+        for name in &self.generate {
+            placeholders::check_secret_name(name)
+                .map_err(|why| ChangeError::new("generate", why))?;
+        }
+        Ok(())
     }
+}
+
+fn validate_step(
+    fields: &Params,
+    earlier_names: &BTreeSet<String>,
+    is_last: bool,
+) -> Result<Step, ChangeError> {
+    // Only a node knows its name and labels, so a value that fits every field stands in for them.
+    let step = Step::parse(fields, &|_| Ok("0".to_owned()))?;
+    if let Some(unknown) = step
+        .if_changed
+        .iter()
+        .find(|name| !earlier_names.contains(*name))
+    {
+        return Err(ChangeError::new(
+            "if_changed",
+            format!("no earlier step has the name {unknown:?}"),
+        ));
+    }
+    if matches!(step.action, Action::Reboot) && !is_last {
+        return Err(ChangeError::new(
+            "step",
+            "a reboot must be the last step; put what follows in another plan",
+        ));
+    }
+    Ok(step)
 }
 
 /// The placeholders of one step.
 pub fn placeholders_of(step: &Params) -> BTreeSet<Placeholder<'_>> {
-    let values = step
-        .values()
-        .filter(|_| step.get("literal").is_none_or(|literal| literal != true));
-    let texts = values.flat_map(|value| {
-        value
-            .as_array()
-            .map_or(std::slice::from_ref(value), Vec::as_slice)
-    });
-    texts
-        .filter_map(Value::as_str)
+    if step.flag("literal") {
+        return BTreeSet::new();
+    }
+    step.values()
+        .flat_map(texts_in)
         .flat_map(placeholders::find)
         .collect()
+}
+
+/// A field's text, or the texts of its list.
+fn texts_in(field: &Value) -> impl Iterator<Item = &str> {
+    let items = match field {
+        Value::Array(items) => items.as_slice(),
+        single => std::slice::from_ref(single),
+    };
+    items.iter().filter_map(Value::as_str)
 }
 
 fn summary(params: &Params) -> String {
@@ -285,16 +306,16 @@ mod tests {
 
     use super::*;
 
-    fn flaw(change: Value) -> (Option<usize>, String) {
-        let flaw = serde_json::from_value::<Change>(change)
+    fn place_of_error(change: Value) -> (Option<usize>, String) {
+        let error = serde_json::from_value::<Change>(change)
             .unwrap()
             .validate()
             .unwrap_err();
-        (flaw.step, flaw.field)
+        (error.step, error.field)
     }
 
     #[test]
-    fn a_flaw_names_its_step_and_field() {
+    fn an_error_names_its_step_and_field() {
         let good = json!({"step": "write", "path": "/a", "content": "{{secret:db}}"});
         for (step, field) in [
             (json!({"step": "write", "path": "a", "content": ""}), "path"),
@@ -352,17 +373,17 @@ mod tests {
             (json!({"step": "levitate"}), "step"),
         ] {
             assert_eq!(
-                flaw(json!({"steps": [good, step]})),
+                place_of_error(json!({"steps": [good, step]})),
                 (Some(1), field.to_owned()),
                 "{step}"
             );
         }
         assert_eq!(
-            flaw(json!({"steps": [{"step": "reboot"}, good]})),
+            place_of_error(json!({"steps": [{"step": "reboot"}, good]})),
             (Some(0), "step".to_owned())
         );
         assert_eq!(
-            flaw(json!({"steps": [good], "check": " "})),
+            place_of_error(json!({"steps": [good], "check": " "})),
             (None, "check".to_owned())
         );
     }

@@ -1,7 +1,7 @@
 //! `{{node}}`, `{{label:KEY}}` and `{{secret:NAME}}`. A slip in one of these is an error. Any other
 //! text in braces is left alone, so that files which are templates for other programs pass through.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, convert::Infallible, ops::Range};
 
 use drover_proto::{ErrorCode, names::is_name_char, v1::Problem};
 
@@ -34,13 +34,15 @@ pub fn of_secret(name: &str) -> String {
 }
 
 fn read(inside: &str) -> Option<Placeholder<'_>> {
-    match inside
-        .split_once(':')
-        .map(|(kind, name)| (kind.trim().to_ascii_lowercase(), name.trim()))
-    {
-        None if inside.trim().eq_ignore_ascii_case("node") => Some(Placeholder::Node),
-        Some((kind, key)) if kind == "label" => Some(Placeholder::Label(key)),
-        Some((kind, name)) if kind == "secret" => Some(Placeholder::Secret(name)),
+    let Some((kind, name)) = inside.split_once(':') else {
+        return inside
+            .trim()
+            .eq_ignore_ascii_case("node")
+            .then_some(Placeholder::Node);
+    };
+    match kind.trim().to_ascii_lowercase().as_str() {
+        "label" => Some(Placeholder::Label(name.trim())),
+        "secret" => Some(Placeholder::Secret(name.trim())),
         _ => None,
     }
 }
@@ -67,7 +69,8 @@ fn meant_by(inside: &str) -> Option<String> {
             ["onde", "ndoe", "noed"].contains(&inside.trim().to_ascii_lowercase().as_str());
         return is_swapped.then(|| "node".to_owned());
     };
-    let (kind, name) = (kind.trim().to_ascii_lowercase(), name.trim());
+    let kind = kind.trim().to_ascii_lowercase();
+    let name = name.trim();
     let meant = ["secret", "label"]
         .into_iter()
         .find(|known| is_within_one_slip(kind.as_bytes(), known.as_bytes()))?;
@@ -88,7 +91,8 @@ fn is_within_one_slip(typed: &[u8], word: &[u8]) -> bool {
 
 /// Each innermost pair of `depth` braces, and what is inside it.
 fn braced(text: &str, depth: usize) -> impl Iterator<Item = (Range<usize>, &str)> {
-    let (open, close) = (&"{{"[..depth], &"}}"[..depth]);
+    let open = &"{{"[..depth];
+    let close = &"}}"[..depth];
     text.match_indices('{').filter_map(move |(start, _)| {
         let rest = text[start..].strip_prefix(open)?;
         let length = rest
@@ -101,8 +105,13 @@ fn braced(text: &str, depth: usize) -> impl Iterator<Item = (Range<usize>, &str)
     })
 }
 
+/// Each placeholder, with the place of its braces.
+fn located(text: &str) -> impl Iterator<Item = (Range<usize>, Placeholder<'_>)> {
+    braced(text, 2).filter_map(|(range, inside)| Some((range, read(inside)?)))
+}
+
 pub fn find(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
-    braced(text, 2).filter_map(|(_, inside)| read(inside))
+    located(text).map(|(_, placeholder)| placeholder)
 }
 
 pub fn secret_names(text: &str) -> impl Iterator<Item = &str> {
@@ -116,48 +125,42 @@ pub fn names_a_secret(text: &str) -> bool {
     secret_names(text).next().is_some()
 }
 
-/// One pass, so a value that looks like a placeholder stays as it is.
+/// It makes one pass, so a value that looks like a placeholder stays as it is.
 pub fn fill(text: &str, value: Filler<'_>) -> Result<String, Problem> {
-    splice(
-        text,
-        braced(text, 2).filter_map(|(range, inside)| Some((range, read(inside)?))),
-        value,
-    )
+    splice(text, located(text), value)
 }
 
 /// Fills only the secrets that are given, and leaves all else as it is.
 pub fn fill_secrets(text: &str, secrets: &BTreeMap<String, String>) -> String {
-    let found = braced(text, 2).filter_map(|(range, inside)| Some((range, read(inside)?)));
-    let value = |placeholder: Placeholder<'_>| match placeholder {
-        Placeholder::Secret(name) => secrets.get(name).cloned(),
-        _ => None,
-    };
-    let given = found.filter(|(_, placeholder)| value(*placeholder).is_some());
-    splice(text, given, &|placeholder| {
-        Ok(value(placeholder).unwrap_or_default())
-    })
-    .unwrap_or_default()
+    let given = located(text).filter_map(|(range, placeholder)| match placeholder {
+        Placeholder::Secret(name) => Some((range, secrets.get(name)?)),
+        Placeholder::Node | Placeholder::Label(_) => None,
+    });
+    let Ok(filled) = splice(text, given, |value| Ok::<_, Infallible>(value.clone()));
+    filled
 }
 
 /// An address also takes single braces, and a label by its bare key.
 pub fn fill_url(url: &str, value: Filler<'_>) -> Result<String, Problem> {
     let url = fill(url, value)?;
-    let bare = |key: &'_ str| !key.is_empty() && key.chars().all(is_name_char);
-    let found = braced(&url, 1).filter_map(|(range, inside)| {
-        Some((
-            range,
-            read(inside).or(bare(inside).then_some(Placeholder::Label(inside)))?,
-        ))
+    let in_single_braces = braced(&url, 1).filter_map(|(range, inside)| match read(inside) {
+        Some(placeholder) => Some((range, placeholder)),
+        None if !inside.is_empty() && inside.chars().all(is_name_char) => {
+            Some((range, Placeholder::Label(inside)))
+        }
+        None => None,
     });
-    splice(&url, found, value)
+    splice(&url, in_single_braces, value)
 }
 
-fn splice<'a>(
+/// Replaces each range by the value of what was found there.
+fn splice<T, E>(
     text: &str,
-    found: impl Iterator<Item = (Range<usize>, Placeholder<'a>)>,
-    value: Filler<'_>,
-) -> Result<String, Problem> {
-    let (mut filled, mut from) = (String::with_capacity(text.len()), 0);
+    found: impl Iterator<Item = (Range<usize>, T)>,
+    value: impl Fn(T) -> Result<String, E>,
+) -> Result<String, E> {
+    let mut filled = String::with_capacity(text.len());
+    let mut from = 0;
     for (range, placeholder) in found {
         filled.extend([&text[from..range.start], &value(placeholder)?]);
         from = range.end;
@@ -190,6 +193,15 @@ mod tests {
         assert_eq!(
             fill("{{node}}", &|_| Ok("{{secret:a}}".into())).unwrap(),
             "{{secret:a}}"
+        );
+    }
+
+    #[test]
+    fn a_secret_that_is_not_given_stays_a_placeholder() {
+        let secrets = BTreeMap::from([("a".to_owned(), "{{secret:b}}1".to_owned())]);
+        assert_eq!(
+            fill_secrets("{{secret:a}} {{secret:b}} {{node}}", &secrets),
+            "{{secret:b}}1 {{secret:b}} {{node}}"
         );
     }
 

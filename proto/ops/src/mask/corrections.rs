@@ -4,11 +4,11 @@
 //! Each line editor moves its cursor in its own way. All that they share is that the cursor steps
 //! back, and that the secret then goes on where the text does.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem::take};
 
 use super::{
     Masker, Span,
-    cover::MIN_PIECE_BYTES,
+    asterisks::MIN_PIECE_BYTES,
     joined::{BACKSPACE, control_bytes},
     pieces::PIECE_BYTES,
 };
@@ -24,64 +24,70 @@ type Stretch = Vec<(u8, usize)>;
 
 /// Where the part of the text starts that may yet be corrected.
 pub(super) fn open_from(text: &[u8]) -> usize {
-    match text
+    let start = text
         .iter()
         .rposition(|byte| *byte == b'\n')
-        .map_or(0, |end| end + 1)
-    {
-        start if text.len() - start > MAX_LINE_BYTES => text.len() - MAX_LINE_BYTES / 2,
-        start => start,
+        .map_or(0, |end| end + 1);
+    if text.len() - start > MAX_LINE_BYTES {
+        return text.len() - MAX_LINE_BYTES / 2;
     }
+    start
 }
 
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct Corrections {
     /// Each reaches from a secret's first byte to its last, and so takes in what was rubbed out.
     pub spans: Vec<Span>,
     /// Where a secret starts of which the last line has a telling part.
     pub unfinished_from: Option<usize>,
 }
 
-pub(super) fn find(masker: &Masker, text: &[u8]) -> Found {
-    let (mut spans, mut line) = (Vec::new(), vec![Stretch::new()]);
+pub(super) fn find(masker: &Masker, text: &[u8]) -> Corrections {
+    let mut spans = Vec::new();
+    let mut line = Vec::new();
+    let mut stretch = Stretch::new();
     for (at, is_control) in control_bytes(text).enumerate() {
         match text[at] {
-            b'\n' => spans.extend(
-                find_in_line(masker, std::mem::replace(&mut line, vec![Stretch::new()])).spans,
-            ),
+            b'\n' => {
+                line.push(take(&mut stretch));
+                spans.extend(find_in_line(masker, take(&mut line)).spans);
+            }
             // These end the control sequences that move the cursor up, left, to a column or to a
             // cell.
-            b'A' | b'D' | b'G' | b'H' if is_control => line.push(Stretch::new()),
-            b'\r' | BACKSPACE => line.push(Stretch::new()),
+            b'A' | b'D' | b'G' | b'H' if is_control => line.push(take(&mut stretch)),
+            b'\r' | BACKSPACE => line.push(take(&mut stretch)),
             _ if is_control => {}
-            byte => line
-                .last_mut()
-                .into_iter()
-                .for_each(|stretch| stretch.push((byte, at))),
+            byte => stretch.push((byte, at)),
         }
     }
+    line.push(stretch);
     let last_line = find_in_line(masker, line);
     spans.extend(last_line.spans);
-    Found { spans, ..last_line }
+    Corrections { spans, ..last_line }
 }
 
-fn find_in_line(masker: &Masker, mut line: Vec<Stretch>) -> Found {
+fn find_in_line(masker: &Masker, mut line: Vec<Stretch>) -> Corrections {
     line.retain(|stretch| !stretch.is_empty());
     let pieces: Vec<Span> = line
         .iter()
         .flat_map(|stretch| pieces_in(masker, stretch))
         .collect();
-    if line.len() < 2 {
-        return Found {
-            spans: pieces,
-            unfinished_from: None,
-        };
-    }
+    let mut found = if line.len() < 2 {
+        Corrections::default()
+    } else {
+        find_across_stretches(masker, &line)
+    };
+    found.spans.extend(pieces);
+    found
+}
+
+/// Follows each start of a secret from one stretch into the later ones.
+fn find_across_stretches(masker: &Masker, line: &[Stretch]) -> Corrections {
     let mut spans = Vec::new();
     // For each start of a secret that has been seen: where it began, and how many stretches have
     // come since.
     let mut begun: BTreeMap<&[u8], (usize, usize)> = BTreeMap::new();
-    for stretch in &line {
+    for stretch in line {
         let resumed: Vec<_> = begun
             .iter()
             .map(|(known, (start, _))| (*known, *start, &stretch[..]))
@@ -117,9 +123,9 @@ fn find_in_line(masker: &Masker, mut line: Vec<Stretch>) -> Found {
         .filter(|(known, _)| known.len() >= MIN_PIECE_BYTES)
         .map(|(_, (start, _))| *start);
     let unfinished_from = telling.filter(|start| !is_finished(start)).min();
-    Found {
+    Corrections {
         unfinished_from,
-        spans: [spans, pieces].concat(),
+        spans,
     }
 }
 

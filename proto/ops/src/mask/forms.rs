@@ -80,11 +80,10 @@ pub(super) fn encoded(value: &str, extent: Extent) -> BTreeSet<String> {
         forms.extend(in_logs(&text));
         forms.insert(inert(&text));
         // A node that was never given the value may take its first word for all of it.
-        forms.extend(
-            text.trim()
-                .find(char::is_whitespace)
-                .map(|end| format!("{GUESSED_MASK}{}", &text.trim()[end..])),
-        );
+        let text = text.trim();
+        if let Some(end) = text.find(char::is_whitespace) {
+            forms.insert(format!("{GUESSED_MASK}{}", &text[end..]));
+        }
     }
     forms
 }
@@ -178,7 +177,7 @@ fn with_escapes(json: &str, is_escaped: impl Fn(char) -> bool) -> String {
     escaped
 }
 
-/// As a browser writes text, and as it writes an attribute.
+/// Gives the text as a browser writes it between tags, and in an attribute.
 fn in_html(text: &str) -> [String; 3] {
     let bare = text.replace('&', "&amp;");
     let as_text = bare.replace('<', "&lt;").replace('>', "&gt;");
@@ -189,8 +188,8 @@ fn in_html(text: &str) -> [String; 3] {
     ]
 }
 
-/// As `set -x`, `export -p` and `printf %q` write it: in single quotes, in double quotes, with
-/// backslashes, and as `$'…'`.
+/// Gives the text as `set -x`, `export -p` and `printf %q` write it: in single quotes, in double
+/// quotes, with backslashes, and as `$'…'`.
 fn in_shell(text: &str) -> [String; 5] {
     let in_octal = |byte: u8| match byte {
         b'\n' => r"\n".to_owned(),
@@ -200,8 +199,14 @@ fn in_shell(text: &str) -> [String; 5] {
         _ => format!("\\{byte:03o}"),
     };
     let escaped = |special: &str| {
-        let spell = |c: char| special.contains(c).then_some('\\').into_iter().chain([c]);
-        text.chars().flat_map(spell).collect::<String>()
+        let mut escaped = String::with_capacity(text.len());
+        for c in text.chars() {
+            if special.contains(c) {
+                escaped.push('\\');
+            }
+            escaped.push(c);
+        }
+        escaped
     };
     [
         text.bytes().map(in_octal).collect(),
@@ -212,7 +217,7 @@ fn in_shell(text: &str) -> [String; 5] {
     ]
 }
 
-/// As a string in SQL, and as nginx and Apache escape a request.
+/// Gives the text as a string in SQL, and as nginx and Apache escape a request.
 fn in_logs(text: &str) -> [String; 3] {
     let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
     let by_nginx = |byte: u8| {

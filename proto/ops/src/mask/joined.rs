@@ -25,13 +25,14 @@ pub(super) struct Joined {
 }
 
 impl Joined {
-    /// `None` if there is nothing to take out.
+    /// Gives `None` if there is nothing to take out.
     pub(super) fn of(text: &[u8], context: Context) -> Option<Self> {
         let mut joined = Self {
             bytes: Vec::with_capacity(text.len()),
             gaps: Vec::new(),
         };
-        let (mut gap, mut run) = (0, context.base64_run);
+        let mut gap = 0;
+        let mut run = context.base64_run;
         for (at, (&byte, is_control)) in text.iter().zip(control_bytes(text)).enumerate() {
             let breaks_up = is_control
                 || context.is_terminal && may_be_wrap(&text[at..])

@@ -1,25 +1,31 @@
 //! Replaces the values of secrets, plain or encoded. Servers, devices, the relay and the assistant
 //! all use it.
+//!
+//! A [`Masker`] masks whole texts. A [`Stream`] masks output that comes in pieces, and an
+//! [`AsteriskStream`] does so without changing its length.
 
+mod asterisks;
 mod corrections;
-mod cover;
 mod forms;
 mod joined;
 mod pieces;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod typing;
 
 use std::{borrow::Cow, cmp::Reverse, collections::BTreeMap};
 
+// TEMPORARY
+pub use AsteriskStream as Cover;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
-pub use cover::{CUT_MARK, Cover};
+pub use asterisks::{AsteriskStream, CUT_MARK};
 use forms::Extent;
 pub use forms::GUESSED_MASK;
 use joined::{Context, Joined};
 use pieces::Pieces;
 use serde_json::Value;
-use typing::Typing;
+pub use stream::Stream;
 
 use crate::change::placeholders;
 
@@ -31,15 +37,15 @@ const MAX_ENCODED_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Default)]
 pub struct Masker {
-    /// Sorted and distinct, each with the index of its label. They are the finder's patterns, in
-    /// the same order.
+    /// They are sorted and distinct, and each has the index of its label. They are the finder's
+    /// patterns, in the same order.
     forms: Vec<(String, usize)>,
     longest_form: usize,
     /// The start of each form that has the mark of a cut in it, up to that mark.
     before_cut_marks: Vec<String>,
     labels: Vec<String>,
     pieces: Pieces,
-    /// `None` if there is nothing to find.
+    /// It is `None` if there is nothing to find.
     finder: Option<AhoCorasick>,
 }
 
@@ -57,14 +63,16 @@ impl Masker {
         Self::build(secrets, Extent::EachLine)
     }
 
-    /// For what people have typed, where a line such as `host=localhost` is theirs though a secret
-    /// has it too.
+    /// This suits what people have typed, where a line such as `host=localhost` is theirs though a
+    /// secret has it too.
     pub fn of_whole_values(secrets: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> Self {
         Self::build(secrets, Extent::Whole)
     }
 
     fn build(secrets: impl IntoIterator<Item = (impl AsRef<str>, String)>, extent: Extent) -> Self {
-        let (mut forms, mut labels, mut pieces) = (BTreeMap::new(), Vec::new(), Pieces::default());
+        let mut forms = BTreeMap::new();
+        let mut labels = Vec::new();
+        let mut pieces = Pieces::default();
         let mut encoded_bytes = 0;
         for (value, label) in secrets {
             let value = value.as_ref();
@@ -131,7 +139,8 @@ impl Masker {
     /// Each label that would be shown, with the bytes that it would stand for. They are sorted by
     /// label.
     pub fn found_in<'a>(&self, bytes: &'a [u8]) -> Vec<(&str, &'a [u8])> {
-        let (mut found, mut masked_to) = (Vec::new(), 0);
+        let mut found = Vec::new();
+        let mut masked_to = 0;
         for span in self.find(bytes, Joined::of(bytes, Context::default()).as_ref()) {
             if span.start >= masked_to {
                 found.push((
@@ -149,12 +158,9 @@ impl Masker {
         if !self.occurs_in(bytes) {
             return bytes.into();
         }
-        Stream {
-            held: bytes.to_vec(),
-            ..Stream::default()
-        }
-        .finish(self)
-        .into()
+        let mut stream = Stream::default();
+        stream.held.extend(bytes);
+        stream.finish(self).into()
     }
 
     pub fn text(&self, text: &str) -> String {
@@ -165,8 +171,16 @@ impl Masker {
     pub fn strings_in(&self, value: &mut Value) {
         match value {
             Value::String(text) if self.occurs_in(text.as_bytes()) => *text = self.text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.strings_in(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.strings_in(field)),
+            Value::Array(items) => {
+                for item in items {
+                    self.strings_in(item);
+                }
+            }
+            Value::Object(fields) => {
+                for field in fields.values_mut() {
+                    self.strings_in(field);
+                }
+            }
             _ => {}
         }
     }
@@ -174,7 +188,11 @@ impl Masker {
     /// Masks the keys too, for a value whose shape a page or a model has chosen.
     pub fn all_in(&self, value: &mut Value) {
         match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| self.all_in(item)),
+            Value::Array(items) => {
+                for item in items {
+                    self.all_in(item);
+                }
+            }
             Value::Object(fields) => {
                 for (key, mut field) in std::mem::take(fields) {
                     self.all_in(&mut field);
@@ -185,7 +203,7 @@ impl Masker {
         }
     }
 
-    /// Sorted by where they start, the longest first. They may overlap.
+    /// The spans are sorted by where they start, the longest first. They may overlap.
     fn find(&self, bytes: &[u8], joined: Option<&Joined>) -> Vec<Span> {
         let mut spans = self.find_exactly(bytes);
         if let Some(joined) = joined {
@@ -250,102 +268,5 @@ impl Masker {
                 .get(next)
                 .is_some_and(|(form, _)| form.as_bytes().starts_with(ending))
         })
-    }
-}
-
-/// Masks bytes that come in pieces, holding back an ending that may yet turn out to be the start of
-/// a secret.
-#[derive(Default)]
-pub struct Stream {
-    held: Vec<u8>,
-    /// How many of the held bytes a label that has been released already stands for.
-    covered: usize,
-    /// As of the start of the held bytes.
-    context: Context,
-    has_masked: bool,
-    /// It writes asterisks in place of labels, for a [`Cover`].
-    keeps_length: bool,
-    /// Only for a terminal.
-    typing: Option<Typing>,
-    follows_corrections: bool,
-}
-
-impl Stream {
-    pub fn has_masked(&self) -> bool {
-        self.has_masked
-    }
-
-    pub fn push<'a>(&mut self, masker: &Masker, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        if masker.is_empty() && self.held.is_empty() {
-            return bytes.into();
-        }
-        self.held.extend(bytes);
-        let limit = if self.follows_corrections {
-            corrections::open_from(&self.held)
-        } else {
-            self.held.len()
-        };
-        self.release_settled(masker, limit).into()
-    }
-
-    /// Gives up what cannot go on as a secret, but no more than `limit` bytes.
-    fn release_settled(&mut self, masker: &Masker, limit: usize) -> Vec<u8> {
-        let joined = Joined::of(&self.held, self.context);
-        let open_if_joined = joined
-            .as_ref()
-            .and_then(|joined| Some(joined.origin(masker.open_ending(&joined.bytes)?)));
-        let open = masker
-            .open_ending(&self.held)
-            .into_iter()
-            .chain(open_if_joined)
-            .min();
-        self.release(
-            masker,
-            joined.as_ref(),
-            open.map_or(limit, |open| open.min(limit)),
-        )
-    }
-
-    pub fn finish(&mut self, masker: &Masker) -> Vec<u8> {
-        let joined = Joined::of(&self.held, self.context);
-        self.release(masker, joined.as_ref(), self.held.len())
-    }
-
-    /// Gives up the first `count` of the held bytes, masked.
-    fn release(&mut self, masker: &Masker, joined: Option<&Joined>, count: usize) -> Vec<u8> {
-        let mut shown = Vec::with_capacity(count);
-        let mut done = self.covered;
-        let mut spans = masker.find(&self.held, joined);
-        if let Some(typing) = &mut self.typing {
-            spans.extend(typing.find(masker, &self.held, count));
-            if self.follows_corrections && count > 0 {
-                spans.extend(corrections::find(masker, &self.held).spans);
-            }
-            spans.sort_by_key(|span| span.start);
-        }
-        for span in spans.into_iter().take_while(|span| span.start < count) {
-            if span.start >= done {
-                shown.extend(&self.held[done..span.start]);
-                if !self.keeps_length {
-                    shown.extend(masker.labels[span.label].bytes());
-                }
-                self.has_masked = true;
-            }
-            let secret = self
-                .held
-                .get(done.max(span.start)..span.end)
-                .unwrap_or_default();
-            if self.keeps_length {
-                shown.extend(cover::asterisks(secret));
-            } else {
-                shown.extend(joined::controls_in(secret));
-            }
-            done = done.max(span.end);
-        }
-        shown.extend(&self.held[done.min(count)..count]);
-        self.covered = done.saturating_sub(count);
-        self.context.base64_run = joined::run_after(self.context.base64_run, &self.held[..count]);
-        self.held.drain(..count);
-        shown
     }
 }

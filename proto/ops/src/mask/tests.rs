@@ -27,10 +27,10 @@ fn a_line_that_cannot_go_on_as_a_secret_is_not_held_back() {
 #[test]
 fn a_cover_hides_what_a_cut_leaves_of_a_secret() {
     let masker = masker(&["yellow-submarine".to_owned()]);
-    let mut cover = Cover::new(true);
+    let mut stream = AsteriskStream::new(true);
     let shown = [
-        cover.push(&masker, b"submarine, yellow-submarine, yellow-s"),
-        cover.cut(&masker),
+        stream.push(&masker, b"submarine, yellow-submarine, yellow-s"),
+        stream.cut(&masker),
     ]
     .concat();
     assert_eq!(shown, b"*********, ****************, ********");
@@ -47,13 +47,13 @@ fn what_a_node_has_left_of_a_secret_beside_its_cut_is_hidden() {
 
 #[test]
 fn a_secret_with_the_mark_of_a_cut_is_masked_and_leaves_the_others_cuts_masked() {
-    let (masker, mut cover) = (
+    let (masker, mut stream) = (
         masker(&["yellow-submarine".to_owned(), "wait…for-it".to_owned()]),
-        Cover::new(false),
+        AsteriskStream::new(false),
     );
     let shown = [
-        cover.push(&masker, "wait…for-it, yellow-sub…".as_bytes()),
-        cover.finish(&masker),
+        stream.push(&masker, "wait…for-it, yellow-sub…".as_bytes()),
+        stream.finish(&masker),
     ]
     .concat();
     assert_eq!(
@@ -117,9 +117,9 @@ proptest! {
                 expected[start..start + value.len()].fill(b'*');
             }
         }
-        let (masker, mut cover) = (masker(&values), Cover::new(false));
-        let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
-        shown.extend(cover.finish(&masker));
+        let (masker, mut stream) = (masker(&values), AsteriskStream::new(false));
+        let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| stream.push(&masker, piece)).collect();
+        shown.extend(stream.finish(&masker));
         prop_assert_eq!(shown, expected);
     }
 
@@ -133,10 +133,10 @@ proptest! {
         let colour = |text: &str| {
             format!("PW={}\x1b[01;31m\x1b[K{}\x1b[m\x1b[K{} ", &text[..start], &text[start..end], &text[end..])
         };
-        let (masker, mut cover, text) = (masker(std::slice::from_ref(&value)), Cover::new(false), colour(&value));
+        let (masker, mut stream, text) = (masker(std::slice::from_ref(&value)), AsteriskStream::new(false), colour(&value));
         prop_assert_eq!(in_pieces(&masker, &text, size).replacen('#', "", 1), "PW=\x1b[01;31m\x1b[K\x1b[m\x1b[K ");
-        let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
-        shown.extend(cover.finish(&masker));
+        let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| stream.push(&masker, piece)).collect();
+        shown.extend(stream.finish(&masker));
         prop_assert_eq!(String::from_utf8(shown).unwrap(), colour(&"*".repeat(value.len())));
     }
 
@@ -149,8 +149,8 @@ proptest! {
     ) {
         let masker = masker(std::slice::from_ref(&value));
         let text = format!("PW={}{wrap}{}.\r\n", &value[..column], &value[column..]);
-        let mut cover = Cover::of_terminal(false);
-        let covered: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
+        let mut stream = AsteriskStream::of_terminal(false);
+        let covered: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| stream.push(&masker, piece)).collect();
         prop_assert_eq!(covered, text.replace(|c: char| c == ' ' || c.is_ascii_lowercase(), "*").into_bytes());
     }
 
@@ -166,9 +166,9 @@ proptest! {
         let text: String = lengths.clone().map(|length| draw(&value[..length])).collect();
         let expected: String =
             lengths.map(|length| draw(&if length < 4 { value[..length].to_owned() } else { "*".repeat(length) })).collect();
-        let mut cover = Cover::of_terminal(false).following_corrections();
-        let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
-        shown.extend(cover.finish(&masker));
+        let mut stream = AsteriskStream::of_terminal(false).following_corrections();
+        let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| stream.push(&masker, piece)).collect();
+        shown.extend(stream.finish(&masker));
         prop_assert_eq!(String::from_utf8(shown).unwrap(), expected);
     }
 
@@ -185,9 +185,9 @@ proptest! {
         let keys = |part: &str| part.chars().map(|key| format!("{key}{after_each_key}")).collect::<String>();
         let (start, end, back) = (keys(&value[..mistake_at]), keys(&value[mistake_at..]), "\x08".repeat(moves_back));
         let text = format!("wait… $ p='{start}{mistake}{end}{back}\r\n$ ");
-        let mut cover = Cover::of_terminal(false).following_corrections();
-        let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| cover.push(&masker, piece)).collect();
-        shown.extend(cover.finish(&masker));
+        let mut stream = AsteriskStream::of_terminal(false).following_corrections();
+        let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| stream.push(&masker, piece)).collect();
+        shown.extend(stream.finish(&masker));
         prop_assert_eq!(shown.len(), text.len());
         let shown = String::from_utf8(shown).unwrap().replace("[K", "").replace("[2D", "").replace("[9G", "");
         prop_assert!(shown.starts_with("wait… $ p='*") && !shown.contains(|c: char| c.is_ascii_uppercase()), "{:?}", shown);
@@ -223,26 +223,26 @@ fn a_value_is_masked_as_a_browser_spells_each_part_of_an_address() {
 
 #[test]
 fn a_coloured_word_with_which_a_secret_starts_stays_in_a_recording() {
-    let (masker, mut cover) = (
+    let (masker, mut stream) = (
         masker(&["postgres://app:pw@db".to_owned()]),
-        Cover::of_terminal(false),
+        AsteriskStream::of_terminal(false),
     );
     let listing = "\x1b[34mpostgres\x1b[0m\r\n$ ".repeat(3).into_bytes();
     assert_eq!(
-        [cover.push(&masker, &listing), cover.finish(&masker)].concat(),
+        [stream.push(&masker, &listing), stream.finish(&masker)].concat(),
         listing
     );
 }
 
 #[test]
 fn a_mistake_at_a_prompt_that_redraws_does_not_show_what_was_typed_before() {
-    let (masker, mut cover) = (
+    let (masker, mut stream) = (
         masker(&["s3cr3t-v4lue".to_owned()]),
-        Cover::of_terminal(false).following_corrections(),
+        AsteriskStream::of_terminal(false).following_corrections(),
     );
     let shown = [
-        cover.push(&masker, b"\r> s3c\r> s3cr\r> s3crX\r> s3cr\r"),
-        cover.finish(&masker),
+        stream.push(&masker, b"\r> s3c\r> s3cr\r> s3crX\r> s3cr\r"),
+        stream.finish(&masker),
     ]
     .concat();
     assert_eq!(shown, b"\r> s3c\r> ****\r> ****X\r> ****\r");
@@ -250,13 +250,13 @@ fn a_mistake_at_a_prompt_that_redraws_does_not_show_what_was_typed_before() {
 
 #[test]
 fn a_cut_hides_a_secret_that_was_corrected_and_not_finished() {
-    let (masker, mut cover) = (
+    let (masker, mut stream) = (
         masker(&["s3cr3t-v4lue".to_owned()]),
-        Cover::of_terminal(false).following_corrections(),
+        AsteriskStream::of_terminal(false).following_corrections(),
     );
     let shown = [
-        cover.push(&masker, b"$ p=s3cX\x08r3t-v"),
-        cover.cut(&masker),
+        stream.push(&masker, b"$ p=s3cX\x08r3t-v"),
+        stream.cut(&masker),
     ]
     .concat();
     assert_eq!(shown, b"$ p=****\x08*****");
@@ -265,10 +265,10 @@ fn a_cut_hides_a_secret_that_was_corrected_and_not_finished() {
 #[test]
 fn a_recording_hides_what_is_on_either_side_of_a_typing_mistake() {
     let masker = masker(&["Vq7mZt4Kp9Xw2Rb8Ln5c".to_owned(), "Password-1".to_owned()]);
-    let mut cover = Cover::of_terminal(false).following_corrections();
+    let mut stream = AsteriskStream::of_terminal(false).following_corrections();
     let shown = [
-        cover.push(&masker, b"Password: Vq7mZt4Kp9Yw2Rb8Ln5c\r\n"),
-        cover.finish(&masker),
+        stream.push(&masker, b"Password: Vq7mZt4Kp9Yw2Rb8Ln5c\r\n"),
+        stream.finish(&masker),
     ]
     .concat();
     assert_eq!(shown, b"Password: **********Y*********\r\n");

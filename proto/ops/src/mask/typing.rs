@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::{
     Masker, Span,
-    cover::MIN_PIECE_BYTES,
+    asterisks::MIN_PIECE_BYTES,
     joined::{BACKSPACE, control_bytes},
 };
 
@@ -32,7 +32,8 @@ impl Typing {
     /// last drawn. An ordinary word with which a secret starts stays in sight, since it does
     /// neither.
     pub(super) fn find(&mut self, masker: &Masker, text: &[u8], end: usize) -> Vec<Span> {
-        let (mut spans, mut plain_from) = (Vec::new(), 0);
+        let mut spans = Vec::new();
+        let mut plain_from = 0;
         for (at, is_control) in control_bytes(text).enumerate() {
             // A prompt ends a line that has reached the terminal's edge with a line feed and then a
             // carriage return.

@@ -81,32 +81,25 @@ impl Command {
                 "the command is empty; put one after `--`, or give --script FILE",
             ));
         }
-        if let Some(pair) = self
-            .env
-            .iter()
-            .find(|pair| pair.split_once('=').is_none_or(|(name, _)| name.is_empty()))
-        {
-            return Err(Problem::invalid(format!(
-                "write the variable {pair:?} as NAME=VALUE"
-            )));
+        for pair in &self.env {
+            if pair.split_once('=').is_none_or(|(name, _)| name.is_empty()) {
+                return Err(Problem::invalid(format!(
+                    "write the variable {pair:?} as NAME=VALUE"
+                )));
+            }
         }
-        if [&self.cwd, &self.user]
-            .into_iter()
-            .flatten()
-            .any(String::is_empty)
-        {
+        if self.cwd.as_deref() == Some("") || self.user.as_deref() == Some("") {
             return Err(Problem::invalid(
                 "the folder or user is empty (is a variable unset?); name one or leave it out",
             ));
         }
-        if self
+        let mut texts = self
             .argv
             .iter()
             .chain(&self.env)
             .chain(&self.cwd)
-            .chain(&self.user)
-            .any(|text| text.contains('\0'))
-        {
+            .chain(&self.user);
+        if texts.any(|text| text.contains('\0')) {
             return Err(Problem::invalid(
                 "a command cannot contain a NUL character; remove it",
             ));

@@ -44,8 +44,12 @@ impl ParamsExt for Params {
 /// Declares the values that a parameter chooses among, each with its name on the wire. A variant
 /// takes no doc comment, which would turn the schema's plain list into a `oneOf`.
 macro_rules! choice {
-    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$default:meta])* $variant:ident = $text:literal,)* }) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+    (
+        $(#[$meta:meta])*
+        pub enum $name:ident { $($(#[$default:meta])* $variant:ident = $text:literal,)* }
+    ) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         $(#[$meta])*
         pub enum $name {
             $($(#[$default])* #[serde(rename = $text)] $variant,)*
@@ -147,10 +151,10 @@ fn read_schema(schema_of: fn(&mut SchemaGenerator) -> Schema) -> Vec<Param> {
     let mut settings = SchemaSettings::default();
     settings.inline_subschemas = true;
     let schema = schema_of(&mut settings.into_generator()).to_value();
-    let (Some(fields), Some(properties)) = (schema.as_object(), schema["properties"].as_object())
-    else {
+    let Some(properties) = schema["properties"].as_object() else {
         return Vec::new();
     };
+    let required = schema["required"].as_array();
     let read = |(name, property): (&String, &Value)| {
         // A test reads every schema, so no released program gets as far as these panics.
         let help = property["description"]
@@ -159,7 +163,7 @@ fn read_schema(schema_of: fn(&mut SchemaGenerator) -> Schema) -> Vec<Param> {
         Param {
             name: name.clone().leak(),
             shape: Shape::of(property).expect("each parameter has a type that `Shape` knows"),
-            required: fields.texts("required").any(|required| required == name),
+            required: required.is_some_and(|names| names.iter().any(|required| required == name)),
             help: help.replace('\n', " ").leak(),
         }
     };

@@ -10,7 +10,7 @@ const INTRODUCTION: &str = "# Operations
 A job's body names one of these operations and gives its parameters as a JSON object. A node refuses an operation or a
 parameter that it does not know. A device's methods have [a page of their own](methods.md).
 
-This page is generated from `proto/ops/src/operations` by `UPDATE_DOCS=1 cargo test -p drover-ops`.
+This page is generated from the types in `proto/ops/src` by `UPDATE_DOCS=1 cargo test -p drover-ops`.
 ";
 
 const STEPS: &str = "
@@ -53,7 +53,7 @@ const METHODS: &str = "# Browser methods
 Each is `drover browser SEL METHOD --PARAMETER VALUE`, and `POST /v1/METHOD` on the [LAN](lan.md). [Devices](devices.md)
 explains how they behave. A method marked *changes* is refused by a read-only device.
 
-This page is generated from `proto/ops/src/operations/browser` by `UPDATE_DOCS=1 cargo test -p drover-ops`.
+This page is generated from `proto/ops/src/operations/browser/methods` by `UPDATE_DOCS=1 cargo test -p drover-ops`.
 
 These parameters mean the same wherever a method also takes them:
 ";
@@ -62,7 +62,7 @@ fn render_methods() -> String {
     static IN_PAGE: ParamList = ParamList::of::<browser::InPage>();
     let common = ["tabId", "document", "timeout"].map(|name| IN_PAGE.named(name).unwrap());
     let mut page = METHODS.to_owned() + &table(common);
-    for group in browser::GROUPS.iter().chain([&browser::ELSEWHERE]) {
+    for group in browser::GROUPS.iter().chain([&browser::KELPIE_APPS_ONLY]) {
         write!(page, "\n## {}\n", group.title).unwrap();
         for browser::GroupEntry { operation, answers } in group.methods {
             let is_common = |param: &&Param| common.iter().any(|known| known.help == param.help);

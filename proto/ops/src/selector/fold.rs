@@ -17,7 +17,9 @@ pub fn fold_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
                 .entry((before, Some(after)))
                 .or_default()
                 .push(number),
-            None => drop(families.entry((name, None)).or_default()),
+            None => {
+                families.insert((name, None), Vec::new());
+            }
         }
     }
     let folded = families.into_iter().map(|((before, after), mut numbers)| {
@@ -39,22 +41,39 @@ fn last_number(name: &str) -> Option<(&str, Number<'_>, &str)> {
     Some((before, (number, digits), after))
 }
 
+/// Writes each run of consecutive numbers as its first and last, as in `01-03,07`.
 fn ranges(sorted: &[Number<'_>]) -> String {
-    let mut runs: Vec<(&str, u64, &str)> = Vec::new();
+    let mut runs: Vec<Run<'_>> = Vec::new();
     for &(number, digits) in sorted {
         match runs.last_mut() {
-            Some((first, end, last)) if format!("{:01$}", *end + 1, first.len()) == digits => {
-                (*end, *last) = (number, digits);
-            }
-            _ => runs.push((digits, number, digits)),
+            Some(run) if run.next_digits() == digits => run.last = (number, digits),
+            _ => runs.push(Run {
+                first: digits,
+                last: (number, digits),
+            }),
         }
     }
-    let written = runs.iter().map(|(first, _, last)| {
-        if first == last {
-            (*first).to_owned()
+    runs.iter().map(Run::text).collect::<Vec<_>>().join(",")
+}
+
+struct Run<'a> {
+    first: &'a str,
+    last: Number<'a>,
+}
+
+impl Run<'_> {
+    /// A range pads its numbers to the width of its first.
+    fn next_digits(&self) -> String {
+        let (last, _) = self.last;
+        format!("{:0width$}", last + 1, width = self.first.len())
+    }
+
+    fn text(&self) -> String {
+        let (_, last) = self.last;
+        if self.first == last {
+            last.to_owned()
         } else {
-            format!("{first}-{last}")
+            format!("{}-{last}", self.first)
         }
-    });
-    written.collect::<Vec<_>>().join(",")
+    }
 }

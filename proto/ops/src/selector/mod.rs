@@ -98,19 +98,14 @@ impl Selector {
 
     /// Whether the node is asked for by its own name or id, rather than swept up by a pattern.
     pub fn names(&self, node: &impl Candidate) -> bool {
-        self.terms.iter().any(|term| {
-            term.adds()
-                && matches!(&term.test, Test::Name(pattern) if pattern.is_literal())
-                && term.holds_for(node)
-        })
+        self.terms
+            .iter()
+            .any(|term| term.adds_one_node() && term.holds_for(node))
     }
 
     /// Whether it is nothing but names and ids, each of which is that of one of `nodes`.
     pub fn is_covered_by<C: Candidate>(&self, nodes: impl Iterator<Item = C> + Clone) -> bool {
-        let is_literal = |term: &Term| {
-            term.adds() && matches!(&term.test, Test::Name(pattern) if pattern.is_literal())
-        };
-        self.terms.iter().all(is_literal) && self.idle_terms(nodes).is_empty()
+        self.terms.iter().all(Term::adds_one_node) && self.idle_terms(nodes).is_empty()
     }
 
     /// The keys of the labels that it tests.
@@ -219,8 +214,13 @@ impl Term {
         })
     }
 
+    /// Whether it adds nodes to the selection. Any other term narrows it.
     fn adds(&self) -> bool {
         !self.negated && !matches!(self.test, Test::Label { .. })
+    }
+
+    fn adds_one_node(&self) -> bool {
+        self.adds() && matches!(&self.test, Test::Name(pattern) if pattern.is_literal())
     }
 
     fn holds_for(&self, node: &impl Candidate) -> bool {

@@ -88,19 +88,20 @@ impl Piece {
             Self::AnyText => u64::MAX >> (63 - rest.len()),
             Self::AnyChar => u64::from(!rest.is_empty()) << 1,
             Self::Char(c) => {
-                u64::from(
-                    rest.first()
-                        .is_some_and(|first| first.eq_ignore_ascii_case(c)),
-                ) << 1
+                let matches = rest
+                    .first()
+                    .is_some_and(|first| first.eq_ignore_ascii_case(c));
+                u64::from(matches) << 1
             }
             Self::Number(ranges) => {
-                let (mut lengths, mut number) = (0, 0);
-                for (length, digit) in
-                    (1..=MAX_DIGITS).zip(rest.iter().take_while(|c| c.is_ascii_digit()))
-                {
+                let digits = rest.iter().take_while(|c| c.is_ascii_digit());
+                let mut lengths = 0;
+                let mut number = 0;
+                for (length, digit) in (1..=MAX_DIGITS).zip(digits) {
                     number = number * 10 + u64::from(digit - b'0');
-                    lengths |=
-                        u64::from(ranges.iter().any(|range| range.holds(number, length))) << length;
+                    if ranges.iter().any(|range| range.holds(number, length)) {
+                        lengths |= 1 << length;
+                    }
                 }
                 lengths
             }
@@ -111,19 +112,10 @@ impl Piece {
 impl Range {
     fn parse(text: &str) -> Result<Self, String> {
         let (low, high) = text.split_once('-').unwrap_or((text, text));
-        let (low, high) = (low.trim(), high.trim());
-        let number = |digits: &str| {
-            let plain = digits.len() <= MAX_DIGITS && digits.bytes().all(|c| c.is_ascii_digit());
-            digits
-                .parse()
-                .ok()
-                .filter(|_| plain)
-                .ok_or("a range holds numbers, as in `web-[01-20]`")
-        };
         let range = Self {
-            low: number(low)?,
-            high: number(high)?,
-            width: low.len(),
+            low: parse_bound(low.trim())?,
+            high: parse_bound(high.trim())?,
+            width: low.trim().len(),
         };
         if range.low > range.high {
             return Err("the range runs backwards; put the smaller number first".into());
@@ -134,5 +126,14 @@ impl Range {
     fn holds(&self, number: u64, written_width: usize) -> bool {
         let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
         (self.low..=self.high).contains(&number) && written_width == digits.max(self.width)
+    }
+}
+
+fn parse_bound(digits: &str) -> Result<u64, &'static str> {
+    // The library would also take a leading `+`.
+    let is_plain = digits.len() <= MAX_DIGITS && digits.bytes().all(|c| c.is_ascii_digit());
+    match digits.parse() {
+        Ok(number) if is_plain => Ok(number),
+        _ => Err("a range holds numbers, as in `web-[01-20]`"),
     }
 }

@@ -3,13 +3,13 @@
 use drover_proto::{ErrorCode, v1::Problem};
 use serde_json::{Map, Value, json};
 
-use crate::operations::Params;
+use crate::operations::{Params, ParamsExt};
 
 pub const VERSION: u8 = 1;
 
 #[derive(Debug, Clone, Copy)]
 enum Rule {
-    /// Its length, in UTF-16 units as JavaScript counts.
+    /// The bounds are on its length, in UTF-16 units as JavaScript counts.
     Text(usize, usize),
     Integer(f64, f64),
     Number(f64, f64),
@@ -21,157 +21,190 @@ enum Rule {
     Either(&'static [Rule]),
 }
 
-/// A key, its rule, and whether it is required.
-type Field = (&'static str, Rule, bool);
+#[derive(Debug)]
+struct Field {
+    name: &'static str,
+    rule: Rule,
+    is_required: bool,
+}
+
+const fn required(name: &'static str, rule: Rule) -> Field {
+    Field {
+        name,
+        rule,
+        is_required: true,
+    }
+}
+
+const fn optional(name: &'static str, rule: Rule) -> Field {
+    Field {
+        name,
+        rule,
+        is_required: false,
+    }
+}
+
+struct ControlMethod {
+    name: &'static str,
+    mutates: bool,
+    params: &'static [Field],
+}
+
+const fn reading(name: &'static str, params: &'static [Field]) -> ControlMethod {
+    ControlMethod {
+        name,
+        mutates: false,
+        params,
+    }
+}
+
+const fn mutating(name: &'static str, params: &'static [Field]) -> ControlMethod {
+    ControlMethod {
+        name,
+        mutates: true,
+        params,
+    }
+}
 
 const ENVELOPE: &[Field] = &[
-    ("version", Rule::Integer(1.0, 1.0), true),
-    ("method", Rule::Text(1, 256), true),
-    ("tabId", Rule::Text(1, 256), false),
-    ("params", Rule::Object, false),
+    required("version", Rule::Integer(1.0, 1.0)),
+    required("method", Rule::Text(1, 256)),
+    optional("tabId", Rule::Text(1, 256)),
+    optional("params", Rule::Object),
 ];
-const TIMEOUT: Field = ("timeoutMs", Rule::Integer(0.0, 120_000.0), false);
-const REF: Field = ("ref", Rule::Text(1, 1024), true);
-const TEXT: Field = ("text", Rule::Text(0, 65_536), true);
-const KEY: Field = ("key", Rule::Text(1, 100), true);
+const TIMEOUT: Field = optional("timeoutMs", Rule::Integer(0.0, 120_000.0));
+const REF: Field = required("ref", Rule::Text(1, 1024));
+const TEXT: Field = required("text", Rule::Text(0, 65_536));
+const KEY: Field = required("key", Rule::Text(1, 100));
 const DELTA: Rule = Rule::Number(-100_000.0, 100_000.0);
 const SNAPSHOT: &[Field] = &[
-    ("maxElements", Rule::Integer(1.0, 1000.0), false),
-    ("maxChars", Rule::Integer(256.0, 100_000.0), false),
+    optional("maxElements", Rule::Integer(1.0, 1000.0)),
+    optional("maxChars", Rule::Integer(256.0, 100_000.0)),
 ];
 const SCREENSHOT: &[Field] = &[
-    ("fullPage", Rule::Flag, false),
-    ("format", Rule::Choice(&["png", "jpeg"]), false),
-    ("quality", Rule::Integer(0.0, 100.0), false),
+    optional("fullPage", Rule::Flag),
+    optional("format", Rule::Choice(&["png", "jpeg"])),
+    optional("quality", Rule::Integer(0.0, 100.0)),
 ];
 
 const WORDS: Rule = Rule::Text(0, 4096);
 const MATCHER: Rule = Rule::Either(&[
     WORDS,
-    Rule::Fields(&[("source", WORDS, true), ("flags", Rule::Text(0, 8), false)]),
+    Rule::Fields(&[
+        required("source", WORDS),
+        optional("flags", Rule::Text(0, 8)),
+    ]),
 ]);
-const EXACT: Field = ("exact", Rule::Flag, false);
+const EXACT: Field = optional("exact", Rule::Flag);
 const fn kind(names: &'static [&'static str]) -> Field {
-    ("kind", Rule::Choice(names), true)
+    required("kind", Rule::Choice(names))
 }
 const STEP: Rule = Rule::Either(&[
     Rule::Fields(&[
         kind(&["role"]),
-        ("role", Rule::Text(1, 256), true),
-        ("name", MATCHER, false),
+        required("role", Rule::Text(1, 256)),
+        optional("name", MATCHER),
         EXACT,
     ]),
     Rule::Fields(&[
         kind(&["label", "text", "placeholder", "testId"]),
-        ("value", MATCHER, true),
+        required("value", MATCHER),
         EXACT,
     ]),
-    Rule::Fields(&[kind(&["css", "frame"]), ("value", WORDS, true), EXACT]),
+    Rule::Fields(&[kind(&["css", "frame"]), required("value", WORDS), EXACT]),
     Rule::Fields(&[
         kind(&["nth"]),
-        ("index", Rule::Integer(-1.0, 100_000.0), true),
+        required("index", Rule::Integer(-1.0, 100_000.0)),
     ]),
     Rule::Fields(&[
         kind(&["filter"]),
-        ("hasText", MATCHER, false),
-        ("visible", Rule::Flag, false),
+        optional("hasText", MATCHER),
+        optional("visible", Rule::Flag),
     ]),
 ]);
-const LOCATOR: Field = ("locator", Rule::List(&STEP, 1, 16), true);
+const LOCATOR: Field = required("locator", Rule::List(&STEP, 1, 16));
 const LOCATE: &[Field] = &[LOCATOR, TIMEOUT];
 const CLICK: &[Field] = &[
     LOCATOR,
     TIMEOUT,
-    ("button", Rule::Choice(&["left", "right", "middle"]), false),
-    (
+    optional("button", Rule::Choice(&["left", "right", "middle"])),
+    optional(
         "modifiers",
         Rule::List(
             &Rule::Choice(&["Alt", "Control", "ControlOrMeta", "Meta", "Shift"]),
             0,
             5,
         ),
-        false,
     ),
 ];
 const OPTION: Rule = Rule::Either(&[
     WORDS,
     Rule::Fields(&[
-        ("value", WORDS, false),
-        ("label", WORDS, false),
-        ("index", Rule::Integer(0.0, 100_000.0), false),
+        optional("value", WORDS),
+        optional("label", WORDS),
+        optional("index", Rule::Integer(0.0, 100_000.0)),
     ]),
 ]);
 const STATES: Rule = Rule::Choice(&["attached", "detached", "visible", "hidden"]);
 
-/// Each method, whether it mutates, and its parameters. The first four need no tab.
-const METHODS: &[(&str, bool, &[Field])] = &[
-    ("capabilities", false, &[]),
-    ("documentation", false, &[]),
-    ("tabs.list", false, &[]),
-    ("tabs.new", true, &[("url", Rule::Text(0, 8192), false)]),
-    ("tabs.select", true, &[]),
-    ("tabs.close", true, &[]),
-    (
-        "tab.goto",
-        true,
-        &[("url", Rule::Text(1, 8192), true), TIMEOUT],
-    ),
-    ("tab.back", true, &[TIMEOUT]),
-    ("tab.forward", true, &[TIMEOUT]),
-    ("tab.reload", true, &[TIMEOUT]),
-    ("tab.url", false, &[]),
-    ("tab.title", false, &[]),
-    ("tab.snapshot", false, SNAPSHOT),
-    ("tab.click", true, &[REF]),
-    ("tab.type", true, &[REF, TEXT]),
-    ("tab.screenshot", false, SCREENSHOT),
-    ("page.press", true, &[KEY]),
-    (
+const METHODS: &[ControlMethod] = &[
+    reading("capabilities", &[]),
+    reading("documentation", &[]),
+    reading("tabs.list", &[]),
+    mutating("tabs.new", &[optional("url", Rule::Text(0, 8192))]),
+    mutating("tabs.select", &[]),
+    mutating("tabs.close", &[]),
+    mutating("tab.goto", &[required("url", Rule::Text(1, 8192)), TIMEOUT]),
+    mutating("tab.back", &[TIMEOUT]),
+    mutating("tab.forward", &[TIMEOUT]),
+    mutating("tab.reload", &[TIMEOUT]),
+    reading("tab.url", &[]),
+    reading("tab.title", &[]),
+    reading("tab.snapshot", SNAPSHOT),
+    mutating("tab.click", &[REF]),
+    mutating("tab.type", &[REF, TEXT]),
+    reading("tab.screenshot", SCREENSHOT),
+    mutating("page.press", &[KEY]),
+    mutating(
         "page.scroll",
-        true,
-        &[("deltaX", DELTA, false), ("deltaY", DELTA, true)],
+        &[optional("deltaX", DELTA), required("deltaY", DELTA)],
     ),
-    ("locator.click", true, CLICK),
-    ("locator.dblclick", true, CLICK),
-    (
+    mutating("locator.click", CLICK),
+    mutating("locator.dblclick", CLICK),
+    mutating(
         "locator.fill",
-        true,
-        &[LOCATOR, TIMEOUT, ("value", Rule::Text(0, 65_536), true)],
+        &[LOCATOR, TIMEOUT, required("value", Rule::Text(0, 65_536))],
     ),
-    ("locator.type", true, &[LOCATOR, TIMEOUT, TEXT]),
-    ("locator.press", true, &[LOCATOR, TIMEOUT, KEY]),
-    ("locator.check", true, LOCATE),
-    ("locator.uncheck", true, LOCATE),
-    (
+    mutating("locator.type", &[LOCATOR, TIMEOUT, TEXT]),
+    mutating("locator.press", &[LOCATOR, TIMEOUT, KEY]),
+    mutating("locator.check", LOCATE),
+    mutating("locator.uncheck", LOCATE),
+    mutating(
         "locator.selectOption",
-        true,
         &[
             LOCATOR,
             TIMEOUT,
-            (
+            required(
                 "value",
                 Rule::Either(&[OPTION, Rule::List(&OPTION, 0, 100)]),
-                true,
             ),
         ],
     ),
-    ("locator.innerText", false, LOCATE),
-    ("locator.textContent", false, LOCATE),
-    (
+    reading("locator.innerText", LOCATE),
+    reading("locator.textContent", LOCATE),
+    reading(
         "locator.getAttribute",
-        false,
-        &[LOCATOR, TIMEOUT, ("name", Rule::Text(1, 256), true)],
+        &[LOCATOR, TIMEOUT, required("name", Rule::Text(1, 256))],
     ),
-    ("locator.count", false, LOCATE),
-    ("locator.isVisible", false, LOCATE),
-    ("locator.isEnabled", false, LOCATE),
-    (
+    reading("locator.count", LOCATE),
+    reading("locator.isVisible", LOCATE),
+    reading("locator.isEnabled", LOCATE),
+    reading(
         "locator.waitFor",
-        false,
-        &[LOCATOR, TIMEOUT, ("state", STATES, false)],
+        &[LOCATOR, TIMEOUT, optional("state", STATES)],
     ),
 ];
-const UNBOUND: usize = 4;
+const METHODS_WITHOUT_TAB: [&str; 4] = ["capabilities", "documentation", "tabs.list", "tabs.new"];
 
 /// A request that fits the schema.
 #[derive(Debug, Clone)]
@@ -182,7 +215,7 @@ pub struct Request {
 }
 
 pub fn method_names() -> Vec<&'static str> {
-    METHODS.iter().map(|(name, ..)| *name).collect()
+    METHODS.iter().map(|method| method.name).collect()
 }
 
 /// Any name but that of a known read counts as a mutation.
@@ -191,9 +224,11 @@ pub(super) fn mutates(params: &Params) -> bool {
         .get("request")
         .and_then(|request| request.get("method"))
         .and_then(Value::as_str);
-    !METHODS
-        .iter()
-        .any(|(name, mutates, _)| Some(*name) == method && !mutates)
+    method.and_then(find).is_none_or(|method| method.mutates)
+}
+
+fn find(name: &str) -> Option<&'static ControlMethod> {
+    METHODS.iter().find(|method| method.name == name)
 }
 
 pub fn success(value: Value) -> Value {
@@ -211,33 +246,25 @@ pub fn failure(code: ErrorCode, message: &str, may_have_completed: bool) -> Valu
 impl Request {
     /// Checks the parameters of a `control` call, strictly and in the protocol's order.
     pub fn check(call: &Params) -> Result<Self, Problem> {
-        let envelope = call.get("request").unwrap_or(&Value::Null);
-        check_fields(
-            envelope
-                .as_object()
-                .ok_or_else(|| invalid("the request must be a JSON object"))?,
-            ENVELOPE,
-        )?;
-        let name = envelope["method"].as_str().unwrap_or_default();
-        let unknown = || {
-            invalid(format!(
-                "there is no method {name:?}; `capabilities` lists them"
-            ))
+        let Some(Value::Object(envelope)) = call.get("request") else {
+            return Err(invalid("the request must be a JSON object"));
         };
-        let (method, _, rules) = METHODS
-            .iter()
-            .find(|(known, ..)| *known == name)
-            .ok_or_else(unknown)?;
-        let params = envelope["params"].as_object().cloned().unwrap_or_default();
-        check_fields(&params, rules)?;
-        let tab_id = call
-            .get("tabId")
-            .unwrap_or(&envelope["tabId"])
-            .as_str()
-            .map(str::to_owned);
+        check_fields(envelope, ENVELOPE)?;
+        let name = envelope.text("method");
+        let Some(method) = find(name) else {
+            return Err(invalid(format!(
+                "there is no method {name:?}; `capabilities` lists them"
+            )));
+        };
+        let params = match envelope.get("params") {
+            Some(Value::Object(params)) => params.clone(),
+            _ => Params::new(),
+        };
+        check_fields(&params, method.params)?;
+        let tab_id = call.get("tabId").or(envelope.get("tabId"));
         let request = Self {
-            method,
-            tab_id,
+            method: method.name,
+            tab_id: tab_id.and_then(Value::as_str).map(str::to_owned),
             params,
         };
         if request.tab_id.is_none() && request.needs_tab() {
@@ -250,12 +277,10 @@ impl Request {
     }
 
     pub fn needs_tab(&self) -> bool {
-        METHODS[..UNBOUND]
-            .iter()
-            .all(|(name, ..)| *name != self.method)
+        !METHODS_WITHOUT_TAB.contains(&self.method)
     }
 
-    /// As it is sent to another device.
+    /// Gives the request as it is sent to another device.
     pub fn envelope(&self) -> Value {
         let mut envelope =
             json!({"version": VERSION, "method": self.method, "params": self.params});
@@ -308,21 +333,27 @@ impl Rule {
 fn check_fields(given: &Map<String, Value>, fields: &[Field]) -> Result<(), Problem> {
     if let Some(extra) = given
         .keys()
-        .find(|key| fields.iter().all(|(name, ..)| name != key))
+        .find(|key| fields.iter().all(|field| field.name != *key))
     {
         return Err(invalid(format!(
             "the key {:?} has no meaning here; leave it out",
             format!("{extra:.100}")
         )));
     }
-    match fields.iter().find(|(name, rule, required)| {
-        given
-            .get(*name)
-            .map_or(*required, |value| !rule.fits(value))
-    }) {
-        Some((name, rule, _)) => Err(invalid(format!("`{name}` must be {}", rule.describe()))),
-        None => Ok(()),
+    for field in fields {
+        let is_wrong = match given.get(field.name) {
+            Some(value) => !field.rule.fits(value),
+            None => field.is_required,
+        };
+        if is_wrong {
+            return Err(invalid(format!(
+                "`{}` must be {}",
+                field.name,
+                field.rule.describe()
+            )));
+        }
     }
+    Ok(())
 }
 
 fn invalid(message: impl std::fmt::Display) -> Problem {

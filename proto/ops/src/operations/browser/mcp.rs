@@ -23,16 +23,26 @@ pub fn method_of(tool: &str) -> Option<&'static Operation> {
     methods().find(|operation| bare(operation.name) == wanted || tool_name(operation) == tool)
 }
 
+/// The four tools of the compact catalogue.
 pub fn compact() -> [Value; 4] {
     let tool = |name: &str, description: &str, properties: Value, required: &[&str]| {
-        let schema = json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
+        let schema = json!({
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": false,
+        });
         json!({"name": name, "description": description, "inputSchema": schema})
     };
     let fields = json!({
-        "version": {"const": control::VERSION}, "method": {"enum": control::method_names()},
-        "tabId": {"type": "string"}, "params": {"type": "object"},
+        "version": {"const": control::VERSION},
+        "method": {"enum": control::method_names()},
+        "tabId": {"type": "string"},
+        "params": {"type": "object"},
     });
-    let request = json!({"request": {"type": "object", "properties": fields, "required": ["version", "method"]}});
+    let request = json!({
+        "request": {"type": "object", "properties": fields, "required": ["version", "method"]},
+    });
     let names =
         json!({"names": {"type": "array", "items": {"type": "string"}, "maxItems": MAX_DESCRIBED}});
     let call = json!({"name": {"type": "string"}, "arguments": {"type": "object"}});

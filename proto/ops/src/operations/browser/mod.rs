@@ -33,7 +33,10 @@ pub const KELPIE_MATCHING: &str = "kelpie";
 pub const KELPIE_APP: (&str, &str) = ("app", "kelpie");
 
 /// What only Kelpie's own apps can do.
-pub static ELSEWHERE: &Group = KELPIE_APP_GROUPS[0];
+pub static KELPIE_APPS_ONLY: &Group = KELPIE_APP_GROUPS[0];
+
+// TEMPORARY
+pub use KELPIE_APPS_ONLY as ELSEWHERE;
 
 /// The methods under one heading of the reference page.
 pub struct Group {
@@ -60,7 +63,7 @@ pub fn served() -> impl Iterator<Item = &'static Operation> {
 
 /// Every method that some kind of device serves.
 pub fn methods() -> impl Iterator<Item = &'static Operation> {
-    served().chain(ELSEWHERE.operations())
+    served().chain(KELPIE_APPS_ONLY.operations())
 }
 
 pub fn find(name: &str) -> Option<&'static Operation> {

@@ -1,4 +1,4 @@
-//! Between a report and the JSON in which Kelpie's apps answer.
+//! Reads the JSON in which Kelpie's apps answer as a report.
 
 use data_encoding::BASE64;
 use drover_proto::{
@@ -79,6 +79,7 @@ pub fn read(mut reply: Value, accepted: bool) -> Report {
     }
 }
 
+/// Moves a file out of the reply. Text that is not base64 is no file, and stays where it is.
 fn detach(reply: &mut Value, pointer: &str) -> Option<Attachment> {
     let (parent, key) = pointer.rsplit_once('/')?;
     let fields = reply.pointer_mut(parent)?.as_object_mut()?;

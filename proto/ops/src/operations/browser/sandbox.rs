@@ -5,18 +5,21 @@ use serde_json::Value;
 use crate::operations::{Call, ModelScope, Params, ParamsExt};
 
 /// Whether the call means a model's own tabs, unless the model asks for the device's.
-pub fn receives(call: &Call) -> bool {
+pub fn targets_own_tabs(call: &Call) -> bool {
     scope(call) != ModelScope::WholeNode
 }
 
 /// Whether it also reaches nothing but those tabs.
-pub fn holds(call: &Call) -> bool {
+pub fn stays_in_own_tabs(call: &Call) -> bool {
     match scope(call) {
         ModelScope::OwnTabs => true,
         ModelScope::OwnTabsUnlessPasting => !may_paste(&call.params),
         ModelScope::OwnTabsAndBeyond | ModelScope::WholeNode => false,
     }
 }
+
+// TEMPORARY
+pub use self::{stays_in_own_tabs as holds, targets_own_tabs as receives};
 
 /// A partition is the device's, whichever method names it.
 fn scope(call: &Call) -> ModelScope {
@@ -64,7 +67,7 @@ mod tests {
         ] {
             let call = Call::new(name, params.as_object().unwrap().clone()).unwrap();
             assert_eq!(
-                (receives(&call), holds(&call)),
+                (targets_own_tabs(&call), stays_in_own_tabs(&call)),
                 (expected, false),
                 "{name} {params}"
             );
@@ -76,7 +79,7 @@ mod tests {
         for key in ["nav", "env", "lastInsertId"] {
             let params = json!({"key": key});
             let call = Call::new("get-storage", params.as_object().unwrap().clone()).unwrap();
-            assert!(receives(&call) && holds(&call), "{key}");
+            assert!(targets_own_tabs(&call) && stays_in_own_tabs(&call), "{key}");
         }
     }
 
@@ -101,7 +104,7 @@ mod tests {
             ("ai-infer", json!({}), false),
         ] {
             assert_eq!(
-                holds(&Call::new(name, params.as_object().unwrap().clone()).unwrap()),
+                stays_in_own_tabs(&Call::new(name, params.as_object().unwrap().clone()).unwrap()),
                 inside,
                 "{name} {params}"
             );

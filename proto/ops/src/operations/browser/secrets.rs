@@ -53,7 +53,7 @@ fn visit_entered_texts(params: &mut Params, visit: &mut impl FnMut(&mut String))
 
 /// What goes beside a device's job or a command, before the values of its secrets are filled in.
 pub fn node_context(call: &Call, operator: &str) -> Option<NodeContext> {
-    let secrets = wanted(call);
+    let secrets = named_secrets(call);
     let is_needed = call.operation.kind == Kind::Device || !secrets.is_empty();
     is_needed.then(|| NodeContext {
         secrets,
@@ -68,7 +68,7 @@ pub fn reads_cookies(call: &Call) -> bool {
 }
 
 /// The secrets that a browser method or a command's environment names, each with an empty value.
-pub fn wanted(call: &Call) -> BTreeMap<String, String> {
+pub fn named_secrets(call: &Call) -> BTreeMap<String, String> {
     let mut names = BTreeMap::new();
     let mut note = |text: &str| {
         for name in placeholders::secret_names(text) {
@@ -89,7 +89,7 @@ pub fn wanted(call: &Call) -> BTreeMap<String, String> {
 /// Whether it names a secret that only the vault can give. A device's job may bring its own.
 pub(crate) fn needs_vault(call: &Call) -> bool {
     let is_own = |name: &str| call.operation.kind == Kind::Device && name.starts_with(FOR_ONE_JOB);
-    wanted(call).keys().any(|name| !is_own(name))
+    named_secrets(call).keys().any(|name| !is_own(name))
 }
 
 /// Takes cookie values, and a script's sensitive text, out of a call. Returns them by name.
@@ -142,15 +142,18 @@ fn objects_mut<'a>(params: &'a mut Params, key: &str) -> impl Iterator<Item = &'
     items.into_iter().flatten().filter_map(Value::as_object_mut)
 }
 
+// TEMPORARY
+pub use self::{KnownSecrets as Known, named_secrets as wanted};
+
 /// The vault's values that a node has been given since it started.
 #[derive(Default)]
-pub struct Known {
-    /// By value.
+pub struct KnownSecrets {
+    /// The key is the secret's value.
     names: BTreeMap<String, String>,
     masker: Masker,
 }
 
-impl Known {
+impl KnownSecrets {
     /// Puts the values in place of their names. Without `node_context` no relay sent the call, and
     /// it is left as it is.
     pub fn fill(
@@ -164,15 +167,14 @@ impl Known {
         if let Some(why) = node_context.withheld.values().next() {
             return Err(Problem::new(ErrorCode::NoSuchSecret, why));
         }
-        let mut has_news = false;
-        for (name, value) in node_context
-            .secrets
-            .iter()
-            .filter(|(name, _)| !name.starts_with(FOR_ONE_JOB))
-        {
-            has_news |= self.names.insert(value.clone(), name.clone()).as_ref() != Some(name);
+        let mut has_learnt = false;
+        for (name, value) in &node_context.secrets {
+            if !name.starts_with(FOR_ONE_JOB) {
+                let earlier_name = self.names.insert(value.clone(), name.clone());
+                has_learnt |= earlier_name.as_ref() != Some(name);
+            }
         }
-        if has_news {
+        if has_learnt {
             self.masker = Masker::of_names(&self.names);
         }
         if hides(call, Hidden::EnteredSecrets) {
@@ -192,6 +194,7 @@ impl Known {
         if let Some(error) = &mut report.error {
             error.message = self.masker.text(&error.message);
         }
+        // A report that has no value has nothing more to mask.
         let Ok(mut value) = report.value.parse::<Value>() else {
             return report;
         };
@@ -207,10 +210,11 @@ impl Known {
             report.private_value = whole.to_string();
         } else if holds_cookies && value["cookies"].is_array() {
             report.private_value = value.to_string();
-            let cookies = value["cookies"].as_array_mut().into_iter().flatten();
-            cookies
-                .filter_map(|cookie| cookie.get_mut("value"))
-                .for_each(|value| *value = Value::Null);
+            for cookie in value["cookies"].as_array_mut().into_iter().flatten() {
+                if let Some(cookie_value) = cookie.get_mut("value") {
+                    *cookie_value = Value::Null;
+                }
+            }
             value["valuesWithheld"] = true.into();
         }
         Report {
@@ -248,8 +252,8 @@ mod tests {
         let mut sent = original.clone();
         let secrets = conceal(&mut sent);
         assert!(!format!("{:?}", sent.params).contains("s3"));
-        assert!(wanted(&sent).keys().eq(secrets.keys()));
-        Known::default()
+        assert!(named_secrets(&sent).keys().eq(secrets.keys()));
+        KnownSecrets::default()
             .fill(
                 &mut sent,
                 Some(&NodeContext {
@@ -263,9 +267,11 @@ mod tests {
 
     #[test]
     fn only_what_is_entered_can_name_a_secret() {
-        assert!(wanted(&call("navigate", json!({"url": "http://a/{{secret:pw}}"}))).is_empty());
         assert!(
-            wanted(&call(
+            named_secrets(&call("navigate", json!({"url": "http://a/{{secret:pw}}"}))).is_empty()
+        );
+        assert!(
+            named_secrets(&call(
                 "fill",
                 json!({"selector": "{{secret:pw}}", "value": ""})
             ))

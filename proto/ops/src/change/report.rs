@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Account {
-    /// False in a preview.
+pub struct ChangeReport {
+    /// It is false in a preview.
     pub applied: bool,
     /// Some step could cut the node off.
     pub protected: bool,
@@ -16,14 +16,14 @@ pub struct Account {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remains: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub verified: Vec<Sighting>,
+    pub verified: Vec<Verification>,
 }
 
 /// One thing that a step does. A step that touches several things has an entry for each.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Entry {
-    /// Counted from 1. The change's `check` comes after its last step.
+    /// It counts from 1. The change's `check` comes after its last step.
     pub step: usize,
     pub summary: String,
     pub state: State,
@@ -63,7 +63,7 @@ pub enum State {
 /// What one device saw of a changed node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Sighting {
+pub struct Verification {
     pub device: String,
     pub url: String,
     pub passed: bool,
@@ -71,13 +71,14 @@ pub struct Sighting {
     pub error: Option<String>,
 }
 
-impl Account {
-    /// A node's value is only its word, so what is not an account reads as an empty one.
+impl ChangeReport {
+    /// A result that has no value reads as an empty report. So does any other value, since a node
+    /// could as well have sent an empty one.
     pub fn read(json: &str) -> Self {
         serde_json::from_str(json).unwrap_or_default()
     }
 
     pub fn to_json(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default()
+        serde_json::to_string(self).expect("it has only text, numbers, flags and lists")
     }
 }

@@ -2,8 +2,9 @@
 //! offset.
 
 use super::{
-    Masker, Stream, Typing, corrections,
+    Masker, Stream, corrections,
     joined::{BACKSPACE, Context, control_bytes},
+    typing::Typing,
 };
 
 /// A shorter piece of a secret, left over where output was cut, gives little away and would often
@@ -27,14 +28,14 @@ pub(super) fn asterisks(secret: &[u8]) -> impl Iterator<Item = u8> {
     })
 }
 
-/// Covers the secrets in one unbroken stretch of output that comes in pieces.
-pub struct Cover {
+/// Masks the secrets in one unbroken stretch of output that comes in pieces.
+pub struct AsteriskStream {
     stream: Stream,
     /// Nothing has come yet, and the output before this stretch is missing.
     is_after_cut: bool,
 }
 
-impl Cover {
+impl AsteriskStream {
     /// A stretch that starts after a cut may start in the middle of a secret.
     pub fn new(is_after_cut: bool) -> Self {
         Self {
@@ -108,60 +109,48 @@ impl Cover {
         }
     }
 
-    /// What was held back, at the true end of the output.
+    /// Gives what was held back, at the true end of the output.
     pub fn finish(&mut self, masker: &Masker) -> Vec<u8> {
         self.stream.finish(masker)
     }
 
-    /// What was held back, where the output goes on and is missing.
+    /// Gives what was held back, where the output goes on and is missing.
     pub fn cut(&mut self, masker: &Masker) -> Vec<u8> {
-        let Stream {
-            held,
-            follows_corrections,
-            ..
-        } = &self.stream;
-        let corrected = follows_corrections
-            .then(|| corrections::find(masker, held).unfinished_from)
-            .flatten();
-        let mut shown = self
-            .stream
-            .release_settled(masker, corrected.unwrap_or(held.len()));
-        let is_telling = control_bytes(&self.stream.held)
+        let held = &self.stream.held;
+        let mut limit = held.len();
+        if self.stream.follows_corrections
+            && let Some(start) = corrections::find(masker, held).unfinished_from
+        {
+            limit = start;
+        }
+        let mut shown = self.stream.release_settled(masker, limit);
+        let visible = control_bytes(&self.stream.held)
             .filter(|is_control| !is_control)
-            .count()
-            >= MIN_PIECE_BYTES;
+            .count();
         let rest = self.finish(masker);
-        shown.extend(if is_telling {
-            asterisks(&rest).collect()
+        if visible >= MIN_PIECE_BYTES {
+            shown.extend(asterisks(&rest));
         } else {
-            rest
-        });
+            shown.extend(rest);
+        }
         shown
     }
 }
 
 impl Masker {
-    /// As [`Self::text`], for a text whose start or end may have been cut off.
+    /// Does what [`Self::text`] does, for a text whose start or end may have been cut off.
     pub fn cut_text(&self, text: &str) -> String {
         let text = self.text(text);
         if !text.contains(CUT_MARK) {
             return text;
         }
-        let (mark, rest) = text.split_at(if text.starts_with(CUT_MARK) {
-            CUT_MARK.len()
-        } else {
-            0
-        });
-        let mut cover = Cover::new(!mark.is_empty());
-        String::from_utf8_lossy(
-            &[
-                mark.into(),
-                cover.push(self, rest.as_bytes()),
-                cover.finish(self),
-            ]
-            .concat(),
-        )
-        .into_owned()
+        let rest = text.strip_prefix(CUT_MARK).unwrap_or(&text);
+        let mark = &text[..text.len() - rest.len()];
+        let mut stream = AsteriskStream::new(!mark.is_empty());
+        let mut shown = mark.as_bytes().to_vec();
+        shown.extend(stream.push(self, rest.as_bytes()));
+        shown.extend(stream.finish(self));
+        String::from_utf8_lossy(&shown).into_owned()
     }
 
     /// The length of the longest ending of a secret with which the bytes start.
@@ -170,8 +159,8 @@ impl Masker {
         for (form, _) in &self.forms {
             let endings = (0..form.len()).map(|start| &form.as_bytes()[start..]);
             let found = endings
-                .take_while(|it| it.len() >= MIN_PIECE_BYTES)
-                .find(|it| bytes.starts_with(it));
+                .take_while(|ending| ending.len() >= MIN_PIECE_BYTES)
+                .find(|ending| bytes.starts_with(ending));
             longest = longest.max(found.map_or(0, <[u8]>::len));
         }
         longest
