@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use drover_ops::{
-    change::{Account, State},
+    change::{ChangeReport, State},
     operations::{
         look::LOOK,
         streams::{DOWNLOAD, UPLOAD},
@@ -17,15 +17,16 @@ use drover_proto::{
 
 use crate::shared_rows::SharedRows;
 
+/// A job and its nodes' latest results, as a client gathers them while it watches.
 #[derive(Default, Clone)]
 pub struct Board {
-    /// Set once the relay has confirmed the job.
+    /// It is set once the relay has confirmed the job.
     pub job: Option<Job>,
-    /// Only for a change.
+    /// Only a change has one.
     pub rollout: Option<Rollout>,
     /// The change's preview has been shown.
     pub previewed: bool,
-    /// By node id.
+    /// The key is the node's id.
     results: BTreeMap<String, NodeResult>,
     counts: BTreeMap<Outcome, usize>,
     /// The highest sequence number seen, from which a new watch carries on.
@@ -130,26 +131,24 @@ impl Board {
         let Some(stage) = self.stage() else {
             return self.tally();
         };
-        let phase = |result: &NodeResult| {
-            let report = result
-                .report
-                .as_ref()
-                .filter(|report| !report.outcome().is_settled() && !report.phase.is_empty())?;
-            Some(inert_line(&format!("; {}: {}", result.node, report.phase)))
-        };
-        format!(
-            "{}: {}{}",
-            stage.name(),
-            self.tally(),
-            self.results.values().find_map(phase).unwrap_or_default()
-        )
+        let mut text = format!("{}: {}", stage.name(), self.tally());
+        for result in self.results.values() {
+            if let Some(report) = &result.report
+                && !report.outcome().is_settled()
+                && !report.phase.is_empty()
+            {
+                text += &inert_line(&format!("; {}: {}", result.node, report.phase));
+                break;
+            }
+        }
+        text
     }
 
     pub fn nodes(&self) -> usize {
         self.job.as_ref().map_or(0, |job| job.nodes as usize)
     }
 
-    /// In order of name.
+    /// They are sorted by the node's name.
     pub fn results(&self) -> Vec<&NodeResult> {
         let mut results: Vec<&NodeResult> = self.results.values().collect();
         results.sort_by_cached_key(|result| sort_key(&result.node));
@@ -175,7 +174,7 @@ impl Board {
 
     pub fn tally(&self) -> String {
         let tally = crate::tally(|outcome| self.counts.get(&outcome).copied().unwrap_or(0));
-        tally + &self.job.as_ref().map(undoings).unwrap_or_default()
+        tally + &self.job.as_ref().map(undo_note).unwrap_or_default()
     }
 }
 
@@ -187,13 +186,13 @@ pub fn outcome(result: &NodeResult) -> Outcome {
 }
 
 /// What a node says of a change.
-pub fn account(result: &NodeResult) -> Account {
-    Account::read(result.report.as_ref().map_or("", |report| &report.value))
+pub fn change_report(result: &NodeResult) -> ChangeReport {
+    ChangeReport::read(result.report.as_ref().map_or("", |report| &report.value))
 }
 
 /// Whether the change's step at `index` has an entry in this state.
 pub fn step_is(result: &NodeResult, index: usize, state: State) -> bool {
-    account(result)
+    change_report(result)
         .steps
         .iter()
         .any(|entry| entry.step == index + 1 && entry.state == state)
@@ -208,13 +207,19 @@ pub fn open_review(job: &Job) -> Option<&Review> {
 
 /// What follows the tally of a change that has been taken back, such as `; undone by j_4x9k2m7qv1tb
 /// on 2 of 5`.
-pub fn undoings(job: &Job) -> String {
-    let phrase = |(undo, nodes): (&String, &u32)| match *nodes == job.nodes {
-        true => format!("; undone by {undo}"),
-        false => format!("; undone by {undo} on {nodes} of {}", job.nodes),
-    };
-    job.undone_by.iter().map(phrase).collect()
+pub fn undo_note(job: &Job) -> String {
+    let mut note = String::new();
+    for (undo, nodes) in &job.undone_by {
+        note += &format!("; undone by {undo}");
+        if *nodes != job.nodes {
+            note += &format!(" on {nodes} of {}", job.nodes);
+        }
+    }
+    note
 }
+
+// TEMPORARY
+pub use self::{change_report as account, undo_note as undoings};
 
 /// Whether the node waits with a preview. One that is offline waits without.
 pub fn will_change(result: &NodeResult) -> bool {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use console::{Style, style};
-use drover_ops::change::{Account, Entry, State};
+use drover_ops::change::{ChangeReport, Entry, State};
 use drover_proto::{
     text::{inert, inert_line},
     v1::{NodeResult, Outcome, Report, Rollout},
@@ -15,8 +15,8 @@ use crate::fold::verdict;
 const MAX_LISTED_LINES: usize = 12;
 const PARAGRAPH_WIDTH: usize = 100;
 
-/// Such as `, in batches of 1, 9, 9; halting at the first failure`.
-pub fn order(rollout: &Rollout, nodes: u32) -> String {
+/// Describes a rollout's pace, as in `, in batches of 1, 9, 9; halting at the first failure`.
+pub fn describe_pace(rollout: &Rollout, nodes: u32) -> String {
     let pace = rollout.pace.unwrap_or_default();
     let batches: Vec<u32> = (0..nodes)
         .map(|position| pace.batch_of(position, nodes))
@@ -45,101 +45,102 @@ pub fn order(rollout: &Rollout, nodes: u32) -> String {
     text
 }
 
-/// With `brief`, the preview has said what the steps are, and only trouble needs spelling out.
+// TEMPORARY
+pub use describe_pace as order;
+
+/// Gives a verdict and a body. With `brief`, the preview has said what the steps are, and only what
+/// went wrong needs spelling out.
 pub fn describe(
     result: &NodeResult,
     report: &Report,
     screenshot: Option<&PathBuf>,
     brief: bool,
 ) -> (String, String) {
-    let account = Account::read(&report.value);
-    let is_preview = !account.applied && !account.steps.is_empty();
-    let has_several_steps = account.steps.iter().any(|entry| entry.step > 1);
-    let heading = match report.outcome() {
-        Outcome::Unchanged
-            if account
-                .steps
-                .iter()
-                .all(|entry| entry.state == State::Skipped) =>
-        {
-            return (
-                "unchanged: no step's `when` matches".to_owned(),
-                String::new(),
-            );
-        }
-        Outcome::Unchanged => {
-            let noted = account
-                .steps
-                .iter()
-                .filter(|entry| !entry.notes.is_empty() && !brief);
-            let lines = noted.flat_map(|entry| entry_lines(entry, false, has_several_steps));
-            let skipped = match account
-                .steps
-                .iter()
-                .filter(|entry| entry.state == State::Skipped)
-                .count()
-            {
-                0 => String::new(),
-                count => format!(", but `when` leaves out {count} of the steps"),
-            };
-            return (
-                format!("unchanged: already done{skipped}"),
-                lines.map(|line| line + "\n").collect(),
-            );
-        }
-        Outcome::Waiting if is_preview => "will change".to_owned(),
-        Outcome::Succeeded if is_preview => "would change".to_owned(),
+    let change = ChangeReport::read(&report.value);
+    let mut heading = match report.outcome() {
+        Outcome::Unchanged => return describe_unchanged(&change, brief),
+        Outcome::Waiting if is_preview(&change) => "will change".to_owned(),
+        Outcome::Succeeded if is_preview(&change) => "would change".to_owned(),
         _ => verdict(result),
     };
-    let mut lines = Vec::new();
-    for entry in &account.steps {
-        // A step that went well can still have something to say, as when its validator failed
-        // before it too.
-        if !brief || report.outcome() != Outcome::Succeeded || !entry.output.is_empty() {
-            lines.extend(entry_lines(entry, brief, has_several_steps));
-        }
+    let succeeded = report.outcome() == Outcome::Succeeded;
+    if succeeded && !change.verified.is_empty() {
+        heading += ", verified";
     }
-    lines.extend(account.notes.iter().map(|note| inert_line(note)));
-    lines.extend(
-        account
-            .remains
-            .iter()
-            .filter(|_| is_preview)
-            .map(|what| format!("cannot be undone, and will remain: {}", inert_line(what))),
-    );
-    for seen in account
-        .verified
-        .iter()
-        .filter(|_| report.outcome() != Outcome::Succeeded)
-    {
-        lines.push(inert_line(&format!(
-            "{} at {}: {}",
-            seen.device,
-            seen.url,
-            seen.error.as_deref().unwrap_or("good")
-        )));
-    }
-    match screenshot {
-        Some(file) => lines.push(format!(
+    let mut lines = body_lines(&change, succeeded, brief);
+    if let Some(file) = screenshot {
+        lines.push(format!(
             "screenshot: {}",
             inert_line(&file.to_string_lossy())
-        )),
-        None => lines.extend(
-            report
-                .attachment
-                .as_ref()
-                .map(|_| "screenshot: `drover job ID --out DIR` saves it".to_owned()),
-        ),
+        ));
+    } else if report.attachment.is_some() {
+        lines.push("screenshot: `drover job ID --out DIR` saves it".to_owned());
     }
-    let is_verified = report.outcome() == Outcome::Succeeded && !account.verified.is_empty();
-    (
-        if is_verified {
-            format!("{heading}, verified")
-        } else {
-            heading
-        },
-        lines.into_iter().map(|line| line + "\n").collect(),
-    )
+    (heading, lines.into_iter().map(|line| line + "\n").collect())
+}
+
+fn is_preview(change: &ChangeReport) -> bool {
+    !change.applied && !change.steps.is_empty()
+}
+
+fn has_several_steps(change: &ChangeReport) -> bool {
+    change.steps.iter().any(|entry| entry.step > 1)
+}
+
+fn describe_unchanged(change: &ChangeReport, brief: bool) -> (String, String) {
+    let skipped = change
+        .steps
+        .iter()
+        .filter(|entry| entry.state == State::Skipped)
+        .count();
+    if skipped == change.steps.len() {
+        return (
+            "unchanged: no step's `when` matches".to_owned(),
+            String::new(),
+        );
+    }
+    let mut heading = "unchanged: already done".to_owned();
+    if skipped > 0 {
+        heading += &format!(", but `when` leaves out {skipped} of the steps");
+    }
+    let numbered = has_several_steps(change);
+    let noted = change
+        .steps
+        .iter()
+        .filter(|entry| !brief && !entry.notes.is_empty());
+    let lines = noted.flat_map(|entry| entry_lines(entry, false, numbered));
+    (heading, lines.map(|line| line + "\n").collect())
+}
+
+fn body_lines(change: &ChangeReport, succeeded: bool, brief: bool) -> Vec<String> {
+    let numbered = has_several_steps(change);
+    let mut lines = Vec::new();
+    for entry in &change.steps {
+        // A step that went well can still have something to say, as when its validator failed
+        // before it too.
+        if !brief || !succeeded || !entry.output.is_empty() {
+            lines.extend(entry_lines(entry, brief, numbered));
+        }
+    }
+    lines.extend(change.notes.iter().map(|note| inert_line(note)));
+    if is_preview(change) {
+        for what in &change.remains {
+            lines.push(format!(
+                "cannot be undone, and will remain: {}",
+                inert_line(what)
+            ));
+        }
+    }
+    if !succeeded {
+        for seen in &change.verified {
+            let finding = seen.error.as_deref().unwrap_or("good");
+            lines.push(inert_line(&format!(
+                "{} at {}: {finding}",
+                seen.device, seen.url
+            )));
+        }
+    }
+    lines
 }
 
 fn entry_lines(entry: &Entry, brief: bool, numbered: bool) -> Vec<String> {
@@ -171,11 +172,10 @@ fn entry_lines(entry: &Entry, brief: bool, numbered: bool) -> Vec<String> {
         details.extend(entry.notes.iter().map(|note| inert_line(note)));
     }
     if !brief {
-        details.extend(entry.irreversible.iter().map(|what| {
-            style(format!("cannot be undone: {}", inert_line(what)))
-                .yellow()
-                .to_string()
-        }));
+        if let Some(what) = &entry.irreversible {
+            let warning = format!("cannot be undone: {}", inert_line(what));
+            details.push(style(warning).yellow().to_string());
+        }
         details.extend(diff_lines(&entry.diff));
     }
     details.extend(inert(&entry.output).lines().map(|line| format!("| {line}")));
@@ -190,19 +190,7 @@ pub fn diff_lines(diff: &str) -> Vec<String> {
     let mut lines: Vec<String> = diff.lines().map(inert).collect();
     if lines.len() > MAX_LISTED_LINES && lines.iter().all(|line| line.starts_with(['+', '-', '~']))
     {
-        lines = lines
-            .into_iter()
-            .fold(Vec::new(), |mut rows: Vec<String>, line| {
-                match rows.last_mut() {
-                    Some(row)
-                        if row[..1] == line[..1] && row.len() + line.len() < PARAGRAPH_WIDTH =>
-                    {
-                        row.extend([", ", &line[1..]])
-                    }
-                    _ => rows.push(line),
-                }
-                rows
-            });
+        lines = as_paragraph(lines);
     }
     let colour = |line: &str| match line.chars().next() {
         Some('+') => Style::new().green(),
@@ -214,4 +202,18 @@ pub fn diff_lines(diff: &str) -> Vec<String> {
         .iter()
         .map(|line| colour(line).apply_to(line).to_string())
         .collect()
+}
+
+/// Joins neighbouring lines that start with the same sign.
+fn as_paragraph(lines: Vec<String>) -> Vec<String> {
+    let mut rows: Vec<String> = Vec::new();
+    for line in lines {
+        match rows.last_mut() {
+            Some(row) if row[..1] == line[..1] && row.len() + line.len() < PARAGRAPH_WIDTH => {
+                row.extend([", ", &line[1..]]);
+            }
+            _ => rows.push(line),
+        }
+    }
+    rows
 }

@@ -1,6 +1,6 @@
 //! Equal results from many nodes, shown once.
 
-use std::{cmp::Reverse, collections::BTreeMap, fmt::Write, path::PathBuf};
+use std::{cmp::Reverse, collections::BTreeMap, path::PathBuf};
 
 use drover_ops::selector::fold_names;
 use drover_proto::{
@@ -28,12 +28,16 @@ pub fn fold_by(
     by_name: bool,
     describe: impl Fn(&NodeResult, &Report, Option<&PathBuf>) -> (String, String),
 ) -> String {
-    let mut groups: BTreeMap<Shown, Vec<&str>> = BTreeMap::new();
+    let mut groups: BTreeMap<Description, Vec<&str>> = BTreeMap::new();
     for (result, file) in results {
         let report = result.report.clone().unwrap_or_default();
         let (verdict, body) = describe(result, &report, file.as_ref());
         groups
-            .entry((report.outcome(), verdict, body))
+            .entry(Description {
+                outcome: report.outcome(),
+                verdict,
+                body,
+            })
             .or_default()
             .push(&result.node);
     }
@@ -41,10 +45,10 @@ pub fn fold_by(
     if by_name {
         groups = merge_by_name(groups);
     }
-    groups.sort_by_cached_key(|((outcome, ..), names)| {
+    groups.sort_by_cached_key(|(description, names)| {
         (
             Reverse(names.len()),
-            !outcome.is_success(),
+            !description.outcome.is_success(),
             names
                 .iter()
                 .map(|name| drover_proto::names::sort_key(name))
@@ -53,7 +57,15 @@ pub fn fold_by(
     });
 
     let mut text = String::new();
-    for ((outcome, verdict, body), names) in groups {
+    for (
+        Description {
+            outcome,
+            verdict,
+            body,
+        },
+        names,
+    ) in groups
+    {
         let verdict = if verdict == Outcome::Succeeded.name() {
             String::new()
         } else {
@@ -64,39 +76,44 @@ pub fn fold_by(
             inert_line(&fold_names(names.iter().copied())),
             names.len()
         );
-        let _ = writeln!(text, "{}", style_of(outcome).bold().apply_to(heading));
-        // Indented, so that no node can print what looks like a heading.
-        body.lines()
-            .for_each(|line| text.extend(["  ", line, "\n"]));
+        text += &format!("{}\n", style_of(outcome).bold().apply_to(heading));
+        // The body is indented, so that no node can print what looks like a heading.
+        for line in body.lines() {
+            text.extend(["  ", line, "\n"]);
+        }
     }
     text
 }
 
-/// An outcome, a verdict and a body.
-type Shown = (Outcome, String, String);
+/// What is shown of a result. Nodes for which it is equal make one group.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Description {
+    outcome: Outcome,
+    verdict: String,
+    body: String,
+}
 
-fn merge_by_name(groups: Vec<(Shown, Vec<&str>)>) -> Vec<(Shown, Vec<&str>)> {
+/// A description, and the names of its nodes.
+type Group<'a> = (Description, Vec<&'a str>);
+
+fn merge_by_name(groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
     let (lone, mut groups): (Vec<_>, Vec<_>) =
         groups.into_iter().partition(|(_, names)| names.len() == 1);
-    let mut alike: BTreeMap<Shown, Vec<(Shown, Vec<&str>)>> = BTreeMap::new();
-    for ((outcome, verdict, body), names) in lone {
-        let general = (
-            outcome,
-            verdict.replace(names[0], "{{node}}"),
-            body.replace(names[0], "{{node}}"),
-        );
-        alike
-            .entry(general)
-            .or_default()
-            .push(((outcome, verdict, body), names));
+    let mut alike: BTreeMap<Description, Vec<Group<'_>>> = BTreeMap::new();
+    for (own, names) in lone {
+        let general = Description {
+            outcome: own.outcome,
+            verdict: own.verdict.replace(names[0], "{{node}}"),
+            body: own.body.replace(names[0], "{{node}}"),
+        };
+        alike.entry(general).or_default().push((own, names));
     }
     for (general, members) in alike {
-        match members.len() {
-            1 => groups.extend(members),
-            _ => groups.push((
-                general,
-                members.into_iter().flat_map(|(_, names)| names).collect(),
-            )),
+        if members.len() == 1 {
+            groups.extend(members);
+        } else {
+            let names = members.into_iter().flat_map(|(_, names)| names);
+            groups.push((general, names.collect()));
         }
     }
     groups
@@ -106,17 +123,17 @@ fn merge_by_name(groups: Vec<(Shown, Vec<&str>)>) -> Vec<(Shown, Vec<&str>)> {
 pub fn verdict(result: &NodeResult) -> String {
     let report = result.report.clone().unwrap_or_default();
     let mut text = report.outcome().name().to_owned();
-    let _ = match (report.outcome(), report.exit_code, report.signal) {
-        (Outcome::Failed, Some(code), _) => write!(text, ", exit {code}"),
-        (Outcome::Failed, _, Some(signal)) => write!(text, ", signal {signal}"),
+    match (report.outcome(), report.exit_code, report.signal) {
+        (Outcome::Failed, Some(code), _) => text += &format!(", exit {code}"),
+        (Outcome::Failed, _, Some(signal)) => text += &format!(", signal {signal}"),
         (Outcome::Uncertain, ..) if !report.phase.is_empty() => {
-            write!(text, ", last phase {}", report.phase)
+            text += &format!(", last phase {}", report.phase);
         }
         (Outcome::Waiting | Outcome::Running, ..) if !report.phase.is_empty() => {
-            write!(text, ", {}", report.phase)
+            text += &format!(", {}", report.phase);
         }
-        _ => Ok(()),
-    };
+        _ => {}
+    }
     if result.late {
         text += " (late; it had been uncertain)";
     }
@@ -146,15 +163,17 @@ pub fn value_text(report: &Report, file: Option<&PathBuf>) -> String {
             .iter()
             .any(|key| value.get(key).is_some())
     };
-    let value = report
-        .bare_value()
-        .filter(|value| report.error.is_none() && file.is_none() || has_findings(value));
-    let file = file.map(|file| inert_line(&file.to_string_lossy()) + "\n");
-    value
-        .map(|value| inert_json(&format!("{value:#}\n")))
-        .into_iter()
-        .chain(file)
-        .collect()
+    let mut text = String::new();
+    if let Some(value) = report.bare_value()
+        && (report.error.is_none() && file.is_none() || has_findings(&value))
+    {
+        text = inert_json(&format!("{value:#}\n"));
+    }
+    if let Some(file) = file {
+        text += &inert_line(&file.to_string_lossy());
+        text.push('\n');
+    }
+    text
 }
 
 #[cfg(test)]

@@ -9,12 +9,16 @@ use drover_proto::{
 };
 use serde_json::{Value, json};
 
+use crate::board::open_review;
+
 pub fn problem(problem: &Problem) -> Value {
     json!({ "code": problem.code, "message": problem.message })
 }
 
 pub fn node(node: &Node) -> Value {
     let unless_empty = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    let lease = (node.leased_until_unix_ms > 0)
+        .then(|| json!({"by": node.leased_by, "until": iso(node.leased_until_unix_ms)}));
     json!({
         "id": node.id,
         "name": node.name,
@@ -28,7 +32,7 @@ pub fn node(node: &Node) -> Value {
         "access": if node.read_only { "read-only" } else { "full" },
         "owner": unless_empty(&node.owner),
         "last_seen": iso(node.last_seen_unix_ms),
-        "lease": (node.leased_until_unix_ms > 0).then(|| json!({"by": node.leased_by, "until": iso(node.leased_until_unix_ms)})),
+        "lease": lease,
         "notes": node.notes.iter().map(problem).collect::<Vec<_>>(),
     })
 }
@@ -42,13 +46,23 @@ pub fn job(job: &Job) -> Value {
         "created": iso(job.created_unix_ms),
         "finished": job.finished_unix_ms.map(iso),
         "cancelled": job.cancelled,
-        "paused": job.paused && job.finished_unix_ms.is_none() && crate::board::open_review(job).is_none() || job.rollout.as_ref().is_some_and(|rollout| rollout.stage() == Stage::Paused),
+        "paused": is_paused(job),
         "nodes": job.nodes,
         "outcomes": job.outcomes,
         "undone_by": job.undone_by.keys().collect::<Vec<_>>(),
         "rollout": job.rollout.as_ref().map(rollout),
         "review": job.review.as_ref().map(review),
     })
+}
+
+/// A job that waits for a review is held too, but nobody has paused it.
+fn is_paused(job: &Job) -> bool {
+    let is_held = job.paused && job.finished_unix_ms.is_none();
+    is_held && open_review(job).is_none()
+        || job
+            .rollout
+            .as_ref()
+            .is_some_and(|rollout| rollout.stage() == Stage::Paused)
 }
 
 pub fn review(review: &Review) -> Value {
@@ -89,14 +103,14 @@ pub fn secret(secret: &Secret) -> Value {
 /// Fields that do not apply are left out.
 pub fn result(result: &NodeResult, file: Option<&Path>) -> Value {
     let report = result.report.clone().unwrap_or_default();
-    let mut fields = json!({ "node": result.node, "node_id": result.node_id, "outcome": report.outcome().name() });
-    if report.stdout.is_some() {
+    let mut fields = json!({
+        "node": result.node,
+        "node_id": result.node_id,
+        "outcome": report.outcome().name(),
+    });
+    if let Some(stdout) = &report.stdout {
         fields["exit_code"] = report.exit_code.into();
-        add_stream(
-            &mut fields,
-            "stdout",
-            &report.stdout.clone().unwrap_or_default(),
-        );
+        add_stream(&mut fields, "stdout", stdout);
         add_stream(
             &mut fields,
             "stderr",
@@ -104,29 +118,30 @@ pub fn result(result: &NodeResult, file: Option<&Path>) -> Value {
         );
         fields["truncated"] = report.is_truncated().into();
     }
-    let optional = [
-        ("signal", report.signal.map(Value::from)),
-        ("value", report.whole_value()),
-        ("file", file.map(|file| file.to_string_lossy().into())),
-        ("error", report.error.as_ref().map(problem)),
-        (
-            "phase",
-            (!report.phase.is_empty()).then(|| report.phase.clone().into()),
-        ),
-        (
-            "undone_by",
-            (!result.undone_by.is_empty()).then(|| result.undone_by.clone().into()),
-        ),
-        ("late", result.late.then_some(true.into())),
-        (
-            "duration_ms",
-            (report.duration_ms > 0 || report.stdout.is_some()).then(|| report.duration_ms.into()),
-        ),
-    ];
-    optional
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value?)))
-        .for_each(|(name, value)| fields[name] = value);
+    if let Some(signal) = report.signal {
+        fields["signal"] = signal.into();
+    }
+    if let Some(value) = report.whole_value() {
+        fields["value"] = value;
+    }
+    if let Some(file) = file {
+        fields["file"] = file.to_string_lossy().into();
+    }
+    if let Some(error) = &report.error {
+        fields["error"] = problem(error);
+    }
+    if !report.phase.is_empty() {
+        fields["phase"] = report.phase.as_str().into();
+    }
+    if !result.undone_by.is_empty() {
+        fields["undone_by"] = result.undone_by.as_str().into();
+    }
+    if result.late {
+        fields["late"] = true.into();
+    }
+    if report.duration_ms > 0 || report.stdout.is_some() {
+        fields["duration_ms"] = report.duration_ms.into();
+    }
     fields
 }
 

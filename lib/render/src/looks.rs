@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 use crate::{Board, changes::diff_lines, fold, shared_rows::Runs, table};
 
 /// A node's name, and its value.
-pub type Found<'a> = (&'a str, Value);
+pub type NodeValue<'a> = (&'a str, Value);
 
 /// What the nodes that answered have found, together.
 pub struct Combined {
@@ -31,8 +31,11 @@ pub struct Combined {
 pub fn combine(board: &Board, answered: &[(&NodeResult, Option<PathBuf>)]) -> Combined {
     let several = board.nodes() > 1;
     let value_of = |result: &NodeResult| value(board.with_value(result).report.as_ref());
-    let (mut rows, mut log, mut shortfalls) = (Rows::new(several), Vec::new(), Vec::new());
-    let (mut is_drift, mut is_content) = (false, false);
+    let mut rows = Rows::new(several);
+    let mut log = Vec::new();
+    let mut shortfalls = Vec::new();
+    let mut is_drift = false;
+    let mut is_content = false;
     for (result, _) in answered {
         let value = value_of(result);
         is_drift |= value.get("drift").is_some();
@@ -69,6 +72,7 @@ pub fn combine(board: &Board, answered: &[(&NodeResult, Option<PathBuf>)]) -> Co
     }
 }
 
+/// A result that has no value reads as null.
 pub fn value(report: Option<&Report>) -> Value {
     report.and_then(Report::bare_value).unwrap_or_default()
 }
@@ -113,13 +117,14 @@ fn shortfall(node: &str, value: &Value) -> Option<String> {
             "{node}: the search ran out of time before the log's start; narrow it with --since."
         ));
     }
-    let (listed, count) = (rows_of(value).len() as u64, value["count"].as_u64()?);
+    let count = value["count"].as_u64()?;
+    let listed = rows_of(value).len() as u64;
     (count > listed).then(|| format!("{node}: {listed} of {count} are listed."))
 }
 
 /// Headings and rows, not yet inert. A row that several nodes have comes once, with all their
 /// names.
-pub fn tabulate(found: &[Found<'_>], several: bool) -> (Vec<String>, Vec<Vec<String>>) {
+pub fn tabulate(found: &[NodeValue<'_>], several: bool) -> (Vec<String>, Vec<Vec<String>>) {
     let mut rows = Rows::new(several);
     for (node, value) in found {
         rows.add(node, value);
@@ -201,11 +206,11 @@ impl<'a> Rows<'a> {
             }
             rows.push(cells);
         }
-        let headings = several
-            .then(|| "NODE".to_owned())
-            .into_iter()
-            .chain(keys.iter().map(|key| heading(key)));
-        (headings.collect(), rows)
+        let mut headings: Vec<String> = keys.iter().map(|key| heading(key)).collect();
+        if several {
+            headings.insert(0, "NODE".to_owned());
+        }
+        (headings, rows)
     }
 }
 
@@ -221,10 +226,11 @@ fn cell(key: &str, value: &Value) -> String {
         (Some("bytes"), Some(bytes)) => HumanBytes(bytes).to_string(),
         (Some("percent"), Some(share)) => format!("{share}%"),
         (Some("seconds"), Some(seconds @ 1..)) => rough(Duration::from_secs(seconds)),
-        _ => value.as_bool().map_or_else(
-            || text(value),
-            |flag| if flag { "yes" } else { "no" }.to_owned(),
-        ),
+        _ => match value {
+            Value::Bool(true) => "yes".to_owned(),
+            Value::Bool(false) => "no".to_owned(),
+            other => text(other),
+        },
     }
 }
 
@@ -256,30 +262,23 @@ pub fn log_line(entry: &Value, with_node: bool) -> String {
     )) + "\n"
 }
 
-/// A verdict and a body.
+/// Gives a verdict and a body.
 pub fn drift(value: &Value) -> (String, String) {
     let mut body = String::new();
     for item in items(value, "drift") {
         let differences: Vec<String> = items(item, "differences").iter().map(text).collect();
-        body += &(inert_line(&format!(
-            "{} {}: {}",
-            text(&item["kind"]),
-            text(&item["name"]),
-            differences.join("; ")
-        )) + "\n");
-        body.extend(
-            diff_lines(&text(&item["diff"]))
-                .into_iter()
-                .map(|line| format!("    {line}\n")),
-        );
-    }
-    (
-        if body.is_empty() {
-            "no drift"
-        } else {
-            "has drifted"
+        let kind = text(&item["kind"]);
+        let name = text(&item["name"]);
+        body += &inert_line(&format!("{kind} {name}: {}", differences.join("; ")));
+        body.push('\n');
+        for line in diff_lines(&text(&item["diff"])) {
+            body += &format!("    {line}\n");
         }
-        .to_owned(),
-        body,
-    )
+    }
+    let verdict = if body.is_empty() {
+        "no drift"
+    } else {
+        "has drifted"
+    };
+    (verdict.to_owned(), body)
 }

@@ -1,15 +1,17 @@
 //! A report's sections. What nodes and people wrote is either escaped or fenced, so none of it is
 //! markup.
 
+use std::path::PathBuf;
+
 use console::strip_ansi_codes;
 use drover_ops::operations::command::Command;
 use drover_proto::{
     text::{inert, inert_line},
     time::iso,
-    v1::{Approval, Job, Outcome},
+    v1::{Approval, NodeResult, Outcome, Rollout},
 };
 
-use crate::{Board, board::outcome, fold, looks, past::script_of};
+use crate::{Board, board::outcome, changes, fold, looks, past::script_of};
 
 pub fn escape(text: &str) -> String {
     let mut escaped = String::new();
@@ -34,87 +36,89 @@ pub fn fenced(text: &str) -> String {
 
 pub fn table(headings: &[String], rows: &[Vec<String>]) -> String {
     let line = |cells: &[String]| {
-        format!(
-            "| {} |\n",
-            cells
-                .iter()
-                .map(|cell| escape(cell))
-                .collect::<Vec<_>>()
-                .join(" | ")
-        )
+        let cells: Vec<String> = cells.iter().map(|cell| escape(cell)).collect();
+        format!("| {} |\n", cells.join(" | "))
     };
-    [
-        line(headings),
-        format!("|{}\n", "---|".repeat(headings.len())),
-    ]
-    .into_iter()
-    .chain(rows.iter().map(|row| line(row)))
-    .collect::<String>()
-        + "\n"
+    let mut text = line(headings);
+    text += &format!("|{}\n", "---|".repeat(headings.len()));
+    text.extend(rows.iter().map(|row| line(row)));
+    text + "\n"
 }
 
-/// What was asked, by whom, and how it went on each node. `command` is a free command's.
+/// Says what was asked, by whom, and how it went on each node. `command` is a free command's.
 pub fn job(board: &Board, command: Option<&Command>) -> String {
-    let Job {
-        id,
-        operator,
-        selector,
-        summary,
-        created_unix_ms,
-        ..
-    } = board.job.clone().unwrap_or_default();
+    let job = board.job.clone().unwrap_or_default();
     let mut text = format!(
         "### {}\n\n- Job {}, by {} at {}\n",
-        escape(&summary),
-        escape(&id),
-        escape(&operator),
-        iso(created_unix_ms)
+        escape(&job.summary),
+        escape(&job.id),
+        escape(&job.operator),
+        iso(job.created_unix_ms)
     );
-    text += &format!("- On {}: {}\n", escape(&selector), escape(&board.tally()));
+    text += &format!(
+        "- On {}: {}\n",
+        escape(&job.selector),
+        escape(&board.tally())
+    );
     let mut facts = approvers(board);
-    if let Some(rollout) = &board.rollout {
-        facts.extend(
-            rollout
-                .consent
-                .filter(|it| it.dry_run)
-                .map(|_| "A dry run, which changed nothing".to_owned()),
-        );
-        facts.extend(rollout.protected.then(|| "Protected".to_owned()));
-        facts.extend(
-            rollout
-                .halted
-                .iter()
-                .map(|why| format!("Stopped short: {why}")),
-        );
+    facts.extend(board.rollout.iter().flat_map(rollout_facts));
+    facts.extend(command.into_iter().flat_map(command_facts));
+    for fact in facts {
+        text += &format!("- {}\n", escape(&fact));
     }
-    if let Some(Command { user, cwd, env, .. }) = command {
-        let variables: Vec<&str> = env
-            .iter()
-            .filter_map(|pair| pair.split('=').next())
-            .collect();
-        facts.extend(user.iter().map(|user| format!("As the user {user}")));
-        facts.extend(cwd.iter().map(|folder| format!("In the folder {folder}")));
-        facts.extend(
-            (!variables.is_empty()).then(|| format!("With the variables {}", variables.join(", "))),
-        );
-    }
-    text.extend(facts.iter().map(|fact| format!("- {}\n", escape(fact))));
-    let results: Vec<_> = board
+    text.push('\n');
+
+    let results = without_files(board);
+    let outcomes = if let Some(command) = command {
+        text += &fenced(&script_of(command));
+        fold::fold(&results)
+    } else {
+        fold::fold_by(&results, true, |result, report, file| {
+            changes::describe(result, report, file, false)
+        })
+    };
+    text + &fenced(&outcomes)
+}
+
+fn without_files(board: &Board) -> Vec<(&NodeResult, Option<PathBuf>)> {
+    board
         .results()
         .into_iter()
         .map(|result| (result, None))
+        .collect()
+}
+
+fn rollout_facts(rollout: &Rollout) -> Vec<String> {
+    let mut facts = Vec::new();
+    if rollout.consent.is_some_and(|consent| consent.dry_run) {
+        facts.push("A dry run, which changed nothing".to_owned());
+    }
+    if rollout.protected {
+        facts.push("Protected".to_owned());
+    }
+    if let Some(why) = &rollout.halted {
+        facts.push(format!("Stopped short: {why}"));
+    }
+    facts
+}
+
+fn command_facts(command: &Command) -> Vec<String> {
+    let mut facts = Vec::new();
+    if let Some(user) = &command.user {
+        facts.push(format!("As the user {user}"));
+    }
+    if let Some(folder) = &command.cwd {
+        facts.push(format!("In the folder {folder}"));
+    }
+    let variables: Vec<&str> = command
+        .env
+        .iter()
+        .filter_map(|pair| pair.split('=').next())
         .collect();
-    let outcomes = match command {
-        Some(_) => fold::fold(&results),
-        None => fold::fold_by(&results, true, |result, report, file| {
-            super::changes::describe(result, report, file, false)
-        }),
-    };
-    text + "\n"
-        + &command
-            .map(|command| fenced(&script_of(command)))
-            .unwrap_or_default()
-        + &fenced(&outcomes)
+    if !variables.is_empty() {
+        facts.push(format!("With the variables {}", variables.join(", ")));
+    }
+    facts
 }
 
 fn approvers(board: &Board) -> Vec<String> {
@@ -123,50 +127,45 @@ fn approvers(board: &Board) -> Vec<String> {
     };
     if job.approvals.is_empty() {
         // It did not wait, or the first release stored it.
-        let approver = board
-            .rollout
-            .as_ref()
-            .map(|it| &it.approver)
-            .or(job.review.as_ref().map(|it| &it.approver));
-        return approver
-            .filter(|name| !name.is_empty())
-            .map(|name| format!("Approved by {name}"))
-            .into_iter()
-            .collect();
+        let approver = match (&board.rollout, &job.review) {
+            (Some(rollout), _) => rollout.approver.as_str(),
+            (None, Some(review)) => review.approver.as_str(),
+            (None, None) => "",
+        };
+        if approver.is_empty() {
+            return Vec::new();
+        }
+        return vec![format!("Approved by {approver}")];
     }
     let has_rounds = board
         .rollout
         .as_ref()
         .is_some_and(|rollout| rollout.round > 0);
-    let line = |Approval {
-                    approver,
-                    unix_ms,
-                    round,
-                }: &Approval| {
+    let line = |approval: &Approval| {
         let what = if has_rounds {
-            format!("Round {} approved", round + 1)
+            format!("Round {} approved", approval.round + 1)
         } else {
             "Approved".to_owned()
         };
-        format!("{what} by {approver} at {}", iso(*unix_ms))
+        format!(
+            "{what} by {} at {}",
+            approval.approver,
+            iso(approval.unix_ms)
+        )
     };
     job.approvals.iter().map(line).collect()
 }
 
 pub fn drift(board: &Board) -> String {
-    let results: Vec<_> = board
-        .results()
-        .into_iter()
-        .map(|result| (result, None))
-        .collect();
-    fenced(&fold::fold_by(
-        &results,
+    let folded = fold::fold_by(
+        &without_files(board),
         false,
         |result, report, _| match report.outcome() {
             Outcome::Succeeded => looks::drift(&looks::value(Some(report))),
             _ => (fold::verdict(result), String::new()),
         },
-    ))
+    );
+    fenced(&folded)
 }
 
 pub fn look(board: &Board) -> String {
@@ -174,23 +173,23 @@ pub fn look(board: &Board) -> String {
         .results()
         .into_iter()
         .partition(|result| outcome(result) == Outcome::Succeeded);
-    let found: Vec<_> = answered
+    let values: Vec<_> = answered
         .iter()
         .map(|result| (result.node.as_str(), looks::value(result.report.as_ref())))
         .collect();
-    let (headings, rows) = looks::tabulate(&found, true);
-    let silent = others.iter().map(|result| {
-        format!(
+    let (headings, rows) = looks::tabulate(&values, true);
+    let mut text = String::new();
+    if !rows.is_empty() {
+        text = table(&headings, &rows);
+    }
+    for result in others {
+        text += &format!(
             "- {}: {}\n",
             escape(&result.node),
             escape(&fold::verdict(result))
-        )
-    });
-    (!rows.is_empty())
-        .then(|| table(&headings, &rows))
-        .into_iter()
-        .chain(silent)
-        .collect()
+        );
+    }
+    text
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The changes and commands that an export or a report is about.
 
 use drover_ops::{
-    change::Change,
+    change::{CHANGE, Change},
     operations::command::{Command, RUN},
 };
 use drover_proto::v1::{Job, Problem};
@@ -10,6 +10,7 @@ use crate::Board;
 
 pub const MAX_JOBS: usize = 2000;
 
+/// What a job was asked to do.
 pub enum Work {
     Change(Change),
     Command(Command),
@@ -22,18 +23,16 @@ pub struct Past {
 
 impl Past {
     pub fn of(board: Board) -> Result<Self, Problem> {
-        let (id, body) = (
-            board.id(),
-            board
-                .job
-                .as_ref()
-                .and_then(|job| job.body.clone())
-                .unwrap_or_default(),
-        );
-        let work = match body.operation.as_str() {
-            "change" => serde_json::from_str(&body.params).map(Work::Change),
-            "run" => serde_json::from_str(&body.params).map(Work::Command),
+        let body = board.job.as_ref().and_then(|job| job.body.as_ref());
+        let work = match body {
+            Some(body) if body.operation == CHANGE.name => {
+                serde_json::from_str(&body.params).map(Work::Change)
+            }
+            Some(body) if body.operation == RUN.name => {
+                serde_json::from_str(&body.params).map(Work::Command)
+            }
             _ => {
+                let id = board.id();
                 return Err(Problem::invalid(format!(
                     "{id} is neither a change nor a command; leave it out"
                 )));
@@ -50,7 +49,7 @@ impl Past {
         let Some(job) = &self.board.job else { return 0 };
         job.approvals
             .iter()
-            .find(|it| it.round == 0)
+            .find(|approval| approval.round == 0)
             .map_or(job.created_unix_ms, |approval| approval.unix_ms)
     }
 }
@@ -63,8 +62,9 @@ pub fn is_work(job: &Job) -> bool {
     }
 }
 
-/// As one shell script, with its folder, user and environment left out.
+/// Writes a command as one shell script, with its folder, user and environment left out.
 pub fn script_of(command: &Command) -> String {
+    // Only a NUL cannot be quoted, and no node runs a command that has one.
     let join = |words: Vec<&str>| shlex::try_join(words).unwrap_or_default();
     let words = command.argv.iter().map(String::as_str);
     match (&command.script, command.argv.as_slice()) {

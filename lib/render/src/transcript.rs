@@ -1,6 +1,6 @@
 //! Turns a command's output, which arrives in pieces and may have gaps, into what is printed.
 
-use std::{fmt::Write, io};
+use std::io;
 
 use drover_proto::{text::inert, v1::Captured};
 
@@ -25,9 +25,12 @@ impl Transcript {
         }
     }
 
-    /// All that history kept, as text.
+    /// Gives all that history kept, as text.
     pub fn of(captured: &Captured) -> String {
-        String::from_utf8_lossy(&Self::new(false).finish(captured).unwrap_or_default()).into_owned()
+        let shown = Self::new(false)
+            .finish(captured)
+            .expect("only raw output can fail");
+        String::from_utf8_lossy(&shown).into_owned()
     }
 
     pub fn offset(&self) -> u64 {
@@ -54,15 +57,10 @@ impl Transcript {
         let mut text = String::new();
         if gap > 0 {
             text = self.flush();
-            let break_line = if std::mem::take(&mut self.mid_line) {
-                "\n"
-            } else {
-                ""
-            };
-            let _ = writeln!(
-                text,
-                "{break_line}[drover: {gap} bytes cut here; --raw cuts nothing]"
-            );
+            if std::mem::take(&mut self.mid_line) {
+                text.push('\n');
+            }
+            text += &format!("[drover: {gap} bytes cut here; --raw cuts nothing]\n");
         }
         Ok((text + &self.decode(fresh)).into_bytes())
     }

@@ -1,22 +1,20 @@
-//! Plans: changes as people write them, in YAML.
+//! Plans: changes as people write them, in YAML. Start at [`Plan::read`].
 
+mod steps;
 mod tokens;
 mod write;
 mod yaml;
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use data_encoding::BASE64;
 use drover_ops::{
-    change::{CHANGE, COMMON_FIELDS, Change, MAX_STEPS, STEP_KINDS, StepKind},
+    change::{CHANGE, Change},
     operations::{Param, Params, Shape},
     selector::Selector,
 };
-use drover_proto::{
-    limits::MAX_CHANGE_BYTES,
-    v1::{Pace, Problem},
-};
+use drover_proto::v1::{Pace, Problem};
 use serde_json::Value as Json;
+pub use steps::content_of;
 pub use write::to_yaml;
 use yaml::{MAX_ITEMS, Node, Value, lowercase_word};
 
@@ -31,17 +29,21 @@ pub struct Plan {
     pub max_failures: Option<u32>,
 }
 
-struct Mistake {
+struct PlanError {
     line: usize,
     why: String,
 }
 
-impl Mistake {
+impl PlanError {
     fn new(line: usize, why: impl ToString) -> Self {
         Self {
             line,
             why: why.to_string(),
         }
+    }
+
+    fn in_field(line: usize, key: &str, why: impl std::fmt::Display) -> Self {
+        Self::new(line, format!("`{key}`: {why}"))
     }
 }
 
@@ -50,45 +52,6 @@ type Lines = BTreeMap<(Option<usize>, String), usize>;
 
 /// Gives the bytes of a file that a plan names with `from`, or says why not.
 pub type Files<'a> = &'a dyn Fn(&str) -> Result<Cow<'a, [u8]>, String>;
-
-/// Loads the files of one plan, and stops as soon as they no longer fit in a change.
-struct Attachments<'a> {
-    files: Files<'a>,
-    room: usize,
-}
-
-impl Attachments<'_> {
-    fn load(&mut self, name: &str) -> Result<(&'static str, String), String> {
-        let bytes = (self.files)(name)?;
-        let size = if is_text(&bytes) {
-            bytes.len()
-        } else {
-            BASE64.encode_len(bytes.len())
-        };
-        self.room = self.room.checked_sub(size).ok_or_else(|| {
-            format!(
-                "with this file the change is larger than {} MiB; split it into several",
-                MAX_CHANGE_BYTES >> 20
-            )
-        })?;
-        Ok(content_of(bytes))
-    }
-}
-
-fn is_text(bytes: &[u8]) -> bool {
-    !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
-}
-
-/// A file's bytes as a `write` step's field: text as `content`, anything else as `base64`.
-pub fn content_of(bytes: impl AsRef<[u8]> + Into<Vec<u8>>) -> (&'static str, String) {
-    if !is_text(bytes.as_ref()) {
-        return ("base64", BASE64.encode(bytes.as_ref()));
-    }
-    (
-        "content",
-        String::from_utf8(bytes.into()).expect("it is text"),
-    )
-}
 
 /// `step` is an object. Its fields that are null, false or an empty list are left out.
 pub fn fields(step: Json) -> Params {
@@ -104,21 +67,23 @@ pub fn fields(step: Json) -> Params {
 }
 
 pub fn parse_batch(text: &str) -> Result<Pace, &'static str> {
-    match text
-        .strip_suffix('%')
-        .map_or((text.parse(), false), |percent| {
-            (percent.trim().parse(), true)
-        }) {
-        (Ok(batch_percent @ 1..=100), true) => Ok(Pace {
-            batch_percent,
-            ..Pace::default()
-        }),
-        (Ok(batch_nodes @ 1..), false) => Ok(Pace {
-            batch_nodes,
-            ..Pace::default()
-        }),
-        _ => Err("give a number of nodes, or a share from 1% to 100%"),
-    }
+    let pace = match text.strip_suffix('%') {
+        Some(percent) => match percent.trim().parse() {
+            Ok(batch_percent @ 1..=100) => Some(Pace {
+                batch_percent,
+                ..Pace::default()
+            }),
+            _ => None,
+        },
+        None => match text.parse() {
+            Ok(batch_nodes @ 1..) => Some(Pace {
+                batch_nodes,
+                ..Pace::default()
+            }),
+            _ => None,
+        },
+    };
+    pace.ok_or("give a number of nodes, or a share from 1% to 100%")
 }
 
 impl Plan {
@@ -132,119 +97,96 @@ impl Plan {
                     "cannot use the plan {name}: it is not UTF-8 text; save it as UTF-8"
                 ))
             })?;
-        Self::parse(text, files).map_err(|Mistake { line, why }| {
+        Self::parse(text, files).map_err(|PlanError { line, why }| {
             Problem::invalid(format!("{name}, line {line}: {why}"))
         })
     }
 
-    fn parse(text: &str, files: Files<'_>) -> Result<Self, Mistake> {
+    fn parse(text: &str, files: Files<'_>) -> Result<Self, PlanError> {
         let root = yaml::parse(text.trim_start_matches('\u{feff}'))?;
         let first_line = root.line;
         let pairs = match root.value {
             Value::Map(pairs) => pairs,
             Value::List(_) => vec![("steps".to_owned(), root)],
             _ => {
-                return Err(Mistake::new(
+                return Err(PlanError::new(
                     root.line,
                     "a plan is a map with `steps`, or a list of steps",
                 ));
             }
         };
-        let (mut plan, mut settings, mut lines) = (Self::default(), Params::new(), Lines::new());
+        let mut plan = Self::default();
+        let mut steps = Vec::new();
+        let mut settings = Params::new();
+        let mut lines = Lines::new();
         for (key, node) in pairs {
             lines.insert((None, key.clone()), node.line);
-            plan.set(&key, node, files, &mut settings, &mut lines)?;
+            if key == "steps" {
+                steps = steps::read_all(node, files, &mut lines)?;
+            } else if let Some(param) = CHANGE.params.named(&key) {
+                settings.insert(key, typed(param, node)?);
+            } else {
+                plan.set(&key, node)?;
+            }
         }
-        let steps = std::mem::take(&mut plan.change.steps);
-        plan.change = Change {
-            steps,
-            ..serde_json::from_value(settings.into())
-                .map_err(|error| Mistake::new(first_line, error))?
-        };
-        plan.change.validate().map_err(|flaw| {
-            let line = [flaw.field, String::new()]
-                .into_iter()
-                .find_map(|field| lines.get(&(flaw.step, field)));
-            Mistake::new(line.copied().unwrap_or(first_line), flaw.problem)
+        plan.change = serde_json::from_value(settings.into())
+            .map_err(|error| PlanError::new(first_line, error))?;
+        plan.change.steps = steps;
+        plan.change.validate().map_err(|error| {
+            let of_field = lines.get(&(error.step, error.field));
+            let of_step = lines.get(&(error.step, String::new()));
+            PlanError::new(*of_field.or(of_step).unwrap_or(&first_line), error.problem)
         })?;
         Ok(plan)
     }
 
-    fn set(
-        &mut self,
-        key: &str,
-        node: Node,
-        files: Files<'_>,
-        settings: &mut Params,
-        lines: &mut Lines,
-    ) -> Result<(), Mistake> {
+    /// Reads a key that is the plan's own, and no parameter of its change.
+    fn set(&mut self, key: &str, node: Node) -> Result<(), PlanError> {
         let line = node.line;
-        let wrong = |why: &dyn std::fmt::Display| Mistake::new(line, format!("`{key}`: {why}"));
-        let count = |node| {
-            text(key, node)?
-                .parse()
-                .map(Some)
-                .map_err(|_| wrong(&"give a whole number"))
-        };
-        match (key, CHANGE.params.iter().find(|param| param.name == key)) {
-            ("steps", _) => {
-                let Value::List(steps) = node.value else {
-                    return Err(wrong(&"list the steps, each after a `-`"));
-                };
-                if steps.len() > MAX_STEPS {
-                    return Err(wrong(&format!("a change has 1 to {MAX_STEPS} steps")));
+        match key {
+            "version" => {
+                if !matches!(&node.value, Value::Text(version) if version == VERSION) {
+                    let why = format!("this Drover reads plans of version {VERSION}; upgrade it");
+                    return Err(PlanError::in_field(line, key, why));
                 }
-                let mut files = Attachments {
-                    files,
-                    room: MAX_CHANGE_BYTES,
-                };
-                let steps = steps
-                    .into_iter()
-                    .enumerate()
-                    .map(|(index, node)| step(index, node, &mut files, lines));
-                self.change.steps = steps.collect::<Result<_, _>>()?;
             }
-            ("version", _) if matches!(&node.value, Value::Text(version) if version == VERSION) => {
+            "nodes" => {
+                let nodes = text(key, node)?;
+                if let Err(problem) = nodes.parse::<Selector>() {
+                    return Err(PlanError::in_field(line, key, problem));
+                }
+                self.nodes = Some(nodes);
             }
-            ("version", _) => {
-                return Err(wrong(&format!(
-                    "this Drover reads plans of version {VERSION}; upgrade it"
-                )));
+            "canary" => self.canary = Some(whole_number(key, node)?),
+            "max_failures" => self.max_failures = Some(whole_number(key, node)?),
+            "batch" => {
+                let pace = parse_batch(&text(key, node)?);
+                self.batch = Some(pace.map_err(|why| PlanError::in_field(line, key, why))?);
             }
-            ("nodes", _) => self
-                .nodes
-                .insert(text(key, node)?)
-                .parse::<Selector>()
-                .map(drop)
-                .map_err(|problem| wrong(&problem))?,
-            ("canary", _) => self.canary = count(node)?,
-            ("max_failures", _) => self.max_failures = count(node)?,
-            ("batch", _) => {
-                self.batch = Some(parse_batch(&text(key, node)?).map_err(|why| wrong(&why))?)
-            }
-            (_, Some(param)) => drop(settings.insert(key.to_owned(), typed(param, node)?)),
             _ => {
-                let known = CHANGE.params.iter().map(|param| param.name).chain([
-                    "nodes",
-                    "canary",
-                    "batch",
-                    "max_failures",
-                    "version",
-                ]);
-                return Err(unknown(line, key, "a plan", known));
+                let of_change = CHANGE.params.iter().map(|param| param.name);
+                let own = ["nodes", "canary", "batch", "max_failures", "version"];
+                return Err(unknown_field(line, key, "a plan", of_change.chain(own)));
             }
         }
         Ok(())
     }
 }
 
-fn unknown<'a>(
+fn whole_number(key: &str, node: Node) -> Result<u32, PlanError> {
+    let line = node.line;
+    text(key, node)?
+        .parse()
+        .map_err(|_| PlanError::in_field(line, key, "give a whole number"))
+}
+
+fn unknown_field<'a>(
     line: usize,
     key: &str,
     owner: &str,
     known: impl Iterator<Item = &'a str>,
-) -> Mistake {
-    Mistake::new(
+) -> PlanError {
+    PlanError::new(
         line,
         format!(
             "{owner} has no field `{key:.40}`; it has {}",
@@ -253,119 +195,14 @@ fn unknown<'a>(
     )
 }
 
-fn step(
-    index: usize,
-    node: Node,
-    files: &mut Attachments<'_>,
-    lines: &mut Lines,
-) -> Result<Params, Mistake> {
-    let pairs = match node.value {
-        Value::Map(pairs) => pairs,
-        // A step that needs nothing more, such as `- reboot`.
-        Value::Text(kind) => vec![(
-            lowercase_word(&kind),
-            Node {
-                line: node.line,
-                value: Value::Empty,
-            },
-        )],
-        _ => Vec::new(),
-    };
-    let kind = kind_of(&pairs, node.line)?;
-    let mut fields = Params::from_iter([("step".to_owned(), kind.name.into())]);
-    lines.insert((Some(index), String::new()), node.line);
-    for (key, node) in pairs.into_iter().filter(|(key, _)| key != "step") {
-        let line = node.line;
-        let param = if key == kind.name {
-            kind.fields.first()
-        } else {
-            kind.field(&key)
-        };
-        let (field, value) = match param {
-            _ if key == kind.name && matches!(node.value, Value::Empty) => continue,
-            Some(param) => (param.name, typed(param, node)?),
-            None if key == "from" && kind.name == "write" => {
-                let loaded = files.load(&text(&key, node)?);
-                let (field, content) =
-                    loaded.map_err(|why| Mistake::new(line, format!("`from`: {why}")))?;
-                (field, content.into())
-            }
-            None if key == kind.name => {
-                return Err(Mistake::new(
-                    line,
-                    format!("`{key}` takes no value; write `- {key}`"),
-                ));
-            }
-            None => {
-                let known = kind
-                    .fields
-                    .iter()
-                    .skip(1)
-                    .chain(COMMON_FIELDS.iter())
-                    .map(|field| field.name);
-                return Err(unknown(
-                    line,
-                    &key,
-                    &format!("`{}`", kind.name),
-                    (kind.name == "write")
-                        .then_some("from")
-                        .into_iter()
-                        .chain(known),
-                ));
-            }
-        };
-        lines.insert((Some(index), field.to_owned()), line);
-        if fields.insert(field.to_owned(), value).is_some() {
-            return Err(Mistake::new(
-                line,
-                format!("`{key}` gives the step's {field} a second time; keep one"),
-            ));
-        }
-    }
-    Ok(fields)
-}
-
-/// A step names its kind by a key or, as in JSON, by its field `step`.
-fn kind_of(pairs: &[(String, Node)], line: usize) -> Result<&'static StepKind, Mistake> {
-    let names: Vec<String> = match pairs.iter().find(|(key, _)| key == "step") {
-        Some((key, node)) => vec![lowercase_word(&text(key, node.clone())?)],
-        None => pairs.iter().map(|(key, _)| key.clone()).collect(),
-    };
-    match names
-        .iter()
-        .filter_map(|name| StepKind::named(name))
-        .collect::<Vec<_>>()[..]
-    {
-        [kind] => Ok(kind),
-        [first, second, ..] => Err(Mistake::new(
-            line,
-            format!(
-                "this step is both `{}` and `{}`; start the second with `-`",
-                first.name, second.name
-            ),
-        )),
-        [] => {
-            let known: Vec<&str> = STEP_KINDS.iter().map(|kind| kind.name).collect();
-            let given = names
-                .first()
-                .map(|name| format!("`{name:.40}` is no kind of step; "))
-                .unwrap_or_default();
-            Err(Mistake::new(
-                line,
-                format!("{given}a step is one of {}", known.join(", ")),
-            ))
-        }
-    }
-}
-
-fn text(key: &str, node: Node) -> Result<String, Mistake> {
+fn text(key: &str, node: Node) -> Result<String, PlanError> {
     match node.value {
         Value::Text(text) => Ok(text),
-        Value::Empty => Err(Mistake::new(
+        Value::Empty => Err(PlanError::new(
             node.line,
             format!("`{key}` has no value; for no text at all, write \"\""),
         )),
-        _ => Err(Mistake::new(
+        _ => Err(PlanError::new(
             node.line,
             format!(
                 "`{key}` takes text; put quotes around a value that starts with [ or {{, or holds \
@@ -375,7 +212,8 @@ fn text(key: &str, node: Node) -> Result<String, Mistake> {
     }
 }
 
-fn typed(param: &Param, node: Node) -> Result<Json, Mistake> {
+/// Reads a value as its parameter's shape, since YAML's own types are not used.
+fn typed(param: &Param, node: Node) -> Result<Json, PlanError> {
     let line = node.line;
     let value = match (param.shape, node.value) {
         (Shape::TextList, Value::List(items)) => items
@@ -405,8 +243,8 @@ fn typed(param: &Param, node: Node) -> Result<Json, Mistake> {
     };
     param
         .check(Some(&value))
-        .map(|()| value)
-        .map_err(|problem| Mistake::new(line, problem))
+        .map_err(|problem| PlanError::new(line, problem))?;
+    Ok(value)
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ steps:
 
 fn parse(text: &str) -> Result<Plan, String> {
     Plan::parse(text, &|name| Err(format!("cannot use {name}")))
-        .map_err(|mistake| format!("{}: {}", mistake.line, mistake.why))
+        .map_err(|error| format!("{}: {}", error.line, error.why))
 }
 
 #[test]
@@ -72,8 +72,8 @@ fn a_mistake_is_named_by_its_line_and_field() {
         ("batch: 50%", "version: 2", "2: `version`"),
         ("    mode", "\tmode", "5: from here on it is not YAML"),
     ] {
-        let mistake = parse(&PLAN.replacen(from, to, 1)).unwrap_err();
-        assert!(mistake.starts_with(expected), "{to}: {mistake}");
+        let error = parse(&PLAN.replacen(from, to, 1)).unwrap_err();
+        assert!(error.starts_with(expected), "{to}: {error}");
     }
 }
 
@@ -92,6 +92,6 @@ proptest! {
     #[test]
     fn no_damage_to_a_plan_panics(at in 0..PLAN.len(), cut in 0..6usize, noise in "[-:\\[\\]{}&*!|>%\n \"a]{0,4}") {
         let damaged = format!("{}{noise}{}", &PLAN[..at], &PLAN[(at + cut).min(PLAN.len())..]);
-        prop_assert!(parse(&damaged).map_or_else(|mistake| mistake.contains(": "), |plan| plan.change.validate().is_ok()));
+        prop_assert!(parse(&damaged).map_or_else(|error| error.contains(": "), |plan| plan.change.validate().is_ok()));
     }
 }

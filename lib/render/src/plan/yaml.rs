@@ -1,18 +1,20 @@
 //! YAML as a tree that knows its lines. Every scalar stays text until a field says what it is,
 //! so that `0640` and `no` mean what they say.
 
+use std::collections::BTreeSet;
+
 use drover_ops::change::MAX_STEPS;
 use saphyr_parser::{Event, Parser, ScalarStyle, Span};
 
 use super::{
-    Mistake,
+    PlanError,
     tokens::{CountedInput, MAX_TOKENS, TokenCount},
 };
 
 /// A plan needs four levels.
 const MAX_DEPTH: usize = 8;
-/// In one list or map. It is well above what any field takes, so that a near miss gets that field's
-/// own message.
+/// The limit for one list or map. It is well above what any field takes, so that a near miss gets
+/// that field's own message.
 pub(super) const MAX_ITEMS: usize = 1000;
 /// A longer text is no field's name and no keyword, so it is not worth copying.
 const MAX_WORD_CHARS: usize = 100;
@@ -40,7 +42,7 @@ struct Events<'a> {
 }
 
 impl<'a> Events<'a> {
-    fn next(&mut self) -> Result<Option<(Event<'a>, Span)>, Mistake> {
+    fn next(&mut self) -> Result<Option<(Event<'a>, Span)>, PlanError> {
         let Some(event) = self.parser.next_event() else {
             return Ok(None);
         };
@@ -51,10 +53,10 @@ impl<'a> Events<'a> {
                 "the plan has more than {MAX_TOKENS} keys, values and separators; split it into \
                  several"
             );
-            return Err(Mistake::new(line, why));
+            return Err(PlanError::new(line, why));
         }
         event.map(Some).map_err(|error| {
-            Mistake::new(
+            PlanError::new(
                 error.marker().line(),
                 format!("from here on it is not YAML: {}", error.info()),
             )
@@ -62,7 +64,7 @@ impl<'a> Events<'a> {
     }
 }
 
-pub(super) fn parse(text: &str) -> Result<Node, Mistake> {
+pub(super) fn parse(text: &str) -> Result<Node, PlanError> {
     let tokens = TokenCount::default();
     let mut events = Events {
         parser: Parser::new(CountedInput::new(text, &tokens)),
@@ -75,7 +77,7 @@ pub(super) fn parse(text: &str) -> Result<Node, Mistake> {
             && !matches!(document.value, Value::Empty)
         {
             if first.is_some() {
-                return Err(Mistake::new(
+                return Err(PlanError::new(
                     document.line,
                     "a second document starts here; a plan is one",
                 ));
@@ -83,21 +85,21 @@ pub(super) fn parse(text: &str) -> Result<Node, Mistake> {
             first = Some(document);
         }
     }
-    first.ok_or_else(|| Mistake::new(1, "the plan is empty; it needs `steps`"))
+    first.ok_or_else(|| PlanError::new(1, "the plan is empty; it needs `steps`"))
 }
 
-/// `None` at the end of a list or a map.
-fn node(events: &mut Events<'_>, depth: usize) -> Result<Option<Node>, Mistake> {
+/// Gives `None` at the end of a list or a map.
+fn node(events: &mut Events<'_>, depth: usize) -> Result<Option<Node>, PlanError> {
     let Some((event, span)) = events.next()? else {
         return Ok(None);
     };
     let line = span.start.line();
     let value = match event {
         _ if depth > MAX_DEPTH => {
-            return Err(Mistake::new(line, "this is nested too deeply for a plan"));
+            return Err(PlanError::new(line, "this is nested too deeply for a plan"));
         }
         Event::Alias(_) => {
-            return Err(Mistake::new(
+            return Err(PlanError::new(
                 line,
                 "a plan takes no aliases; write the value out, or quote it if it starts with *",
             ));
@@ -105,7 +107,7 @@ fn node(events: &mut Events<'_>, depth: usize) -> Result<Option<Node>, Mistake> 
         Event::Scalar(_, _, _, Some(_))
         | Event::SequenceStart(_, Some(_))
         | Event::MappingStart(_, Some(_)) => {
-            return Err(Mistake::new(
+            return Err(PlanError::new(
                 line,
                 "a plan takes no tags; quote a value that starts with !",
             ));
@@ -121,7 +123,7 @@ fn node(events: &mut Events<'_>, depth: usize) -> Result<Option<Node>, Mistake> 
     Ok(Some(Node { line, value }))
 }
 
-fn children(events: &mut Events<'_>, depth: usize) -> Result<Vec<Node>, Mistake> {
+fn children(events: &mut Events<'_>, depth: usize) -> Result<Vec<Node>, PlanError> {
     let mut children = Vec::new();
     while let Some(child) = node(events, depth + 1)? {
         if children.len() == MAX_ITEMS {
@@ -129,14 +131,14 @@ fn children(events: &mut Events<'_>, depth: usize) -> Result<Vec<Node>, Mistake>
                 "this list or map has more than {MAX_ITEMS} items; a change has 1 to {MAX_STEPS} \
                  steps"
             );
-            return Err(Mistake::new(child.line, why));
+            return Err(PlanError::new(child.line, why));
         }
         children.push(child);
     }
     Ok(children)
 }
 
-/// For comparing with the names that a plan knows.
+/// Makes a text fit to compare with the names that a plan knows.
 pub(super) fn lowercase_word(text: &str) -> String {
     text.chars()
         .take(MAX_WORD_CHARS)
@@ -144,24 +146,22 @@ pub(super) fn lowercase_word(text: &str) -> String {
         .collect()
 }
 
-fn pairs(nodes: Vec<Node>) -> Result<Vec<(String, Node)>, Mistake> {
-    let (mut nodes, mut pairs, mut seen) = (
-        nodes.into_iter(),
-        Vec::new(),
-        std::collections::BTreeSet::new(),
-    );
+fn pairs(nodes: Vec<Node>) -> Result<Vec<(String, Node)>, PlanError> {
+    let mut nodes = nodes.into_iter();
+    let mut pairs = Vec::new();
+    let mut seen = BTreeSet::new();
     while let (Some(Node { line, value: key }), Some(Node { value, .. })) =
         (nodes.next(), nodes.next())
     {
         let Value::Text(key) = key else {
-            return Err(Mistake::new(
+            return Err(PlanError::new(
                 line,
                 "a value that starts with {{ needs quotes around it",
             ));
         };
         let key = lowercase_word(&key).replace('-', "_");
         if !seen.insert(key.clone()) {
-            return Err(Mistake::new(
+            return Err(PlanError::new(
                 line,
                 format!("`{key:.40}` is given twice; keep one, or start a new step with `-`"),
             ));
