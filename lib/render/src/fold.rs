@@ -56,31 +56,25 @@ pub fn fold_by(
         )
     });
 
-    let mut text = String::new();
-    for (
-        Description {
-            outcome,
-            verdict,
-            body,
-        },
-        names,
-    ) in groups
-    {
-        let verdict = if verdict == Outcome::Succeeded.name() {
-            String::new()
-        } else {
-            format!(" {verdict}")
-        };
-        let heading = format!(
-            "{} ({}){verdict}",
-            inert_line(&fold_names(names.iter().copied())),
-            names.len()
-        );
-        text += &format!("{}\n", style_of(outcome).bold().apply_to(heading));
-        // The body is indented, so that no node can print what looks like a heading.
-        for line in body.lines() {
-            text.extend(["  ", line, "\n"]);
-        }
+    groups
+        .iter()
+        .map(|(description, names)| group_text(description, names))
+        .collect()
+}
+
+fn group_text(description: &Description, names: &[&str]) -> String {
+    let folded = inert_line(&fold_names(names.iter().copied()));
+    let mut heading = format!("{folded} ({})", names.len());
+    if description.verdict != Outcome::Succeeded.name() {
+        heading.extend([" ", &description.verdict]);
+    }
+    let mut text = format!(
+        "{}\n",
+        style_of(description.outcome).bold().apply_to(heading)
+    );
+    // The body is indented, so that no node can print what looks like a heading.
+    for line in description.body.lines() {
+        text.extend(["  ", line, "\n"]);
     }
     text
 }

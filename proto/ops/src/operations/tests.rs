@@ -169,7 +169,7 @@ fn rules_row(operation: &'static Operation) -> String {
 
 /// A change to who may do what shows as a line of `rules.txt` in a review.
 #[test]
-fn the_table_of_rules_is_current() {
+fn the_reference_table_of_rules_is_current() {
     let heading = format!(
         "{:27} {:16} {:34} {:20} HIDES\n",
         "OPERATION", "EFFECT", "PERMISSIONS", "MODEL SCOPE"
