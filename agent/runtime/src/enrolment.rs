@@ -17,7 +17,7 @@ use drover_proto::{
 use drover_transport::{Dialer, RelayUrl, Trust};
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Options};
+use crate::options::{Access, Options};
 
 const VERSION: u32 = 1;
 
@@ -27,7 +27,7 @@ pub(crate) struct Enrolment {
     /// The seed of the node's Ed25519 key, in hex.
     key: String,
     pub relay: RelayUrl,
-    /// Every relay of a cluster.
+    /// In a cluster, this lists every relay.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub relays: Vec<RelayUrl>,
     pub trust: Trust,
@@ -35,11 +35,11 @@ pub(crate) struct Enrolment {
     /// first link.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release_key: Option<String>,
-    /// Once known, the node signs for no other relay.
+    /// Once this is known, the node signs for no other relay.
     pub relay_id: Option<String>,
     /// It links by its owner's sign-in, rather than belonging to the fleet.
     pub signed_in: bool,
-    /// Set once the relay has admitted it.
+    /// This is set once the relay has admitted the node.
     pub admitted: Option<Admitted>,
     pub access: Access,
     pub labels: BTreeMap<String, String>,
@@ -93,21 +93,20 @@ impl Enrolment {
             .with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// For a link that is never stored.
-    pub(crate) fn passing(seed: &[u8; 32], relay: RelayUrl) -> Self {
-        let (trust, relay_id, signed_in, admitted, access, labels) = Default::default();
+    /// Makes an enrolment with nothing but a key and an address, and does not store it.
+    pub(crate) fn transient(seed: &[u8; 32], relay: RelayUrl) -> Self {
         Self {
             version: VERSION,
             key: HEXLOWER.encode(seed),
             relay,
             relays: Vec::new(),
-            trust,
+            trust: Trust::default(),
             release_key: None,
-            relay_id,
-            signed_in,
-            admitted,
-            access,
-            labels,
+            relay_id: None,
+            signed_in: false,
+            admitted: None,
+            access: Access::default(),
+            labels: BTreeMap::new(),
         }
     }
 
@@ -115,6 +114,7 @@ impl Enrolment {
         Dialer::new(self.relay.clone(), self.trust.clone()).or_else(&self.relays)
     }
 
+    /// Takes up what the relay says of its roots, its cluster and its release keys.
     pub(crate) fn follow(&mut self, relay_info: &RelayInfo) {
         self.trust.adopt(Trust::from_wire(&relay_info.pins));
         self.relays = RelayUrl::from_wire(&relay_info.relays);
@@ -190,6 +190,7 @@ impl Enrolment {
         Ok(enrolment)
     }
 
+    /// The new enrolment that the flags ask for, if they name a relay.
     fn asked_for(options: &Options, token: Option<&JoinToken>) -> Result<Option<Self>, Problem> {
         let relay = match (token, &options.sign_in) {
             (Some(_), Some(_)) => {
@@ -201,28 +202,21 @@ impl Enrolment {
             (None, Some(url)) => url.clone(),
             (None, None) => return Ok(None),
         };
-        Ok(Some(Self {
-            version: VERSION,
-            key: HEXLOWER.encode(&ids::random::<32>()),
-            relay,
-            relays: token
-                .map(|token| RelayUrl::from_wire(&token.others))
-                .unwrap_or_default(),
-            release_key: None,
-            trust: token
-                .map(|token| Trust::from_wire(&token.pins))
-                .unwrap_or_default(),
-            relay_id: token.map(|token| token.relay_id.clone()),
-            signed_in: token.is_none(),
-            admitted: None,
-            access: Access::default(),
-            labels: BTreeMap::new(),
-        }))
+        let mut enrolment = Self::transient(&ids::random(), relay);
+        match token {
+            Some(token) => {
+                enrolment.relays = RelayUrl::from_wire(&token.others);
+                enrolment.trust = Trust::from_wire(&token.pins);
+                enrolment.relay_id = Some(token.relay_id.clone());
+            }
+            None => enrolment.signed_in = true,
+        }
+        Ok(Some(enrolment))
     }
 }
 
 /// What a node is, whether or not it has a relay. One that has none keeps this in `alone.json`.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Profile {
     /// What it is called until a relay has admitted it.
     pub name: Option<String>,

@@ -11,10 +11,10 @@ use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::Desk;
+use crate::{handle::NodeHandle, inbox::LinkProofs};
 
 /// Carries out operations. By the time an executor sees a call, the runtime has checked it
-/// against the catalogue, the owner's ceiling and Pause, and has journalled it.
+/// against the catalogue, the node's policy and Pause, and has journalled it.
 pub trait Executor: Send + Sync + Sized + 'static {
     const KIND: Kind;
     /// This kind of node's own flags.
@@ -26,6 +26,11 @@ pub trait Executor: Send + Sync + Sized + 'static {
     }
 
     /// Where the runtime is to take jobs from paired computers, if anywhere.
+    fn lan_address(options: &Self::Options) -> Option<SocketAddr> {
+        Self::door(options)
+    }
+
+    // TEMPORARY
     fn door(_options: &Self::Options) -> Option<SocketAddr> {
         None
     }
@@ -35,7 +40,7 @@ pub trait Executor: Send + Sync + Sized + 'static {
         false
     }
 
-    /// Called once, with the node's home locked.
+    /// The runtime calls this once, with the node's home locked.
     fn open(
         options: Self::Options,
         context: Context,
@@ -66,12 +71,25 @@ pub trait Executor: Send + Sync + Sized + 'static {
     }
 
     /// Serves whoever is at the node or near it. When it returns, the node ends.
-    fn attend(self: Arc<Self>, _desk: Desk) -> impl Future<Output = anyhow::Result<()>> + Send {
+    fn serve(self: Arc<Self>, node: NodeHandle) -> impl Future<Output = anyhow::Result<()>> + Send {
+        self.attend(node)
+    }
+
+    // TEMPORARY
+    fn attend(
+        self: Arc<Self>,
+        _node: NodeHandle,
+    ) -> impl Future<Output = anyhow::Result<()>> + Send {
         std::future::pending()
     }
 
     /// Answers [`crate::ask_executor`].
-    fn obey(&self, _order: Value) -> Result<Value, Problem> {
+    fn handle_owner_request(&self, request: Value) -> Result<Value, Problem> {
+        self.obey(request)
+    }
+
+    // TEMPORARY
+    fn obey(&self, _request: Value) -> Result<Value, Problem> {
         Err(Problem::invalid(
             "this node does not serve the local network; start it with --lan",
         ))
@@ -81,7 +99,8 @@ pub trait Executor: Send + Sync + Sized + 'static {
     /// lease.
     fn set_lease(&self, _terms: LeaseTerms) {}
 
-    /// Called at most once for an attempt. The future is driven to its end unless the agent exits.
+    /// The runtime calls this at most once for an attempt, inside the attempt's span. It drives the
+    /// future to its end unless the agent exits.
     fn start(&self, attempt: Attempt, call: Call) -> BoxFuture<'static, Report>;
 
     /// Finds out what became of an attempt that an earlier process of this agent started.
@@ -105,7 +124,7 @@ pub trait Executor: Send + Sync + Sized + 'static {
         Box::pin(async {})
     }
 
-    /// The same for a shell, a copy or a forward.
+    /// Joins an operator to the stream of a shell, a copy or a forward, as [`Self::pipe`] does.
     fn flow(
         &self,
         _attempt: AttemptId,
@@ -115,7 +134,7 @@ pub trait Executor: Send + Sync + Sized + 'static {
         Box::pin(async {})
     }
 
-    /// Called when the agent exits in good order.
+    /// The runtime calls this when the agent exits in good order.
     fn close(&self) -> impl Future<Output = ()> + Send {
         async {}
     }
@@ -135,7 +154,7 @@ pub struct Attempt {
     pub id: AttemptId,
     /// This node's name.
     pub node: String,
-    /// Set by an operator's cancel or the owner's Stop. The executor should end the work
+    /// An operator's cancel or the owner's Stop sets this. The executor should end the work
     /// promptly and report what really happened.
     pub cancel: CancellationToken,
     /// It may hold secrets, so it is never journalled, and a recovered attempt has none.
@@ -147,37 +166,33 @@ pub struct Attempt {
 #[derive(Clone, Default)]
 pub struct Runtime {
     pub(crate) phases: Option<mpsc::UnboundedSender<(AttemptId, String)>>,
-    pub(crate) links: watch::Sender<LinkProofs>,
-}
-
-/// Each request for a new link takes the next number.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct LinkProofs {
-    pub wanted: u64,
-    /// The last request made before the dialling of a link that was then admitted.
-    pub proved: u64,
+    pub(crate) proofs: watch::Sender<LinkProofs>,
 }
 
 impl Attempt {
     /// Tells the relay what the work is doing, if that lasts.
     pub fn enter_phase(&self, phase: String) {
         if let Some(phases) = &self.runtime.phases {
-            drop(phases.send((self.id.clone(), phase)));
+            // The worker has gone only when the agent is ending, and then nobody is left to tell.
+            let _ = phases.send((self.id.clone(), phase));
         }
     }
 
     /// Resolves once the relay has admitted a link that was dialled after this call.
     /// An old link proves nothing, since firewalls let established connections be.
     pub fn new_link(&self) -> impl Future<Output = ()> + Send + use<> {
-        let (links, mut number) = (self.runtime.links.clone(), 0);
-        links.send_modify(|links| (links.wanted, number) = (links.wanted + 1, links.wanted + 1));
+        let proofs = self.runtime.proofs.clone();
+        let mut number = 0;
+        proofs.send_modify(|proofs| {
+            proofs.wanted += 1;
+            number = proofs.wanted;
+        });
         async move {
-            drop(
-                links
-                    .subscribe()
-                    .wait_for(|links| links.proved >= number)
-                    .await,
-            )
+            // The wait cannot fail, since this future holds a sender.
+            let _ = proofs
+                .subscribe()
+                .wait_for(|now| now.proved >= number)
+                .await;
         }
     }
 }

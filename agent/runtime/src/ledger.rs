@@ -24,9 +24,11 @@ const MAX_MARK_BYTES: usize = 128;
 /// An attempt's phase from the moment it is journalled.
 pub const PHASE_RUNNING: &str = "running";
 
+pub use NodePolicy as Ceiling; // TEMPORARY
+
 /// What this node will take on. No relay can change it.
 #[derive(Debug, Clone, Copy)]
-pub struct Ceiling {
+pub struct NodePolicy {
     pub kind: Kind,
     pub read_only: bool,
     pub capacity: u32,
@@ -66,11 +68,11 @@ enum State {
 
 pub struct Ledger {
     me: Opened,
-    ceiling: Ceiling,
+    policy: NodePolicy,
     mode: Mode,
     lineage: VecDeque<Opened>,
     entries: BTreeMap<AttemptId, Entry>,
-    /// Oldest first.
+    /// The oldest comes first.
     acknowledged: VecDeque<AttemptId>,
     relay_mark: Bytes,
     changes: Changes,
@@ -78,10 +80,10 @@ pub struct Ledger {
 
 impl Ledger {
     /// Replays a journal for a new process.
-    pub fn open(me: Opened, ceiling: Ceiling, journal: impl IntoIterator<Item = Record>) -> Self {
+    pub fn open(me: Opened, policy: NodePolicy, journal: impl IntoIterator<Item = Record>) -> Self {
         let mut ledger = Self {
             me,
-            ceiling,
+            policy,
             mode: Mode::Active,
             lineage: VecDeque::new(),
             entries: BTreeMap::new(),
@@ -89,10 +91,10 @@ impl Ledger {
             relay_mark: Bytes::new(),
             changes: Changes::default(),
         };
-        journal
-            .into_iter()
-            .chain([Record::Opened(me)])
-            .for_each(|record| ledger.replay(record));
+        for record in journal {
+            ledger.replay(record);
+        }
+        ledger.replay(Record::Opened(me));
         ledger.changes = Changes {
             records: vec![Record::Opened(me)],
             durable: true,
@@ -103,29 +105,17 @@ impl Ledger {
     }
 
     fn replay(&mut self, record: Record) {
-        // Offers are bound to a process, so those of an earlier one have all lapsed.
-        let mut put = |id, state| {
-            drop(self.entries.insert(
-                id,
-                Entry {
-                    state,
-                    start_by_ms: 0,
-                },
-            ))
-        };
         match record {
             Record::Accepted(Accepted { attempt, mutates }) => {
-                put(attempt, State::Running { mutates })
+                self.restore(attempt, State::Running { mutates });
             }
             Record::Finished(finished) => {
-                let report = Box::new(finished.report.unwrap_or_default());
-                put(
-                    finished.attempt.unwrap_or_default(),
-                    State::Finished {
-                        report,
-                        mutates: true,
-                    },
-                );
+                // A record without a report reads as `uncertain`.
+                let state = State::Finished {
+                    report: Box::new(finished.report.unwrap_or_default()),
+                    mutates: true,
+                };
+                self.restore(finished.attempt.unwrap_or_default(), state);
             }
             Record::Acknowledged(attempt) => {
                 self.entries.remove(&attempt);
@@ -138,6 +128,12 @@ impl Ledger {
                 self.lineage.truncate(MAX_LINEAGE);
             }
         }
+    }
+
+    fn restore(&mut self, id: AttemptId, state: State) {
+        // Offers are bound to a process, so those of an earlier one have all lapsed.
+        let start_by_ms = 0;
+        self.entries.insert(id, Entry { state, start_by_ms });
     }
 
     /// Records that rebuild the present state.
@@ -199,7 +195,7 @@ impl Ledger {
             .map(|(id, _)| id)
     }
 
-    /// `None` once its result has been acknowledged, or if it is not known.
+    /// Returns `None` once the attempt's result has been acknowledged, or if it is not known.
     pub fn outcome(&self, id: &AttemptId) -> Option<Outcome> {
         match &self.entries.get(id)?.state {
             State::Running { .. } => Some(Outcome::Running),
@@ -219,7 +215,7 @@ impl Ledger {
     }
 
     /// Refuses an attempt that it does not know yet, for a reason of the caller's.
-    pub fn decline(&mut self, offer: Offer, why: Report) {
+    pub fn decline(&mut self, offer: Offer, refusal: Report) {
         let (Some(id), Some(start_permit)) = (offer.attempt, offer.start_permit) else {
             return;
         };
@@ -227,7 +223,7 @@ impl Ledger {
             return self.repeat(&id);
         }
         let report = if start_permit.process == self.me.process {
-            why
+            refusal
         } else {
             self.unknown(start_permit)
         };
@@ -284,8 +280,8 @@ impl Ledger {
         self.mode.admit()?;
         let call =
             Call::decode(body).map_err(|problem| refusal(problem.code(), &problem.message))?;
-        self.ceiling.admit(&call)?;
-        if self.running().count() >= self.ceiling.capacity as usize {
+        self.policy.admit(&call)?;
+        if self.running().count() >= self.policy.capacity as usize {
             return Err(refusal(
                 ErrorCode::Busy,
                 "the node is running as much as it may; try again when some of that has ended",
@@ -382,7 +378,7 @@ impl Ledger {
         self.repeat(id);
     }
 
-    /// Settles an attempt of an earlier process with what the executor could find out.
+    /// Finishes an attempt of an earlier process with what the executor could find out.
     pub fn recovered(&mut self, id: &AttemptId, report: Option<Report>) {
         let report =
             report.unwrap_or_else(|| match self.entries.get(id).map(|entry| &entry.state) {
@@ -402,12 +398,8 @@ impl Ledger {
     }
 
     pub fn acknowledge(&mut self, id: &AttemptId) {
-        if let Some(
-            entry @ Entry {
-                state: State::Finished { .. },
-                ..
-            },
-        ) = self.entries.get_mut(id)
+        if let Some(entry) = self.entries.get_mut(id)
+            && matches!(entry.state, State::Finished { .. })
         {
             entry.state = State::Acknowledged;
             self.changes.records.push(Record::Acknowledged(id.clone()));
@@ -442,9 +434,10 @@ impl Mode {
     }
 }
 
-impl Ceiling {
+impl NodePolicy {
     pub(crate) fn admit(self, call: &Call) -> Result<(), Box<Report>> {
-        let (name, kind) = (call.operation.name, self.kind);
+        let name = call.operation.name;
+        let kind = self.kind;
         if call.operation.kind != kind && name != LISTEN.name {
             let why = format!(
                 "`{name}` is for a {}, and this node is a {}",

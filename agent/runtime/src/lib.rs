@@ -1,4 +1,18 @@
 //! The part of a node that holds the link and the journal, whatever the node executes.
+//!
+//! It may use the `proto` crates, `drover-host` and `drover-client`. It never uses the relay or an
+//! executor: a server and a device each implement [`Executor`] and call [`run`].
+//!
+//! Start reading at `node`, which puts these together:
+//!
+//! - `link` dials the relay, is admitted, and passes frames to the worker's `inbox`.
+//! - `worker` outlives every link. It feeds the [`ledger`], writes the [`journal`], and only then
+//!   starts an attempt on the executor.
+//! - [`lan`] accepts paired computers, each of which then acts as one more relay.
+//! - `owner` serves Pause, Stop and pairing on a socket in the node's folder.
+//!
+//! Each link has a `link` span, and each attempt an `attempt` span with the fields `job` and
+//! `step`. With `DROVER_LOG=debug`, a job's id therefore finds all that the node did for it.
 
 pub mod doctor;
 pub mod journal;
@@ -9,19 +23,25 @@ pub mod simulation;
 
 mod enrolment;
 mod executor;
-mod facts;
+mod handle;
+mod home;
+mod inbox;
+mod lan_audit;
 mod link;
-mod listens;
+mod machine;
 mod node;
 mod options;
 mod owner;
-mod settled;
 mod standalone;
+mod status;
 mod worker;
 
 pub use executor::{Attempt, Context, Executor};
+pub use handle::NodeHandle;
+pub use handle::NodeHandle as Desk; // TEMPORARY
+pub use home::{admitted_name, download, release_key};
 pub use node::{Ready, is_enrolled, run};
 pub use options::{Access, Options};
-pub use owner::{Desk, NodeStatus, OwnerCommand, ask_executor};
-pub use settled::{admitted_name, download, release_key};
+pub use owner::{OwnerCommand, PairingCommand, ask_executor, run_pairing_command};
 pub use standalone::{announce, run_node};
+pub use status::NodeStatus;

@@ -9,7 +9,7 @@ use mdns_sd::{
     IfKind, Receiver, ResolvedService, ScopedIp, ServiceDaemon, ServiceEvent, ServiceInfo,
 };
 
-const GOODBYE: Duration = Duration::from_millis(500);
+const GOODBYE_WAIT: Duration = Duration::from_millis(500);
 const MAX_ADDRESSES: usize = 16;
 
 /// One node's record. The library announces it again whenever the machine's addresses change.
@@ -18,25 +18,19 @@ pub struct Advert {
     host: String,
     address: SocketAddr,
     daemon: Option<ServiceDaemon>,
-    /// The name that is advertised, and the record's full name.
-    current: Option<(String, String)>,
+    /// The name that is advertised, and the record's full name if it could be registered.
+    current: Option<(String, Option<String>)>,
 }
 
 impl Advert {
     /// `host` should be a name of the node's own, so that it cannot clash with the machine's
     /// responder. What listens on loopback is not advertised.
     pub fn new(service: &'static str, host: &str, address: SocketAddr) -> Self {
-        let starting = || {
-            let daemon = ServiceDaemon::new()?;
-            daemon.disable_interface(IfKind::LoopbackV4)?;
-            if address.is_ipv4() {
-                daemon.disable_interface(IfKind::IPv6)?;
-            }
-            mdns_sd::Result::Ok(daemon)
+        let daemon = if address.ip().is_loopback() {
+            None
+        } else {
+            start_daemon(address).inspect_err(warn_unadvertised).ok()
         };
-        let daemon = (!address.ip().is_loopback())
-            .then(starting)
-            .and_then(|started| started.inspect_err(complain).ok());
         Self {
             service,
             host: format!("{host}.local."),
@@ -56,27 +50,48 @@ impl Advert {
         {
             return;
         }
-        if let Some((_, record)) = self.current.take() {
-            drop(daemon.unregister(&record));
+        if let Some((_, Some(record))) = self.current.take()
+            && let Err(error) = daemon.unregister(&record)
+        {
+            tracing::debug!("the record under the old name is left to expire: {error}");
         }
-        let (Self { service, host, .. }, port) = (&*self, self.address.port());
-        let record = match self.address.ip() {
-            any if any.is_unspecified() => ServiceInfo::new(service, name, host, (), port, fields)
-                .map(ServiceInfo::enable_addr_auto),
-            one => ServiceInfo::new(service, name, host, one, port, fields),
-        };
-        let registered = record.and_then(|record| {
-            let full_name = record.get_fullname().to_owned();
-            daemon.register(record).map(|()| full_name)
-        });
+        let registered = self.register(daemon, name, fields);
         self.current = Some((
             name.to_owned(),
-            registered.inspect_err(complain).unwrap_or_default(),
+            registered.inspect_err(warn_unadvertised).ok(),
         ));
+    }
+
+    /// Returns the record's full name.
+    fn register(
+        &self,
+        daemon: &ServiceDaemon,
+        name: &str,
+        fields: &[(&str, &str)],
+    ) -> mdns_sd::Result<String> {
+        let ip = self.address.ip();
+        let port = self.address.port();
+        let record = if ip.is_unspecified() {
+            ServiceInfo::new(self.service, name, &self.host, (), port, fields)?.enable_addr_auto()
+        } else {
+            ServiceInfo::new(self.service, name, &self.host, ip, port, fields)?
+        };
+        let full_name = record.get_fullname().to_owned();
+        daemon.register(record)?;
+        Ok(full_name)
     }
 }
 
-fn complain(error: &mdns_sd::Error) {
+fn start_daemon(address: SocketAddr) -> mdns_sd::Result<ServiceDaemon> {
+    let daemon = ServiceDaemon::new()?;
+    daemon.disable_interface(IfKind::LoopbackV4)?;
+    if address.is_ipv4() {
+        daemon.disable_interface(IfKind::IPv6)?;
+    }
+    Ok(daemon)
+}
+
+fn warn_unadvertised(error: &mdns_sd::Error) {
     tracing::warn!("cannot advertise this node ({error}); pair by its address");
 }
 
@@ -84,7 +99,8 @@ fn complain(error: &mdns_sd::Error) {
 impl Drop for Advert {
     fn drop(&mut self) {
         if let Some(Ok(ended)) = self.daemon.as_ref().map(ServiceDaemon::shutdown) {
-            drop(ended.recv_timeout(GOODBYE));
+            // If the goodbye is not sent in time, the record expires by itself.
+            let _ = ended.recv_timeout(GOODBYE_WAIT);
         }
     }
 }
@@ -118,7 +134,8 @@ impl Browser {
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        drop(self.daemon.shutdown());
+        // This fails only if the daemon's thread has ended already.
+        let _ = self.daemon.shutdown();
     }
 }
 

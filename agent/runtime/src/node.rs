@@ -1,6 +1,9 @@
 //! Puts a node together and runs it.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::Context as _;
 use drover_client::{Scope, Store};
@@ -10,28 +13,28 @@ use drover_proto::{
     v1::{Facts, Hello, JoinToken},
 };
 use drover_transport::{RelayUrl, outer_address};
-use futures_util::future::OptionFuture;
-use tokio::sync::{mpsc, watch};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::{net::UnixListener, sync::watch, task::JoinSet};
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::{
-    Access, Context, Desk, Executor, Options,
     enrolment::{Enrolment, Profile},
-    facts,
+    executor::{Context, Executor},
+    handle::NodeHandle,
     journal::{Journal, Mode, Opened},
-    lan::{Door, logbook::Logbook},
-    ledger::{Ceiling, Ledger},
-    link::{Guest, Link, LinkState},
-    owner::Socket,
-    worker::{Activity, Worker},
+    lan::LanListener,
+    lan_audit::LanAuditQueue,
+    ledger::{Ledger, NodePolicy},
+    link::{Link, LinkContext},
+    machine,
+    options::{Access, Options},
+    owner::OwnerSocket,
+    status::LinkState,
+    worker::Worker,
 };
 
-/// Frames that may wait for the worker while it syncs the journal.
-pub(crate) const INBOX: usize = 256;
-
-/// Given once, when the node is first linked, or as soon as it is plain that it will not be for
-/// now.
+/// This is given once, when the node is first linked, or as soon as it is plain that it will not be
+/// for now.
 pub struct Ready {
     pub name: String,
     pub relay: Option<RelayUrl>,
@@ -59,199 +62,79 @@ pub async fn run<E: Executor>(
     on_ready: impl FnOnce(Ready) + Send + 'static,
 ) -> anyhow::Result<()> {
     let dir = home.join(E::KIND.name());
-    let token: Option<JoinToken> = options.join.as_deref().map(str::parse).transpose()?;
-    options.name.as_deref().map(names::check_name).transpose()?;
+    let token = options.join_token()?;
+    if let Some(name) = &options.name {
+        names::check_name(name)?;
+    }
     let _lock = private_file::claim(&dir, "agent")?;
-    let sign_ins = Store::new(home);
-    let attended = E::signs_in(&executor_options);
-    let settling = settle(
-        &dir,
-        &options,
-        token.as_ref(),
-        &sign_ins,
-        E::stands_alone(&executor_options),
-        attended,
-    );
-    let Some(profile) = shutdown.run_until_cancelled(settling).await.transpose()? else {
+    let startup = Startup {
+        dir,
+        options,
+        token,
+        sign_ins: Store::new(home),
+        stands_alone: E::stands_alone(&executor_options),
+        signs_in_itself: E::signs_in(&executor_options),
+    };
+    let Some(profile) = shutdown
+        .run_until_cancelled(startup.resolve_profile())
+        .await
+    else {
         return Ok(());
     };
-    let (journal, records) = Journal::open(&dir)
-        .with_context(|| format!("cannot open the journal in {}", dir.display()))?;
-    let listener = drover_transport::owner::bind(&dir)
-        .with_context(|| format!("cannot make the owner's socket in {}", dir.display()))?;
-    let relay = profile
-        .enrolment
-        .as_ref()
-        .map(|enrolment| enrolment.relay.clone());
-    let context = Context {
-        dir: dir.clone(),
-        relay: relay
-            .as_ref()
-            .map(|url| (url.host().to_owned(), url.port())),
-    };
-    let logbook = Logbook::load(&dir, relay.is_some())?;
-    let door =
-        OptionFuture::from(E::door(&executor_options).map(|address| Door::open(&dir, address)))
-            .await
-            .transpose()?;
-    let executor = Arc::new(E::open(executor_options, context).await?);
-
-    let me = Opened {
-        process: u64::from_be_bytes(ids::random()),
-        place: journal.place()?,
-    };
-    let ceiling = Ceiling {
-        kind: E::KIND,
-        read_only: profile.access == Access::ReadOnly,
-        capacity: executor.capacity(),
-    };
-    let ledger = Ledger::open(me, ceiling, records);
-    let hello = Hello {
-        process: me.process,
-        join_secret: token.map(|token| token.secret).unwrap_or_default(),
-        ..introduction(&options, &profile, ceiling, &*executor)
-    };
-    let (worker, inbox) = mpsc::channel(INBOX);
-    let (set_activity, activity) = watch::channel(Activity::of(&ledger));
-    let admitted = profile
-        .enrolment
-        .as_ref()
-        .and_then(|enrolment| enrolment.admitted.clone());
-    let (state, link_state) = watch::channel(LinkState {
-        admitted,
-        ..LinkState::default()
-    });
-    let desk = Desk {
-        ceiling,
-        profile: Profile {
-            name: Some(hello.name.clone()),
-            ..profile.clone()
-        },
-        worker: worker.clone(),
-        activity: activity.clone(),
-        link: link_state,
-        sign_ins: sign_ins.clone(),
-        preference: options.transport,
-        fingerprint: options.login.fingerprint,
-        sign_in_changes: watch::Sender::default(),
-    };
-    let sign_in_changes = attended.then(|| desk.sign_in_changes.subscribe());
-    let lan = executor.lan_url().or(door
-        .as_ref()
-        .map(|door| format!("tls://{}", outer_address(door.address))));
-    let announce = announce(desk.clone(), relay, lan, options.name, on_ready);
-
-    let (proofs, lan_proofs) = <(watch::Sender<_>, watch::Sender<_>)>::default();
-    let pairings = door.as_ref().map(|door| door.pairings.clone());
-    let _door = door.map(|door| {
-        let (dir, hello, executor) = (dir.clone(), hello.clone(), executor.clone());
-        let guest = Guest {
-            dir,
-            desk: desk.clone(),
-            hello,
-            executor,
-            proofs: lan_proofs.clone(),
-            shutdown: shutdown.clone(),
-        };
-        AbortOnDropHandle::new(tokio::spawn(
-            door.serve(desk.clone(), guest).in_current_span(),
-        ))
-    });
-    let _tasks = [
-        tokio::spawn(
-            Worker::new(
-                ledger,
-                Some(journal),
-                executor.clone(),
-                hello.name.clone(),
-                set_activity,
-                logbook,
-                [proofs.clone(), lan_proofs],
-            )
-            .run(inbox)
-            .in_current_span(),
-        ),
-        tokio::spawn(
-            Socket {
-                desk: desk.clone(),
-                executor: executor.clone(),
-                pairings,
-            }
-            .serve(listener)
-            .in_current_span(),
-        ),
-        tokio::spawn(announce.in_current_span()),
-    ]
-    .map(AbortOnDropHandle::new);
-    let linking = async {
-        let Some(enrolment) = profile.enrolment else {
-            shutdown.cancelled().await;
-            return Ok(());
-        };
-        let link = Link {
-            dir: Some(dir),
-            key: enrolment.key()?,
-            enrolment,
-            sign_ins,
-            preference: options.transport,
-            hello,
-            executor: executor.clone(),
-            worker,
-            activity,
-            state: state.clone(),
-            proofs,
-            sign_in_changes,
-            absence: executor.absence(),
-            shutdown,
-            visitor: None,
-        };
-        anyhow::Ok(link.run().await?)
-    };
-    let ended = tokio::select! {
-        ended = linking => ended,
-        ended = executor.clone().attend(desk) => ended,
-    };
-    executor.close().await;
-    ended
+    let node = Node::<E>::open(startup, profile?, executor_options, shutdown).await?;
+    node.run(on_ready).await
 }
 
-/// Works out what the node is, and stores that. An `attended` one signs in later, by its own means.
-async fn settle(
-    dir: &Path,
-    options: &Options,
-    token: Option<&JoinToken>,
-    sign_ins: &Store,
+/// What a node is started with.
+struct Startup {
+    dir: PathBuf,
+    options: Options,
+    token: Option<JoinToken>,
+    sign_ins: Store,
     stands_alone: bool,
-    attended: bool,
-) -> anyhow::Result<Profile> {
-    let stored = Profile::load(dir)?;
-    let name = options
-        .name
-        .clone()
-        .or(stored.as_ref().and_then(|stored| stored.name.clone()));
-    let access = options
-        .access
-        .or(stored.as_ref().map(|stored| stored.access))
-        .unwrap_or_default();
-    let stored = stored.and_then(|stored| stored.enrolment);
-    if stands_alone && stored.is_none() && token.is_none() && options.sign_in.is_none() {
-        let profile = Profile {
-            name,
-            access,
-            enrolment: None,
-        };
-        return Ok(profile.save_alone(dir).map(|()| profile)?);
+    /// The executor has a way of its own for the owner to sign in, later.
+    signs_in_itself: bool,
+}
+
+impl Startup {
+    /// Works out what the node is, from its folder and its flags, and stores that.
+    async fn resolve_profile(&self) -> anyhow::Result<Profile> {
+        let options = &self.options;
+        let mut profile = Profile::load(&self.dir)?.unwrap_or_default();
+        if let Some(name) = &options.name {
+            profile.name = Some(name.clone());
+        }
+        if let Some(access) = options.access {
+            profile.access = access;
+        }
+        let wants_relay = self.token.is_some() || options.sign_in.is_some();
+        if self.stands_alone && profile.enrolment.is_none() && !wants_relay {
+            profile.save_alone(&self.dir)?;
+            return Ok(profile);
+        }
+        let stored = profile.enrolment.take();
+        let mut enrolment = Enrolment::resolve(stored, options, self.token.as_ref())?;
+        enrolment.access = profile.access;
+        self.sign_in(&mut enrolment).await?;
+        enrolment.save(&self.dir)?;
+        profile.enrolment = Some(enrolment);
+        Ok(profile)
     }
-    let mut enrolment = Enrolment::resolve(stored, options, token)?;
-    enrolment.access = access;
-    let in_terminal = options.login.password_stdin || options.login.browser;
-    if options.sign_in.is_some() && (in_terminal || !attended) {
-        let sign_in = match sign_ins.get(&enrolment.relay)? {
+
+    /// Signs in at the terminal, if the flags ask for that, and trusts what the sign-in trusts.
+    async fn sign_in(&self, enrolment: &mut Enrolment) -> anyhow::Result<()> {
+        let options = &self.options;
+        let in_terminal = options.login.password_stdin || options.login.browser;
+        if options.sign_in.is_none() || self.signs_in_itself && !in_terminal {
+            return Ok(());
+        }
+        let sign_in = match self.sign_ins.get(&enrolment.relay)? {
             Some(existing) if !in_terminal => existing,
             _ => {
+                let relay = enrolment.relay.clone();
                 drover_client::login(
-                    sign_ins,
-                    enrolment.relay.clone(),
+                    &self.sign_ins,
+                    relay,
                     options.transport,
                     Scope::Node,
                     &options.login,
@@ -260,75 +143,235 @@ async fn settle(
             }
         };
         enrolment.trust = sign_in.trust;
+        Ok(())
     }
-    enrolment.save(dir)?;
-    Ok(Profile {
-        name,
-        access,
-        enrolment: Some(enrolment),
-    })
 }
 
-pub(crate) fn introduction(
+/// A node whose files and sockets are open, and whose tasks have not started.
+struct Node<E> {
+    handle: NodeHandle,
+    worker: Worker<E>,
+    links: LinkContext<E>,
+    link_state: watch::Sender<LinkState>,
+    owner_listener: UnixListener,
+    lan_listener: Option<LanListener>,
+    /// The name that `--name` asked for.
+    asked_name: Option<String>,
+    signs_in_itself: bool,
+}
+
+impl<E: Executor> Node<E> {
+    async fn open(
+        startup: Startup,
+        profile: Profile,
+        executor_options: E::Options,
+        shutdown: CancellationToken,
+    ) -> anyhow::Result<Self> {
+        let dir = &startup.dir;
+        let relay = profile.enrolment.as_ref().map(|enrolment| &enrolment.relay);
+        let (journal, records) = Journal::open(dir)
+            .with_context(|| format!("cannot open the journal in {}", dir.display()))?;
+        let owner_listener = drover_transport::owner::bind(dir)
+            .with_context(|| format!("cannot make the owner's socket in {}", dir.display()))?;
+        let audit = LanAuditQueue::load(dir, relay.is_some())?;
+        let lan_listener = match E::lan_address(&executor_options) {
+            Some(address) => Some(LanListener::bind(dir, E::KIND, address).await?),
+            None => None,
+        };
+        let context = Context {
+            dir: dir.clone(),
+            relay: relay.map(|url| (url.host().to_owned(), url.port())),
+        };
+        let executor = Arc::new(E::open(executor_options, context).await?);
+
+        let me = Opened {
+            process: u64::from_be_bytes(ids::random()),
+            place: journal.place()?,
+        };
+        let policy = policy(&profile, &*executor);
+        let mut hello = hello(me.process, &profile, policy, &*executor);
+        hello.name_is_default = startup.options.name.is_none() || startup.options.name_may_vary;
+        if let Some(token) = &startup.token {
+            hello.join_secret = token.secret.clone();
+        }
+        let ledger = Ledger::open(me, policy, records);
+        let (worker, worker_handle) = Worker::new(
+            ledger,
+            Some(journal),
+            audit,
+            executor.clone(),
+            hello.name.clone(),
+        );
+        let links = LinkContext {
+            dir: Some(startup.dir),
+            sign_ins: startup.sign_ins,
+            preference: startup.options.transport,
+            hello,
+            executor,
+            worker: worker_handle,
+            shutdown,
+        };
+        let (handle, link_state) = new_handle(&links, policy, profile, &startup.options);
+        Ok(Self {
+            handle,
+            worker,
+            links,
+            link_state,
+            owner_listener,
+            lan_listener,
+            asked_name: startup.options.name,
+            signs_in_itself: startup.signs_in_itself,
+        })
+    }
+
+    async fn run(self, on_ready: impl FnOnce(Ready) + Send + 'static) -> anyhow::Result<()> {
+        let Self {
+            handle,
+            links,
+            link_state,
+            ..
+        } = self;
+        let executor = links.executor.clone();
+        let sign_in_changes = self
+            .signs_in_itself
+            .then(|| handle.sign_in_changes.subscribe());
+        let lan_url = executor.lan_url().or_else(|| {
+            let address = self.lan_listener.as_ref()?.address;
+            Some(format!("tls://{}", outer_address(address)))
+        });
+        let owner_socket = OwnerSocket {
+            node: handle.clone(),
+            executor: executor.clone(),
+            pairings: self.lan_listener.as_ref().map(|lan| lan.pairings.clone()),
+        };
+
+        // These end when the set is dropped, after the executor has closed.
+        let mut tasks = JoinSet::new();
+        if let Some(listener) = self.lan_listener {
+            tasks.spawn(
+                listener
+                    .serve(handle.clone(), links.clone())
+                    .in_current_span(),
+            );
+        }
+        tasks.spawn(self.worker.run().in_current_span());
+        tasks.spawn(owner_socket.serve(self.owner_listener).in_current_span());
+        tasks.spawn(announce(handle.clone(), lan_url, self.asked_name, on_ready).in_current_span());
+
+        let enrolment = handle.profile.enrolment.clone();
+        let linking = async {
+            match enrolment {
+                Some(enrolment) => {
+                    Link::new(links, enrolment, link_state.clone(), sign_in_changes)?
+                        .run()
+                        .await?;
+                }
+                None => links.shutdown.cancelled().await,
+            }
+            anyhow::Ok(())
+        };
+        let ended = tokio::select! {
+            ended = linking => ended,
+            ended = executor.clone().serve(handle) => ended,
+        };
+        executor.close().await;
+        ended
+    }
+}
+
+/// Also returns the sender by which the link tells the handle of its state.
+fn new_handle<E>(
+    links: &LinkContext<E>,
+    policy: NodePolicy,
+    mut profile: Profile,
     options: &Options,
+) -> (NodeHandle, watch::Sender<LinkState>) {
+    let link_state = watch::Sender::new(LinkState {
+        admitted: profile
+            .enrolment
+            .as_ref()
+            .and_then(|it| it.admitted.clone()),
+        ..LinkState::default()
+    });
+    profile.name = Some(links.hello.name.clone());
+    let handle = NodeHandle {
+        policy,
+        profile,
+        worker: links.worker.clone(),
+        link: link_state.subscribe(),
+        sign_ins: links.sign_ins.clone(),
+        preference: links.preference,
+        fingerprint: options.login.fingerprint,
+        sign_in_changes: watch::Sender::default(),
+    };
+    (handle, link_state)
+}
+
+pub(crate) fn policy<E: Executor>(profile: &Profile, executor: &E) -> NodePolicy {
+    NodePolicy {
+        kind: E::KIND,
+        read_only: profile.access == Access::ReadOnly,
+        capacity: executor.capacity(),
+    }
+}
+
+/// What the node says of itself on every link.
+pub(crate) fn hello(
+    process: u64,
     profile: &Profile,
-    ceiling: Ceiling,
+    policy: NodePolicy,
     executor: &impl Executor,
 ) -> Hello {
     let enrolment = profile.enrolment.as_ref();
-    let earlier_name =
-        enrolment.and_then(|enrolment| Some(enrolment.admitted.as_ref()?.name.clone()));
-    let own_labels = enrolment
-        .map(|enrolment| enrolment.labels.clone())
-        .unwrap_or_default();
+    let earlier_name = enrolment.and_then(|it| Some(it.admitted.as_ref()?.name.clone()));
+    let mut labels = enrolment.map(|it| it.labels.clone()).unwrap_or_default();
+    labels.extend(executor.labels());
+    let name = profile.name.clone().or(earlier_name);
     Hello {
-        kind: ceiling.kind.into(),
-        name: profile
-            .name
-            .clone()
-            .or(earlier_name)
-            .unwrap_or_else(facts::host_name),
-        name_is_default: options.name.is_none() || options.name_may_vary,
+        process,
+        kind: policy.kind.into(),
+        name: name.unwrap_or_else(machine::host_name),
         facts: Some(Facts {
-            labels: own_labels.into_iter().chain(executor.labels()).collect(),
+            labels,
             platform: executor
                 .platform()
                 .unwrap_or_else(|| std::env::consts::OS.to_owned()),
-            os: executor.platform().unwrap_or_else(facts::os),
+            os: executor.platform().unwrap_or_else(machine::os),
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            read_only: ceiling.read_only,
-            capacity: ceiling.capacity,
+            read_only: policy.read_only,
+            capacity: policy.capacity,
             revision: drover_ops::revision::CURRENT,
         }),
         ..Hello::default()
     }
 }
 
+/// Calls `on_ready` once the node is linked, or it is plain that it will not be for now.
 async fn announce(
-    mut desk: Desk,
-    relay: Option<RelayUrl>,
+    mut node: NodeHandle,
     lan: Option<String>,
-    asked: Option<String>,
+    asked_name: Option<String>,
     on_ready: impl FnOnce(Ready),
 ) {
-    let stopped = desk.activity.borrow().mode == Mode::Stopped;
-    let settled = |link: &LinkState| {
-        let unlinked = stopped || lan.is_some() && link.trouble.is_some();
+    let relay = node.profile.enrolment.as_ref().map(|it| it.relay.clone());
+    let stopped = node.worker.activity.borrow().mode == Mode::Stopped;
+    let is_ready = |link: &LinkState| {
+        let stays_unlinked = stopped || lan.is_some() && link.error.is_some();
         relay.is_none()
             || link.transport.is_some()
             || link.signed_out
-            || unlinked && link.admitted.is_some()
+            || stays_unlinked && link.admitted.is_some()
     };
-    if desk.link.wait_for(settled).await.is_err() {
+    if node.link.wait_for(is_ready).await.is_err() {
         return;
     }
-    let name = desk.name();
-    if asked.is_some_and(|asked| asked != name) {
+    let name = node.name();
+    if asked_name.is_some_and(|asked| asked != name) {
         tracing::warn!(
             "this node is known as {name}; only an admin can change that, with `drover rename`"
         );
     }
-    let is_linked = desk.link.borrow().transport.is_some();
+    let is_linked = node.link.borrow().transport.is_some();
     on_ready(Ready {
         name,
         relay,

@@ -1,6 +1,9 @@
 //! The flags that every kind of node takes.
 
-use drover_proto::names::parse_pair;
+use drover_proto::{
+    names::parse_pair,
+    v1::{JoinToken, Problem},
+};
 use drover_transport::{Preference, RelayUrl};
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +62,12 @@ pub struct Options {
 
     #[command(flatten, next_help_heading = "With --sign-in")]
     pub login: drover_client::Login,
+}
+
+impl Options {
+    pub(crate) fn join_token(&self) -> Result<Option<JoinToken>, Problem> {
+        self.join.as_deref().map(str::parse).transpose()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]

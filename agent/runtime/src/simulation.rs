@@ -1,4 +1,4 @@
-//! Servers that only pretend, for measuring a relay. Each has its own key and connection, and the
+//! Simulated servers, for measuring a relay. Each has its own key and connection, and the
 //! real link, admission and ledger. Only the executor and the journal's disk are replaced.
 
 use std::{path::PathBuf, sync::Arc};
@@ -7,27 +7,28 @@ use drover_client::Store;
 use drover_ops::operations::{Call, command::RUN};
 use drover_proto::{
     ErrorCode, ids,
-    v1::{Hello, JoinToken, Kind, Outcome, Report},
+    v1::{JoinToken, Kind, Outcome, Report},
 };
-use drover_transport::{Preference, Trust};
+use drover_transport::{Preference, RelayUrl, Trust};
 use futures_util::future::BoxFuture;
-use tokio::sync::{mpsc, watch};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::{sync::watch, task::JoinSet};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Access, Attempt, Context, Executor, Options,
     enrolment::{Enrolment, Profile},
+    executor::{Attempt, Context, Executor},
     journal::Opened,
-    lan::logbook::Logbook,
-    ledger::{Ceiling, Ledger},
-    link::{Link, LinkState},
-    node::{INBOX, introduction},
-    worker::{Activity, Worker},
+    lan_audit::LanAuditQueue,
+    ledger::Ledger,
+    link::{Link, LinkContext},
+    node,
+    status::LinkState,
+    worker::Worker,
 };
 
-struct Pretender;
+struct SimulatedExecutor;
 
-impl Executor for Pretender {
+impl Executor for SimulatedExecutor {
     const KIND: Kind = Kind::Server;
     type Options = ();
 
@@ -44,23 +45,25 @@ impl Executor for Pretender {
     }
 
     fn start(&self, _: Attempt, call: Call) -> BoxFuture<'static, Report> {
-        let report = match call.operation.name == RUN.name && !call.flag("raw") {
-            true => Report {
+        let report = if call.operation.name == RUN.name && !call.flag("raw") {
+            Report {
                 exit_code: Some(0),
                 ..Report::of(Outcome::Succeeded)
-            },
-            false => Report::because(
+            }
+        } else {
+            Report::because(
                 Outcome::Refused,
                 ErrorCode::Unsupported,
                 "a simulated node answers only `run`",
-            ),
+            )
         };
         Box::pin(async { report })
     }
 }
 
-/// Runs one until `shutdown`, or until the relay refuses it. `on_link` is called once. Its key
-/// comes from the token and its name, so with the same token it returns as the same node.
+/// Runs one simulated server until `shutdown`, or until the relay refuses it. `on_link` is called
+/// once. Its key comes from the token and its name, so with the same token it returns as the same
+/// node.
 pub async fn run(
     name: String,
     token: &JoinToken,
@@ -68,70 +71,42 @@ pub async fn run(
     shutdown: CancellationToken,
     on_link: impl FnOnce() + Send + 'static,
 ) -> anyhow::Result<()> {
-    let seed = ids::sha256(&[&token.secret[..], name.as_bytes()].concat());
-    let mut enrolment =
-        Enrolment::passing(&seed, token.relay_url.parse().map_err(anyhow::Error::msg)?);
-    (enrolment.trust, enrolment.relay_id) =
-        (Trust::from_wire(&token.pins), Some(token.relay_id.clone()));
-    enrolment.relays = drover_transport::RelayUrl::from_wire(&token.others);
-    let (executor, me) = (
-        Arc::new(Pretender),
-        Opened {
-            process: u64::from_be_bytes(ids::random()),
-            place: 0,
-        },
-    );
-    let ceiling = Ceiling {
-        kind: Kind::Server,
-        read_only: false,
-        capacity: executor.capacity(),
-    };
+    let enrolment = enrolment(&name, token)?;
+    let executor = Arc::new(SimulatedExecutor);
     let profile = Profile {
         name: Some(name.clone()),
-        access: Access::Full,
-        enrolment: None,
+        ..Profile::default()
     };
-    let hello = introduction(&Options::default(), &profile, ceiling, &*executor);
-    let ledger = Ledger::open(me, ceiling, Vec::new());
-    let ((worker, inbox), (set_activity, activity)) =
-        (mpsc::channel(INBOX), watch::channel(Activity::of(&ledger)));
-    let ((state, mut link_state), proofs) = (
-        watch::channel(LinkState::default()),
-        <[watch::Sender<_>; 2]>::default(),
-    );
-    let link = Link {
-        dir: None,
-        key: enrolment.key()?,
-        enrolment,
-        sign_ins: Store::new(&PathBuf::new()),
-        preference,
-        hello: Hello {
-            process: me.process,
-            join_secret: token.secret.clone(),
-            name_is_default: false,
-            ..hello
-        },
-        executor: executor.clone(),
-        worker,
-        activity,
-        state,
-        proofs: proofs[0].clone(),
-        sign_in_changes: None,
-        absence: executor.absence(),
-        shutdown,
-        visitor: None,
+    let me = Opened {
+        process: u64::from_be_bytes(ids::random()),
+        place: 0,
     };
-    let working = Worker::new(
+    let policy = node::policy(&profile, &*executor);
+    let mut hello = node::hello(me.process, &profile, policy, &*executor);
+    hello.join_secret = token.secret.clone();
+    let ledger = Ledger::open(me, policy, Vec::new());
+    let (worker, worker_handle) = Worker::new(
         ledger,
         None,
-        executor,
+        LanAuditQueue::default(),
+        executor.clone(),
         name,
-        set_activity,
-        Logbook::default(),
-        proofs,
-    )
-    .run(inbox);
-    let announcing = async move {
+    );
+    let context = LinkContext {
+        dir: None,
+        sign_ins: Store::new(&PathBuf::new()),
+        preference,
+        hello,
+        executor,
+        worker: worker_handle,
+        shutdown,
+    };
+    let (state, mut link_state) = watch::channel(LinkState::default());
+    let link = Link::new(context, enrolment, state, None)?;
+
+    let mut tasks = JoinSet::new();
+    tasks.spawn(worker.run());
+    tasks.spawn(async move {
         if link_state
             .wait_for(|link| link.transport.is_some())
             .await
@@ -139,7 +114,16 @@ pub async fn run(
         {
             on_link();
         }
-    };
-    let _tasks = [tokio::spawn(working), tokio::spawn(announcing)].map(AbortOnDropHandle::new);
+    });
     Ok(link.run().await?)
+}
+
+fn enrolment(name: &str, token: &JoinToken) -> anyhow::Result<Enrolment> {
+    let seed = ids::sha256(&[&token.secret[..], name.as_bytes()].concat());
+    let relay = token.relay_url.parse().map_err(anyhow::Error::msg)?;
+    let mut enrolment = Enrolment::transient(&seed, relay);
+    enrolment.trust = Trust::from_wire(&token.pins);
+    enrolment.relay_id = Some(token.relay_id.clone());
+    enrolment.relays = RelayUrl::from_wire(&token.others);
+    Ok(enrolment)
 }

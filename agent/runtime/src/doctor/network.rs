@@ -12,37 +12,35 @@ use tokio::{
 
 use super::{Check, Verdict};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PAGE_BYTES: u64 = 4096;
 
-/// Unless the trust `is_own`, it is only the system's, and a relay's own CA is no fault.
+type Dialled = Result<Connection, ConnectError>;
+
+/// Without `has_own_trust`, `trust` is only the system's, and a relay's own CA is no fault.
 pub(super) async fn examine(
     url: &RelayUrl,
     trust: &Trust,
-    is_own: bool,
+    has_own_trust: bool,
 ) -> (Vec<Check>, Result<Connection, Problem>) {
-    let dialer =
-        |transport| Dialer::new(url.clone(), trust.clone()).preferring(Preference::Only(transport));
-    let (over_tcp, over_udp) = (dialer(Transport::Tcp), dialer(Transport::Quic));
+    let dialer = Dialer::new(url.clone(), trust.clone());
+    let over_tcp = dialer.clone().preferring(Preference::Only(Transport::Tcp));
+    let over_udp = dialer.preferring(Preference::Only(Transport::Quic));
     let proxy = over_tcp.proxy_address();
-    let mut checks: Vec<Check> = proxy
-        .iter()
-        .map(|proxy| Verdict::Ok.on("proxy", format!("HTTPS_PROXY sends TCP through {proxy}")))
-        .collect();
-    let unreachable = || Problem::new(ErrorCode::Unreachable, "");
-    match (resolve(url).await, &proxy) {
-        (Ok(addresses), _) => checks.push(Verdict::Ok.on("dns", addresses)),
-        (Err(why), Some(_)) => {
-            checks.push(Verdict::Warning.on("dns", format!("{why}, so it is left to the proxy")))
-        }
-        (Err(why), None) => {
-            checks.push(Verdict::Failed.on(
-                "dns",
-                format!("{why}; check its spelling, and this machine's resolver or VPN"),
-            ));
-            return (checks, Err(unreachable()));
-        }
+    // The checks hold the reasons, so this only gives the exit code.
+    let unreachable = Problem::new(ErrorCode::Unreachable, "");
+
+    let mut checks = Vec::new();
+    if let Some(proxy) = &proxy {
+        checks.push(Verdict::Ok.on("proxy", format!("HTTPS_PROXY sends TCP through {proxy}")));
     }
+    let dns = check_dns(url, proxy.is_some()).await;
+    let is_unresolved = dns.verdict == Verdict::Failed;
+    checks.push(dns);
+    if is_unresolved {
+        return (checks, Err(unreachable));
+    }
+
     let (tcp, udp) = tokio::join!(over_tcp.connect(), over_udp.connect());
     if let Err(full @ ConnectError::Full { .. }) = &tcp {
         let verdict = if udp.is_ok() {
@@ -51,101 +49,143 @@ pub(super) async fn examine(
             Verdict::Failed
         };
         checks.push(verdict.on("tcp", full));
-        return (checks, udp.map_err(|_| unreachable()));
+        return (checks, udp.or(Err(unreachable)));
     }
-    let is_met = |tried: &Result<Connection, ConnectError>| {
-        tried.is_ok() || !is_own && matches!(tried, Err(ConnectError::UnknownCa(_)))
+    let probe = Probe {
+        tcp,
+        udp,
+        port: url.port(),
+        has_proxy: proxy.is_some(),
+        has_own_trust,
     };
-    let has_answered = |tried: &Result<Connection, ConnectError>| {
-        !matches!(tried, Err(ConnectError::Unreachable { .. }))
-    };
-    let fault = if is_met(&tcp) || is_met(&udp) {
-        Verdict::Warning
-    } else {
-        Verdict::Failed
-    };
-    let port = url.port();
-    checks.push(match &tcp {
-        Err(ConnectError::Unreachable { causes, .. }) => {
-            let advice = match (&proxy, has_answered(&udp)) {
-                (Some(_), _) => format!(
-                    "check the proxy's address and password, and that it allows CONNECT to port \
-                     {port}"
-                ),
-                (_, true) => format!(
-                    "QUIC does without it, but browsers and proxies need TCP port {port} open"
-                ),
-                _ => format!(
-                    "check that the relay is running, that TCP port {port} is open, and whether \
-                     this network needs HTTPS_PROXY"
-                ),
-            };
-            fault.on(
-                "tcp",
-                format!("{}; {advice}", causes.trim_start_matches("tcp: ")),
-            )
-        }
-        _ => Verdict::Ok.on("tcp", format!("port {port} answers")),
-    });
-    checks.push(match (&udp, has_answered(&tcp)) {
-        (Err(ConnectError::Unreachable { .. }), true) => Verdict::Warning.on(
-            "udp",
-            format!(
-                "no answer, so links use TCP; open UDP port {port} for QUIC, which copes better \
-                 with loss"
-            ),
-        ),
-        (Err(ConnectError::Unreachable { causes, .. }), false) => {
-            fault.on("udp", causes.trim_start_matches("quic: "))
-        }
-        _ => Verdict::Ok.on("udp", format!("port {port} answers")),
-    });
-    if !has_answered(&tcp)
-        && proxy.is_none()
-        && let Some(page) = portal(url).await
+    checks.push(probe.check_tcp());
+    checks.push(probe.check_udp());
+    if !has_answered(&probe.tcp)
+        && !probe.has_proxy
+        && let Some(page) = find_portal(url).await
     {
-        checks.push(fault.on(
-            "portal",
-            format!(
-                "a web page answers in the relay's place ({page}); sign in to this network in a \
-                 browser"
-            ),
-        ));
+        let message = format!(
+            "a web page answers in the relay's place ({page}); sign in to this network in a browser"
+        );
+        checks.push(probe.fault().on("portal", message));
     }
-    checks.extend(match (&tcp, &udp) {
-        (Err(ConnectError::UnknownCa(own)), _) | (_, Err(ConnectError::UnknownCa(own)))
-            if !is_own =>
-        {
-            Some(Verdict::Warning.on(
-                "certificate",
-                format!(
+    checks.extend(probe.check_certificate());
+    (checks, probe.tcp.or(probe.udp).or(Err(unreachable)))
+}
+
+async fn check_dns(url: &RelayUrl, has_proxy: bool) -> Check {
+    match resolve(url).await {
+        Ok(addresses) => Verdict::Ok.on("dns", addresses),
+        Err(why) if has_proxy => {
+            Verdict::Warning.on("dns", format!("{why}, so it is left to the proxy"))
+        }
+        Err(why) => Verdict::Failed.on(
+            "dns",
+            format!("{why}; check its spelling, and this machine's resolver or VPN"),
+        ),
+    }
+}
+
+/// What came of dialling over each transport alone.
+struct Probe {
+    tcp: Dialled,
+    udp: Dialled,
+    port: u16,
+    has_proxy: bool,
+    has_own_trust: bool,
+}
+
+fn has_answered(dialled: &Dialled) -> bool {
+    !matches!(dialled, Err(ConnectError::Unreachable { .. }))
+}
+
+impl Probe {
+    /// A fault is only a warning while either transport reaches the relay.
+    fn fault(&self) -> Verdict {
+        let reaches_relay = |dialled: &Dialled| match dialled {
+            Ok(_) => true,
+            Err(ConnectError::UnknownCa(_)) => !self.has_own_trust,
+            Err(_) => false,
+        };
+        if reaches_relay(&self.tcp) || reaches_relay(&self.udp) {
+            Verdict::Warning
+        } else {
+            Verdict::Failed
+        }
+    }
+
+    fn check_tcp(&self) -> Check {
+        let port = self.port;
+        let Err(ConnectError::Unreachable { causes, .. }) = &self.tcp else {
+            return Verdict::Ok.on("tcp", format!("port {port} answers"));
+        };
+        let advice = if self.has_proxy {
+            format!(
+                "check the proxy's address and password, and that it allows CONNECT to port {port}"
+            )
+        } else if has_answered(&self.udp) {
+            format!("QUIC does without it, but browsers and proxies need TCP port {port} open")
+        } else {
+            format!(
+                "check that the relay is running, that TCP port {port} is open, and whether this \
+                 network needs HTTPS_PROXY"
+            )
+        };
+        let message = format!("{}; {advice}", causes.trim_start_matches("tcp: "));
+        self.fault().on("tcp", message)
+    }
+
+    fn check_udp(&self) -> Check {
+        let port = self.port;
+        let Err(ConnectError::Unreachable { causes, .. }) = &self.udp else {
+            return Verdict::Ok.on("udp", format!("port {port} answers"));
+        };
+        if !has_answered(&self.tcp) {
+            return self.fault().on("udp", causes.trim_start_matches("quic: "));
+        }
+        let message = format!(
+            "no answer, so links use TCP; open UDP port {port} for QUIC, which copes better with \
+             loss"
+        );
+        Verdict::Warning.on("udp", message)
+    }
+
+    /// Returns `None` if no certificate was seen.
+    fn check_certificate(&self) -> Option<Check> {
+        let (verdict, message) = match (&self.tcp, &self.udp) {
+            (Err(ConnectError::UnknownCa(own)), _) | (_, Err(ConnectError::UnknownCa(own)))
+                if !self.has_own_trust =>
+            {
+                let message = format!(
                     "it is from a CA of its own, {own}; compare that with what the relay's admin \
                      gives you"
-                ),
-            ))
-        }
-        (Err(wrong), Ok(_)) if has_answered(&tcp) => Some(fault.on(
-            "certificate",
-            format!(
-                "it is right over QUIC, so something on this network opens TCP connections: \
-                 {wrong}"
-            ),
-        )),
-        (Ok(_), _) | (_, Ok(_)) => {
-            Some(Verdict::Ok.on("certificate", "it is the one that was expected"))
-        }
-        (Err(wrong), _) if has_answered(&tcp) && !has_answered(&udp) => Some(fault.on(
-            "certificate",
-            format!("{wrong}. A captive portal or a proxy that inspects TLS looks like this"),
-        )),
-        (_, Err(wrong)) => has_answered(&udp).then(|| fault.on("certificate", wrong)),
-    });
-    (checks, tcp.or(udp).map_err(|_| unreachable()))
+                );
+                (Verdict::Warning, message)
+            }
+            (Err(wrong), Ok(_)) if has_answered(&self.tcp) => {
+                let message = format!(
+                    "it is right over QUIC, so something on this network opens TCP connections: \
+                     {wrong}"
+                );
+                (self.fault(), message)
+            }
+            (Ok(_), _) | (_, Ok(_)) => (Verdict::Ok, "it is the one that was expected".to_owned()),
+            (_, Err(wrong)) if has_answered(&self.udp) => (self.fault(), wrong.to_string()),
+            (Err(wrong), _) if has_answered(&self.tcp) => {
+                let message = format!(
+                    "{wrong}. A captive portal or a proxy that inspects TLS looks like this"
+                );
+                (self.fault(), message)
+            }
+            _ => return None,
+        };
+        Some(verdict.on("certificate", message))
+    }
 }
 
 async fn resolve(url: &RelayUrl) -> Result<String, String> {
     let host = url.host();
-    match timeout(PATIENCE, lookup_host((host, url.port()))).await {
+    match timeout(TIMEOUT, lookup_host((host, url.port()))).await {
         Ok(Ok(found)) => Ok(format!(
             "{host} is {}",
             found
@@ -160,7 +200,7 @@ async fn resolve(url: &RelayUrl) -> Result<String, String> {
 
 /// A portal answers plain HTTP on any port, with a page, a redirect or RFC 6585's 511. A relay
 /// never does.
-async fn portal(url: &RelayUrl) -> Option<String> {
+async fn find_portal(url: &RelayUrl) -> Option<String> {
     let asking = async {
         let mut stream = TcpStream::connect((url.host(), url.port())).await.ok()?;
         stream
@@ -168,10 +208,11 @@ async fn portal(url: &RelayUrl) -> Option<String> {
             .await
             .ok()?;
         let mut page = Vec::new();
-        drop(stream.take(MAX_PAGE_BYTES).read_to_end(&mut page).await);
+        // A portal may reset the connection after its answer, and what came before is enough.
+        let _ = stream.take(MAX_PAGE_BYTES).read_to_end(&mut page).await;
         Some(String::from_utf8_lossy(&page).into_owned())
     };
-    let page = timeout(PATIENCE, asking).await.ok()??;
+    let page = timeout(TIMEOUT, asking).await.ok()??;
     let status = page
         .strip_prefix("HTTP/")?
         .split(' ')
@@ -181,9 +222,8 @@ async fn portal(url: &RelayUrl) -> Option<String> {
         .lines()
         .filter_map(|line| line.split_once(':'))
         .find(|(name, _)| name.eq_ignore_ascii_case("location"));
-    Some(
-        location.map_or(format!("status {status:.3}"), |(_, place)| {
-            format!("it leads to {:.200}", place.trim())
-        }),
-    )
+    Some(match location {
+        Some((_, place)) => format!("it leads to {:.200}", place.trim()),
+        None => format!("status {status:.3}"),
+    })
 }

@@ -15,7 +15,7 @@
 //! Reading ends at the first record that is not whole. Whether anything was lost there,
 //! [`position`] decides.
 
-mod orders;
+mod mode_markers;
 mod position;
 mod record;
 
@@ -36,14 +36,14 @@ pub use record::{Accepted, Mode, Opened, Record};
 const MAGIC: &[u8; 16] = b"drover-journal\n\0";
 const VERSION: u32 = 1;
 const HEADER_BYTES: usize = 40;
-/// Space held by each file.
+/// Each file holds at least this much space.
 const RESERVE_BYTES: u64 = 1 << 20;
 
 pub struct Journal {
     files: [File; 2],
     /// The newest generation on disk. It lives in the file of its parity.
     generation: u64,
-    /// Where appending goes on; `None` if only a new snapshot is safe.
+    /// This is where appending goes on. It is `None` if only a new snapshot is safe.
     tail: Option<Tail>,
     witnesses: Witnesses,
     dir: PathBuf,
@@ -66,21 +66,21 @@ impl Journal {
     /// must be a snapshot.
     pub fn open(dir: &Path) -> io::Result<(Self, Vec<Record>)> {
         let (journal, records, condition) = Self::read(dir, Witnesses::open(dir))?;
-        let trouble = match condition {
+        let damage = match condition {
             Condition::Whole | Condition::Unproven => None,
             Condition::Damaged => {
                 Some("is damaged, and its later records are lost; check the disk")
             }
             Condition::PutBack => Some("is damaged, or was put back to an earlier state"),
         };
-        if let Some(trouble) = trouble {
+        if let Some(damage) = damage {
             tracing::error!(
-                "the journal in {} {trouble}. Work that it has no record of is uncertain",
+                "the journal in {} {damage}. Work that it has no record of is uncertain",
                 dir.display()
             );
         }
         let mut records = believable(records, condition);
-        if let Some(marked) = orders::read(dir) {
+        if let Some(marked) = mode_markers::read(dir) {
             records.push(Record::Mode(
                 i32::from(marked).max(mode_in(&records).into()),
             ));
@@ -156,27 +156,29 @@ impl Journal {
 
     pub fn sync(&mut self) -> io::Result<()> {
         // After a failed sync the kernel may have dropped the pages, and would not say so again.
-        self.file(self.generation)
-            .sync_data()
-            .inspect_err(|_| self.tail = None)?;
+        if let Err(error) = self.file(self.generation).sync_data() {
+            self.tail = None;
+            return Err(error);
+        }
         if let Some(tail) = &self.tail {
             self.witnesses.note_synced(tail.position);
         }
         Ok(())
     }
 
-    /// Writes a snapshot into each file, so that damage to one cannot take back an order of the
-    /// owner's.
+    /// Writes a snapshot into each file, so that damage to one cannot take back the owner's Pause
+    /// or Stop.
     pub fn write_snapshot_twice(&mut self, records: &[Record]) -> io::Result<()> {
         self.write_snapshot(records)?;
         self.write_snapshot(records)?;
-        orders::write(&self.dir, mode_in(records))
+        mode_markers::write(&self.dir, mode_in(records))
     }
 
     /// Durably replaces all that the journal holds.
     pub fn write_snapshot(&mut self, records: &[Record]) -> io::Result<()> {
         self.tail = None;
-        let (generation, salt) = (self.generation + 1, u32::from_be_bytes(ids::random()));
+        let generation = self.generation + 1;
+        let salt = u32::from_be_bytes(ids::random());
         let mut bytes = MAGIC.to_vec();
         bytes.put_u32(VERSION);
         bytes.put_u64(generation);
@@ -185,7 +187,8 @@ impl Journal {
         bytes.put_u32(crc32fast::hash(&bytes));
         bytes.extend(encode(records, salt));
 
-        let (file, end) = (self.file(generation), bytes.len() as u64);
+        let file = self.file(generation);
+        let end = bytes.len() as u64;
         file.write_all_at(&bytes, 0)?;
         file.set_len(end.max(RESERVE_BYTES))?;
         file.sync_data()?;

@@ -29,10 +29,10 @@ pub(super) enum Condition {
 /// Two notes of the journal's position, without which a journal that has lost its end would look
 /// like a shorter one.
 pub(super) struct Witnesses {
-    /// Beside the journal. It is written after each sync, so it never counts a record that a power
-    /// cut may tear.
+    /// This one lies beside the journal. It is written after each sync, so it never counts a record
+    /// that a power cut may tear.
     pub synced: Option<Witness>,
-    /// In memory. It is written after each write.
+    /// This one is in the machine's memory. It is written after each write.
     pub written: Option<Witness>,
 }
 
@@ -52,7 +52,9 @@ impl Position {
         bytes.put_u64(self.generation);
         bytes.put_u32(self.salt);
         bytes.put_u64(self.end);
-        if let Some(Err(error)) = witness.map(|witness| witness.write(&bytes)) {
+        if let Some(witness) = witness
+            && let Err(error) = witness.write(&bytes)
+        {
             tracing::warn!("cannot note how far the journal is written: {error}");
         }
     }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use drover_proto::v1::{AttemptId, Finished};
 use serde::{Deserialize, Serialize};
 
-/// What the node's owner has ordered.
+/// Whether the node's owner lets it work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[repr(i32)]
@@ -22,7 +22,7 @@ pub enum Record {
     Opened(Opened),
     #[prost(enumeration = "Mode", tag = "2")]
     Mode(i32),
-    /// Written before the attempt starts.
+    /// This is written before the attempt starts.
     #[prost(message, tag = "3")]
     Accepted(Accepted),
     #[prost(message, boxed, tag = "4")]
@@ -40,7 +40,7 @@ pub enum Record {
 pub struct Opened {
     #[prost(fixed64, tag = "1")]
     pub process: u64,
-    /// Tells the file from a copy of it.
+    /// This tells the file from a copy of it.
     #[prost(fixed64, tag = "2")]
     pub place: u64,
 }

@@ -5,7 +5,7 @@ use drover_proto::v1::{Ask, AttemptId, Kind, Outcome, StartPermit};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::ledger::{Ceiling, Effect, Ledger};
+use crate::ledger::{Effect, Ledger, NodePolicy};
 
 const FILES: [&str; 3] = ["journal.0", "journal.1", "journal.end"];
 const ME: Opened = Opened {
@@ -58,14 +58,14 @@ fn accept(journal: &mut Journal, number: usize) -> Record {
 
 /// Whether the next process would say that the attempt never started.
 fn denies(records: Vec<Record>, condition: Condition, attempt: AttemptId) -> bool {
-    let ceiling = Ceiling {
+    let policy = NodePolicy {
         kind: Kind::Server,
         read_only: false,
         capacity: 1,
     };
     let mut ledger = Ledger::open(
         Opened { process: 2, ..ME },
-        ceiling,
+        policy,
         believable(records, condition),
     );
     let start_permit = StartPermit {

@@ -2,118 +2,109 @@
 
 use aws_lc_rs::signature::KeyPair;
 use bytes::Bytes;
-use drover_client::Store;
 use drover_proto::{
     ErrorCode,
     limits::{ADMISSION_TIMEOUT, MAX_FRAME_BYTES},
     link_transcript, names,
     v1::{
-        Challenge, Hello, NodeFrame, Problem, RelayFrame, TicketRequest, link_client::LinkClient,
-        node_frame, operator_client::OperatorClient, relay_frame::Frame,
+        Challenge, Hello, NodeFrame, Problem, RelayFrame, Welcome, link_client::LinkClient,
+        node_frame, relay_frame::Frame,
     },
 };
-use drover_transport::{ConnectError, Connection, Preference, RelayUrl};
+use drover_transport::{ConnectError, Connection};
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
 
-use super::{Break, Link};
+use super::{Link, backoff::Backoff, error::LinkError, tickets::Tickets};
 use crate::{
-    Executor,
     enrolment::Admitted,
-    worker::{Input, Output, Recollection},
+    executor::Executor,
+    inbox::{LinkEvent, Output},
 };
 
 /// A link that the relay has welcomed.
-pub(super) struct Open {
+pub(super) struct OpenLink {
     pub connection: Connection,
+    /// This authenticates the link's other streams.
     pub key: String,
     pub incoming: Streaming<RelayFrame>,
-    /// Holds one frame for each that was received or each attempt, and a link that stops
-    /// draining it is soon found dead.
-    pub outgoing: mpsc::UnboundedSender<NodeFrame>,
+    pub outgoing: Outgoing,
     pub from_worker: mpsc::UnboundedReceiver<Output>,
 }
 
+/// The queue of frames for the relay. It needs no bound: it holds one frame for each that was
+/// received or each attempt, and a link that stops draining it is soon found dead.
+#[derive(Clone)]
+pub(super) struct Outgoing(mpsc::UnboundedSender<NodeFrame>);
+
+impl Outgoing {
+    pub(super) fn send(&self, frame: node_frame::Frame) {
+        // This fails only once the stream has broken, which its reading side reports.
+        let _ = self.0.send(NodeFrame { frame: Some(frame) });
+    }
+}
+
 impl<E: Executor> Link<E> {
-    pub(super) async fn open(
-        &mut self,
-        preference: Preference,
-        failures: u32,
-    ) -> Result<Open, Break> {
-        let mut dialer = self.dialer(preference);
-        // A relay can answer and yet be cut off from the rest of its cluster.
-        if let Some(other) = dialer.others.first_mut().filter(|_| failures % 2 == 1) {
+    pub(super) async fn open(&mut self, backoff: &Backoff) -> Result<OpenLink, LinkError> {
+        let mut dialer = self.dialer(backoff.preference());
+        if backoff.begins_at_another_relay()
+            && let Some(other) = dialer.others.first_mut()
+        {
             std::mem::swap(other, &mut dialer.url);
         }
+        tracing::debug!(relay = %dialer.url, preference = ?dialer.preference, "dialling");
         let connection = dialer.connect().await.map_err(|error| match error {
             // Later, the same error is more likely a captive portal, which passes.
             ConnectError::WrongCa(_) | ConnectError::UnknownCa(_)
                 if self.enrolment.admitted.is_none() =>
             {
-                Break::Refused(error.into())
+                LinkError::Refused(error.into())
             }
-            _ => Break::Lost(error.into()),
+            _ => LinkError::Lost(error.into()),
         })?;
         let admitted = tokio::time::timeout(ADMISSION_TIMEOUT, self.introduce(connection)).await;
-        admitted.map_err(|_| Break::lost("the relay did not finish admitting this node"))?
+        admitted.map_err(|_| LinkError::lost("the relay did not finish admitting this node"))?
     }
 
-    pub(super) async fn introduce(&mut self, connection: Connection) -> Result<Open, Break> {
+    pub(super) async fn introduce(
+        &mut self,
+        connection: Connection,
+    ) -> Result<OpenLink, LinkError> {
         let ticket = match self.tickets(&connection) {
             Some(tickets) => tickets.fetch().await?,
             None => String::new(),
         };
-        let (outgoing, frames) = mpsc::unbounded_channel();
-        let mut client =
-            LinkClient::new(connection.clone()).max_decoding_message_size(MAX_FRAME_BYTES);
-        let mut incoming = client
-            .attach(UnboundedReceiverStream::new(frames))
-            .await?
-            .into_inner();
-        let Frame::Challenge(challenge) = next(&mut incoming).await? else {
-            return Err(Break::lost("the relay sent no challenge"));
-        };
+        let (outgoing, mut incoming) = attach(&connection).await?;
+        let challenge = receive_challenge(&mut incoming).await?;
 
         let (to_link, from_worker) = mpsc::unbounded_channel();
-        let (reply, recollection) = oneshot::channel();
-        self.tell_worker(Input::Link(to_link, reply)).await?;
-        let Recollection { held, relay_mark } = recollection
-            .await
-            .map_err(|_| Break::lost("the agent failed; its log says where"))?;
-        let hello = Hello {
-            ticket,
-            held,
-            relay_mark,
-            ..self.answer(&challenge)?
+        let (reply, resume_state) = oneshot::channel();
+        self.tell_worker(LinkEvent::Opening(to_link, reply)).await?;
+        let Ok(resume_state) = resume_state.await else {
+            return Err(LinkError::lost("the agent failed; its log says where"));
         };
-        drop(outgoing.send(NodeFrame {
-            frame: Some(node_frame::Frame::Hello(hello)),
+        outgoing.send(node_frame::Frame::Hello(Hello {
+            ticket,
+            held: resume_state.held,
+            relay_mark: resume_state.relay_mark,
+            ..self.answer(&challenge)?
         }));
+
         let Some(RelayFrame {
             frame: Some(Frame::Welcome(welcome)),
             mark,
         }) = incoming.message().await?
         else {
-            return Err(Break::lost("the relay closed the link, or sent no welcome"));
+            return Err(LinkError::lost(
+                "the relay closed the link, or sent no welcome",
+            ));
         };
-        // An older relay gives none. The node must then drop the one that it has, which no longer
+        // A relay may give no mark. The node must then drop the one that it has, which no longer
         // says all it has heard.
-        self.tell_worker(Input::RelayMark(mark)).await?;
-
-        self.state.send_modify(|state| {
-            state.account = Some(welcome.owner.clone()).filter(|name| !name.is_empty())
-        });
-        self.enrolment.relay_id = Some(challenge.relay_id);
-        welcome
-            .relay_info
-            .inspect(|relay_info| self.enrolment.follow(relay_info));
-        self.admit_as(Admitted {
-            id: names::coerce(&welcome.node_id),
-            name: names::coerce(&welcome.name),
-        })
-        .await?;
-        Ok(Open {
+        self.tell_worker(LinkEvent::RelayMark(mark)).await?;
+        self.accept_welcome(challenge.relay_id, &welcome).await?;
+        Ok(OpenLink {
             connection,
             key: welcome.link_key,
             incoming,
@@ -122,12 +113,28 @@ impl<E: Executor> Link<E> {
         })
     }
 
-    fn answer(&self, challenge: &Challenge) -> Result<Hello, Break> {
-        if self
-            .enrolment
-            .relay_id
-            .as_ref()
-            .is_some_and(|known| *known != challenge.relay_id)
+    async fn accept_welcome(
+        &mut self,
+        relay_id: String,
+        welcome: &Welcome,
+    ) -> Result<(), LinkError> {
+        let account = (!welcome.owner.is_empty()).then(|| welcome.owner.clone());
+        self.state.send_modify(|state| state.account = account);
+        self.enrolment.relay_id = Some(relay_id);
+        if let Some(relay_info) = &welcome.relay_info {
+            self.enrolment.follow(relay_info);
+        }
+        self.admit_as(Admitted {
+            id: names::coerce(&welcome.node_id),
+            name: names::coerce(&welcome.name),
+        })
+        .await
+    }
+
+    /// Signs the challenge, unless it is from another relay than the one that this node has pinned.
+    fn answer(&self, challenge: &Challenge) -> Result<Hello, LinkError> {
+        if let Some(pinned) = &self.enrolment.relay_id
+            && *pinned != challenge.relay_id
         {
             let why = format!(
                 "{} is not the relay that this node enrolled with; give that one's address with \
@@ -136,20 +143,19 @@ impl<E: Executor> Link<E> {
             );
             let problem = Problem::new(ErrorCode::WrongRelay, why);
             return Err(if self.enrolment.admitted.is_some() {
-                Break::Lost(problem)
+                LinkError::Lost(problem)
             } else {
-                Break::Refused(problem)
+                LinkError::Refused(problem)
             });
         }
         let host = self.enrolment.relay.host().to_owned();
+        let signature = self.key.sign(&link_transcript(challenge, &host));
         Ok(Hello {
             public_key: self.public_key(),
-            signature: Bytes::copy_from_slice(
-                self.key.sign(&link_transcript(challenge, &host)).as_ref(),
-            ),
+            signature: Bytes::copy_from_slice(signature.as_ref()),
             host,
             status: Some(self.status()),
-            ..self.hello.clone()
+            ..self.node.hello.clone()
         })
     }
 
@@ -160,7 +166,7 @@ impl<E: Executor> Link<E> {
     /// Only a signed-in node needs tickets.
     pub(super) fn tickets(&self, connection: &Connection) -> Option<Tickets> {
         self.enrolment.signed_in.then(|| Tickets {
-            sign_ins: self.sign_ins.clone(),
+            sign_ins: self.node.sign_ins.clone(),
             relay: self.enrolment.relay.clone(),
             public_key: self.public_key(),
             connection: connection.clone(),
@@ -168,71 +174,17 @@ impl<E: Executor> Link<E> {
     }
 }
 
-async fn next(incoming: &mut Streaming<RelayFrame>) -> Result<Frame, Break> {
-    incoming
-        .message()
-        .await?
-        .and_then(|frame| frame.frame)
-        .ok_or_else(|| Break::lost("the relay closed the link"))
+async fn attach(connection: &Connection) -> Result<(Outgoing, Streaming<RelayFrame>), LinkError> {
+    let (outgoing, frames) = mpsc::unbounded_channel();
+    let mut client = LinkClient::new(connection.clone()).max_decoding_message_size(MAX_FRAME_BYTES);
+    let incoming = client.attach(UnboundedReceiverStream::new(frames)).await?;
+    Ok((Outgoing(outgoing), incoming.into_inner()))
 }
 
-/// Gets tickets with the sign-in that the node's home holds.
-pub(super) struct Tickets {
-    sign_ins: Store,
-    relay: RelayUrl,
-    public_key: Bytes,
-    connection: Connection,
-}
-
-impl Tickets {
-    pub(super) async fn fetch(&self) -> Result<String, Break> {
-        self.fetch_with_sign_in()
-            .await
-            .map_err(|problem| match problem.code() {
-                ErrorCode::NotSignedIn => {
-                    let why = format!(
-                        "the sign-in that this node links by has ended; start it with `--sign-in \
-                         {}`",
-                        self.relay
-                    );
-                    Break::Refused(Problem::new(ErrorCode::NotSignedIn, why))
-                }
-                _ => Break::Lost(problem),
-            })
-    }
-
-    async fn fetch_with_sign_in(&self) -> Result<String, Problem> {
-        let sign_in = self
-            .sign_ins
-            .get(&self.relay)?
-            .ok_or_else(|| Problem::new(ErrorCode::NotSignedIn, "signed out"))?;
-        let token = self
-            .sign_ins
-            .access_token(&sign_in, &self.connection)
-            .await?;
-        match self.request(&token).await {
-            Err(problem) if problem.code() == ErrorCode::NotSignedIn => {
-                self.request(
-                    &self
-                        .sign_ins
-                        .replace_rejected(&self.relay, &token, &self.connection)
-                        .await?,
-                )
-                .await
-            }
-            answer => answer,
-        }
-    }
-
-    async fn request(&self, token: &str) -> Result<String, Problem> {
-        let mut request = tonic::Request::new(TicketRequest {
-            public_key: self.public_key.clone(),
-        });
-        drover_proto::header::set_bearer(&mut request, token);
-        Ok(OperatorClient::new(self.connection.clone())
-            .issue_ticket(request)
-            .await?
-            .into_inner()
-            .ticket)
+async fn receive_challenge(incoming: &mut Streaming<RelayFrame>) -> Result<Challenge, LinkError> {
+    match incoming.message().await?.and_then(|frame| frame.frame) {
+        Some(Frame::Challenge(challenge)) => Ok(challenge),
+        Some(_) => Err(LinkError::lost("the relay sent no challenge")),
+        None => Err(LinkError::lost("the relay closed the link")),
     }
 }

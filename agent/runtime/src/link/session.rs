@@ -1,347 +1,287 @@
 //! One open link, until it ends.
 
-use std::{collections::BTreeSet, pin::pin, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use drover_proto::{
-    limits::{HEARTBEAT, LINK_SILENCE, MAX_INLINE_RESULT_BYTES, TICKET_RENEWAL},
+    limits::MAX_INLINE_RESULT_BYTES,
     names,
-    v1::{AttemptId, Farewell, LeaseProfile, NodeFrame, Offer, node_frame, relay_frame::Frame},
+    v1::{
+        AttemptId, Farewell, Finished, LeaseProfile, LeaseTerms, Offer, OpenPipe, RelayFrame,
+        node_frame, relay_frame::Frame,
+    },
 };
-use drover_transport::{Dialer, Preference, Transport};
-use futures_util::FutureExt;
+use drover_streams::Caller;
+use drover_transport::{Preference, Transport};
 use prost::Message;
-use tokio::{
-    sync::{mpsc, watch},
-    task::JoinSet,
-    time::{Instant, MissedTickBehavior, interval, sleep, timeout},
-};
+use tokio::{sync::mpsc, time::timeout};
+use tracing::{Instrument, debug};
 
 use super::{
-    Break, Link,
-    admission::{Open, Tickets},
-    streams::Streams,
+    Link,
+    admission::OpenLink,
+    error::LinkError,
+    liveness::{Liveness, Timer},
+    streams::SideStreams,
+    tasks::{self, TaskEvent, Tasks},
 };
 use crate::{
-    Executor,
-    enrolment::Admitted,
-    executor::LinkProofs,
-    journal::Mode,
-    worker::{Activity, Input, Output},
+    executor::Executor,
+    inbox::{LinkEvent, Output, Peer, attempt_span},
 };
 
-/// After Stop, how long the link stays up to report what was cancelled.
-const STOP_GRACE: Duration = Duration::from_secs(10);
 const FAREWELL_WAIT: Duration = Duration::from_secs(1);
-/// How often an idle node that fell back to TCP sees whether QUIC works again.
-const QUIC_RETRY: Duration = Duration::from_secs(300);
-const PROOF_RETRY: Duration = Duration::from_secs(1);
 
-pub(super) enum Ended {
-    /// At shutdown, for Stop, to move to QUIC, or to prove that a new link can be opened.
+/// How a link has ended, if not by an error.
+pub(super) enum Ending {
+    /// The node ended it: at shutdown, for Stop, to move to QUIC, or to prove that a new link can
+    /// be opened.
     OnPurpose,
     Silent,
 }
 
-impl Ended {
-    pub(super) fn into_result(self) -> Result<(), Break> {
-        match self {
-            Self::OnPurpose => Ok(()),
-            Self::Silent => Err(Break::lost("the relay has gone silent")),
-        }
-    }
-}
-
-/// What a link's side tasks come back with.
-enum Side {
-    Done,
-    Delivered(AttemptId),
-    Fetched(Box<Offer>),
-    /// Another connection would work, and is wanted.
-    Relink,
-    Stopped,
-}
-
 impl<E: Executor> Link<E> {
-    pub(super) async fn serve(&mut self, mut link: Open) -> Result<Ended, Break> {
-        let transport = link.connection.transport();
-        self.state
-            .send_modify(|state| (state.transport, state.trouble) = (Some(transport), None));
-        let name = self
-            .enrolment
-            .admitted
-            .as_ref()
-            .map_or("", |admitted| &admitted.name);
-        match &self.visitor {
-            Some(visitor) => tracing::info!(
-                "{} is here from {}, over the LAN",
-                visitor.name,
-                visitor.address
-            ),
-            None => tracing::info!(
-                "linked to {} as {name}, over {}",
-                link.connection.url(),
-                transport.name()
-            ),
-        }
-
-        let mut sides = self.side_tasks(&link);
+    pub(super) async fn serve(&mut self, mut link: OpenLink) -> Result<Ending, LinkError> {
+        self.publish_linked(&link);
+        let mut tasks = self.start_tasks(&link);
         let mut delivering = BTreeSet::new();
-        let mut heartbeat = interval(HEARTBEAT);
-        heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut silence = pin!(sleep(LINK_SILENCE - HEARTBEAT / 10));
-        let mut mode = self.activity.borrow_and_update().mode;
+        let mut liveness = Liveness::new();
+        let mut mode = self.node.worker.activity.borrow_and_update().mode;
         loop {
             tokio::select! {
                 frame = link.incoming.message() => {
-                    let frame = frame?.ok_or_else(|| Break::lost("the relay closed the link"))?;
-                    // A little ahead of the transport's own timeout, so that silence is known as
-                    // such.
-                    silence.as_mut().reset(Instant::now() + LINK_SILENCE - HEARTBEAT / 10);
-                    if !frame.mark.is_empty() {
-                        self.tell_worker(Input::RelayMark(frame.mark)).await?;
-                    }
-                    if let Some(frame) = frame.frame {
-                        self.receive(frame, &link, &mut sides).await?;
-                    }
+                    let Some(frame) = frame? else {
+                        return Err(LinkError::lost("the relay closed the link"));
+                    };
+                    liveness.frame_received();
+                    self.receive(frame, &link, &mut tasks).await?;
                 }
-                Some(output) = link.from_worker.recv() => self.forward(output, &link, &mut sides, &mut delivering),
-                _ = heartbeat.tick() => send(&link.outgoing, node_frame::Frame::Status(self.status())),
-                Ok(()) = self.activity.changed() => {
-                    if std::mem::replace(&mut mode, self.activity.borrow().mode) != mode {
-                        heartbeat.reset_immediately();
-                    }
+                Some(output) = link.from_worker.recv() => {
+                    self.forward(output, &link, &mut tasks, &mut delivering);
                 }
-                Ok(()) = self.absence.changed() => heartbeat.reset_immediately(),
-                Some(Ok(side)) = sides.join_next() => match side? {
-                    Side::Done => {}
-                    Side::Delivered(id) => drop(delivering.remove(&id)),
-                    Side::Fetched(offer) => self.tell_worker(Input::Offer(*offer)).await?,
-                    Side::Relink => return Ok(Ended::OnPurpose),
-                    Side::Stopped => return Ok(say_farewell(link, true).await),
+                timer = liveness.next() => match timer {
+                    Timer::Heartbeat => link.outgoing.send(node_frame::Frame::Status(self.status())),
+                    Timer::Silence => return Ok(Ending::Silent),
                 },
-                () = self.shutdown.cancelled() => return Ok(say_farewell(link, false).await),
-                () = &mut silence => return Ok(Ended::Silent),
+                Ok(()) = self.node.worker.activity.changed() => {
+                    let now = self.node.worker.activity.borrow().mode;
+                    if now != mode {
+                        mode = now;
+                        liveness.status_changed();
+                    }
+                }
+                Ok(()) = self.absence.changed() => liveness.status_changed(),
+                Some(event) = tasks.next() => match event? {
+                    TaskEvent::Done => {}
+                    TaskEvent::Delivered(id) => {
+                        delivering.remove(&id);
+                    }
+                    TaskEvent::Fetched(offer) => self.tell_worker(LinkEvent::Offer(*offer)).await?,
+                    TaskEvent::Relink(reason) => {
+                        debug!("linking again, since {reason}");
+                        return Ok(Ending::OnPurpose);
+                    }
+                    TaskEvent::Stopped => return Ok(close(link, Farewell { stopped: true }).await),
+                },
+                () = self.node.shutdown.cancelled() => {
+                    return Ok(close(link, Farewell { stopped: false }).await);
+                }
             }
         }
     }
 
-    fn side_tasks(&self, link: &Open) -> JoinSet<Result<Side, Break>> {
-        let mut sides = JoinSet::new();
-        sides.spawn(until_stopped(self.activity.clone()));
-        if self.visitor.is_some() {
-            // Only the computer can dial, and it does so as soon as this link has gone.
-            let mut proofs = self.proofs.subscribe();
-            sides.spawn(async move {
-                Ok(proofs
-                    .wait_for(|it| it.wanted > it.proved)
-                    .await
-                    .map_or(Side::Done, |_| Side::Relink))
-            });
-            return sides;
+    fn publish_linked(&self, link: &OpenLink) {
+        let transport = link.connection.transport();
+        self.state.send_modify(|state| {
+            state.transport = Some(transport);
+            state.error = None;
+        });
+        match &self.peer {
+            Peer::Lan(client) => {
+                tracing::info!(
+                    "{} is here from {}, over the LAN",
+                    client.name,
+                    client.address
+                );
+            }
+            Peer::Relay => {
+                let admitted = self.enrolment.admitted.as_ref();
+                let name = admitted.map_or("", |admitted| &admitted.name);
+                tracing::info!(
+                    "linked to {} as {name}, over {}",
+                    link.connection.url(),
+                    transport.name()
+                );
+            }
         }
-        sides.spawn(until_proof_is_possible(
-            self.dialer(self.preference),
-            self.proofs.subscribe(),
+    }
+
+    fn start_tasks(&self, link: &OpenLink) -> Tasks {
+        let worker = &self.node.worker;
+        let mut tasks = Tasks::default();
+        tasks.spawn(tasks::until_stopped(worker.activity.clone()));
+        if !self.peer.is_relay() {
+            // Only the computer can dial, and it does so as soon as this link has gone.
+            tasks.spawn(tasks::until_proof_is_wanted(worker.proofs.lan.subscribe()));
+            return tasks;
+        }
+        let dialer = self.dialer(self.node.preference);
+        if link.connection.transport() == Transport::Tcp && dialer.prefers_quic() {
+            let quic = self.dialer(Preference::Only(Transport::Quic));
+            let quic_works = move || {
+                let quic = quic.clone();
+                async move { quic.connect().await.is_ok() }
+            };
+            tasks.spawn(tasks::until_quic_works(quic_works, worker.activity.clone()));
+        }
+        tasks.spawn(tasks::until_proof_is_possible(
+            dialer,
+            worker.proofs.relay.subscribe(),
         ));
-        if let Some(mut changes) = self.sign_in_changes.clone() {
-            sides.spawn(async move {
-                Ok(changes
-                    .changed()
-                    .await
-                    .map_or(Side::Done, |()| Side::Relink))
-            });
+        if let Some(changes) = &self.sign_in_changes {
+            tasks.spawn(tasks::until_sign_in_changes(changes.clone()));
         }
         if let Some(tickets) = self.tickets(&link.connection) {
-            sides.spawn(renew_tickets(tickets, link.outgoing.clone()));
+            tasks.spawn(tasks::renew_tickets(tickets, link.outgoing.clone()));
         }
-        if link.connection.transport() == Transport::Tcp
-            && self.dialer(self.preference).prefers_quic()
-        {
-            sides.spawn(until_quic_works(
-                self.dialer(Preference::Only(Transport::Quic)),
-                self.activity.clone(),
-            ));
-        }
-        sides
+        tasks
     }
 
     async fn receive(
         &mut self,
-        frame: Frame,
-        link: &Open,
-        sides: &mut JoinSet<Result<Side, Break>>,
-    ) -> Result<(), Break> {
+        frame: RelayFrame,
+        link: &OpenLink,
+        tasks: &mut Tasks,
+    ) -> Result<(), LinkError> {
+        if !frame.mark.is_empty() {
+            self.tell_worker(LinkEvent::RelayMark(frame.mark)).await?;
+        }
+        // A newer relay may send a frame that this agent does not know.
+        let Some(frame) = frame.frame else {
+            return Ok(());
+        };
         match frame {
-            Frame::Offer(offer) if offer.body_follows => {
-                let fetching = Streams::new(link).fetch(offer);
-                sides.spawn(fetching.map(|fetched| {
-                    Ok(fetched?.map_or(Side::Done, |offer| Side::Fetched(Box::new(offer))))
-                }));
-            }
-            Frame::Offer(offer) => self.tell_worker(Input::Offer(offer)).await?,
-            Frame::Ask(ask) => self.tell_worker(Input::Ask(ask)).await?,
-            Frame::Ack(id) => self.tell_worker(Input::Ack(id)).await?,
-            Frame::OpenPipe(request) => self.tell_worker(Input::OpenPipe(request)).await?,
-            Frame::Noted(number) => self.tell_worker(Input::Noted(number)).await?,
-            Frame::Probe(number) => send(&link.outgoing, node_frame::Frame::ProbeAnswer(number)),
+            Frame::Offer(offer) if offer.body_follows => fetch_body(offer, link, tasks),
+            Frame::Offer(offer) => self.tell_worker(LinkEvent::Offer(offer)).await?,
+            Frame::Ask(ask) => self.tell_worker(LinkEvent::Ask(ask)).await?,
+            Frame::Ack(id) => self.tell_worker(LinkEvent::Ack(id)).await?,
+            Frame::OpenPipe(request) => self.tell_worker(LinkEvent::OpenPipe(request)).await?,
+            Frame::Noted(number) => self.tell_worker(LinkEvent::AuditStored(number)).await?,
+            Frame::Probe(number) => link.outgoing.send(node_frame::Frame::ProbeAnswer(number)),
             Frame::Renamed(name) => {
-                if let Some(admitted) = self.enrolment.admitted.clone() {
-                    self.admit_as(Admitted {
-                        name: names::coerce(&name),
-                        ..admitted
-                    })
-                    .await?;
+                if let Some(mut admitted) = self.enrolment.admitted.clone() {
+                    admitted.name = names::coerce(&name);
+                    self.admit_as(admitted).await?;
                 }
             }
             Frame::RelayInfo(relay_info) => {
                 self.enrolment.follow(&relay_info);
-                self.save();
+                self.save_enrolment();
             }
-            Frame::Lease(mut terms) => {
-                // A profile of its own would open tabs, and the owner has allowed no change.
-                if self
-                    .hello
-                    .facts
-                    .as_ref()
-                    .is_some_and(|facts| facts.read_only)
-                {
-                    terms.set_profile(LeaseProfile::Shared);
-                }
-                self.executor.set_lease(terms);
-            }
+            Frame::Lease(terms) => self.set_lease(terms),
             Frame::Heartbeat(_) | Frame::Challenge(_) | Frame::Welcome(_) => {}
         }
         Ok(())
     }
 
+    fn set_lease(&self, mut terms: LeaseTerms) {
+        // A profile of its own would open tabs, and the owner has allowed no change.
+        if self
+            .node
+            .hello
+            .facts
+            .as_ref()
+            .is_some_and(|facts| facts.read_only)
+        {
+            terms.set_profile(LeaseProfile::Shared);
+        }
+        self.node.executor.set_lease(terms);
+    }
+
+    /// `delivering` holds the attempts whose large results are already on their way.
     fn forward(
         &self,
         output: Output,
-        link: &Open,
-        sides: &mut JoinSet<Result<Side, Break>>,
+        link: &OpenLink,
+        tasks: &mut Tasks,
         delivering: &mut BTreeSet<AttemptId>,
     ) {
-        let streams = || Streams::new(link);
         match output {
             Output::Frame(frame) => match *frame {
                 node_frame::Frame::Finished(finished)
                     if finished.encoded_len() > MAX_INLINE_RESULT_BYTES =>
                 {
-                    let (id, streams) = (finished.attempt.clone().unwrap_or_default(), streams());
-                    if delivering.insert(id.clone()) {
-                        sides.spawn(async move {
-                            streams
-                                .deliver(finished)
-                                .await
-                                .map(|()| Side::Delivered(id))
-                        });
+                    if let Some(id) = finished.attempt.clone()
+                        && delivering.insert(id.clone())
+                    {
+                        deliver_result(id, finished, link, tasks);
                     }
                 }
-                frame => send(&link.outgoing, frame),
+                frame => link.outgoing.send(frame),
             },
-            Output::OpenPipe(request, calls) if request.flow => {
-                sides.spawn(
-                    streams()
-                        .flow(request, self.executor.clone(), calls)
-                        .map(|()| Ok(Side::Done)),
-                );
-            }
-            Output::OpenPipe(request, _) => {
-                sides.spawn(
-                    streams()
-                        .pipe(request, self.executor.clone())
-                        .map(|()| Ok(Side::Done)),
-                );
-            }
+            Output::OpenPipe(request, listener) => self.open_pipe(request, listener, link, tasks),
         }
     }
-}
 
-fn send(outgoing: &mpsc::UnboundedSender<NodeFrame>, frame: node_frame::Frame) {
-    drop(outgoing.send(NodeFrame { frame: Some(frame) }));
-}
-
-async fn say_farewell(mut link: Open, stopped: bool) -> Ended {
-    send(
-        &link.outgoing,
-        node_frame::Frame::Farewell(Farewell { stopped }),
-    );
-    drop(
-        timeout(FAREWELL_WAIT, async {
-            while let Ok(Some(_)) = link.incoming.message().await {}
-        })
-        .await,
-    );
-    link.connection.close().await;
-    Ended::OnPurpose
-}
-
-async fn until_stopped(mut activity: watch::Receiver<Activity>) -> Result<Side, Break> {
-    while activity
-        .wait_for(|now| now.mode == Mode::Stopped)
-        .await
-        .is_ok()
-    {
-        drop(
-            timeout(
-                STOP_GRACE,
-                activity.wait_for(|now| now.mode != Mode::Stopped || now.running + now.held == 0),
-            )
-            .await,
-        );
-        if activity.borrow().mode == Mode::Stopped {
-            return Ok(Side::Stopped);
-        }
-    }
-    Ok(Side::Done)
-}
-
-async fn renew_tickets(
-    tickets: Tickets,
-    outgoing: mpsc::UnboundedSender<NodeFrame>,
-) -> Result<Side, Break> {
-    let mut wait = TICKET_RENEWAL;
-    loop {
-        sleep(wait).await;
-        wait = match tickets.fetch().await {
-            Ok(ticket) => {
-                send(&outgoing, node_frame::Frame::Ticket(ticket));
-                TICKET_RENEWAL
+    fn open_pipe(
+        &self,
+        request: OpenPipe,
+        listener: Option<mpsc::Sender<Caller>>,
+        link: &OpenLink,
+        tasks: &mut Tasks,
+    ) {
+        let Some(id) = request.attempt else { return };
+        let span = attempt_span(&id);
+        let streams = SideStreams::new(link);
+        let executor = self.node.executor.clone();
+        let carrying = async move {
+            debug!(pipe = request.pipe, "a reader has joined");
+            if request.flow {
+                streams.flow(id, request.pipe, executor, listener).await;
+            } else {
+                streams.pipe(id, request.pipe, executor).await;
             }
-            Err(Break::Lost(_)) => HEARTBEAT,
-            Err(refused) => return Err(refused),
+            debug!(pipe = request.pipe, "the reader's stream has ended");
+            Ok(TaskEvent::Done)
         };
+        tasks.spawn(carrying.instrument(span));
     }
 }
 
-async fn until_quic_works(
-    dialer: Dialer,
-    activity: watch::Receiver<Activity>,
-) -> Result<Side, Break> {
-    loop {
-        sleep(QUIC_RETRY).await;
-        if dialer.connect().await.is_ok() && activity.borrow().running == 0 {
-            return Ok(Side::Relink);
-        }
-    }
+fn fetch_body(mut offer: Offer, link: &OpenLink, tasks: &mut Tasks) {
+    let Some(id) = offer.attempt.clone() else {
+        return;
+    };
+    let span = attempt_span(&id);
+    let streams = SideStreams::new(link);
+    let fetching = async move {
+        debug!("fetching its body");
+        let Some(body) = streams.fetch(id).await? else {
+            debug!("the relay no longer offers it");
+            return Ok(TaskEvent::Done);
+        };
+        offer.body = body;
+        Ok(TaskEvent::Fetched(Box::new(offer)))
+    };
+    tasks.spawn(fetching.instrument(span));
 }
 
-/// The old link is kept until a new connection works, since it may be the only way to report an
-/// undo.
-async fn until_proof_is_possible(
-    dialer: Dialer,
-    mut proofs: watch::Receiver<LinkProofs>,
-) -> Result<Side, Break> {
-    drop(
-        proofs
-            .wait_for(|proofs| proofs.wanted > proofs.proved)
-            .await,
-    );
-    loop {
-        if let Ok(connection) = dialer.connect().await {
-            connection.close().await;
-            return Ok(Side::Relink);
-        }
-        sleep(PROOF_RETRY).await;
-    }
+fn deliver_result(id: AttemptId, finished: Finished, link: &OpenLink, tasks: &mut Tasks) {
+    let span = attempt_span(&id);
+    let streams = SideStreams::new(link);
+    let delivering = async move {
+        streams.deliver(finished).await?;
+        debug!("its large result has been delivered");
+        Ok(TaskEvent::Delivered(id))
+    };
+    tasks.spawn(delivering.instrument(span));
+}
+
+async fn close(mut link: OpenLink, farewell: Farewell) -> Ending {
+    debug!(stopped = farewell.stopped, "closing");
+    link.outgoing.send(node_frame::Frame::Farewell(farewell));
+    let closed_by_relay = async { while let Ok(Some(_)) = link.incoming.message().await {} };
+    // A relay that does not answer must not hold up a stop or a shutdown.
+    let _ = timeout(FAREWELL_WAIT, closed_by_relay).await;
+    link.connection.close().await;
+    Ending::OnPurpose
 }

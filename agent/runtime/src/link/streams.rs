@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use drover_proto::{
     header,
     limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
-    v1::{Finished, Offer, OpenPipe, Piece, link_client::LinkClient},
+    v1::{AttemptId, Finished, Piece, link_client::LinkClient},
 };
 use drover_streams::Caller;
 use drover_transport::Connection;
@@ -16,16 +16,16 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Response, Status, Streaming};
 
-use super::{Break, admission::Open};
-use crate::Executor;
+use super::{admission::OpenLink, error::LinkError};
+use crate::executor::Executor;
 
-pub(super) struct Streams {
+pub(super) struct SideStreams {
     client: LinkClient<Connection>,
     link_key: String,
 }
 
-impl Streams {
-    pub(super) fn new(link: &Open) -> Self {
+impl SideStreams {
+    pub(super) fn new(link: &OpenLink) -> Self {
         let client =
             LinkClient::new(link.connection.clone()).max_decoding_message_size(MAX_FRAME_BYTES);
         Self {
@@ -41,86 +41,87 @@ impl Streams {
     }
 
     /// A failure ends the link, so that the next one asks for the result again.
-    pub(super) async fn deliver(mut self, finished: Finished) -> Result<(), Break> {
+    pub(super) async fn deliver(mut self, finished: Finished) -> Result<(), LinkError> {
         let request = self.request(stream::iter(Piece::split(finished.encode_to_vec().into())));
-        self.client
-            .deliver(request)
-            .await
-            .map(drop)
-            .map_err(|status| Break::Lost(status.into()))
+        self.client.deliver(request).await.map_err(lost)?;
+        Ok(())
     }
 
-    /// Gives an offer its body. `None` if the relay no longer has it open.
+    /// Returns an offer's body, or `None` if the relay no longer has the offer open.
     /// A failure ends the link, so that the next one is offered it again.
-    pub(super) async fn fetch(mut self, offer: Offer) -> Result<Option<Offer>, Break> {
-        let lost = |status: Status| Break::Lost(status.into());
-        let mut pieces = match self
-            .client
-            .fetch(self.request(offer.attempt.clone().unwrap_or_default()))
-            .await
-        {
+    pub(super) async fn fetch(mut self, attempt: AttemptId) -> Result<Option<Bytes>, LinkError> {
+        let request = self.request(attempt);
+        let mut pieces = match self.client.fetch(request).await {
+            Ok(response) => response.into_inner(),
             Err(status) if status.code() == tonic::Code::NotFound => return Ok(None),
-            answer => answer.map_err(lost)?.into_inner(),
+            Err(status) => return Err(lost(status)),
         };
         let mut body = BytesMut::new();
         while let Some(piece) = pieces.message().await.map_err(lost)? {
             body.extend_from_slice(&piece.bytes);
-            // One that is too large is refused by the ledger.
+            // A body that is too large is refused by the ledger.
             if piece.last || body.len() > MAX_CHANGE_BYTES {
-                return Ok(Some(Offer {
-                    body: body.freeze(),
-                    ..offer
-                }));
+                return Ok(Some(body.freeze()));
             }
         }
-        Err(Break::lost("a job's body ended before its last piece"))
+        Err(LinkError::lost("a job's body ended before its last piece"))
     }
 
-    /// A failure needs no handling here: the reader opens the pipe again.
-    pub(super) async fn pipe(mut self, open: OpenPipe, executor: Arc<impl Executor>) {
-        let ((to_executor, from_reader), (to_reader, from_executor)) =
-            (mpsc::channel(1), mpsc::channel(1));
+    /// Carries a command's live input and output. A failure needs no handling here, since the
+    /// reader opens the pipe again.
+    pub(super) async fn pipe(
+        mut self,
+        attempt: AttemptId,
+        pipe: u64,
+        executor: Arc<impl Executor>,
+    ) {
+        let (to_executor, from_reader) = mpsc::channel(1);
+        let (to_reader, from_executor) = mpsc::channel(1);
         let mut request = self.request(ReceiverStream::new(from_executor));
-        header::set(&mut request, header::PIPE, &open.pipe.to_string());
-        let relaying = async move { pass_on(self.client.pipe(request).await, to_executor).await };
-        tokio::join!(
-            executor.pipe(open.attempt.unwrap_or_default(), from_reader, to_reader),
-            relaying
-        );
+        header::set(&mut request, header::PIPE, &pipe.to_string());
+        let receiving = async move { pass_on(self.client.pipe(request).await, to_executor).await };
+        tokio::join!(executor.pipe(attempt, from_reader, to_reader), receiving);
     }
 
-    /// As [`Self::pipe`]. With `calls` the stream goes there, and not to the executor.
+    /// Carries a shell, a copy or a forward, as [`Self::pipe`] does a command. With a `listener`
+    /// the stream goes there, and not to the executor.
     pub(super) async fn flow(
         mut self,
-        open: OpenPipe,
+        attempt: AttemptId,
+        pipe: u64,
         executor: Arc<impl Executor>,
-        calls: Option<mpsc::Sender<Caller>>,
+        listener: Option<mpsc::Sender<Caller>>,
     ) {
-        let ((to_work, mut from), (to, from_work)) = (mpsc::channel(1), mpsc::channel(1));
+        let (to_work, mut from) = mpsc::channel(1);
+        let (to, from_work) = mpsc::channel(1);
         let mut request = self.request(ReceiverStream::new(from_work));
-        header::set(&mut request, header::PIPE, &open.pipe.to_string());
+        header::set(&mut request, header::PIPE, &pipe.to_string());
         let joining = async move {
-            let Some(calls) = calls else {
-                return executor
-                    .flow(open.attempt.unwrap_or_default(), from, to)
-                    .await;
+            let Some(listener) = listener else {
+                return executor.flow(attempt, from, to).await;
             };
             if let Some(first) = from.recv().await {
-                drop(calls.send(Caller { first, from, to }).await);
+                // If the listener has ended, dropping the stream tells the operator so.
+                let _ = listener.send(Caller { first, from, to }).await;
             }
         };
-        tokio::join!(joining, async move {
-            pass_on(self.client.carry(request).await, to_work).await
-        });
+        let receiving = async move { pass_on(self.client.carry(request).await, to_work).await };
+        tokio::join!(joining, receiving);
     }
 }
 
+/// Even a refusal on a side stream ends only this link, and not the node.
+fn lost(status: Status) -> LinkError {
+    LinkError::Lost(status.into())
+}
+
 async fn pass_on<T>(response: Result<Response<Streaming<T>>, Status>, to_work: mpsc::Sender<T>) {
-    let Ok(mut frames) = response.map(Response::into_inner) else {
-        return;
+    let mut frames = match response {
+        Ok(response) => response.into_inner(),
+        Err(status) => return tracing::debug!(code = ?status.code(), "the stream did not open"),
     };
     while let Ok(Some(frame)) = frames.message().await {
         // The work may have finished while its last output is still on its way.
-        drop(to_work.send(frame).await);
+        let _ = to_work.send(frame).await;
     }
 }

@@ -1,6 +1,9 @@
 //! The owner's commands, which both binaries offer.
 
-use std::{fmt, io::Write, path::Path};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, bail};
 use drover_host::private_file;
@@ -10,13 +13,12 @@ use drover_proto::{
 };
 use drover_transport::owner::{PATIENCE, ask};
 
-use super::{NodeStatus, Request};
+use super::socket::Request;
 use crate::{
-    Access,
     enrolment::Profile,
-    journal::{Journal, Mode},
-    ledger::{Ceiling, Ledger},
-    worker::Activity,
+    journal::{Journal, Mode, Opened},
+    ledger::{Ledger, NodePolicy},
+    status::{Activity, NodeStatus},
 };
 
 #[derive(clap::Subcommand, Clone, Copy)]
@@ -40,22 +42,11 @@ impl OwnerCommand {
             Self::Stop => Some(Mode::Stopped),
             Self::Status => None,
         };
+        // Every node is tried before any error is returned, so that one cannot keep a stop from the
+        // rest.
         let mut outcomes = Vec::new();
-        // A bridge gives each of its devices a home.
-        let bridged = std::fs::read_dir(home.join("bridge"))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let bridged = bridged
-            .map(|entry| entry.path())
-            .filter(|path| path.is_dir())
-            .map(|home| (home, Kind::Device));
-        for (home, kind) in [Kind::Server, Kind::Device]
-            .map(|kind| (home.to_owned(), kind))
-            .into_iter()
-            .chain(bridged)
-        {
-            outcomes.push(order(&home.join(kind.name()), kind, request).await);
+        for (dir, kind) in node_dirs(home) {
+            outcomes.push(act_on(&dir, kind, request).await);
         }
         outcomes.into_iter().filter_map(Result::transpose).collect()
     }
@@ -74,24 +65,39 @@ impl OwnerCommand {
         if json {
             writeln!(stdout, "{}", serde_json::json!({ "nodes": nodes }))?;
         } else {
-            nodes
-                .iter()
-                .try_for_each(|node| writeln!(stdout, "{node}"))?;
+            for node in &nodes {
+                writeln!(stdout, "{node}")?;
+            }
         }
         Ok(())
     }
 }
 
-async fn order(
-    dir: &Path,
-    kind: Kind,
-    request: Option<Mode>,
-) -> anyhow::Result<Option<NodeStatus>> {
+/// Each folder in `home` where a node may live.
+fn node_dirs(home: &Path) -> Vec<(PathBuf, Kind)> {
+    let mut dirs = Vec::new();
+    for kind in [Kind::Server, Kind::Device] {
+        dirs.push((home.join(kind.name()), kind));
+    }
+    // A bridge gives each of its devices a home. Most homes have no bridge.
+    if let Ok(entries) = std::fs::read_dir(home.join("bridge")) {
+        for entry in entries.flatten() {
+            if entry.path().is_dir() {
+                dirs.push((entry.path().join(Kind::Device.name()), Kind::Device));
+            }
+        }
+    }
+    dirs
+}
+
+/// Sets the mode, if one is given, and returns the status. `None` means that no node lives in
+/// `dir`.
+async fn act_on(dir: &Path, kind: Kind, mode: Option<Mode>) -> anyhow::Result<Option<NodeStatus>> {
     let Some(profile) = Profile::load(dir)? else {
         return Ok(None);
     };
     let Some(_lock) = private_file::lock(dir)? else {
-        let reply = ask(dir, Request::Mode(request), PATIENCE).await;
+        let reply = ask(dir, Request::Mode(mode), PATIENCE).await;
         let reply = reply.with_context(|| {
             format!(
                 "the {}'s agent does not answer; try again, or end its process",
@@ -100,87 +106,25 @@ async fn order(
         })?;
         return Ok(Some(reply?));
     };
+    let activity = act_on_journal(dir, kind, mode)?;
+    Ok(Some(NodeStatus::new(kind, &profile, activity, None)))
+}
+
+/// Does the same for a node whose agent is not running. The caller holds the folder's lock.
+fn act_on_journal(dir: &Path, kind: Kind, mode: Option<Mode>) -> anyhow::Result<Activity> {
     let (mut journal, records) = Journal::open(dir)
         .with_context(|| format!("cannot open the journal in {}", dir.display()))?;
-    let mut ledger = Ledger::open(
-        Default::default(),
-        Ceiling {
-            kind,
-            read_only: true,
-            capacity: 0,
-        },
-        records,
-    );
-    if let Some(mode) = request {
+    let starts_nothing = NodePolicy {
+        kind,
+        read_only: true,
+        capacity: 0,
+    };
+    let mut ledger = Ledger::open(Opened::default(), starts_nothing, records);
+    if let Some(mode) = mode {
         ledger.set_mode(mode);
         journal
             .write_snapshot_twice(&ledger.snapshot())
             .context("cannot write the journal")?;
     }
-    Ok(Some(NodeStatus::new(
-        kind,
-        &profile,
-        Activity::of(&ledger),
-        None,
-    )))
-}
-
-/// Gives an order to the executor of the node in `dir`, which must be running.
-pub async fn ask_executor(
-    dir: &Path,
-    order: serde_json::Value,
-) -> Result<serde_json::Value, Problem> {
-    let silent = |error| {
-        let why = format!(
-            "no agent answers in {} ({error}); start it, or give its --home",
-            dir.display()
-        );
-        Problem::new(ErrorCode::NoMatch, why)
-    };
-    ask(dir, Request::Executor { executor: order }, PATIENCE)
-        .await
-        .map_err(silent)?
-}
-
-impl fmt::Display for NodeStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mode = match self.mode {
-            Mode::Active => "active",
-            Mode::Paused => "paused",
-            Mode::Stopped => "stopped",
-        };
-        let access = if self.access == Access::ReadOnly {
-            ", read-only"
-        } else {
-            ""
-        };
-        write!(
-            f,
-            "{} ({}{access}): {mode}; ",
-            self.name.as_deref().unwrap_or("not yet admitted"),
-            self.kind
-        )?;
-        let relay = self.relay.as_deref().unwrap_or_default();
-        match (&self.transport, &self.trouble) {
-            _ if !self.agent_running => write!(f, "its agent is not running")?,
-            _ if self.mode == Mode::Stopped => write!(f, "no link until `drover resume`")?,
-            _ if self.relay.is_none() => write!(f, "it has no relay")?,
-            _ if self.signed_out => write!(f, "signed out of {relay}")?,
-            (Some(transport), _) => write!(f, "linked to {relay} over {transport}")?,
-            (None, Some(trouble)) => write!(f, "no link: {trouble}")?,
-            (None, None) => write!(f, "linking to {relay}")?,
-        }
-        match (self.running, self.mode, self.agent_running) {
-            (0, ..) => Ok(()),
-            (count, Mode::Stopped, true) => write!(f, "; cancelling {count}"),
-            (count, Mode::Stopped, false) => {
-                write!(
-                    f,
-                    "; {count} may still be running, and will be cancelled when it starts"
-                )
-            }
-            (count, _, true) => write!(f, "; {count} running"),
-            (count, _, false) => write!(f, "; {count} may still be running"),
-        }
-    }
+    Ok(Activity::of(&ledger))
 }

@@ -7,23 +7,23 @@ use drover_proto::{
     v1::{Problem, Report},
 };
 use drover_transport::{Fingerprint, Preference, RelayUrl};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 
-use super::NodeStatus;
 use crate::{
     enrolment::Profile,
+    inbox::{Input, WorkerHandle},
     journal::Mode,
-    ledger::Ceiling,
-    link::LinkState,
-    worker::{Activity, Input},
+    lan_audit::{AuditAction, LanClient},
+    ledger::NodePolicy,
+    status::{LinkState, NodeStatus},
 };
 
+/// Clones are cheap, and all steer the same node.
 #[derive(Clone)]
-pub struct Desk {
-    pub(crate) ceiling: Ceiling,
+pub struct NodeHandle {
+    pub(crate) policy: NodePolicy,
     pub(crate) profile: Profile,
-    pub(crate) worker: mpsc::Sender<Input>,
-    pub(crate) activity: watch::Receiver<Activity>,
+    pub(crate) worker: WorkerHandle,
     pub(crate) link: watch::Receiver<LinkState>,
     pub(crate) sign_ins: Store,
     pub(crate) preference: Preference,
@@ -31,12 +31,12 @@ pub struct Desk {
     pub(crate) sign_in_changes: watch::Sender<()>,
 }
 
-impl Desk {
+impl NodeHandle {
     pub fn status(&self) -> NodeStatus {
         NodeStatus::new(
-            self.ceiling.kind,
+            self.policy.kind,
             &self.profile,
-            *self.activity.borrow(),
+            *self.worker.activity.borrow(),
             Some(self.link.borrow().clone()),
         )
     }
@@ -52,44 +52,53 @@ impl Desk {
     /// Resolves when the status may have changed.
     pub async fn changed(&mut self) {
         tokio::select! {
-            Ok(()) = self.activity.changed() => {}
+            Ok(()) = self.worker.activity.changed() => {}
             Ok(()) = self.link.changed() => {}
             else => std::future::pending().await,
         }
     }
 
-    pub async fn order(&self, mode: Mode) -> Result<(), Problem> {
+    /// Pauses, resumes or stops the node, and waits until the journal has that.
+    pub async fn set_mode(&self, mode: Mode) -> Result<(), Problem> {
         let (done, written) = oneshot::channel();
-        drop(self.worker.send(Input::Order(mode, done)).await);
-        written
-            .await
-            .map_err(std::io::Error::other)
-            .flatten()
-            .map_err(|error| {
-                let why = "the order holds for now, but will not survive a restart, because the \
-                           journal cannot be written";
-                Problem::new(ErrorCode::Failed, format!("{why}: {error}"))
-            })
+        // If the worker has gone, `done` is dropped with the input, and the wait below fails.
+        let _ = self.worker.inbox.send(Input::SetMode(mode, done)).await;
+        let written = written.await.map_err(std::io::Error::other).flatten();
+        written.map_err(|error| {
+            let why = "the order holds for now, but will not survive a restart, because the \
+                       journal cannot be written";
+            Problem::new(ErrorCode::Failed, format!("{why}: {error}"))
+        })
     }
 
-    /// Holds a call that did not come from the relay to Pause and to the owner's ceiling.
+    // TEMPORARY
+    pub async fn order(&self, mode: Mode) -> Result<(), Problem> {
+        self.set_mode(mode).await
+    }
+
+    /// Queues the start or the end of a pairing for the relay's audit log.
+    pub(crate) async fn audit(&self, action: AuditAction, client: LanClient) {
+        let input = Input::Audit(action, client);
+        if self.worker.inbox.send(input).await.is_err() {
+            tracing::warn!("the agent is ending, so the audit log will not have this pairing");
+        }
+    }
+
+    /// Checks a call that did not come from the relay against Pause and the node's policy.
     pub fn admit(&self, call: &Call) -> Result<(), Box<Report>> {
-        self.activity.borrow().mode.admit()?;
-        self.ceiling.admit(call)
+        self.worker.activity.borrow().mode.admit()?;
+        self.policy.admit(call)
     }
 
     /// Resolves once the owner has pressed Stop.
     pub async fn stopped(&self) {
-        drop(
-            self.activity
-                .clone()
-                .wait_for(|activity| activity.mode == Mode::Stopped)
-                .await,
-        );
+        let mut activity = self.worker.activity.clone();
+        // The wait fails only when the worker has gone, which is as good as a stop.
+        let _ = activity.wait_for(|now| now.mode == Mode::Stopped).await;
     }
 
     pub async fn sign_in(&self, console: &impl Console) -> Result<(), Problem> {
-        let how = Login {
+        let login = Login {
             fingerprint: self.fingerprint,
             ..Login::default()
         };
@@ -99,7 +108,7 @@ impl Desk {
             self.own_relay()?,
             self.preference,
             Scope::Node,
-            &how,
+            &login,
         )
         .await?;
         self.sign_in_changes.send_replace(());
@@ -115,7 +124,7 @@ impl Desk {
         ended.map(drop)
     }
 
-    /// `None` unless the node links by a person's sign-in.
+    /// Returns `None` unless the node links by a person's sign-in.
     pub fn account(&self) -> Option<Account> {
         Some(Account::new(
             self.sign_ins.clone(),
@@ -125,14 +134,11 @@ impl Desk {
     }
 
     fn own_relay(&self) -> Result<RelayUrl, Problem> {
-        let personal = self
-            .profile
-            .enrolment
-            .as_ref()
-            .filter(|enrolment| enrolment.signed_in);
-        let why = "this node does not link by a sign-in; start it with `--sign-in URL`";
-        personal
-            .map(|enrolment| enrolment.relay.clone())
-            .ok_or_else(|| Problem::invalid(why))
+        match &self.profile.enrolment {
+            Some(enrolment) if enrolment.signed_in => Ok(enrolment.relay.clone()),
+            _ => Err(Problem::invalid(
+                "this node does not link by a sign-in; start it with `--sign-in URL`",
+            )),
+        }
     }
 }

@@ -22,7 +22,7 @@ pub(super) fn write(dir: &Path, mode: Mode) -> io::Result<()> {
         return Ok(());
     }
     for (_, name) in MARKERS.into_iter().filter(|(marked, _)| *marked == mode) {
-        // The journal has the order too, and a full disk must not refuse it.
+        // The journal has the mode too, and a full disk must not refuse it.
         if let Err(error) = private_file::open(&dir.join(name)) {
             tracing::warn!("only the journal says that the node is {name}: {error}");
         }

@@ -3,19 +3,15 @@
 use std::path::Path;
 
 use anyhow::Context;
-use drover_proto::v1::JoinToken;
 
-use crate::{Options, enrolment::Enrolment};
+use crate::{enrolment::Enrolment, options::Options};
 
 /// The name under which a relay has admitted the node in `dir`. Flags for another relay are an
 /// error.
 pub fn admitted_name(dir: &Path, options: &Options) -> anyhow::Result<Option<String>> {
-    let token: Option<JoinToken> = options.join.as_deref().map(str::parse).transpose()?;
-    Ok(
-        Enrolment::resolve(Enrolment::load(dir)?, options, token.as_ref())?
-            .admitted
-            .map(|admitted| admitted.name),
-    )
+    let token = options.join_token()?;
+    let enrolment = Enrolment::resolve(Enrolment::load(dir)?, options, token.as_ref())?;
+    Ok(enrolment.admitted.map(|admitted| admitted.name))
 }
 
 pub fn release_key(dir: &Path) -> anyhow::Result<String> {
@@ -25,11 +21,8 @@ pub fn release_key(dir: &Path) -> anyhow::Result<String> {
 
 /// Fetches one of the relay's programs, by a connection of its own.
 pub async fn download(dir: &Path, name: &str, bytes: u64) -> anyhow::Result<Vec<u8>> {
-    let connection = Enrolment::load(dir)?
-        .context("this node has no relay")?
-        .dialer()
-        .connect()
-        .await?;
+    let enrolment = Enrolment::load(dir)?.context("this node has no relay")?;
+    let connection = enrolment.dialer().connect().await?;
     let fetched = connection
         .get(&format!("/releases/{name}"), bytes.try_into()?)
         .await;

@@ -16,26 +16,25 @@ use drover_streams::{Caller, Tether, host, tunnel, tunnel::Role};
 use futures_util::future::BoxFuture;
 use tokio::{net::TcpListener, sync::mpsc};
 
-use crate::Attempt;
+use crate::executor::Attempt;
 
-/// The way to each that is running.
+/// Where to send the streams of each `listen` that is running.
 #[derive(Default)]
-pub(crate) struct Listens(BTreeMap<AttemptId, mpsc::Sender<Caller>>);
+pub(crate) struct Listeners(BTreeMap<AttemptId, mpsc::Sender<Caller>>);
 
-impl Listens {
-    /// `is_here` is false for a node that stands for another machine, whose browser could not reach
-    /// the port.
+impl Listeners {
+    /// A bridged node stands for another machine, whose browser could not reach the port.
     pub(crate) fn start(
         &mut self,
         attempt: Attempt,
         call: Call,
-        is_here: bool,
+        is_bridged: bool,
     ) -> BoxFuture<'static, Report> {
-        let (calls, callers) = mpsc::channel(1);
-        self.0.retain(|_, calls| !calls.is_closed());
-        self.0.insert(attempt.id.clone(), calls);
+        let (sender, incoming) = mpsc::channel(1);
+        self.0.retain(|_, sender| !sender.is_closed());
+        self.0.insert(attempt.id.clone(), sender);
         Box::pin(async move {
-            let listener = match bind(&call, is_here).await {
+            let listener = match bind(&call, is_bridged).await {
                 Ok(listener) => listener,
                 Err(problem) => return Report::with_problem(Outcome::Refused, problem),
             };
@@ -47,20 +46,20 @@ impl Listens {
             };
             tokio::select! {
                 report = tunnel::serve(&tether, Role::Accept(listener)) => report,
-                never = host(&tether, callers) => match never {},
+                never = host(&tether, incoming) => match never {},
                 never = cancelling => never,
             }
         })
     }
 
-    pub(crate) fn find(&self, attempt: Option<&AttemptId>) -> Option<mpsc::Sender<Caller>> {
-        self.0.get(attempt?).cloned()
+    pub(crate) fn find(&self, attempt: &AttemptId) -> Option<mpsc::Sender<Caller>> {
+        self.0.get(attempt).cloned()
     }
 }
 
-async fn bind(call: &Call, is_here: bool) -> Result<TcpListener, Problem> {
+async fn bind(call: &Call, is_bridged: bool) -> Result<TcpListener, Problem> {
     let Tunnel { address } = call.parse()?;
-    if !is_here {
+    if is_bridged {
         return Err(Problem::new(
             ErrorCode::Unsupported,
             "a bridged app cannot listen; use a server on its network",

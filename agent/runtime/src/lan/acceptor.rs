@@ -1,0 +1,153 @@
+//! One connection from the LAN: who it is from, and whether it comes to pair, to unpair or to work.
+
+use std::{io, sync::Arc, time::Duration};
+
+use drover_proto::{
+    ErrorCode,
+    v1::{Empty, LanReply, LanRequest, Problem, lan_request::Purpose},
+};
+use drover_transport::direct::{Channel, Identity};
+use tokio::{net::TcpStream, sync::Semaphore, time::timeout};
+
+use super::pairings::Pairings;
+use crate::{
+    executor::Executor,
+    handle::NodeHandle,
+    journal::Mode,
+    lan_audit::{AuditAction, LanClient},
+    link::{LanLink, LinkContext},
+};
+
+/// Connections that have not yet shown a paired key. They are counted apart, so that they cannot
+/// end anyone's work.
+const MAX_UNAUTHENTICATED: usize = 64;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) struct LanAcceptor<E> {
+    identity: Identity,
+    pairings: Arc<Pairings>,
+    unauthenticated: Semaphore,
+    node: NodeHandle,
+    links: LinkContext<E>,
+}
+
+impl<E: Executor> LanAcceptor<E> {
+    pub(super) fn new(
+        identity: Identity,
+        pairings: Arc<Pairings>,
+        node: NodeHandle,
+        links: LinkContext<E>,
+    ) -> Self {
+        Self {
+            identity,
+            pairings,
+            unauthenticated: Semaphore::new(MAX_UNAUTHENTICATED),
+            node,
+            links,
+        }
+    }
+
+    pub(super) async fn serve(self: Arc<Self>, tcp: TcpStream) -> io::Result<()> {
+        let permit = self
+            .unauthenticated
+            .try_acquire()
+            .map_err(io::Error::other)?;
+        // This is read first, because a connection proves no request that is made after it.
+        let proves = self.node.worker.proofs.lan.borrow().wanted;
+        let mut channel = self.identity.accept(tcp).await?;
+        let request: LanRequest = timeout(REQUEST_TIMEOUT, channel.hear()).await??;
+        let name = self.node.name();
+        let address = channel.address.ip();
+        let client = self.pairings.find(&channel.peer.to_string(), address);
+        let outcome = match (request.purpose(), client) {
+            (Purpose::Pair, _) => self.pair(&mut channel, &request.name).await?,
+            (_, None) => Err(Problem::new(
+                ErrorCode::NeedsPairing,
+                format!("this computer is not paired; run `drover pair {name}`"),
+            )),
+            (Purpose::Forget, Some(client)) => self.unpair(&client).await,
+            (Purpose::Work, _) if self.node.worker.activity.borrow().mode == Mode::Stopped => {
+                Err(Problem::new(ErrorCode::Stopped, "its owner has stopped it"))
+            }
+            (Purpose::Work, Some(client)) => {
+                drop(permit);
+                return self.work(channel, client, request, name, proves).await;
+            }
+        };
+        let reply = LanReply {
+            name,
+            refusal: outcome.err(),
+            asking: false,
+        };
+        channel.say(&reply).await
+    }
+
+    /// The owner is asked even about a key that is paired, since the code is also how the computer
+    /// knows this node. The inner error is a refusal, which the computer is to be told.
+    async fn pair(&self, channel: &mut Channel, name: &str) -> io::Result<Result<(), Problem>> {
+        let client = LanClient {
+            key: channel.peer.to_string(),
+            name: drover_proto::names::coerce(name),
+            address: channel.address.ip().to_string(),
+        };
+        let decision = match self.pairings.ask(client, channel.code.clone()) {
+            Ok(decision) => decision,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let asking = LanReply {
+            name: self.node.name(),
+            asking: true,
+            refusal: None,
+        };
+        channel.say(&asking).await?;
+        tokio::select! {
+            decided = decision.wait() => Ok(decided),
+            _ = channel.hear::<Empty>() => Err(io::ErrorKind::ConnectionAborted.into()),
+        }
+    }
+
+    async fn unpair(&self, client: &LanClient) -> Result<(), Problem> {
+        let revoked = self.pairings.revoke(&client.key)?;
+        self.node.audit(AuditAction::Unpair, revoked).await;
+        Ok(())
+    }
+
+    /// Serves the computer's relay. The link ends with the pairing. It also ends when the node is
+    /// renamed, so that the computer learns the new name.
+    async fn work(
+        &self,
+        mut channel: Channel,
+        client: LanClient,
+        request: LanRequest,
+        name: String,
+        proves: u64,
+    ) -> io::Result<()> {
+        let accepted = LanReply {
+            name: name.clone(),
+            ..LanReply::default()
+        };
+        channel.say(&accepted).await?;
+        let client = Arc::new(client);
+        let link = LanLink {
+            seed: self.pairings.link_seed(&client, &request.pairing),
+            connection: channel.call().await?,
+            client: client.clone(),
+            node_name: name.clone(),
+            join_secret: request.join_secret,
+            proves,
+        };
+        tokio::select! {
+            () = self.pairings.until_revoked(&client.key) => Ok(()),
+            () = self.until_renamed(&name) => Ok(()),
+            ended = link.serve(self.links.clone()) => ended,
+        }
+    }
+
+    async fn until_renamed(&self, name: &str) {
+        let mut link = self.node.link.clone();
+        // The wait fails only when the node is ending, which ends the connection too.
+        let _ = link
+            .wait_for(|link| link.admitted.as_ref().is_some_and(|it| it.name != name))
+            .await;
+    }
+}
