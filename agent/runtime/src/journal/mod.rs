@@ -21,7 +21,7 @@ mod record;
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, BufRead, BufReader, Read, Seek},
     os::unix::fs::{FileExt, MetadataExt},
     path::{Path, PathBuf},
 };
@@ -36,6 +36,8 @@ pub use record::{Accepted, Mode, Opened, Record};
 const MAGIC: &[u8; 16] = b"drover-journal\n\0";
 const VERSION: u32 = 1;
 const HEADER_BYTES: usize = 40;
+/// A record's length and its checksum.
+const RECORD_PREFIX_BYTES: usize = 8;
 /// Each file holds at least this much space.
 const RESERVE_BYTES: u64 = 1 << 20;
 
@@ -93,22 +95,18 @@ impl Journal {
             private_file::open(&dir.join("journal.0"))?,
             private_file::open(&dir.join("journal.1"))?,
         ];
-        let (mut newest, mut written) = (None::<Generation>, false);
-        for mut file in &files {
-            let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes)?;
-            written |= bytes.iter().any(|&byte| byte != 0);
-            newest = [newest, read_generation(&bytes)?]
-                .into_iter()
-                .flatten()
-                .max_by_key(|it| it.position.generation);
-            if let Some(missing @ 1..) = (RESERVE_BYTES as usize).checked_sub(bytes.len()) {
-                file.write_all_at(&vec![0; missing], bytes.len() as u64)?;
-                file.sync_all()?;
-                File::open(dir)?.sync_all()?;
+        let mut newest: Option<Generation> = None;
+        for file in &files {
+            if let Some(found) = read_generation(file)?
+                && newest
+                    .as_ref()
+                    .is_none_or(|it| found.position.generation >= it.position.generation)
+            {
+                newest = Some(found);
             }
+            reserve(file, dir)?;
         }
-        if written && newest.is_none() {
+        if newest.is_none() && !(is_blank(&files[0])? && is_blank(&files[1])?) {
             return Err(io::Error::other(
                 "it is damaged; move journal.0 and journal.1 away to start a new one",
             ));
@@ -255,11 +253,18 @@ fn encode(records: &[Record], salt: u32) -> Vec<u8> {
     bytes
 }
 
-/// `None` if the file's header or snapshot is incomplete.
-fn read_generation(bytes: &[u8]) -> io::Result<Option<Generation>> {
-    let Some((header, mut rest)) = bytes.split_at_checked(HEADER_BYTES) else {
+/// Returns `None` if the file's header or snapshot is incomplete.
+///
+/// Most of a file is unused reserve, so it is read record by record. A buffer for all of it would
+/// stay in the heap of an idle agent.
+fn read_generation(file: &File) -> io::Result<Option<Generation>> {
+    let length = file.metadata()?.len();
+    if length < HEADER_BYTES as u64 {
         return Ok(None);
-    };
+    }
+    let mut reader = BufReader::new(file);
+    let mut header = [0; HEADER_BYTES];
+    reader.read_exact(&mut header)?;
     let Some(mut fields) = header.strip_prefix(MAGIC) else {
         return Ok(None);
     };
@@ -268,7 +273,9 @@ fn read_generation(bytes: &[u8]) -> io::Result<Option<Generation>> {
             "a newer version of Drover wrote it; upgrade this agent",
         ));
     }
-    let (generation, salt, in_snapshot) = (fields.get_u64(), fields.get_u32(), fields.get_u32());
+    let generation = fields.get_u64();
+    let salt = fields.get_u32();
+    let in_snapshot = fields.get_u32();
     if fields.get_u32() != crc32fast::hash(&header[..HEADER_BYTES - 4]) {
         return Ok(None);
     }
@@ -278,19 +285,63 @@ fn read_generation(bytes: &[u8]) -> io::Result<Option<Generation>> {
         end: HEADER_BYTES as u64,
     };
     let mut records = Vec::new();
-    while let Some(record) = read_record(&mut rest, salt) {
+    while let Some((record, taken)) = read_record(&mut reader, length - position.end, salt)? {
         records.push(record);
-        position.end = (bytes.len() - rest.len()) as u64;
+        position.end += taken;
     }
     Ok((records.len() >= in_snapshot as usize).then_some(Generation { position, records }))
 }
 
-fn read_record(bytes: &mut &[u8], salt: u32) -> Option<Record> {
-    let (length, expected) = (bytes.try_get_u32().ok()?, bytes.try_get_u32().ok()?);
-    let payload = bytes
-        .split_off(..length as usize)
-        .filter(|payload| checksum(salt, payload) == expected)?;
-    record::Envelope::decode(payload).ok()?.record
+/// Returns the record and the bytes that it took, or `None` if what follows is not a whole record.
+/// `left` is how much the file has from here on.
+fn read_record(reader: &mut impl Read, left: u64, salt: u32) -> io::Result<Option<(Record, u64)>> {
+    let mut prefix = [0; RECORD_PREFIX_BYTES];
+    if left < prefix.len() as u64 {
+        return Ok(None);
+    }
+    reader.read_exact(&mut prefix)?;
+    let mut fields = prefix.as_slice();
+    let length = fields.get_u32();
+    let expected = fields.get_u32();
+    let taken = prefix.len() as u64 + u64::from(length);
+    if taken > left {
+        return Ok(None);
+    }
+    let mut payload = vec![0; length as usize];
+    reader.read_exact(&mut payload)?;
+    if checksum(salt, &payload) != expected {
+        return Ok(None);
+    }
+    match record::Envelope::decode(payload.as_slice()) {
+        Ok(envelope) => Ok(envelope.record.map(|record| (record, taken))),
+        // Reading ends here, as at a torn record, and the witnesses decide what that means.
+        Err(_) => Ok(None),
+    }
+}
+
+/// Whether nothing was ever written to the file.
+fn is_blank(mut file: &File) -> io::Result<bool> {
+    file.rewind()?;
+    let mut reader = BufReader::new(file);
+    while let chunk @ [_, ..] = reader.fill_buf()? {
+        if chunk.iter().any(|&byte| byte != 0) {
+            return Ok(false);
+        }
+        let length = chunk.len();
+        reader.consume(length);
+    }
+    Ok(true)
+}
+
+/// Fills a short file up with zeros, so that its space is held before the disk is full.
+fn reserve(mut file: &File, dir: &Path) -> io::Result<()> {
+    let length = file.seek(io::SeekFrom::End(0))?;
+    if length < RESERVE_BYTES {
+        io::copy(&mut io::repeat(0).take(RESERVE_BYTES - length), &mut file)?;
+        file.sync_all()?;
+        File::open(dir)?.sync_all()?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -123,7 +123,8 @@ fn the_first_release_can_read_past_a_relay_s_mark() {
     }
     let mark = Record::RelayMark("mark".into());
     let bytes = encode(std::slice::from_ref(&mark), 7);
-    assert!(read_record(&mut bytes.as_slice(), 7) == Some(mark));
+    let length = bytes.len() as u64;
+    assert!(read_record(&mut bytes.as_slice(), length, 7).unwrap() == Some((mark, length)));
     assert_eq!(
         FirstEnvelope::decode(&bytes[8..]).unwrap().acknowledged,
         Some(AttemptId::default())
