@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     .map(|name| format!("drover/v1/{name}.proto"));
     tonic_prost_build::configure()
         .build_transport(false)
-        .codec_path("crate::codec::Frugal")
+        .codec_path("crate::codec::SmallBufferCodec")
         .bytes(".")
         .btree_map(".")
         .boxed(".drover.v1.Offer.node_context")

@@ -12,7 +12,8 @@ impl AuditEntry {
     /// The hash that it should have, after an entry with the hash `previous`; for the first, that
     /// is empty.
     pub fn digest(&self, previous: &str) -> String {
-        let (number, at) = (self.number.to_string(), self.at_unix_ms.to_string());
+        let number = self.number.to_string();
+        let at = self.at_unix_ms.to_string();
         let parts = [
             "drover audit v1",
             previous,
@@ -21,14 +22,12 @@ impl AuditEntry {
             &self.actor,
             &self.action,
             &self.subject,
+            &self.nodes,
+            &self.detail,
         ];
-        let parts = parts.into_iter().chain([self.nodes.as_str(), &self.detail]);
-        HEXLOWER.encode(&ids::sha256(
-            parts
-                .map(|part| format!("{}:{part},", part.len()))
-                .collect::<String>()
-                .as_bytes(),
-        ))
+        // Each part carries its length, so that no two entries give the same text.
+        let text = parts.map(|part| format!("{}:{part},", part.len())).concat();
+        HEXLOWER.encode(&ids::sha256(text.as_bytes()))
     }
 }
 

@@ -57,7 +57,7 @@ impl ChatSettings {
         }
     }
 
-    /// Such as `full access, plan mode`.
+    /// Gives a text such as `full access, plan mode`.
     pub fn describe(self) -> String {
         match self.access() {
             Access::None => "no access".to_owned(),

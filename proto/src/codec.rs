@@ -25,9 +25,9 @@ const GATHERED_BYTES: usize = 32 << 10;
 const MAX_FIELDS: usize = 300_000;
 
 #[derive(Default)]
-pub struct Frugal<Out, In>(PhantomData<(Out, In)>);
+pub struct SmallBufferCodec<Out, In>(PhantomData<(Out, In)>);
 
-impl<Out: Message + 'static, In: Message + Default + 'static> Codec for Frugal<Out, In> {
+impl<Out: Message + 'static, In: Message + Default + 'static> Codec for SmallBufferCodec<Out, In> {
     type Encode = Out;
     type Decode = In;
     type Encoder = ProstEncoder<Out>;

@@ -70,12 +70,11 @@ fn read(text: &str, prefix: &str, noun: &str, maker: &str) -> Result<JoinToken, 
         .trim_start_matches('\u{feff}')
         .split_whitespace()
         .collect();
-    let other = || {
-        Problem::invalid(format!(
+    let Some(encoded) = text.strip_prefix(prefix) else {
+        return Err(Problem::invalid(format!(
             "a {noun} starts with `{prefix}`; get one with `{maker}`"
-        ))
+        )));
     };
-    let encoded = text.strip_prefix(prefix).ok_or_else(other)?;
     decode(encoded)
         .ok_or_else(|| Problem::invalid(format!("the {noun} is damaged; copy all of it again")))
 }
@@ -89,9 +88,10 @@ fn encode(token: &JoinToken) -> String {
 fn decode(encoded: &str) -> Option<JoinToken> {
     let bytes = BASE64URL_NOPAD.decode(encoded.as_bytes()).ok()?;
     let (body, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>()?;
-    crate::ids::sha256(body)
-        .starts_with(checksum)
-        .then(|| JoinToken::decode(body).ok())?
+    if !crate::ids::sha256(body).starts_with(checksum) {
+        return None;
+    }
+    JoinToken::decode(body).ok()
 }
 
 #[cfg(test)]

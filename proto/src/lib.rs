@@ -1,5 +1,8 @@
-//! What every part of Drover agrees on: the wire types, selectors, the catalogue of
-//! operations and the limits.
+//! What every part of Drover agrees on: the wire types, ids, error codes and limits.
+//!
+//! It uses no other crate of Drover's, and opens no file or socket. Every crate depends on it, so a
+//! change here rebuilds them all. Start reading at `drover/v1/link.proto` for what a node and a
+//! relay say to each other, and at `drover/v1/operator.proto` for what operators call.
 
 pub mod header;
 pub mod ids;

@@ -41,7 +41,7 @@ pub const STREAM_WINDOW_BYTES: usize = 4 * MIB;
 pub const STREAM_GRACE: Duration = Duration::from_secs(300);
 pub const DEFAULT_SHELL_LINGER: Duration = Duration::from_secs(900);
 pub const MAX_RECORDING_BYTES: usize = 64 * MIB;
-/// Connections at once through one forward.
+/// How many connections one forward carries at once.
 pub const MAX_FORWARDED: usize = 128;
 
 /// A saved sign-in, and the cookie values of one job together. Both must fit in a frame beside the
@@ -54,20 +54,20 @@ pub const MAX_DURATION: Duration = Duration::from_secs(366 * 86_400);
 /// A preview can be approved, and an approved change can start, for this long.
 pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(1800);
 pub const DEFAULT_REVERT_AFTER: Duration = Duration::from_secs(60);
-/// From the order to reboot until the node is back.
+/// How long a node has to come back after it is told to reboot.
 pub const REBOOT_PATIENCE: Duration = Duration::from_secs(600);
 
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A link that has been silent this long is dead.
 pub const LINK_SILENCE: Duration = Duration::from_secs(15);
-/// From connecting to being welcomed.
+/// How long a node has from connecting to being welcomed.
 pub const ADMISSION_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub const TICKET_LIFETIME: Duration = Duration::from_secs(120);
 pub const TICKET_RENEWAL: Duration = Duration::from_secs(60);
 
 pub const MAX_NAME_CHARS: usize = 63;
-/// For a node's own labels, and again for those that admins give it.
+/// This holds for a node's own labels, and again for those that admins give it.
 pub const MAX_LABELS: usize = 64;
 pub const MAX_SELECTOR_BYTES: usize = 64 * KIB;
 /// Attempts that one node may run at once. Each can hold a stream, and a connection has 100.

@@ -23,7 +23,7 @@ impl ModelLimits {
         }
     }
 
-    /// One that takes nothing away from another.
+    /// These limits take nothing away from any others.
     pub fn widest() -> Self {
         Self {
             unasked: PermissionClass::ALL.map(Into::into).into(),

@@ -22,7 +22,7 @@ impl Problem {
         Self::new(ErrorCode::Invalid, message)
     }
 
-    /// As a gRPC status that keeps the code.
+    /// Makes a gRPC status that keeps the code.
     pub fn into_status(self, grpc: Code) -> Status {
         let mut status = Status::new(grpc, self.message);
         if let Ok(value) = self.code.parse() {

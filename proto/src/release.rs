@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub const FORMAT: u64 = 1;
-/// Beside the programs, in a folder or at an address.
+/// The file that lies beside the programs, in a folder or at an address.
 pub const INDEX: &str = "release.json";
 pub const AGENT: &str = "drover-agent";
 pub const CLI: &str = "drover";
@@ -30,9 +30,9 @@ const MAX_PROGRAM_BYTES: u64 = 1 << 30;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Release {
     pub version: u64,
-    /// By file name, such as `drover-agent-x86_64`.
+    /// Each is found by its file name, such as `drover-agent-x86_64`.
     pub programs: BTreeMap<String, Program>,
-    /// Oldest first. The last has signed the programs.
+    /// The oldest comes first. The last has signed the programs.
     pub keys: Vec<ReleaseKey>,
 }
 
@@ -62,30 +62,24 @@ impl Release {
                 "{INDEX} is damaged ({error}); sign the release again"
             ))
         })?;
-        let newer = || {
-            Problem::invalid(format!(
+        if release.version > FORMAT {
+            return Err(Problem::invalid(format!(
                 "a newer Drover wrote {INDEX}; install that one by hand"
-            ))
-        };
-        (release.version <= FORMAT)
-            .then_some(release)
-            .ok_or_else(newer)
+            )));
+        }
+        Ok(release)
     }
 
     /// The program for this machine, if `pinned` or a successor has signed it.
     pub fn verified(&self, program: &str, pinned: &str) -> Result<&Program, Problem> {
         let name = file_name(program);
-        let missing = || {
-            Problem::new(
+        let found = self.programs.get(&name);
+        let Some(found) = found.filter(|found| found.bytes <= MAX_PROGRAM_BYTES) else {
+            return Err(Problem::new(
                 ErrorCode::Unsupported,
                 format!("the release has no {name}; add it to its folder"),
-            )
+            ));
         };
-        let found = self
-            .programs
-            .get(&name)
-            .filter(|found| found.bytes <= MAX_PROGRAM_BYTES)
-            .ok_or_else(missing)?;
         if is_signed(
             &successor(pinned, &self.keys),
             &found.statement(&name),
@@ -101,7 +95,7 @@ impl Release {
 }
 
 impl Program {
-    /// Not yet signed.
+    /// Describes a program, and leaves it unsigned.
     pub fn of(contents: impl Read) -> io::Result<Self> {
         let mut reader = BufReader::with_capacity(1 << 16, contents);
         let mut hash = digest::Context::new(&digest::SHA256);
@@ -120,11 +114,13 @@ impl Program {
     }
 
     pub fn check(&self, contents: &[u8]) -> Result<(), Problem> {
-        let why = "the download is not the program that was signed, so it was not run; try again";
-        let is_same = HEXLOWER.encode(&ids::sha256(contents)) == self.sha256;
-        is_same
-            .then_some(())
-            .ok_or_else(|| Problem::new(ErrorCode::BadSignature, why))
+        if HEXLOWER.encode(&ids::sha256(contents)) != self.sha256 {
+            return Err(Problem::new(
+                ErrorCode::BadSignature,
+                "the download is not the program that was signed, so it was not run; try again",
+            ));
+        }
+        Ok(())
     }
 
     fn statement(&self, name: &str) -> String {
@@ -133,7 +129,7 @@ impl Program {
 }
 
 impl Signer {
-    /// A new key. `earlier` endorses it.
+    /// Makes a new key, which `earlier` endorses.
     pub fn generate(earlier: Option<&Self>) -> Self {
         let mut signer = Self {
             seed: ids::random(),
@@ -154,9 +150,9 @@ impl Signer {
     }
 
     pub fn release(&self, mut programs: BTreeMap<String, Program>) -> Release {
-        programs
-            .iter_mut()
-            .for_each(|(name, program)| program.signature = self.sign(&program.statement(name)));
+        for (name, program) in &mut programs {
+            program.signature = self.sign(&program.statement(name));
+        }
         Release {
             version: FORMAT,
             programs,
@@ -175,18 +171,13 @@ impl Signer {
 
 /// The newest of `keys` to which endorsements lead from `pinned`; or that one itself.
 pub fn successor(pinned: &str, keys: &[ReleaseKey]) -> String {
-    let endorsed = |known: &str, next: &ReleaseKey| {
-        is_signed(known, &succession(&next.key), &next.endorsement)
-    };
-    keys.iter()
-        .fold(pinned, |known, next| {
-            if endorsed(known, next) {
-                &next.key
-            } else {
-                known
-            }
-        })
-        .to_owned()
+    let mut known = pinned;
+    for next in keys {
+        if is_signed(known, &succession(&next.key), &next.endorsement) {
+            known = &next.key;
+        }
+    }
+    known.to_owned()
 }
 
 pub fn parse_key(text: &str) -> Result<String, &'static str> {
@@ -244,9 +235,9 @@ mod tests {
             [true, true, true, false]
         );
 
-        let mut stranger = Signer::generate(None).release(programs);
-        stranger.keys.splice(..0, first.keys.clone());
-        assert!(!accepts(&stranger, &first));
+        let mut outsider = Signer::generate(None).release(programs);
+        outsider.keys.splice(..0, first.keys.clone());
+        assert!(!accepts(&outsider, &first));
         let mut altered = old.clone();
         altered
             .programs

@@ -21,7 +21,7 @@ impl PermissionClass {
         Self::Audit,
     ];
 
-    /// Such as `page-read`.
+    /// Gives a name such as `page-read`.
     pub fn name(self) -> String {
         self.as_str_name()
             .trim_start_matches("PERMISSION_CLASS_")
@@ -64,7 +64,7 @@ impl NodeSet {
 }
 
 impl Rule {
-    /// Such as `command, shell on env=prod as deploy`.
+    /// Gives a text such as `command, shell on env=prod as deploy`.
     pub fn describe(&self) -> String {
         let users = if self.users.is_empty() {
             String::new()

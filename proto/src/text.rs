@@ -12,7 +12,7 @@ pub fn inert(text: &str) -> String {
     escape(text, |c| matches!(c, '\n' | '\t'))
 }
 
-/// As [`inert`], on one line, so that it cannot pass for a line of Drover's own.
+/// Does as [`inert`] does, but on one line, so that it cannot pass for a line of Drover's own.
 pub fn inert_line(text: &str) -> String {
     escape(text, |_| false)
 }
@@ -21,6 +21,7 @@ pub fn inert_line(text: &str) -> String {
 pub fn inert_json(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
     for c in json.chars() {
+        // Writing to a string cannot fail.
         let _ = if c > '~' && is_active(c) {
             write!(shown, "\\u{:04x}", c as u32)
         } else {
@@ -33,6 +34,7 @@ pub fn inert_json(json: &str) -> String {
 fn escape(text: &str, keep: impl Fn(char) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
+        // Writing to a string cannot fail.
         let _ = match c {
             _ if !is_active(c) || keep(c) => shown.write_char(c),
             '\n' => shown.write_str("\\n"),

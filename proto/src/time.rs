@@ -12,7 +12,7 @@ pub fn unix_ms() -> u64 {
     )
 }
 
-/// Such as `2030-01-31T12:00:00.000Z`.
+/// Writes a time such as `2030-01-31T12:00:00.000Z`.
 pub fn iso(unix_ms: u64) -> String {
     // The format ends with the year 9999.
     humantime::format_rfc3339_millis(
