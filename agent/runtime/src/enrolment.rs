@@ -111,7 +111,7 @@ impl Enrolment {
     }
 
     pub(crate) fn dialer(&self) -> Dialer {
-        Dialer::new(self.relay.clone(), self.trust.clone()).or_else(&self.relays)
+        Dialer::new(self.relay.clone(), self.trust.clone()).with_fallbacks(&self.relays)
     }
 
     /// Takes up what the relay says of its roots, its cluster and its release keys.

@@ -4,7 +4,7 @@ use std::{io, sync::Arc};
 
 use bytes::Bytes;
 use drover_proto::v1::{Ask, AttemptId, Offer, OpenPipe, node_frame::Frame};
-use drover_streams::Caller;
+use drover_streams::IncomingStream;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::Span;
 
@@ -80,7 +80,7 @@ pub(crate) enum Output {
     Frame(Box<Frame>),
     /// The sender is given if the runtime serves the attempt's streams itself, and not the
     /// executor.
-    OpenPipe(OpenPipe, Option<mpsc::Sender<Caller>>),
+    OpenPipe(OpenPipe, Option<mpsc::Sender<IncomingStream>>),
 }
 
 /// The relay and the LAN are counted apart, since a connection from the LAN does not prove that the

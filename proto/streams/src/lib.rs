@@ -1,36 +1,23 @@
 //! What both ends of a shell, a copy and a forward share.
 //!
-//! A [`Tether`] delivers parts in order and once each, across any number of broken streams.
-//! [`copy`] and [`tunnel`] are protocols on top of it, and are the same in the CLI and on a node.
+//! A [`ResumableStream`] delivers parts in order and once each, across any number of broken
+//! connections. [`copy`] and [`tunnel`] are protocols on top of it, and are the same in the CLI and
+//! on a node.
+//!
+//! It may use `drover-proto` and `drover-ops`, and knows nothing of gRPC or of the relay: frames
+//! come and go through a [`Carrier`]. Start reading at `resumable`.
 
 pub mod copy;
 pub mod tunnel;
 
-mod host;
-mod tether;
+mod errors;
+mod incoming;
+mod resumable;
 mod tty;
 
-use drover_proto::{
-    ErrorCode,
-    v1::{Outcome, Problem, Report},
-};
-pub use host::{Caller, host};
-pub use tether::{Carrier, Tether};
+pub use errors::cut_short;
+pub use incoming::{IncomingStream, serve_first_session};
+pub use incoming::{IncomingStream as Caller, serve_first_session as host}; // TEMPORARY
+pub use resumable::ResumableStream as Tether; // TEMPORARY
+pub use resumable::{Carrier, ResumableStream};
 pub use tty::Tty;
-
-/// The report of a stream that ended early.
-pub fn cut_short(problem: Problem) -> Report {
-    let outcome = match problem.code() {
-        ErrorCode::Cancelled | ErrorCode::ReaderLost | ErrorCode::Abandoned => Outcome::Cancelled,
-        ErrorCode::Protected | ErrorCode::Exists => Outcome::Refused,
-        _ => Outcome::Failed,
-    };
-    Report::with_problem(outcome, problem)
-}
-
-fn out_of_turn() -> Problem {
-    Problem::new(
-        ErrorCode::BadStream,
-        "the other end broke the stream's protocol; check that both run the same version",
-    )
-}

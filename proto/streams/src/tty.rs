@@ -9,7 +9,7 @@ use bytes::Bytes;
 use drover_proto::limits::PIECE_BYTES;
 use tokio::io::{Interest, unix::AsyncFd};
 
-/// As much as a terminal gives at once.
+/// A terminal gives at most this much at once.
 const READ_BYTES: usize = 4096;
 
 pub struct Tty(AsyncFd<File>);
@@ -26,7 +26,7 @@ impl Tty {
         self.0.get_ref()
     }
 
-    /// All that there is, up to about a piece. Loses nothing if it is dropped.
+    /// Reads all that there is, up to about a piece. Dropping the future loses nothing.
     pub async fn read(&self) -> io::Result<Bytes> {
         self.0
             .async_io(Interest::READABLE, |_| self.read_now())
@@ -35,7 +35,8 @@ impl Tty {
 
     /// Reads past the runtime, whose idea of readiness may be a moment old.
     pub fn read_now(&self) -> io::Result<Bytes> {
-        let (mut buffer, mut bytes) = ([0; READ_BYTES], Vec::new());
+        let mut buffer = [0; READ_BYTES];
+        let mut bytes = Vec::new();
         loop {
             match self.file().read(&mut buffer) {
                 Ok(0) if bytes.is_empty() => return Err(io::ErrorKind::UnexpectedEof.into()),

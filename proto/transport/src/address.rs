@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// The port meant by a bare host name.
 const DEFAULT_PORT: u16 = 8443;
 
-/// `https://HOST:PORT`.
+/// A relay's address, written `https://HOST:PORT`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct RelayUrl {

@@ -14,9 +14,9 @@ use http_body::Frame;
 use tokio::time::sleep;
 use tonic::Status;
 
-/// The body until `end` resolves, and then that status.
+/// Passes the body on until `end` resolves, and then ends it with that status.
 pub fn end_early(body: Body, end: impl Future<Output = Status> + Send + 'static) -> Body {
-    Body::new(Limited {
+    Body::new(CutOff {
         body: Some(body),
         end: Box::pin(end),
     })
@@ -57,13 +57,13 @@ fn timeout_of(headers: &HeaderMap) -> Option<Duration> {
     unit.checked_mul(digits.parse().ok()?)
 }
 
-struct Limited {
-    /// Dropped when it is cut.
+struct CutOff {
+    /// This is dropped when the call is cut off.
     body: Option<Body>,
     end: BoxFuture<'static, Status>,
 }
 
-impl http_body::Body for Limited {
+impl http_body::Body for CutOff {
     type Data = Bytes;
     type Error = axum::Error;
 

@@ -1,4 +1,4 @@
-//! TLS between a computer and a server on its LAN. There is no CA: each knows the other by its key.
+//! TLS between a computer and a node on its LAN. There is no CA: each knows the other by its key.
 
 use std::{io, net::SocketAddr, sync::Arc};
 
@@ -44,8 +44,8 @@ pub struct Channel {
     stream: TlsStream<TcpStream>,
     pub peer: Fingerprint,
     pub address: SocketAddr,
-    /// The same at both ends only if nobody is in between. At 64 bits, nobody in between can search
-    /// for a match.
+    /// The code is the same at both ends only if nobody is in between. At 64 bits, nobody in
+    /// between can search for a match.
     pub code: String,
 }
 
@@ -79,8 +79,8 @@ impl Identity {
             .with_client_cert_resolver(Arc::new(AlwaysResolvesClientRawPublicKeys::new(
                 self.0.clone(),
             )));
-        (tls.alpn_protocols, tls.resumption) =
-            (vec![ALPN.to_vec()], rustls::client::Resumption::disabled());
+        tls.alpn_protocols = vec![ALPN.to_vec()];
+        tls.resumption = rustls::client::Resumption::disabled();
         let dialling = async {
             let tcp = TcpStream::connect(address).await?;
             tuning::prepare_tcp(&tcp)?;
@@ -104,7 +104,8 @@ impl Identity {
             .with_cert_resolver(Arc::new(AlwaysResolvesServerRawPublicKeys::new(
                 self.0.clone(),
             )));
-        (tls.alpn_protocols, tls.send_tls13_tickets) = (vec![ALPN.to_vec()], 0);
+        tls.alpn_protocols = vec![ALPN.to_vec()];
+        tls.send_tls13_tickets = 0;
         tuning::prepare_tcp(&tcp)?;
         let address = tcp.peer_addr()?;
         let stream = timeout(
@@ -145,7 +146,18 @@ impl Channel {
         })
     }
 
+    // TEMPORARY
     pub async fn say(&mut self, message: &impl Message) -> io::Result<()> {
+        self.send(message).await
+    }
+
+    // TEMPORARY
+    pub async fn hear<M: Message + Default>(&mut self) -> io::Result<M> {
+        self.receive().await
+    }
+
+    /// Sends one message, after its length in two bytes.
+    pub async fn send(&mut self, message: &impl Message) -> io::Result<()> {
         let length = u16::try_from(message.encoded_len()).map_err(io::Error::other)?;
         self.stream
             .write_all(&[&length.to_be_bytes()[..], &message.encode_to_vec()].concat())
@@ -153,22 +165,22 @@ impl Channel {
         self.stream.flush().await
     }
 
-    pub async fn hear<M: Message + Default>(&mut self) -> io::Result<M> {
+    pub async fn receive<M: Message + Default>(&mut self) -> io::Result<M> {
         let mut bytes = vec![0; self.stream.read_u16().await?.into()];
         self.stream.read_exact(&mut bytes).await?;
         Ok(M::decode(&bytes[..])?)
     }
 
-    /// The server's side of the change of places.
-    pub async fn call(self) -> io::Result<Connection> {
-        crate::client::tcp::over(self.stream, &RelayUrl::from(self.address))
+    /// Makes the node, which accepted the connection, its HTTP/2 client.
+    pub async fn into_connection(self) -> io::Result<Connection> {
+        crate::client::tcp::start_http2(self.stream, &RelayUrl::from(self.address))
             .await
             .map_err(io::Error::other)
     }
 
-    /// The computer's side. Returns when the connection ends.
+    /// Makes the computer, which dialled, the HTTP/2 server. Returns when the connection ends.
     pub async fn serve(self, router: Router) -> io::Result<()> {
-        crate::server::tcp::answer(self.stream, (self.address, None), router)
+        crate::server::tcp::serve_http(self.stream, self.address, None, router)
             .await
             .map_err(io::Error::other)
     }

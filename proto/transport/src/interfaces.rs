@@ -1,4 +1,4 @@
-//! The addresses at which a listener on this machine is reached.
+//! The addresses at which a listener on this machine is reached, and from which its clients come.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -13,16 +13,29 @@ pub fn local_address(bound: SocketAddr) -> SocketAddr {
     }
 }
 
-/// How others most likely do.
+/// How other machines most likely reach a listener that is bound to `bound`.
 pub fn outer_address(bound: SocketAddr) -> SocketAddr {
-    let usable = getifaddrs().into_iter().flatten().filter(|interface| {
-        interface.flags.contains(InterfaceFlags::IFF_RUNNING)
+    if !bound.ip().is_unspecified() {
+        return bound;
+    }
+    // If the interfaces cannot be listed, loopback is the only address known to work.
+    for interface in getifaddrs().into_iter().flatten() {
+        if interface.flags.contains(InterfaceFlags::IFF_RUNNING)
             && !interface.flags.contains(InterfaceFlags::IFF_LOOPBACK)
-    });
-    let first = usable
-        .filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip()))
-        .find(|ip| !ip.is_link_local());
-    first
-        .filter(|_| bound.ip().is_unspecified())
-        .map_or(local_address(bound), |ip| (ip, bound.port()).into())
+            && let Some(address) = &interface.address
+            && let Some(v4) = address.as_sockaddr_in()
+            && !v4.ip().is_link_local()
+        {
+            return (v4.ip(), bound.port()).into();
+        }
+    }
+    local_address(bound)
+}
+
+/// What a limit for each address counts by. One IPv6 host can pick any address in its /64.
+pub fn network_of(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() & (u128::MAX << 64)).into(),
+        v4 => v4,
+    }
 }

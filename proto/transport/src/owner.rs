@@ -22,8 +22,10 @@ use tokio::{
 /// A refusal is a code and a message.
 pub type Reply<T> = Result<T, (String, String)>;
 
-/// For a request that starts no long work.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub use TIMEOUT as PATIENCE; // TEMPORARY
+
+/// How long to wait for a request that starts no long work.
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 const NAME: &str = "owner.sock";
 const MAX_REQUEST_BYTES: u64 = 4096;
@@ -36,19 +38,26 @@ fn short_path(dir: &File) -> PathBuf {
 
 /// The caller must hold the folder's lock, which makes an old socket stale.
 pub fn bind(dir: &Path) -> io::Result<UnixListener> {
-    drop(fs::remove_file(dir.join(NAME)));
+    // Usually there is none. If one cannot be removed, binding fails and says so.
+    let _ = fs::remove_file(dir.join(NAME));
     let listener = UnixListener::bind(short_path(&File::open(dir)?))?;
-    fs::set_permissions(dir.join(NAME), fs::Permissions::from_mode(0o600)).map(|()| listener)
+    fs::set_permissions(dir.join(NAME), fs::Permissions::from_mode(0o600))?;
+    Ok(listener)
 }
 
 pub async fn serve<R: DeserializeOwned, F: Future<Output = Result<Value, Problem>>>(
     listener: UnixListener,
-    obey: impl Fn(R) -> F,
+    handle: impl Fn(R) -> F,
 ) {
     let accepted = stream::poll_fn(|cx| listener.poll_accept(cx).map(Some));
     let answering = accepted.for_each_concurrent(MAX_AT_ONCE, |accepted| async {
-        if let Err(error) = async { answer(accepted?.0, &obey).await }.await {
+        let answered = match accepted {
+            Ok((stream, _)) => answer(stream, &handle).await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = answered {
             tracing::debug!("an owner's request failed: {error}");
+            // Accepting fails while the process is out of files, and must not spin.
             sleep(Duration::from_millis(100)).await;
         }
     });
@@ -57,16 +66,16 @@ pub async fn serve<R: DeserializeOwned, F: Future<Output = Result<Value, Problem
 
 async fn answer<R: DeserializeOwned, F: Future<Output = Result<Value, Problem>>>(
     mut stream: UnixStream,
-    obey: &impl Fn(R) -> F,
+    handle: &impl Fn(R) -> F,
 ) -> io::Result<()> {
     let mut line = String::new();
     timeout(
-        PATIENCE,
+        TIMEOUT,
         BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).read_line(&mut line),
     )
     .await??;
     let request = serde_json::from_str(&line)?;
-    let reply: Reply<Value> = obey(request)
+    let reply: Reply<Value> = handle(request)
         .await
         .map_err(|problem| (problem.code, problem.message));
     stream.write_all(&serde_json::to_vec(&reply)?).await
@@ -75,7 +84,7 @@ async fn answer<R: DeserializeOwned, F: Future<Output = Result<Value, Problem>>>
 pub async fn ask<T: DeserializeOwned>(
     dir: &Path,
     request: impl Serialize,
-    patience: Duration,
+    limit: Duration,
 ) -> io::Result<Result<T, Problem>> {
     let line = format!("{}\n", serde_json::to_string(&request)?);
     let exchange = async {
@@ -86,5 +95,5 @@ pub async fn ask<T: DeserializeOwned>(
         Ok(serde_json::from_slice::<Reply<T>>(&reply)?
             .map_err(|(code, message)| Problem { code, message }))
     };
-    timeout(patience, exchange).await?
+    timeout(limit, exchange).await?
 }

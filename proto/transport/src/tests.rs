@@ -45,11 +45,11 @@ fn silent() -> Body {
 }
 
 /// These tests are about callers that have shown a credential.
-async fn recognise(
-    Extension(stranger): Extension<Stranger>,
+async fn authenticate(
+    Extension(unauthenticated): Extension<Unauthenticated>,
     request: Request<Body>,
 ) -> Request<Body> {
-    stranger.recognise();
+    unauthenticated.mark_authenticated();
     request
 }
 
@@ -63,7 +63,7 @@ async fn serve(credentials: Credentials) -> (Dialer, AbortOnDropHandle<()>) {
         .route("/endless", post(async || endless()))
         .route("/silent", post(async || silent()))
         .route("/never", post(std::future::pending::<()>))
-        .layer(axum::middleware::map_request(recognise));
+        .layer(axum::middleware::map_request(authenticate));
     let listener = Listener::bind("127.0.0.1:0".parse().unwrap())
         .await
         .unwrap();

@@ -10,17 +10,17 @@ use std::{
 use drover_proto::limits::LINK_SILENCE;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 
-/// Concurrent requests on one connection.
+/// How many requests one connection may have at once.
 pub(crate) const MAX_STREAMS: u32 = 100;
 /// What a peer may send on one stream ahead of its reader.
 pub(crate) const STREAM_WINDOW: u32 = 2 << 20;
-/// Room for every stream's window, so that stalled streams never hold up the others.
+/// This has room for every stream's window, so that stalled streams never hold up the others.
 pub(crate) const CONNECTION_WINDOW: u32 = (MAX_STREAMS + 1) * STREAM_WINDOW;
 pub(crate) const MAX_HEADER_BYTES: u32 = 16 << 10;
 const MAX_UNSENT_BYTES: u32 = 32 << 10;
 /// How often a client proves an otherwise idle connection.
 pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(6);
-/// From the first packet to a connection that takes requests.
+/// The time from the first packet to a connection that takes requests.
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// X25519 and P-256 keep a handshake cheap and its first flight in one packet.
@@ -56,6 +56,7 @@ pub(crate) fn bind_udp(address: SocketAddr) -> io::Result<UdpSocket> {
 /// Once bytes are in the kernel nothing can overtake them. With little there, a keystroke or
 /// a heartbeat waits for its turn among the streams, and not behind megabytes of a copy.
 pub(crate) fn prepare_tcp(stream: &tokio::net::TcpStream) -> io::Result<()> {
-    drop(socket2::SockRef::from(stream).set_tcp_notsent_lowat(MAX_UNSENT_BYTES));
+    // A kernel without the option costs only latency.
+    let _ = socket2::SockRef::from(stream).set_tcp_notsent_lowat(MAX_UNSENT_BYTES);
     stream.set_nodelay(true)
 }

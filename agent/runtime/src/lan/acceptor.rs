@@ -55,7 +55,7 @@ impl<E: Executor> LanAcceptor<E> {
         // This is read first, because a connection proves no request that is made after it.
         let proves = self.node.worker.proofs.lan.borrow().wanted;
         let mut channel = self.identity.accept(tcp).await?;
-        let request: LanRequest = timeout(REQUEST_TIMEOUT, channel.hear()).await??;
+        let request: LanRequest = timeout(REQUEST_TIMEOUT, channel.receive()).await??;
         let name = self.node.name();
         let address = channel.address.ip();
         let client = self.pairings.find(&channel.peer.to_string(), address);
@@ -79,7 +79,7 @@ impl<E: Executor> LanAcceptor<E> {
             refusal: outcome.err(),
             asking: false,
         };
-        channel.say(&reply).await
+        channel.send(&reply).await
     }
 
     /// The owner is asked even about a key that is paired, since the code is also how the computer
@@ -99,10 +99,10 @@ impl<E: Executor> LanAcceptor<E> {
             asking: true,
             refusal: None,
         };
-        channel.say(&asking).await?;
+        channel.send(&asking).await?;
         tokio::select! {
             decided = decision.wait() => Ok(decided),
-            _ = channel.hear::<Empty>() => Err(io::ErrorKind::ConnectionAborted.into()),
+            _ = channel.receive::<Empty>() => Err(io::ErrorKind::ConnectionAborted.into()),
         }
     }
 
@@ -126,11 +126,11 @@ impl<E: Executor> LanAcceptor<E> {
             name: name.clone(),
             ..LanReply::default()
         };
-        channel.say(&accepted).await?;
+        channel.send(&accepted).await?;
         let client = Arc::new(client);
         let link = LanLink {
             seed: self.pairings.link_seed(&client, &request.pairing),
-            connection: channel.call().await?,
+            connection: channel.into_connection().await?,
             client: client.clone(),
             node_name: name.clone(),
             join_secret: request.join_secret,

@@ -10,7 +10,7 @@ use drover_proto::{
         node_frame, relay_frame::Frame,
     },
 };
-use drover_streams::Caller;
+use drover_streams::IncomingStream;
 use drover_transport::{Preference, Transport};
 use prost::Message;
 use tokio::{sync::mpsc, time::timeout};
@@ -225,7 +225,7 @@ impl<E: Executor> Link<E> {
     fn open_pipe(
         &self,
         request: OpenPipe,
-        listener: Option<mpsc::Sender<Caller>>,
+        listener: Option<mpsc::Sender<IncomingStream>>,
         link: &OpenLink,
         tasks: &mut Tasks,
     ) {

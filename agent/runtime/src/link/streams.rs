@@ -8,7 +8,7 @@ use drover_proto::{
     limits::{MAX_CHANGE_BYTES, MAX_FRAME_BYTES},
     v1::{AttemptId, Finished, Piece, link_client::LinkClient},
 };
-use drover_streams::Caller;
+use drover_streams::IncomingStream;
 use drover_transport::Connection;
 use futures_util::stream;
 use prost::Message;
@@ -90,7 +90,7 @@ impl SideStreams {
         attempt: AttemptId,
         pipe: u64,
         executor: Arc<impl Executor>,
-        listener: Option<mpsc::Sender<Caller>>,
+        listener: Option<mpsc::Sender<IncomingStream>>,
     ) {
         let (to_work, mut from) = mpsc::channel(1);
         let (to, from_work) = mpsc::channel(1);
@@ -102,7 +102,7 @@ impl SideStreams {
             };
             if let Some(first) = from.recv().await {
                 // If the listener has ended, dropping the stream tells the operator so.
-                let _ = listener.send(Caller { first, from, to }).await;
+                let _ = listener.send(IncomingStream { first, from, to }).await;
             }
         };
         let receiving = async move { pass_on(self.client.carry(request).await, to_work).await };

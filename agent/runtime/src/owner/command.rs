@@ -11,7 +11,7 @@ use drover_proto::{
     ErrorCode,
     v1::{Kind, Problem},
 };
-use drover_transport::owner::{PATIENCE, ask};
+use drover_transport::owner::{TIMEOUT, ask};
 
 use super::socket::Request;
 use crate::{
@@ -97,7 +97,7 @@ async fn act_on(dir: &Path, kind: Kind, mode: Option<Mode>) -> anyhow::Result<Op
         return Ok(None);
     };
     let Some(_lock) = private_file::lock(dir)? else {
-        let reply = ask(dir, Request::Mode(mode), PATIENCE).await;
+        let reply = ask(dir, Request::Mode(mode), TIMEOUT).await;
         let reply = reply.with_context(|| {
             format!(
                 "the {}'s agent does not answer; try again, or end its process",

@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use drover_proto::{ErrorCode, v1::Problem};
-use drover_transport::owner::{PATIENCE, ask};
+use drover_transport::owner::{TIMEOUT, ask};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::net::UnixListener;
@@ -25,7 +25,7 @@ pub(super) enum Request {
 
 /// Sends a request to the executor of the node in `dir`, which must be running.
 pub async fn ask_executor(dir: &Path, request: Value) -> Result<Value, Problem> {
-    match ask(dir, Request::Executor { executor: request }, PATIENCE).await {
+    match ask(dir, Request::Executor { executor: request }, TIMEOUT).await {
         Ok(reply) => reply,
         Err(error) => {
             let why = format!(

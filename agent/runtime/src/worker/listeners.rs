@@ -12,7 +12,7 @@ use drover_proto::{
     limits::STREAM_WINDOW_BYTES,
     v1::{AttemptId, Outcome, Problem, Report},
 };
-use drover_streams::{Caller, Tether, host, tunnel, tunnel::Role};
+use drover_streams::{IncomingStream, ResumableStream, serve_first_session, tunnel, tunnel::Role};
 use futures_util::future::BoxFuture;
 use tokio::{net::TcpListener, sync::mpsc};
 
@@ -20,7 +20,7 @@ use crate::executor::Attempt;
 
 /// Where to send the streams of each `listen` that is running.
 #[derive(Default)]
-pub(crate) struct Listeners(BTreeMap<AttemptId, mpsc::Sender<Caller>>);
+pub(crate) struct Listeners(BTreeMap<AttemptId, mpsc::Sender<IncomingStream>>);
 
 impl Listeners {
     /// A bridged node stands for another machine, whose browser could not reach the port.
@@ -38,21 +38,21 @@ impl Listeners {
                 Ok(listener) => listener,
                 Err(problem) => return Report::with_problem(Outcome::Refused, problem),
             };
-            let tether = Tether::new(STREAM_WINDOW_BYTES);
+            let stream = ResumableStream::new(STREAM_WINDOW_BYTES);
             let cancelling = async {
                 attempt.cancel.cancelled().await;
-                tether.close(Problem::new(ErrorCode::Cancelled, "it was cancelled"));
+                stream.close(Problem::new(ErrorCode::Cancelled, "it was cancelled"));
                 std::future::pending().await
             };
             tokio::select! {
-                report = tunnel::serve(&tether, Role::Accept(listener)) => report,
-                never = host(&tether, incoming) => match never {},
+                report = tunnel::serve(&stream, Role::Accept(listener)) => report,
+                never = serve_first_session(&stream, incoming) => match never {},
                 never = cancelling => never,
             }
         })
     }
 
-    pub(crate) fn find(&self, attempt: &AttemptId) -> Option<mpsc::Sender<Caller>> {
+    pub(crate) fn find(&self, attempt: &AttemptId) -> Option<mpsc::Sender<IncomingStream>> {
         self.0.get(attempt).cloned()
     }
 }

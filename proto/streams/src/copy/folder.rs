@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsStr,
-    fs::File,
+    fs::{self, File},
     io,
     os::{
         fd::{AsRawFd, OwnedFd},
@@ -16,6 +16,8 @@ use nix::{
     sys::stat::Mode,
 };
 
+use super::budget::MAX_ENTRIES;
+
 const FLAGS: OFlag = OFlag::O_PATH
     .union(OFlag::O_DIRECTORY)
     .union(OFlag::O_NOFOLLOW)
@@ -24,7 +26,7 @@ const FLAGS: OFlag = OFlag::O_PATH
 pub(super) struct Folder(OwnedFd);
 
 impl Folder {
-    /// `path` is whole, and has had its links resolved.
+    /// `path` is absolute, and has had its links resolved.
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         Self(open("/", FLAGS, Mode::empty())?).enter(path.strip_prefix("/").unwrap_or(path))
     }
@@ -47,7 +49,24 @@ impl Folder {
         ))
     }
 
-    /// Never waits for a pipe's other end.
+    /// The wanted names in it, sorted. It stops just past the limit on a copy's entries, so that
+    /// the caller's budget refuses the copy.
+    pub(super) fn names(&self, is_wanted: impl Fn(&OsStr) -> bool) -> io::Result<Vec<PathBuf>> {
+        let mut names: Vec<PathBuf> = Vec::new();
+        for entry in fs::read_dir(self.at("."))? {
+            let name = entry?.file_name();
+            if is_wanted(&name) {
+                names.push(name.into());
+            }
+            if names.len() > MAX_ENTRIES {
+                break;
+            }
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    /// Opens a file for reading, and never waits for a pipe's other end.
     pub(super) fn read(&self, path: impl AsRef<Path>) -> io::Result<File> {
         let (folder, name) = self.above(path.as_ref())?;
         let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
@@ -63,7 +82,7 @@ pub(super) fn beneath(root: &Path, path: &Path) -> PathBuf {
     root.iter().chain(path).collect()
 }
 
-/// A whole path as its folder and its name there; the name is empty for `/`.
+/// Splits an absolute path into its folder and its name there; the name is empty for `/`.
 pub(super) fn split(path: &Path) -> (&Path, &Path) {
     (
         path.parent().unwrap_or(path),

@@ -9,7 +9,8 @@ use drover_proto::v1::FileEntry;
 
 use super::staging::Staging;
 
-/// In the staging folder: where a link is made before it takes the place of a gathered file.
+/// A link is made under this name in the staging folder, before it takes the place of a gathered
+/// file.
 const NEW_LINK: &str = "hard-link";
 
 /// Replaces the gathered file of `second` with a link to that of `first`. The caller has compared
@@ -19,7 +20,8 @@ pub(super) fn join(
     first: &FileEntry,
     second: &FileEntry,
 ) -> std::io::Result<()> {
-    let (first, second) = (staging.part(&first.path), staging.part(&second.path));
+    let first = staging.part(&first.path);
+    let second = staging.part(&second.path);
     // One of the names may mark its file as secret, which then has a narrower mode than the other.
     if fs::metadata(&first)?.mode() != fs::metadata(&second)?.mode() {
         return Ok(());

@@ -18,9 +18,10 @@ use drover_proto::{
 
 use super::{
     Rules,
+    budget::Budget,
+    file_error,
     folder::{Folder, beneath, split},
-    names::{Budget, path_of, stays_inside},
-    trouble,
+    names::{path_of, stays_inside},
 };
 
 /// The permissions and the sticky bit. The set-id bits would give the sender's programs the
@@ -29,9 +30,9 @@ const SENT_MODE_BITS: u32 = 0o1777;
 
 #[derive(Default)]
 pub struct Listing {
-    /// By their names in the copy. One that is copied alone has the empty name.
+    /// The keys are their names in the copy. One that is copied alone has the empty name.
     sources: BTreeMap<PathBuf, Source>,
-    /// Each with what tells whether it is still the file that was listed.
+    /// Each comes with what tells whether it is still the file that was listed.
     pub(super) entries: Vec<(FileEntry, Identity)>,
     budget: Budget,
 }
@@ -39,7 +40,7 @@ pub struct Listing {
 /// A path that the operator named, or that a wildcard stood for.
 struct Source {
     asked: PathBuf,
-    /// With its links resolved.
+    /// The same path, with its links resolved.
     real: PathBuf,
 }
 
@@ -101,7 +102,8 @@ impl Listing {
                 None => listing.add(asked, name.as_ref(), rules, check)?,
                 Some(earlier) if earlier == asked => {}
                 Some(earlier) => {
-                    let (first, second) = (earlier.display(), asked.display());
+                    let first = earlier.display();
+                    let second = asked.display();
                     let why = format!(
                         "{first} and {second} have the same name; copy them to different folders"
                     );
@@ -115,9 +117,9 @@ impl Listing {
 
     /// What it makes can be read by nobody else.
     pub fn for_owner_alone(mut self) -> Self {
-        self.entries
-            .iter_mut()
-            .for_each(|(entry, _)| entry.mode &= 0o700);
+        for (entry, _) in &mut self.entries {
+            entry.mode &= 0o700;
+        }
         self
     }
 
@@ -178,7 +180,7 @@ impl Listing {
                 asked: asked.to_owned(),
                 real,
             },
-            Err(error) => return self.leave_out(name.to_owned(), trouble("read", asked, error)),
+            Err(error) => return self.leave_out(name.to_owned(), file_error("read", asked, error)),
         };
         let mut pending = vec![PathBuf::new()];
         while let Some(path) = pending.pop() {
@@ -255,59 +257,43 @@ impl Listing {
         let real = beneath(&source.real, path);
         let (folder, name) = split(&real);
         let opened = Folder::open(folder).and_then(|folder| folder.read(name));
-        opened.map_err(|error| trouble("read", &self.name_of(entry), error))
+        opened.map_err(|error| file_error("read", &self.name_of(entry), error))
     }
 }
 
 impl Source {
-    /// An entry without its path, and for a folder the names in it.
+    /// Returns an entry without its path, and for a folder the names in it.
     fn inspect(
         &self,
         path: &Path,
         rules: &dyn Rules,
     ) -> Result<(FileEntry, Identity, Vec<PathBuf>), Problem> {
-        let (asked, real) = (beneath(&self.asked, path), beneath(&self.real, path));
-        let unreadable = |error| trouble("read", &asked, error);
-        let (folder, name) = (
-            Folder::open(split(&real).0).map_err(unreadable)?,
-            split(&real).1,
-        );
-        let (mut metadata, mut names) = (
-            fs::symlink_metadata(folder.at(name)).map_err(unreadable)?,
-            Vec::new(),
-        );
+        let asked = beneath(&self.asked, path);
+        let real = beneath(&self.real, path);
+        let unreadable = |error| file_error("read", &asked, error);
+        let (parent, name) = split(&real);
+        let folder = Folder::open(parent).map_err(unreadable)?;
+        let mut metadata = fs::symlink_metadata(folder.at(name)).map_err(unreadable)?;
+        let mut names = Vec::new();
         let kind = if metadata.is_dir() {
             rules.may_read([&asked, &real], None)?;
-            names =
-                names_in(&folder.enter(name).map_err(unreadable)?, |_| true).map_err(unreadable)?;
+            let opened = folder.enter(name).map_err(unreadable)?;
+            names = opened.names(|_| true).map_err(unreadable)?;
             Kind::Folder(Empty {})
         } else if metadata.is_symlink() {
-            Kind::Link(
-                fs::read_link(folder.at(name))
-                    .map_err(unreadable)?
-                    .as_os_str()
-                    .as_bytes()
-                    .to_vec()
-                    .into(),
-            )
-        } else {
-            let special = || {
-                Problem::new(
-                    ErrorCode::NotAFile,
-                    format!("{} is not an ordinary file", asked.display()),
-                )
-            };
-            let file = metadata
-                .is_file()
-                .then(|| folder.read(name))
-                .ok_or_else(special)?
-                .map_err(unreadable)?;
+            let target = fs::read_link(folder.at(name)).map_err(unreadable)?;
+            Kind::Link(target.into_os_string().into_vec().into())
+        } else if metadata.is_file() {
+            let file = folder.read(name).map_err(unreadable)?;
+            // Something else may have taken its name since it was looked at.
             metadata = file.metadata().map_err(unreadable)?;
-            if !metadata.is_file() || is_made_up(&file, &metadata) {
-                return Err(special());
+            if !metadata.is_file() || is_synthetic(&file, &metadata) {
+                return Err(not_a_file(&asked));
             }
             rules.may_read([&asked, &real], Some(&file))?;
             Kind::File(metadata.len())
+        } else {
+            return Err(not_a_file(&asked));
         };
         let entry = FileEntry {
             mode: metadata.mode() & SENT_MODE_BITS,
@@ -330,29 +316,16 @@ pub(super) fn is_as_listed(file: &File, size: u64, listed: &Identity) -> bool {
     now.inode == listed.inode && (now.modified == listed.modified || metadata.len() > size)
 }
 
+fn not_a_file(path: &Path) -> Problem {
+    Problem::new(
+        ErrorCode::NotAFile,
+        format!("{} is not an ordinary file", path.display()),
+    )
+}
+
 /// The files in `/proc` claim to be empty, and would be copied as such.
-fn is_made_up(file: &File, metadata: &Metadata) -> bool {
+fn is_synthetic(file: &File, metadata: &Metadata) -> bool {
     metadata.len() == 0
         && file.read_at(&mut [0], 0).is_ok_and(|read| read > 0)
         && file.metadata().is_ok_and(|now| now.len() == 0)
-}
-
-/// In order. It stops just past the limit on a copy's entries, so that the caller's budget refuses
-/// the copy.
-pub(super) fn names_in(
-    folder: &Folder,
-    is_wanted: impl Fn(&OsStr) -> bool,
-) -> std::io::Result<Vec<PathBuf>> {
-    let mut names: Vec<PathBuf> = Vec::new();
-    for entry in fs::read_dir(folder.at("."))? {
-        let name = entry?.file_name();
-        if is_wanted(&name) {
-            names.push(name.into());
-        }
-        if names.len() > Budget::MAX_ENTRIES {
-            break;
-        }
-    }
-    names.sort();
-    Ok(names)
 }

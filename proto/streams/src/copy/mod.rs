@@ -1,9 +1,11 @@
-//! Copies files and folders over a tether. Both ends block, so each has a thread of its own.
+//! Copies files and folders over a resumable stream. Both ends block, so each has a thread of its
+//! own.
 //!
 //! The receiver believes nothing that it is told. It gathers the files in a hidden folder, where
 //! a later copy finds them if this one is interrupted, and moves them into place only once all
 //! have arrived and match their checksums.
 
+mod budget;
 mod folder;
 mod hard_links;
 mod listing;
@@ -24,13 +26,13 @@ use std::{
 };
 
 use aws_lc_rs::digest::{Context, SHA256};
+pub use budget::check_count;
 use data_encoding::HEXLOWER;
 use drover_proto::{
     ErrorCode,
     v1::{Outcome, Problem, Receipt, Report, flow::Part},
 };
 pub use listing::Listing;
-pub use names::check_count;
 pub use receive::receive;
 pub use send::send;
 use serde_json::json;
@@ -38,9 +40,9 @@ pub use target::{Destination, Naming};
 use tokio::runtime::Handle;
 pub use wildcards::{expand, has_wildcard};
 
-use crate::Tether;
+use crate::resumable::ResumableStream;
 
-/// Large, since each piece costs every process on its way a turn.
+/// Pieces are large, since each costs every process on its way a turn.
 const PIECE_BYTES: usize = 256 << 10;
 
 /// What this machine lets a copy read and write. Paths come as they were typed, and with their
@@ -77,27 +79,33 @@ pub struct Local;
 
 impl Rules for Local {}
 
-/// In bytes. Several copies may share one.
+/// How many bytes there are to copy, and how many are done. Several copies may share one.
 #[derive(Default)]
 pub struct Progress {
     pub total: AtomicU64,
     pub done: AtomicU64,
 }
 
-/// A tether as a thread uses it.
-pub struct Line<'a> {
-    pub tether: &'a Tether,
+pub use BlockingStream as Line; // TEMPORARY
+
+/// A resumable stream as a thread uses it.
+pub struct BlockingStream<'a> {
+    pub tether: &'a ResumableStream, // TEMPORARY: named `stream`, with no accessor
     pub runtime: &'a Handle,
     pub progress: &'a Progress,
 }
 
-impl Line<'_> {
+impl BlockingStream<'_> {
+    fn stream(&self) -> &ResumableStream {
+        self.tether
+    }
+
     fn send(&self, part: Part) -> Result<(), Problem> {
-        self.runtime.block_on(self.tether.send(part))
+        self.runtime.block_on(self.stream().send(part))
     }
 
     fn take(&self) -> Result<Part, Problem> {
-        match self.runtime.block_on(self.tether.take())? {
+        match self.runtime.block_on(self.stream().take())? {
             Part::Failure(problem) => Err(problem),
             part => Ok(part),
         }
@@ -109,10 +117,11 @@ impl Line<'_> {
 
     /// The checksum so far of a file's first `length` bytes, or `None` if it has not that many.
     fn hash(&self, file: &File, length: u64) -> Result<Option<Context>, Problem> {
-        let (mut sum, mut rest) = (Context::new(&SHA256), file.take(length));
+        let mut sum = Context::new(&SHA256);
+        let mut rest = file.take(length);
         let mut buffer = vec![0; length.min(PIECE_BYTES as u64) as usize];
         while let Ok(read @ 1..) = rest.read(&mut buffer) {
-            self.tether.check()?;
+            self.stream().check()?;
             sum.update(&buffer[..read]);
         }
         Ok((rest.limit() == 0).then_some(sum))
@@ -146,7 +155,8 @@ pub fn report(receipt: &Receipt) -> Report {
     }
 }
 
-fn trouble(doing: &str, path: &Path, error: impl Into<io::Error>) -> Problem {
+/// Says what could not be done to a file, and what to try. `action` is a verb, such as `read`.
+fn file_error(action: &str, path: &Path, error: impl Into<io::Error>) -> Problem {
     let error = error.into();
     let (code, advice) = match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
@@ -160,6 +170,6 @@ fn trouble(doing: &str, path: &Path, error: impl Into<io::Error>) -> Problem {
     };
     Problem::new(
         code,
-        format!("cannot {doing} {}: {error}{advice}", path.display()),
+        format!("cannot {action} {}: {error}{advice}", path.display()),
     )
 }

@@ -14,51 +14,20 @@ use drover_proto::{
     v1::{FileEntry, Problem, file_entry::Kind},
 };
 
-use super::wildcards::matches;
+use super::{budget::Budget, wildcards::matches};
 
 const MAX_PATH_BYTES: usize = 4095;
-const MAX_NAME_BYTES: usize = 64 << 20;
-
-/// Both ends keep the whole list in memory.
-#[derive(Default)]
-pub(super) struct Budget {
-    entries: usize,
-    bytes: usize,
-}
-
-impl Budget {
-    pub(super) const MAX_ENTRIES: usize = 200_000;
-
-    pub(super) fn spend(&mut self, bytes: usize) -> Result<(), Problem> {
-        (self.entries, self.bytes) = (self.entries + 1, self.bytes + bytes);
-        if self.entries > Self::MAX_ENTRIES || self.bytes > MAX_NAME_BYTES {
-            let (entries, mib) = (Self::MAX_ENTRIES, MAX_NAME_BYTES >> 20);
-            let why = format!(
-                "a copy has at most {entries} entries and {mib} MiB of names; copy it in parts, \
-                 or as an archive"
-            );
-            return Err(Problem::new(ErrorCode::TooLarge, why));
-        }
-        Ok(())
-    }
-}
-
-/// Refuses more sources than a copy has room for, before they are listed.
-pub fn check_count(sources: usize) -> Result<(), Problem> {
-    Budget {
-        entries: sources,
-        bytes: 0,
-    }
-    .spend(0)
-}
 
 pub(super) fn path_of(entry: &FileEntry) -> &Path {
     OsStr::from_bytes(&entry.path).as_ref()
 }
 
-/// The paths so far, and whether each is a folder's.
 #[derive(Default)]
-pub(super) struct Names(BTreeMap<Bytes, bool>, Budget);
+pub(super) struct Names {
+    /// The paths so far, and whether each is a folder's.
+    paths: BTreeMap<Bytes, bool>,
+    budget: Budget,
+}
 
 impl Names {
     /// Every entry but the first must be new, and lie directly in a folder that came before it.
@@ -70,16 +39,16 @@ impl Names {
         };
         let (fits, extra) = match &entry.kind {
             None => (false, 0),
-            Some(Kind::File(_) | Kind::Folder(_)) if self.0.is_empty() => (path.is_empty(), 0),
+            Some(Kind::File(_) | Kind::Folder(_)) if self.paths.is_empty() => (path.is_empty(), 0),
             Some(kind) => (
-                is_file_name(name) && self.0.get(parent) == Some(&true),
+                is_file_name(name) && self.paths.get(parent) == Some(&true),
                 kind.encoded_len(),
             ),
         };
         let is_folder = matches!(entry.kind, Some(Kind::Folder(_)));
         if !fits
             || path.len() > MAX_PATH_BYTES
-            || self.0.insert(entry.path.clone(), is_folder).is_some()
+            || self.paths.insert(entry.path.clone(), is_folder).is_some()
         {
             let why = format!(
                 "the sender named {:.200?}, which cannot be in this copy; nothing was written",
@@ -87,12 +56,12 @@ impl Names {
             );
             return Err(Problem::new(ErrorCode::BadName, why));
         }
-        self.1.spend(path.len() + extra)
+        self.budget.spend(path.len() + extra)
     }
 }
 
-/// For a copy of several sources: refuses a name that was not asked for, and gives the path beneath
-/// its source.
+/// In a copy of several sources, this refuses a name that was not asked for, and gives the path
+/// beneath its source.
 pub(super) fn check_requested<'a>(
     entry: &'a FileEntry,
     patterns: &[PathBuf],

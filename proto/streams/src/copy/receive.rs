@@ -11,13 +11,12 @@ use drover_proto::{
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use super::{
-    Destination, Line, Naming, Rules, hard_links,
+    BlockingStream, Destination, Naming, Rules, file_error, hard_links,
     names::{Names, check_requested, path_of, stays_inside},
     staging::Staging,
     target::Target,
-    trouble,
 };
-use crate::out_of_turn;
+use crate::errors::protocol_error;
 
 const MAX_REASONS: usize = 20;
 const MAX_REASON_CHARS: usize = 400;
@@ -29,7 +28,7 @@ struct Item {
     /// It is to be made or replaced.
     due: bool,
     start: Option<Start>,
-    /// Set once a file has been gathered.
+    /// This is set once a file has been gathered.
     sha256: Bytes,
 }
 
@@ -43,18 +42,18 @@ struct Start {
 
 /// The receipt, or the failure, has also been sent to the other end.
 pub fn receive(
-    line: &Line<'_>,
+    peer: &BlockingStream<'_>,
     destination: &Destination,
     rules: &dyn Rules,
 ) -> Result<Receipt, Problem> {
-    let received = receive_all(line, destination, rules);
-    line.tether
+    let received = receive_all(peer, destination, rules);
+    peer.stream()
         .push(received.clone().map_or_else(Part::Failure, Part::Receipt));
     received
 }
 
 fn receive_all(
-    line: &Line<'_>,
+    peer: &BlockingStream<'_>,
     destination: &Destination,
     rules: &dyn Rules,
 ) -> Result<Receipt, Problem> {
@@ -63,21 +62,21 @@ fn receive_all(
         path: target.real.to_string_lossy().into_owned(),
         ..Receipt::default()
     };
-    let mut items = hear_list(line, &target, &destination.naming, rules, &mut receipt)?;
-    line.progress
+    let mut items = receive_list(peer, &target, &destination.naming, rules, &mut receipt)?;
+    peer.progress
         .total
         .fetch_add(receipt.bytes, Ordering::Relaxed);
     let site = target
         .site()
-        .map_err(|error| trouble("write", &target.real, error))?;
-    let staging = Staging::claim(&site, &target.real, line.tether)?;
-    let gathering = Gathering {
-        line,
+        .map_err(|error| file_error("write", &target.real, error))?;
+    let staging = Staging::claim(&site, &target.real, peer.stream())?;
+    let receiver = Receiver {
+        peer,
         target: &target,
         staging: &staging,
     };
     let done = staging
-        .yielding(line.tether, || gathering.run(&mut items, &mut receipt))
+        .yielding(peer.stream(), || receiver.run(&mut items, &mut receipt))
         .and_then(|()| {
             let due: Vec<&FileEntry> = items
                 .iter()
@@ -90,38 +89,36 @@ fn receive_all(
             })
         });
     match &done {
-        // What has arrived is kept for the next try, unless it fills the disk, cannot be believed
-        // or is unwanted.
-        Err(problem)
-            if ![
-                ErrorCode::DiskFull,
-                ErrorCode::BadChecksum,
-                ErrorCode::Abandoned,
-                ErrorCode::Exists,
-            ]
-            .contains(&problem.code()) =>
-        {
-            staging.remove_if_empty()
-        }
+        Err(problem) if is_worth_resuming(problem) => staging.remove_if_empty(),
         _ => staging.remove(),
     }
     done
 }
 
+/// What has arrived is kept for the next try, unless it fills the disk, cannot be believed or is
+/// unwanted.
+fn is_worth_resuming(problem: &Problem) -> bool {
+    !matches!(
+        problem.code(),
+        ErrorCode::DiskFull | ErrorCode::BadChecksum | ErrorCode::Abandoned | ErrorCode::Exists
+    )
+}
+
 /// Everything is judged before anything is written.
-fn hear_list(
-    line: &Line<'_>,
+fn receive_list(
+    peer: &BlockingStream<'_>,
     target: &Target<'_>,
     naming: &Naming,
     rules: &dyn Rules,
     receipt: &mut Receipt,
 ) -> Result<Vec<Item>, Problem> {
-    let (mut names, mut items) = (Names::default(), Vec::new());
+    let mut names = Names::default();
+    let mut items = Vec::new();
     loop {
-        let entry = match line.take()? {
+        let entry = match peer.take()? {
             Part::Entry(entry) => entry,
             Part::End(_) if !items.is_empty() => return Ok(items),
-            _ => return Err(out_of_turn()),
+            _ => return Err(protocol_error()),
         };
         names.admit(&entry)?;
         // Among several sources each is a tree of its own, and beside them lie the operator's other
@@ -142,15 +139,18 @@ fn hear_list(
             _ => None,
         };
         if let Some(Kind::File(size)) = entry.kind {
-            (receipt.files, receipt.bytes) =
-                (receipt.files + 1, receipt.bytes.saturating_add(size));
+            receipt.files += 1;
+            receipt.bytes = receipt.bytes.saturating_add(size);
         }
         let due = left_out.is_none() && target.is_due(&entry)?;
-        receipt.left_out += u64::from(left_out.is_some());
-        let reason = left_out.filter(|_| receipt.reasons.len() < MAX_REASONS);
-        receipt
-            .reasons
-            .extend(reason.map(|why| why.chars().take(MAX_REASON_CHARS).collect()));
+        if let Some(why) = left_out {
+            receipt.left_out += 1;
+            if receipt.reasons.len() < MAX_REASONS {
+                receipt
+                    .reasons
+                    .push(why.chars().take(MAX_REASON_CHARS).collect());
+            }
+        }
         items.push(Item {
             entry,
             due,
@@ -160,13 +160,13 @@ fn hear_list(
     }
 }
 
-struct Gathering<'a> {
-    line: &'a Line<'a>,
+struct Receiver<'a> {
+    peer: &'a BlockingStream<'a>,
     target: &'a Target<'a>,
     staging: &'a Staging,
 }
 
-impl Gathering<'_> {
+impl Receiver<'_> {
     fn run(&self, items: &mut [Item], receipt: &mut Receipt) -> Result<(), Problem> {
         for (index, item) in (0..).zip(items.iter_mut()) {
             let Some(Kind::File(size)) = item.entry.kind else {
@@ -175,14 +175,14 @@ impl Gathering<'_> {
             item.start = self.start_of(&item.entry, size)?;
             if let Some(Start { length, sum, .. }) = &item.start {
                 let sha256 = Bytes::copy_from_slice(sum.clone().finish().as_ref());
-                self.line.send(Part::Have(Have {
+                self.peer.send(Part::Have(Have {
                     entry: index,
                     length: *length,
                     sha256,
                 }))?;
             }
         }
-        self.line.send(Part::End(Empty {}))?;
+        self.peer.send(Part::End(Empty {}))?;
         for item in items.iter_mut() {
             let Some(Kind::File(size)) = item.entry.kind else {
                 continue;
@@ -194,7 +194,7 @@ impl Gathering<'_> {
             }
             item.sha256 = sha256;
         }
-        self.line.tether.check()?;
+        self.peer.stream().check()?;
         self.join_hard_links(items)
     }
 
@@ -212,71 +212,78 @@ impl Gathering<'_> {
                 && is_new_file(item)
             {
                 hard_links::join(self.staging, &first.entry, &item.entry)
-                    .map_err(|error| self.target.trouble(&item.entry, error))?;
+                    .map_err(|error| self.target.file_error(&item.entry, error))?;
             }
         }
         Ok(())
     }
 
+    /// What an interrupted copy left of the file, or else the file that is in its place.
     fn start_of(&self, entry: &FileEntry, size: u64) -> Result<Option<Start>, Problem> {
-        let part = self
-            .staging
-            .open_part(&entry.path, false)
-            .ok()
-            .and_then(|part| {
-                // Adding to a part that an earlier copy has linked would change another file too.
-                let length = part
-                    .metadata()
-                    .ok()
-                    .filter(|metadata| metadata.nlink() == 1)?
-                    .len();
-                (1..=size)
-                    .contains(&length)
-                    .then_some((part, length, false))
-            });
-        let Some((file, length, in_place)) =
-            part.or_else(|| Some((self.target.comparable(entry, size)?, size, true)))
-        else {
-            return Ok(None);
-        };
-        Ok(self.line.hash(&file, length)?.map(|sum| Start {
+        let (file, length, in_place) =
+            if let Some((part, length)) = self.resumable_part(entry, size) {
+                (part, length, false)
+            } else if let Some(existing) = self.target.comparable(entry, size) {
+                (existing, size, true)
+            } else {
+                return Ok(None);
+            };
+        Ok(self.peer.hash(&file, length)?.map(|sum| Start {
             length,
             sum,
             in_place,
         }))
     }
 
+    /// A part that cannot be read is simply sent again.
+    fn resumable_part(&self, entry: &FileEntry, size: u64) -> Option<(File, u64)> {
+        let part = self.staging.open_part(&entry.path, false).ok()?;
+        let metadata = part.metadata().ok()?;
+        // Adding to a part that an earlier copy has linked would change another file too.
+        if metadata.nlink() != 1 || !(1..=size).contains(&metadata.len()) {
+            return None;
+        }
+        Some((part, metadata.len()))
+    }
+
     /// Returns the file's checksum, and how much of it had to be sent.
     fn gather(&self, item: &mut Item, size: u64) -> Result<(Bytes, u64), Problem> {
-        let (entry, Part::Begin(offset)) = (&item.entry, self.line.take()?) else {
-            return Err(out_of_turn());
+        let entry = &item.entry;
+        let Part::Begin(offset) = self.peer.take()? else {
+            return Err(protocol_error());
         };
-        let failed = |error| self.target.trouble(entry, error);
+        let failed = |error| self.target.file_error(entry, error);
         let (mut sum, in_place) = match item.start.take() {
             Some(start) if start.length == offset => (start.sum, start.in_place),
             _ if offset == 0 => (Context::new(&SHA256), false),
-            _ => return Err(out_of_turn()),
+            _ => return Err(protocol_error()),
         };
         if !in_place {
             self.target.check_replacing(entry)?;
         }
-        self.line.advance(offset);
-        let part = (!in_place)
-            .then(|| self.staging.open_part(&entry.path, offset == 0))
-            .transpose()
-            .map_err(failed)?;
+        self.peer.advance(offset);
+        let part = if in_place {
+            None
+        } else {
+            Some(
+                self.staging
+                    .open_part(&entry.path, offset == 0)
+                    .map_err(failed)?,
+            )
+        };
         if let Some(part) = &part {
             self.fill(entry, part, &mut sum, offset..size)?;
         }
-        let Part::Sha256(sha256) = self.line.take()? else {
-            return Err(out_of_turn());
+        let Part::Sha256(sha256) = self.peer.take()? else {
+            return Err(protocol_error());
         };
         if sum.finish().as_ref() != sha256 {
             let why = "a file arrived with the wrong checksum, so nothing was replaced; try again";
             return Err(Problem::new(ErrorCode::BadChecksum, why));
         }
-        part.map_or(Ok(()), |part| self.target.dress(entry, &part))
-            .map_err(failed)?;
+        if let Some(part) = part {
+            self.target.set_metadata(entry, &part).map_err(failed)?;
+        }
         item.due = !in_place;
         Ok((sha256, size - offset))
     }
@@ -290,18 +297,19 @@ impl Gathering<'_> {
     ) -> Result<(), Problem> {
         let mut offset = range.start;
         while offset < range.end {
-            let bytes = match self.line.take()? {
+            let bytes = match self.peer.take()? {
                 Part::Bytes(bytes) if bytes.len() as u64 <= range.end - offset => bytes,
-                _ => return Err(out_of_turn()),
+                _ => return Err(protocol_error()),
             };
             sum.update(&bytes);
             part.write_all(&bytes)
-                .map_err(|error| self.target.trouble(entry, error))?;
-            self.line.advance(bytes.len() as u64);
+                .map_err(|error| self.target.file_error(entry, error))?;
+            self.peer.advance(bytes.len() as u64);
             let before = offset;
             offset += bytes.len() as u64;
             if before / WRITE_BACK_BYTES < offset / WRITE_BACK_BYTES {
-                // It also keeps a large copy from pushing a server's own files out of memory.
+                // This also keeps a large copy from pushing a server's own files out of memory. It
+                // is only advice, so a failure costs only time.
                 let _ = posix_fadvise(part, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
             }
         }

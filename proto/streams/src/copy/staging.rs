@@ -18,8 +18,8 @@ use data_encoding::HEXLOWER;
 use drover_proto::{ErrorCode, ids::sha256, v1::Problem};
 use nix::unistd::geteuid;
 
-use super::{folder::Folder, trouble};
-use crate::Tether;
+use super::{file_error, folder::Folder};
+use crate::resumable::ResumableStream;
 
 /// A file by which a later copy asks an earlier one to leave. That one's operator may have crashed,
 /// which it would take minutes to be sure of.
@@ -31,13 +31,17 @@ pub(super) struct Staging {
     pub folder: Folder,
     above: Folder,
     name: PathBuf,
-    /// The folder again, locked.
+    /// This is the same folder, opened for reading and locked.
     pub lock: File,
 }
 
 impl Staging {
     /// Makes or takes over the one in `above` for copies to `root`.
-    pub(super) fn claim(above: &Folder, root: &Path, tether: &Tether) -> Result<Self, Problem> {
+    pub(super) fn claim(
+        above: &Folder,
+        root: &Path,
+        stream: &ResumableStream,
+    ) -> Result<Self, Problem> {
         let key = [
             &geteuid().as_raw().to_be_bytes(),
             root.as_os_str().as_bytes(),
@@ -47,11 +51,11 @@ impl Staging {
         let started = Instant::now();
         while started.elapsed() < TAKEOVER_WAIT {
             if let Some(staging) =
-                Self::try_claim(above, &name).map_err(|error| trouble("write", root, error))?
+                Self::try_claim(above, &name).map_err(|error| file_error("write", root, error))?
             {
                 return Ok(staging);
             }
-            tether.check()?;
+            stream.check()?;
             thread::sleep(POLL);
         }
         Err(Problem::new(
@@ -79,10 +83,12 @@ impl Staging {
             )));
         }
         if lock.try_lock().is_err() || lock.metadata()?.nlink() == 0 {
-            drop(File::create(folder.at(WANTED)));
+            // The earlier copy may just have removed the folder. The caller tries again either way.
+            let _ = File::create(folder.at(WANTED));
             return Ok(None);
         }
-        drop(fs::remove_file(folder.at(WANTED)));
+        // The file is there only if this copy had to wait.
+        let _ = fs::remove_file(folder.at(WANTED));
         Ok(Some(Self {
             folder,
             above: above.enter("".as_ref())?,
@@ -91,14 +97,14 @@ impl Staging {
         }))
     }
 
-    /// Does `work`, and meanwhile closes the tether if a later copy wants this folder.
-    pub(super) fn yielding<T>(&self, tether: &Tether, work: impl FnOnce() -> T) -> T {
+    /// Does `work`, and meanwhile closes the stream if a later copy wants this folder.
+    pub(super) fn yielding<T>(&self, stream: &ResumableStream, work: impl FnOnce() -> T) -> T {
         thread::scope(|scope| {
             let (_working, done) = mpsc::channel::<()>();
             scope.spawn(move || {
                 while done.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
                     if self.folder.at(WANTED).exists() {
-                        tether.close(Problem::new(
+                        stream.close(Problem::new(
                             ErrorCode::Superseded,
                             "a later copy to the same place has taken over",
                         ));
@@ -116,7 +122,8 @@ impl Staging {
 
     pub(super) fn open_part(&self, path: &[u8], afresh: bool) -> io::Result<File> {
         if afresh {
-            drop(fs::remove_file(self.part(path)));
+            // Usually there is none. If one stays, creating the new one fails.
+            let _ = fs::remove_file(self.part(path));
         }
         File::options()
             .read(true)
@@ -127,11 +134,13 @@ impl Staging {
     }
 
     pub(super) fn remove(self) {
-        drop(fs::remove_dir_all(self.above.at(&self.name)));
+        // The copy's outcome stands, and the next copy to this place takes over what is left.
+        let _ = fs::remove_dir_all(self.above.at(&self.name));
     }
 
     pub(super) fn remove_if_empty(self) {
-        drop(fs::remove_dir(self.above.at(&self.name)));
+        // This is meant to fail if the folder holds anything.
+        let _ = fs::remove_dir(self.above.at(&self.name));
     }
 }
 

@@ -29,21 +29,20 @@ use nix::{
 use xattr::FileExt;
 
 use super::{
-    Rules,
+    Rules, file_error,
     folder::{Folder, beneath, split},
     names::path_of,
     staging::Staging,
-    trouble,
 };
 
 /// How much of a file is looked at to tell whether it is secret.
 const START_BYTES: usize = 16 << 10;
-/// In the staging folder: where a new folder is put together, and a new link is made.
+/// Under these names in the staging folder, a new folder is put together and a new link is made.
 const TREE: &str = "tree";
 const LINK: &str = "link";
 const OWNER_WRITES: u32 = 0o200;
 
-/// Read, since setting it to learn it would affect other threads.
+/// The umask is read from `/proc`, since setting it to learn it would affect other threads.
 static UMASK: LazyLock<u32> = LazyLock::new(|| {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let umask = status.lines().find_map(|line| line.strip_prefix("Umask:"));
@@ -52,7 +51,7 @@ static UMASK: LazyLock<u32> = LazyLock::new(|| {
         .unwrap_or(0o022)
 });
 
-/// As the operator gave it. The sender has no say in either part.
+/// Where a copy goes, as the operator gave it. The sender has no say in either part.
 pub struct Destination {
     pub path: PathBuf,
     pub naming: Naming,
@@ -82,10 +81,8 @@ pub(super) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub(super) fn find(
-        Destination { path, naming }: &Destination,
-        rules: &'a dyn Rules,
-    ) -> Result<Self, Problem> {
+    pub(super) fn find(destination: &Destination, rules: &'a dyn Rules) -> Result<Self, Problem> {
+        let Destination { path, naming } = destination;
         if path.as_os_str().as_bytes().ends_with(b"/") && !path.is_dir() {
             return Err(Problem::new(
                 ErrorCode::NotFound,
@@ -96,13 +93,7 @@ impl<'a> Target<'a> {
             Naming::Name(name) if path.is_dir() => path.join(name),
             _ => path.clone(),
         };
-        let found = std::path::absolute(&asked).and_then(|whole| {
-            let real = whole.canonicalize().or_else(|_| {
-                Ok::<_, io::Error>(split(&whole).0.canonicalize()?.join(split(&whole).1))
-            })?;
-            Ok((Folder::open(split(&real).0)?, real))
-        });
-        let (parent, real) = found.map_err(|error| trouble("write", &asked, error))?;
+        let (parent, real) = resolve(&asked).map_err(|error| file_error("write", &asked, error))?;
         Ok(Self {
             rules,
             asked,
@@ -119,8 +110,8 @@ impl<'a> Target<'a> {
         beneath(split(&self.real).1, path_of(entry))
     }
 
-    pub(super) fn trouble(&self, entry: &FileEntry, error: io::Error) -> Problem {
-        trouble("write", &beneath(&self.asked, path_of(entry)), error)
+    pub(super) fn file_error(&self, entry: &FileEntry, error: io::Error) -> Problem {
+        file_error("write", &beneath(&self.asked, path_of(entry)), error)
     }
 
     /// What is in an entry's place, and if that is a link, its target.
@@ -147,7 +138,7 @@ impl<'a> Target<'a> {
         match (
             &entry.kind,
             self.present(entry)
-                .map_err(|error| self.trouble(entry, error))?,
+                .map_err(|error| self.file_error(entry, error))?,
         ) {
             (Some(Kind::Folder(_)), Some((there, _))) if there.is_dir() => return Ok(false),
             (Some(Kind::Link(new)), Some((_, Some(old)))) if old.as_os_str().as_bytes() == new => {
@@ -156,15 +147,7 @@ impl<'a> Target<'a> {
             (Some(Kind::Link(_)), Some((_, Some(_)))) | (_, None) => {}
             (Some(Kind::File(_)), Some((there, _))) if there.is_file() => {}
             (_, Some((there, _))) => {
-                let kinds = [
-                    (there.is_file(), "a file"),
-                    (there.is_dir(), "a folder"),
-                    (there.is_symlink(), "a link"),
-                ];
-                let kind = kinds
-                    .iter()
-                    .find(|(is, _)| *is)
-                    .map_or("a special file", |(_, kind)| kind);
+                let kind = describe_kind(&there);
                 let why = format!(
                     "{} is {kind}, unlike what would replace it; move it away first",
                     asked.display()
@@ -179,7 +162,7 @@ impl<'a> Target<'a> {
         matches!(self.present(entry), Ok(None))
     }
 
-    /// For an entry that is about to be written.
+    /// Refuses an entry that is about to be written over something that may not be replaced.
     pub(super) fn check_replacing(&self, entry: &FileEntry) -> Result<(), Problem> {
         if self.rules.may_replace() || self.is_new(entry) {
             return Ok(());
@@ -196,7 +179,8 @@ impl<'a> Target<'a> {
     }
 
     fn is_secret(&self, entry: &FileEntry, file: &File) -> bool {
-        let ([asked, real], mut start) = (self.paths(entry), [0; START_BYTES]);
+        let [asked, real] = self.paths(entry);
+        let mut start = [0; START_BYTES];
         let length = file.read_at(&mut start, 0).unwrap_or(0);
         self.rules.is_secret([&asked, &real], &start[..length])
     }
@@ -221,10 +205,10 @@ impl<'a> Target<'a> {
 
     /// Gives a gathered file the owner, mode and attributes of the one that it replaces, or else
     /// the sender's mode.
-    pub(super) fn dress(&self, entry: &FileEntry, file: &File) -> io::Result<()> {
+    pub(super) fn set_metadata(&self, entry: &FileEntry, file: &File) -> io::Result<()> {
         futimens(file, &TimeSpec::UTIME_OMIT, &modified(entry))?;
         match self.present(entry)? {
-            Some((old, _)) => dress_as(file, &old, self.existing(entry).as_ref()),
+            Some((old, _)) => copy_metadata(file, &old, self.existing(entry).as_ref()),
             None => {
                 let allowed = if self.is_secret(entry, file) {
                     0o700
@@ -243,10 +227,12 @@ impl<'a> Target<'a> {
             return Ok(());
         };
         // Something may have appeared while the files were on their way.
-        due.iter()
-            .try_for_each(|entry| self.check_replacing(entry))?;
-        let failed = |error| trouble("write", &self.asked, error);
-        let (is_root, name) = (first.path.is_empty(), split(&self.real).1);
+        for entry in due {
+            self.check_replacing(entry)?;
+        }
+        let failed = |error| file_error("write", &self.asked, error);
+        let is_root = first.path.is_empty();
+        let name = split(&self.real).1;
         if is_root && matches!(first.kind, Some(Kind::File(_))) {
             File::open(staging.part(b""))
                 .and_then(|part| part.sync_all())
@@ -257,11 +243,12 @@ impl<'a> Target<'a> {
         // One sync for all, where one for each file would take most of the time.
         let sync = || nix::unistd::syncfs(&staging.lock).map_err(|error| failed(error.into()));
         if is_root {
-            drop(fs::remove_dir_all(staging.folder.at(TREE)));
+            // Only an interrupted copy leaves one. If it stays, making the new one fails.
+            let _ = fs::remove_dir_all(staging.folder.at(TREE));
             for entry in due {
                 let within = beneath(TREE.as_ref(), path_of(entry));
                 place(staging, entry, &staging.folder, &within)
-                    .map_err(|error| self.trouble(entry, error))?;
+                    .map_err(|error| self.file_error(entry, error))?;
             }
             sync()?;
             fs::rename(staging.folder.at(TREE), self.parent.at(name)).map_err(failed)?;
@@ -271,7 +258,7 @@ impl<'a> Target<'a> {
         sync()?;
         for (done, entry) in due.iter().enumerate() {
             place(staging, entry, &self.parent, &self.within(entry)).map_err(|error| {
-                let problem = self.trouble(entry, error);
+                let problem = self.file_error(entry, error);
                 Problem {
                     message: format!("{problem}; {done} of {} were in place by then", due.len()),
                     ..problem
@@ -299,7 +286,7 @@ impl<'a> Target<'a> {
             .iter()
             .filter(|entry| matches!(entry.kind, Some(Kind::Folder(_))))
         {
-            finish(entry).map_err(|error| self.trouble(entry, error))?;
+            finish(entry).map_err(|error| self.file_error(entry, error))?;
         }
         Ok(())
     }
@@ -313,6 +300,31 @@ impl<'a> Target<'a> {
     }
 }
 
+/// Resolves the links in a path whose last name need not exist, and opens the folder above it.
+fn resolve(path: &Path) -> io::Result<(Folder, PathBuf)> {
+    let absolute = std::path::absolute(path)?;
+    let real = match absolute.canonicalize() {
+        Ok(real) => real,
+        Err(_) => {
+            let (parent, name) = split(&absolute);
+            parent.canonicalize()?.join(name)
+        }
+    };
+    Ok((Folder::open(split(&real).0)?, real))
+}
+
+fn describe_kind(metadata: &Metadata) -> &'static str {
+    if metadata.is_file() {
+        "a file"
+    } else if metadata.is_dir() {
+        "a folder"
+    } else if metadata.is_symlink() {
+        "a link"
+    } else {
+        "a special file"
+    }
+}
+
 fn modified(entry: &FileEntry) -> TimeSpec {
     // Larger counts of nanoseconds have special meanings to the kernel.
     TimeSpec::new(
@@ -321,8 +333,8 @@ fn modified(entry: &FileEntry) -> TimeSpec {
     )
 }
 
-/// In this order, since a new owner clears set-id bits, and an ACL sets the mode.
-fn dress_as(file: &File, old: &Metadata, attributes: Option<&File>) -> io::Result<()> {
+/// The order matters, since a new owner clears set-id bits, and an ACL sets the mode.
+fn copy_metadata(file: &File, old: &Metadata, attributes: Option<&File>) -> io::Result<()> {
     let now = file.metadata()?;
     if (now.uid(), now.gid()) != (old.uid(), old.gid()) {
         fchown(file, Some(old.uid()), Some(old.gid()))?;
@@ -357,8 +369,11 @@ fn place(staging: &Staging, entry: &FileEntry, base: &Folder, within: &Path) -> 
                 .create(folder.at(name));
         }
         Some(Kind::Link(target)) => {
-            drop(fs::remove_file(staging.folder.at(LINK)));
-            make_link(target, &staging.folder.at(LINK)).map(|()| staging.folder.at(LINK))?
+            let link = staging.folder.at(LINK);
+            // Only an interrupted copy leaves one. If it stays, making the new one fails.
+            let _ = fs::remove_file(&link);
+            make_link(target, &link)?;
+            link
         }
         _ => staging.part(&entry.path),
     };
@@ -373,21 +388,23 @@ fn place(staging: &Staging, entry: &FileEntry, base: &Folder, within: &Path) -> 
         Some(Kind::Link(target)) => make_link(target, &sibling),
         _ => duplicate(&gathered, &sibling),
     };
-    made.and_then(|()| fs::rename(&sibling, folder.at(name)))
-        .inspect_err(|_| drop(fs::remove_file(&sibling)))
+    let placed = made.and_then(|()| fs::rename(&sibling, folder.at(name)));
+    if placed.is_err() {
+        // The sibling may never have been made, and the first error is the one to report.
+        let _ = fs::remove_file(&sibling);
+    }
+    placed
 }
 
 fn duplicate(from: &Path, to: &Path) -> io::Result<()> {
-    let (mut from, mut to) = (
-        File::open(from)?,
-        File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(to)?,
-    );
+    let mut from = File::open(from)?;
+    let mut to = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(to)?;
     io::copy(&mut from, &mut to)?;
     to.set_modified(from.metadata()?.modified()?)?;
-    dress_as(&to, &from.metadata()?, Some(&from))?;
+    copy_metadata(&to, &from.metadata()?, Some(&from))?;
     to.sync_all()
 }

@@ -25,29 +25,32 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 });
 
 /// Receives into `path` whatever `sender` says.
-fn receive_from(path: &Path, sender: impl FnOnce(&Line<'_>) + Send) -> Result<Receipt, Problem> {
+fn receive_from(
+    path: &Path,
+    sender: impl FnOnce(&BlockingStream<'_>) + Send,
+) -> Result<Receipt, Problem> {
     receive_as(path, Naming::Content, sender)
 }
 
 fn receive_as(
     path: &Path,
     naming: Naming,
-    sender: impl FnOnce(&Line<'_>) + Send,
+    sender: impl FnOnce(&BlockingStream<'_>) + Send,
 ) -> Result<Receipt, Problem> {
-    let tethers = [(); 2].map(|()| Tether::new(STREAM_WINDOW_BYTES));
-    let carriers = tethers.each_ref().map(Tether::carrier);
+    let streams = [(); 2].map(|()| ResumableStream::new(STREAM_WINDOW_BYTES));
+    let carriers = streams.each_ref().map(ResumableStream::carrier);
     let wire = RUNTIME.spawn(async move {
         let one_way = async |from: usize| {
             let mut frames = pin!(carriers[from].frames(0));
             while let Some(frame) = frames.next().await {
-                drop(carriers[1 - from].hear(frame));
+                drop(carriers[1 - from].receive(frame));
             }
         };
         tokio::join!(one_way(0), one_way(1));
     });
     let progress = Progress::default();
-    let [ours, theirs] = tethers.each_ref().map(|tether| Line {
-        tether,
+    let [ours, theirs] = streams.each_ref().map(|stream| BlockingStream {
+        tether: stream,
         runtime: RUNTIME.handle(),
         progress: &progress,
     });
@@ -75,8 +78,8 @@ fn entry(path: &str, kind: Kind) -> Part {
     })
 }
 
-fn say_all(parts: Vec<Part>) -> impl FnOnce(&Line<'_>) + Send {
-    |line| parts.into_iter().for_each(|part| line.tether.push(part))
+fn say_all(parts: Vec<Part>) -> impl FnOnce(&BlockingStream<'_>) + Send {
+    |peer| parts.into_iter().for_each(|part| peer.stream().push(part))
 }
 
 fn everything_in(folder: &Path) -> Vec<PathBuf> {
@@ -158,7 +161,7 @@ proptest! {
 
         fs::write(&source, &text[..size]).unwrap();
         let listing = Listing::of(&source, &Local, &|| Ok(())).unwrap();
-        let receipt = receive_from(&copy, |line| drop(send(line, &listing))).unwrap();
+        let receipt = receive_from(&copy, |peer| drop(send(peer, &listing))).unwrap();
         let kept = if differs || arrived > size { 0 } else { arrived };
         prop_assert_eq!(receipt.sent_bytes as usize, size - kept);
         prop_assert!(fs::read(&copy).unwrap() == text[..size]);

@@ -9,7 +9,7 @@ use std::{
 use drover_proto::{ErrorCode, v1::Problem};
 use nix::libc;
 
-use super::{Rules, folder::Folder, listing::names_in, names::Budget};
+use super::{Rules, budget::Budget, folder::Folder};
 
 pub fn has_wildcard(path: &OsStr) -> bool {
     path.as_bytes().iter().any(|byte| b"*?[".contains(byte))
@@ -93,5 +93,8 @@ fn matches_in(folder: &Path, pattern: &OsStr, rules: &dyn Rules) -> Vec<PathBuf>
     let Ok(opened) = Folder::open(&real) else {
         return Vec::new();
     };
-    names_in(&opened, |name| matches(pattern, name)).unwrap_or_default()
+    // As in a shell, a folder that cannot be read has no matches.
+    opened
+        .names(|name| matches(pattern, name))
+        .unwrap_or_default()
 }

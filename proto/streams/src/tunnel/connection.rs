@@ -23,26 +23,27 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{Tether, out_of_turn};
+use crate::{errors::protocol_error, resumable::ResumableStream};
 
 /// What queueing a piece costs beside its bytes, so that the window bounds small pieces too.
 const PIECE_OVERHEAD: usize = 64;
 /// A peer that has stopped reading may have left an answer, such as why.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const LAST_ANSWER_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Shared {
-    pub tether: Tether,
-    /// Bytes sent into the tether, and received from it.
-    pub counts: [AtomicU64; 2],
-    /// Is fair, so that connections take turns when the tether is full.
+    pub stream: ResumableStream,
+    pub sent_bytes: AtomicU64,
+    pub received_bytes: AtomicU64,
+    /// The lock is fair, so connections take turns when the stream is full.
     turn: Mutex<()>,
 }
 
 impl Shared {
-    pub(super) fn new(tether: &Tether) -> Arc<Self> {
+    pub(super) fn new(stream: &ResumableStream) -> Arc<Self> {
         Arc::new(Self {
-            tether: tether.clone(),
-            counts: Default::default(),
+            stream: stream.clone(),
+            sent_bytes: AtomicU64::new(0),
+            received_bytes: AtomicU64::new(0),
             turn: Mutex::default(),
         })
     }
@@ -56,7 +57,7 @@ struct Windows {
 }
 
 pub(super) struct Handle {
-    /// Bounded by the window.
+    /// The window bounds this queue.
     events: mpsc::UnboundedSender<Event>,
     windows: Arc<Windows>,
 }
@@ -71,15 +72,16 @@ impl Handle {
                 credit.add_permits(*more as usize);
                 return Ok(());
             }
-            Event::Credit(_) | Event::Connect(_) => return Err(out_of_turn()),
+            Event::Credit(_) | Event::Connect(_) => return Err(protocol_error()),
             Event::Bytes(bytes) => cost(bytes),
             Event::Shut(_) => PIECE_OVERHEAD,
             Event::Reset(why) => why.len().min(PIECE_BYTES) + PIECE_OVERHEAD,
         };
         if owed.fetch_add(charge, Ordering::Relaxed) > PIPE_WINDOW_BYTES + PIECE_OVERHEAD {
-            return Err(out_of_turn());
+            return Err(protocol_error());
         }
-        drop(self.events.send(event));
+        // A connection that has just ended needs no more events.
+        let _ = self.events.send(event);
         Ok(())
     }
 }
@@ -96,12 +98,12 @@ pub(super) struct Connection {
 }
 
 /// Where a connection broke, and why.
-enum Broken {
+enum ConnectionError {
     Here(String),
     There(String),
 }
 
-impl Broken {
+impl ConnectionError {
     fn here(error: impl ToString) -> Self {
         Self::Here(error.to_string())
     }
@@ -135,30 +137,31 @@ impl Connection {
         })
     }
 
-    async fn say(&self, event: Event) -> Result<(), Broken> {
+    async fn send_event(&self, event: Event) -> Result<(), ConnectionError> {
         let _turn = self.shared.turn.lock().await;
         self.shared
-            .tether
+            .stream
             .send(self.part(event))
             .await
-            .map_err(|problem| Broken::There(problem.message))
+            .map_err(|problem| ConnectionError::There(problem.message))
     }
 
     pub(super) async fn reset(&self, why: String) -> Result<(), String> {
-        drop(self.say(Event::Reset(why.clone())).await);
+        // If the stream has closed, the other end resets all of its connections anyway.
+        let _ = self.send_event(Event::Reset(why.clone())).await;
         Err(why)
     }
 
     /// Unless both directions end in good order the socket is reset, so that a cut never passes for
     /// an end.
     pub(super) async fn splice_socket(&self, mut socket: TcpStream) -> Result<(), String> {
-        drop((
-            socket.set_nodelay(true),
-            SockRef::from(&socket).set_linger(Some(Duration::ZERO)),
-        ));
+        // These options fail only on a socket that is broken already, which the first read reports.
+        let _ = socket.set_nodelay(true);
+        let _ = SockRef::from(&socket).set_linger(Some(Duration::ZERO));
         let (read, write) = socket.split();
         self.splice(read, write).await?;
-        drop(SockRef::from(&socket).set_linger(None));
+        // As above, this fails only on a broken socket.
+        let _ = SockRef::from(&socket).set_linger(None);
         Ok(())
     }
 
@@ -173,69 +176,85 @@ impl Connection {
                 ended = sending => ended,
                 broken = self.later_reset() => Err(broken),
             },
-            Either::Right((Err(broken @ Broken::Here(_)), sending)) => {
-                drop(timeout(LAST_WORDS, sending).await);
+            Either::Right((Err(broken @ ConnectionError::Here(_)), sending)) => {
+                // The first failure is the one to report, however the other direction ends.
+                let _ = timeout(LAST_ANSWER_WAIT, sending).await;
                 Err(broken)
             }
             Either::Left((broken, _)) | Either::Right((broken, _)) => broken,
         };
         match ended {
             Ok(()) => Ok(()),
-            Err(Broken::Here(why)) => self.reset(why).await,
-            Err(Broken::There(why)) => Err(why),
+            Err(ConnectionError::Here(why)) => self.reset(why).await,
+            Err(ConnectionError::There(why)) => Err(why),
         }
     }
 
-    async fn send_from(&self, mut read: impl AsyncRead + Unpin) -> Result<(), Broken> {
+    async fn send_from(&self, mut read: impl AsyncRead + Unpin) -> Result<(), ConnectionError> {
         let mut buffer = BytesMut::new();
         loop {
             if buffer.capacity() < PIECE_BYTES / 4 {
                 buffer = BytesMut::with_capacity(PIECE_BYTES);
             }
-            if read.read_buf(&mut buffer).await.map_err(Broken::here)? == 0 {
-                return self.say(Event::Shut(Empty {})).await;
+            if read
+                .read_buf(&mut buffer)
+                .await
+                .map_err(ConnectionError::here)?
+                == 0
+            {
+                return self.send_event(Event::Shut(Empty {})).await;
             }
             let bytes = buffer.split().freeze();
             self.windows
                 .credit
                 .acquire_many(cost(&bytes) as u32)
                 .await
-                .map_err(Broken::here)?
+                .map_err(ConnectionError::here)?
                 .forget();
-            self.shared.counts[0].fetch_add(bytes.len() as u64, Ordering::Relaxed);
-            self.say(Event::Bytes(bytes)).await?;
+            self.shared
+                .sent_bytes
+                .fetch_add(bytes.len() as u64, Ordering::Relaxed);
+            self.send_event(Event::Bytes(bytes)).await?;
         }
     }
 
-    async fn deliver_to(&self, mut write: impl AsyncWrite + Unpin) -> Result<(), Broken> {
-        let (mut events, mut written) = (self.events.lock().await, 0);
+    async fn deliver_to(&self, mut write: impl AsyncWrite + Unpin) -> Result<(), ConnectionError> {
+        let mut events = self.events.lock().await;
+        let mut written = 0;
         loop {
             let bytes = match events.recv().await {
                 Some(Event::Bytes(bytes)) => bytes,
-                Some(Event::Shut(_)) => return write.shutdown().await.map_err(Broken::here),
+                Some(Event::Shut(_)) => {
+                    return write.shutdown().await.map_err(ConnectionError::here);
+                }
                 other => return Err(reason(other)),
             };
-            write.write_all(&bytes).await.map_err(Broken::here)?;
-            write.flush().await.map_err(Broken::here)?;
-            self.shared.counts[1].fetch_add(bytes.len() as u64, Ordering::Relaxed);
+            write
+                .write_all(&bytes)
+                .await
+                .map_err(ConnectionError::here)?;
+            write.flush().await.map_err(ConnectionError::here)?;
+            self.shared
+                .received_bytes
+                .fetch_add(bytes.len() as u64, Ordering::Relaxed);
             written += cost(&bytes);
             if written >= PIPE_WINDOW_BYTES / 4 {
                 self.windows.owed.fetch_sub(written, Ordering::Relaxed);
-                self.say(Event::Credit(std::mem::take(&mut written) as u32))
+                self.send_event(Event::Credit(std::mem::take(&mut written) as u32))
                     .await?;
             }
         }
     }
 
     /// After the other end has shut its direction, a reset is all that it can still send.
-    async fn later_reset(&self) -> Broken {
+    async fn later_reset(&self) -> ConnectionError {
         reason(self.events.lock().await.recv().await)
     }
 }
 
-fn reason(event: Option<Event>) -> Broken {
+fn reason(event: Option<Event>) -> ConnectionError {
     match event {
-        Some(Event::Reset(why)) => Broken::There(why),
-        _ => Broken::here(out_of_turn()),
+        Some(Event::Reset(why)) => ConnectionError::There(why),
+        _ => ConnectionError::here(protocol_error()),
     }
 }

@@ -1,5 +1,5 @@
-//! TCP connections over one tether. Each has a window of its own, so a slow one delays no other,
-//! and all of them last through a broken link as the tether does.
+//! TCP connections over one resumable stream. Each has a window of its own, so a slow one delays no
+//! other, and all of them last through a broken link as the stream does.
 
 mod connection;
 
@@ -21,8 +21,13 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{Tether, cut_short, out_of_turn};
+use crate::{
+    errors::{cut_short, protocol_error},
+    resumable::ResumableStream,
+};
 
+/// The reason for a reset starts with this if the connection was never made.
+const CANNOT_CONNECT: &str = "cannot connect to";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Accepting fails while the process is out of file descriptors; this keeps it from spinning.
 const ACCEPT_RETRY: Duration = Duration::from_millis(200);
@@ -31,7 +36,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 pub enum Role {
     /// Takes it from here, and tells the other end.
     Accept(TcpListener),
-    /// Hears of it from the other end, and connects to this `HOST:PORT`. The other end has no say
+    /// Learns of it from the other end, and connects to this `HOST:PORT`. The other end has no say
     /// in that.
     Dial(String),
 }
@@ -47,24 +52,21 @@ pub async fn bind(address: &str) -> Result<TcpListener, Problem> {
         })
 }
 
-/// The node's end, until the operator ends it.
-pub async fn serve(tether: &Tether, role: Role) -> Report {
+/// Runs the node's end, until the operator ends it.
+pub async fn serve(stream: &ResumableStream, role: Role) -> Report {
     let address = match &role {
         Role::Accept(listener) => listener.local_addr().ok(),
         Role::Dial(_) => None,
     };
-    tether.push(Part::Ready(
+    stream.push(Part::Ready(
         address
             .map(|address| address.to_string())
             .unwrap_or_default(),
     ));
-    let mut switch = Switch::new(tether);
+    let mut switch = Multiplexer::new(stream);
     let ended = switch.run(&role, &|_| {}).await;
-    let [sent, received] = switch
-        .shared
-        .counts
-        .each_ref()
-        .map(|count| count.load(Ordering::Relaxed));
+    let sent = switch.shared.sent_bytes.load(Ordering::Relaxed);
+    let received = switch.shared.received_bytes.load(Ordering::Relaxed);
     let value =
         json!({"connections": switch.opened, "sent_bytes": sent, "received_bytes": received})
             .to_string();
@@ -74,42 +76,43 @@ pub async fn serve(tether: &Tether, role: Role) -> Report {
     }
 }
 
-/// The operator's end: waits for the node, and gives the address at which that listens, if it does.
-pub async fn ready(tether: &Tether) -> Result<String, Problem> {
-    match tether.take().await? {
+/// Waits at the operator's end for the node, and gives the address at which that listens, if it
+/// does.
+pub async fn ready(stream: &ResumableStream) -> Result<String, Problem> {
+    match stream.take().await? {
         Part::Ready(address) => Ok(address),
-        _ => Err(out_of_turn()),
+        _ => Err(protocol_error()),
     }
 }
 
-/// The operator's end, once the node is ready. `notice` is told of each connection that could not
-/// be served.
+/// Runs the operator's end, once the node is ready. `notice` is told of each connection that could
+/// not be served.
 pub async fn operate(
-    tether: &Tether,
+    stream: &ResumableStream,
     role: &Role,
     notice: &(dyn Fn(&str) + Sync),
 ) -> Result<(), Problem> {
-    Switch::new(tether).run(role, notice).await
+    Multiplexer::new(stream).run(role, notice).await
 }
 
-/// The operator's end of a forward with only this one connection, until both of its directions have
-/// ended. It need not wait for the node to be ready.
+/// Runs the operator's end of a forward with only this one connection, until both of its directions
+/// have ended. It need not wait for the node to be ready.
 pub async fn single(
-    tether: &Tether,
+    stream: &ResumableStream,
     read: impl AsyncRead + Unpin + Send + 'static,
     write: impl AsyncWrite + Unpin + Send + 'static,
 ) -> Result<(), Problem> {
-    let mut switch = Switch::new(tether);
+    let mut switch = Multiplexer::new(stream);
     let connection = switch.announce();
     switch
         .tasks
         .spawn(async move { (connection.id, connection.splice(read, write).await) });
     loop {
         tokio::select! {
-            part = tether.take() => match part? {
+            part = stream.take() => match part? {
                 Part::Traffic(traffic) => switch.pass_on(traffic)?,
                 Part::Ready(_) => {}
-                _ => return Err(out_of_turn()),
+                _ => return Err(protocol_error()),
             },
             Some(Ok((_, ended))) = switch.tasks.join_next() => {
                 return ended.map_err(|why| Problem::new(ErrorCode::ConnectionFailed, why));
@@ -118,18 +121,19 @@ pub async fn single(
     }
 }
 
-/// It never waits for anything but the next event, or one connection could hold up the rest.
-struct Switch {
+/// Hands each event to its connection. It never waits for anything but the next event, or one
+/// connection could hold up the rest.
+struct Multiplexer {
     shared: std::sync::Arc<Shared>,
     handles: BTreeMap<u64, Handle>,
     tasks: JoinSet<(u64, Result<(), String>)>,
     opened: u64,
 }
 
-impl Switch {
-    fn new(tether: &Tether) -> Self {
+impl Multiplexer {
+    fn new(stream: &ResumableStream) -> Self {
         Self {
-            shared: Shared::new(tether),
+            shared: Shared::new(stream),
             handles: BTreeMap::new(),
             tasks: JoinSet::new(),
             opened: 0,
@@ -137,7 +141,7 @@ impl Switch {
     }
 
     async fn run(&mut self, role: &Role, notice: &(dyn Fn(&str) + Sync)) -> Result<(), Problem> {
-        let tether = self.shared.tether.clone();
+        let stream = self.shared.stream.clone();
         loop {
             let accepting = match role {
                 Role::Accept(listener) if self.tasks.len() < MAX_FORWARDED => {
@@ -146,13 +150,13 @@ impl Switch {
                 _ => None,
             };
             tokio::select! {
-                part = tether.take() => match (part?, role) {
+                part = stream.take() => match (part?, role) {
                     (Part::Traffic(Traffic { connection, event: Some(Event::Connect(_)) }), Role::Dial(address)) => {
                         self.dial(connection, address.clone())?;
                     }
                     (Part::Traffic(traffic), _) => self.pass_on(traffic)?,
                     (Part::End(_), _) => return self.drain().await,
-                    _ => return Err(out_of_turn()),
+                    _ => return Err(protocol_error()),
                 },
                 Some(socket) = OptionFuture::from(accepting) => {
                     let connection = self.announce();
@@ -163,7 +167,9 @@ impl Switch {
                 }
                 Some(Ok((id, ended))) = self.tasks.join_next() => {
                     self.handles.remove(&id);
-                    ended.err().filter(|why| why.starts_with(CANNOT_CONNECT)).inspect(|why| notice(why));
+                    if let Err(why) = ended && why.starts_with(CANNOT_CONNECT) {
+                        notice(&why);
+                    }
                 }
             }
         }
@@ -177,7 +183,7 @@ impl Switch {
             drained = timeout(STREAM_GRACE, draining) => {
                 drained.map_err(|_| Problem::new(ErrorCode::Undrained, "a connection never took the last of what was sent to it"))
             }
-            problem = self.shared.tether.closed() => Err(problem),
+            problem = self.shared.stream.closed() => Err(problem),
         }
     }
 
@@ -191,7 +197,7 @@ impl Switch {
     fn announce(&mut self) -> Connection {
         let connection = self.open(self.opened);
         self.shared
-            .tether
+            .stream
             .push(connection.part(Event::Connect(Empty {})));
         connection
     }
@@ -221,15 +227,13 @@ impl Switch {
     }
 
     /// What was on its way to a connection that has since ended is let go.
-    fn pass_on(&mut self, Traffic { connection, event }: Traffic) -> Result<(), Problem> {
-        self.handles
-            .get(&connection)
-            .zip(event)
-            .map_or(Ok(()), |(handle, event)| handle.pass_on(event))
+    fn pass_on(&mut self, traffic: Traffic) -> Result<(), Problem> {
+        match (self.handles.get(&traffic.connection), traffic.event) {
+            (Some(handle), Some(event)) => handle.pass_on(event),
+            _ => Ok(()),
+        }
     }
 }
-
-const CANNOT_CONNECT: &str = "cannot connect to";
 
 async fn connect(address: &str) -> io::Result<TcpStream> {
     timeout(

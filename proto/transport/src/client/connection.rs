@@ -17,7 +17,7 @@ use tower::Service;
 use super::quic;
 use crate::{BoxError, RelayUrl, Transport, http3::Closer};
 
-/// Bounds the reply to a plain HTTP request.
+/// This bounds the reply to a plain HTTP request.
 const MAX_FETCH_BYTES: usize = 1 << 20;
 
 /// Clones share the connection, which closes with the last of them. It does not reconnect.
@@ -84,7 +84,7 @@ impl Connection {
         tokio::task::yield_now().await;
     }
 
-    /// One plain HTTP exchange. Only the request's path and query are used of its URI.
+    /// Makes one plain HTTP exchange. Only the request's path and query are used of its URI.
     pub async fn fetch(&self, request: Request<Vec<u8>>) -> std::io::Result<Response<Vec<u8>>> {
         self.fetch_up_to(request, MAX_FETCH_BYTES).await
     }

@@ -10,10 +10,9 @@ use tokio_rustls::TlsStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::{Connection, tcp, tls_config};
+use super::{connection::Connection, tcp, verifier::Verifier};
 use crate::{
     BoxError, RelayUrl, Trust, end_early,
-    trust::Verifier,
     tuning::{HANDSHAKE_TIMEOUT, MAX_STREAMS},
 };
 
@@ -23,13 +22,16 @@ const STREAMS_TO_A_CONNECTION: usize = MAX_STREAMS as usize * 9 / 10;
 pub struct Forwarder {
     url: RelayUrl,
     connections: Mutex<Vec<Connection>>,
-    ended: CancellationToken,
+    closed: CancellationToken,
 }
 
 /// Room for one request. Until it is used, nothing has been sent.
-pub struct Passage(Way, CancellationToken);
+pub struct LeaderConnection {
+    route: Route,
+    closed: CancellationToken,
+}
 
-enum Way {
+enum Route {
     Shared(Connection),
     /// A WebSocket needs HTTP/1.1, and a connection to itself.
     Own(Box<TlsStream<TcpStream>>),
@@ -40,57 +42,63 @@ impl Forwarder {
         Arc::new(Self {
             url,
             connections: Mutex::default(),
-            ended: CancellationToken::new(),
+            closed: CancellationToken::new(),
         })
     }
 
     /// Cuts off all that is passing, since a relay that is frozen would keep it open.
-    pub fn end(&self) {
-        self.ended.cancel();
+    pub fn close(&self) {
+        self.closed.cancel();
     }
 
-    pub async fn open(&self, trust: Trust, is_upgrade: bool) -> io::Result<Passage> {
-        let opening = async {
-            let tls = |protocol| tls_config(&Verifier::new(trust), protocol);
-            if is_upgrade {
-                return Ok(Way::Own(Box::new(
-                    tcp::secure(&self.url, None, tls(b"http/1.1")?).await?,
-                )));
-            }
-            let mut connections = self.connections.lock().await;
-            connections.retain(|connection| !connection.is_closed());
-            if let Some(free) = connections
-                .iter()
-                .find(|connection| connection.clones() <= STREAMS_TO_A_CONNECTION)
-            {
-                return Ok(Way::Shared(free.clone()));
-            }
-            let connection =
-                tcp::over(tcp::secure(&self.url, None, tls(b"h2")?).await?, &self.url).await?;
-            connections.push(connection.clone());
-            Ok::<_, BoxError>(Way::Shared(connection))
+    // TEMPORARY
+    pub fn end(&self) {
+        self.close();
+    }
+
+    pub async fn open(&self, trust: Trust, is_upgrade: bool) -> io::Result<LeaderConnection> {
+        let opening = timeout(HANDSHAKE_TIMEOUT, Box::pin(self.route(trust, is_upgrade)));
+        let Some(opened) = self.closed.run_until_cancelled(opening).await else {
+            return Err(io::ErrorKind::ConnectionAborted.into());
         };
-        let opened = self
-            .ended
-            .run_until_cancelled(timeout(HANDSHAKE_TIMEOUT, Box::pin(opening)))
-            .await;
-        let way = opened
-            .ok_or(io::ErrorKind::ConnectionAborted)??
-            .map_err(io::Error::other)?;
-        Ok(Passage(way, self.ended.clone()))
+        Ok(LeaderConnection {
+            route: opened?.map_err(io::Error::other)?,
+            closed: self.closed.clone(),
+        })
+    }
+
+    async fn route(&self, trust: Trust, is_upgrade: bool) -> Result<Route, BoxError> {
+        if is_upgrade {
+            let tls = Verifier::new(trust).tls_config(b"http/1.1")?;
+            let stream = tcp::secure(&self.url, None, tls).await?;
+            return Ok(Route::Own(Box::new(stream)));
+        }
+        let mut connections = self.connections.lock().await;
+        connections.retain(|connection| !connection.is_closed());
+        if let Some(free) = connections
+            .iter()
+            .find(|it| it.clones() <= STREAMS_TO_A_CONNECTION)
+        {
+            return Ok(Route::Shared(free.clone()));
+        }
+        let tls = Verifier::new(trust).tls_config(b"h2")?;
+        let stream = tcp::secure(&self.url, None, tls).await?;
+        let connection = tcp::start_http2(stream, &self.url).await?;
+        connections.push(connection.clone());
+        Ok(Route::Shared(connection))
     }
 }
 
-impl Passage {
+impl LeaderConnection {
     pub async fn send(self, request: Request) -> io::Result<Response> {
-        let Self(way, ended) = self;
+        let Self { route, closed } = self;
         let sending = async {
-            match way {
-                Way::Shared(connection) => call(connection, request, ended.clone()).await,
-                Way::Own(stream) => Box::pin(upgrade(*stream, request, ended.clone())).await,
+            match route {
+                Route::Shared(connection) => call(connection, request, closed.clone()).await,
+                Route::Own(stream) => Box::pin(upgrade(*stream, request, closed.clone())).await,
             }
         };
-        ended
+        closed
             .run_until_cancelled(sending)
             .await
             .ok_or(io::ErrorKind::ConnectionAborted)?
@@ -101,7 +109,7 @@ impl Passage {
 async fn call(
     connection: Connection,
     request: Request,
-    ended: CancellationToken,
+    closed: CancellationToken,
 ) -> Result<Response, BoxError> {
     let (mut head, body) = request.into_parts();
     if head.uri.authority().is_none() {
@@ -116,7 +124,8 @@ async fn call(
             .path_and_query(path)
             .build()?;
     }
-    (head.version, head.extensions) = (Version::HTTP_2, Default::default());
+    head.version = Version::HTTP_2;
+    head.extensions.clear();
     let mut response = connection
         .send(http::Request::from_parts(
             head,
@@ -126,7 +135,7 @@ async fn call(
     *response.version_mut() = Version::default();
     let cut = async move {
         let _counted = connection;
-        ended.cancelled().await;
+        closed.cancelled().await;
         Status::unavailable("another relay has taken the lead")
     };
     Ok(response.map(|body| end_early(Body::new(body), cut)))
@@ -135,11 +144,13 @@ async fn call(
 async fn upgrade(
     stream: TlsStream<TcpStream>,
     mut request: Request,
-    ended: CancellationToken,
+    closed: CancellationToken,
 ) -> Result<Response, BoxError> {
     let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    // A WebSocket outlives its request, so both of these tasks belong to the forwarder, which ends
+    // them by its token.
     tokio::spawn(
-        ended
+        closed
             .clone()
             .run_until_cancelled_owned(driver.with_upgrades()),
     );
@@ -147,12 +158,20 @@ async fn upgrade(
     let mut response = sender.send_request(request).await?;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let far = hyper::upgrade::on(&mut response);
-        tokio::spawn(ended.run_until_cancelled_owned(async {
-            let (near, far) = tokio::try_join!(near, far).ok()?;
-            tokio::io::copy_bidirectional(&mut TokioIo::new(near), &mut TokioIo::new(far))
-                .await
-                .ok()
+        tokio::spawn(closed.run_until_cancelled_owned(async {
+            if let Err(error) = splice(near, far).await {
+                tracing::debug!("a forwarded WebSocket broke: {error}");
+            }
         }));
     }
     Ok(response.map(Body::new))
+}
+
+async fn splice(
+    near: hyper::upgrade::OnUpgrade,
+    far: hyper::upgrade::OnUpgrade,
+) -> Result<(), BoxError> {
+    let (near, far) = tokio::try_join!(near, far)?;
+    tokio::io::copy_bidirectional(&mut TokioIo::new(near), &mut TokioIo::new(far)).await?;
+    Ok(())
 }

@@ -20,7 +20,7 @@ use crate::{
     tuning::{self, KEEP_ALIVE, MAX_HEADER_BYTES},
 };
 
-/// Between tries of a name's several addresses.
+/// The wait between tries of a name's several addresses.
 const STAGGER: Duration = Duration::from_millis(100);
 
 pub(super) type Requests = h3::client::SendRequest<checked::OpenStreams, Bytes>;
@@ -57,7 +57,10 @@ pub(super) async fn connect(
         .build(checked::Connection::new(closer.clone()))
         .await
         .map_err(|_| "the connection ended just after its handshake")?;
-    let driver = tokio::spawn(async move { drop(driver.wait_idle().await) });
+    let driver = tokio::spawn(async move {
+        // Each open request is told why the connection has ended, by `Closer::explain`.
+        let _ = driver.wait_idle().await;
+    });
     Ok(Connection::new(url, Sender::Quic(requests, closer), driver))
 }
 

@@ -17,13 +17,14 @@ use tower::ServiceExt;
 
 use super::{
     connection::{Connection, Sender},
-    with_causes,
+    error::with_causes,
 };
 use crate::{
     BoxError, RelayUrl,
     tuning::{self, CONNECTION_WINDOW, HANDSHAKE_TIMEOUT, KEEP_ALIVE, STREAM_WINDOW},
 };
 
+/// Connects, and makes the TLS handshake.
 pub(super) async fn secure(
     url: &RelayUrl,
     proxy: Option<Intercept>,
@@ -38,7 +39,7 @@ pub(super) async fn secure(
         .into())
 }
 
-pub(crate) async fn over(
+pub(crate) async fn start_http2(
     stream: TlsStream<TcpStream>,
     url: &RelayUrl,
 ) -> Result<Connection, BoxError> {
@@ -50,7 +51,11 @@ pub(crate) async fn over(
         .keep_alive_timeout(LINK_SILENCE - KEEP_ALIVE)
         .handshake(TokioIo::new(stream))
         .await?;
-    let driver = tokio::spawn(async move { drop(driver.await) });
+    let driver = tokio::spawn(async move {
+        if let Err(error) = driver.await {
+            tracing::debug!("an HTTP/2 connection broke: {error}");
+        }
+    });
     Ok(Connection::new(url, Sender::Tcp(requests), driver))
 }
 

@@ -12,7 +12,7 @@ use quinn::{ConnectionError, VarInt};
 use super::FrameError;
 use crate::BoxError;
 
-/// Shared by all the streams of one connection.
+/// All the streams of one connection share this.
 #[derive(Clone)]
 pub(crate) struct Closer {
     quic: quinn::Connection,
@@ -91,11 +91,11 @@ fn describe(reason: &ConnectionError) -> String {
         ),
         ConnectionError::LocallyClosed => "this end closed the connection".into(),
         ConnectionError::ApplicationClosed(close) => {
-            let said = inert_line(&String::from_utf8_lossy(&close.reason));
-            if close.error_code.into_inner() == Code::H3_NO_ERROR.value() || said.is_empty() {
+            let reason = inert_line(&String::from_utf8_lossy(&close.reason));
+            if close.error_code.into_inner() == Code::H3_NO_ERROR.value() || reason.is_empty() {
                 "the other end closed the connection".into()
             } else {
-                format!("the other end closed the connection: {said:.200}")
+                format!("the other end closed the connection: {reason:.200}")
             }
         }
         other => format!(

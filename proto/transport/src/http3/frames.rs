@@ -70,7 +70,7 @@ enum State {
 }
 
 impl FrameReader {
-    /// For a request or a response.
+    /// Makes a reader for a request or a response.
     pub fn bidirectional() -> Self {
         Self {
             is_request: true,
@@ -80,8 +80,8 @@ impl FrameReader {
         }
     }
 
-    /// For a stream that starts with its type. Only a control stream yields anything, and its type
-    /// comes first.
+    /// Makes a reader for a stream that starts with its type. Only a control stream yields
+    /// anything, and its type comes first.
     pub fn unidirectional() -> Self {
         Self {
             is_request: false,

@@ -46,8 +46,8 @@ struct Usage {
 /// One of the requests that are served at once. It is empty once the allowance has been lifted.
 pub(super) struct Turn(Option<OwnedSemaphorePermit>);
 
-/// Stands for something that the client is still sending. While it exists, what arrives counts as
-/// held in memory.
+/// This stands for something that the client is still sending. While it exists, what arrives counts
+/// as held in memory.
 pub(super) struct OpenBody {
     allowance: Arc<Allowance>,
     bytes: usize,

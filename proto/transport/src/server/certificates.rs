@@ -14,7 +14,7 @@ use rustls::{
 
 use crate::{Fingerprint, Trust, tuning::PROVIDER};
 
-/// RFC 8737.
+/// The ALPN protocol of ACME's validation (RFC 8737).
 pub(super) const ACME_PROTOCOL: &[u8] = b"acme-tls/1";
 
 /// A chain and its key.
@@ -60,16 +60,21 @@ impl Credentials {
 }
 
 impl Certificates {
-    /// A client gets the first whose root it has pinned, or else the first.
+    // TEMPORARY
     pub fn show(&self, chains: Vec<Credentials>) {
+        self.set_chains(chains);
+    }
+
+    /// A client gets the first chain whose root it has pinned, or else the first.
+    pub fn set_chains(&self, chains: Vec<Credentials>) {
         self.0
             .write()
             .unwrap_or_else(PoisonError::into_inner)
             .chains = chains;
     }
 
-    /// For ACME's validation alone. Such a certificate has a critical extension, so it cannot be
-    /// checked like others.
+    /// Sets the certificate that only ACME's validation is shown. Such a certificate has a critical
+    /// extension, so it cannot be checked like others.
     pub fn answer_challenge(
         &self,
         certificate: CertificateDer<'static>,

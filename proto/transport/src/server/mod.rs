@@ -3,21 +3,16 @@
 mod allowance;
 mod certificates;
 mod descriptors;
-mod lobby;
+mod pre_auth;
 mod quic;
 mod socket;
 pub(crate) mod tcp;
 
-use std::{
-    io,
-    net::{IpAddr, Ipv6Addr, SocketAddr},
-    sync::Arc,
-};
+use std::{io, net::SocketAddr, sync::Arc};
 
 use axum::Router;
-
 pub use certificates::{Certificates, Credentials};
-pub use lobby::{Lobby, Stranger, UnprovenSocket};
+pub use pre_auth::{PreAuthLimiter, Unauthenticated, UnauthenticatedSocket};
 
 use crate::{
     Transport,
@@ -35,14 +30,14 @@ pub struct Peer {
     pub transport: Transport,
 }
 
-/// In the extensions of a request that came without TLS.
+/// A request that came without TLS has this among its extensions.
 #[derive(Clone, Copy)]
 pub struct Plain;
 
 pub struct Listener {
     tcp: tokio::net::TcpListener,
     udp: std::net::UdpSocket,
-    pub lobby: Lobby,
+    pub lobby: PreAuthLimiter, // TEMPORARY: private, and named `limiter`
 }
 
 impl Listener {
@@ -57,13 +52,17 @@ impl Listener {
                     return Ok(Self {
                         tcp,
                         udp,
-                        lobby: Lobby::default(),
+                        lobby: PreAuthLimiter::default(),
                     });
                 }
                 Err(error) if draws == 0 => return Err(error),
                 Err(_) => {}
             }
         }
+    }
+
+    pub fn limiter(&self) -> &PreAuthLimiter {
+        &self.lobby
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -119,12 +118,4 @@ pub async fn serve_plain(listener: tokio::net::TcpListener, router: Router) {
         router.layer(axum::middleware::from_fn(enforce_deadline)),
     )
     .await;
-}
-
-/// What a limit for each address counts by. One IPv6 host can pick any address in its /64.
-pub fn network_of(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() & (u128::MAX << 64)).into(),
-        v4 => v4,
-    }
 }

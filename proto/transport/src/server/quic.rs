@@ -12,7 +12,7 @@ use quinn_proto::HashedConnectionIdGenerator;
 use tokio::{task::JoinSet, time::timeout};
 use tower::ServiceExt;
 
-use super::{Lobby, Peer, Stranger, allowance};
+use super::{Peer, PreAuthLimiter, Unauthenticated, allowance};
 use crate::{
     BoxError, Transport,
     http3::{Closer, Half, Receiving, Sending, checked},
@@ -61,25 +61,26 @@ pub(super) fn endpoint(
     quinn::Endpoint::new(config, Some(server), socket, Arc::new(quinn::TokioRuntime))
 }
 
-pub(super) async fn accept(endpoint: quinn::Endpoint, router: Router, lobby: &Lobby) {
+pub(super) async fn accept(endpoint: quinn::Endpoint, router: Router, limiter: &PreAuthLimiter) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            Some(incoming) = endpoint.accept() => {
-                if lobby.is_busy() && !incoming.remote_address_validated() {
-                    drop(incoming.retry());
-                } else if let Some(stranger) = lobby.enter(incoming.remote_address().ip()) {
-                    let (incoming, router) = (Box::new(incoming), router.clone());
-                    connections.spawn(async move {
-                        stranger.unless_evicted(Box::pin(serve(incoming, router, stranger.clone()))).await
-                    });
-                } else {
-                    incoming.ignore();
+                    Some(incoming) = endpoint.accept() => {
+                        if limiter.is_busy() && !incoming.remote_address_validated() {
+                            // This fails only for an address that is proved already, which this is not.
+        let _ = incoming.retry();
+                        } else if let Some(unauthenticated) = limiter.enter(incoming.remote_address().ip()) {
+                            let (incoming, router) = (Box::new(incoming), router.clone());
+                            connections.spawn(async move {
+                                unauthenticated.unless_evicted(Box::pin(serve(incoming, router, unauthenticated.clone()))).await
+                            });
+                        } else {
+                            incoming.ignore();
+                        }
+                    }
+                    Some(ended) = connections.join_next() => tracing::debug!(?ended, "a QUIC connection ended"),
+                    else => return,
                 }
-            }
-            Some(ended) = connections.join_next() => tracing::debug!(?ended, "a QUIC connection ended"),
-            else => return,
-        }
     }
 }
 
@@ -99,7 +100,7 @@ async fn handshake(incoming: Box<quinn::Incoming>) -> Result<(Closer, Box<Connec
 async fn serve(
     incoming: Box<quinn::Incoming>,
     router: Router,
-    stranger: Stranger,
+    unauthenticated: Unauthenticated,
 ) -> Result<(), BoxError> {
     let (closer, mut connection) = Box::pin(handshake(incoming)).await?;
     let serving = async {
@@ -109,14 +110,14 @@ async fn serve(
             requests.spawn(respond(
                 resolver,
                 closer.clone(),
-                stranger.clone(),
+                unauthenticated.clone(),
                 router.clone(),
             ));
         }
         Ok(())
     };
     let widening_windows = async {
-        stranger.allowance().until_lifted().await;
+        unauthenticated.allowance().until_lifted().await;
         closer.quic().set_receive_window(UNLIMITED_WINDOW);
         closer.quic().set_send_window(CONNECTION_WINDOW.into());
         std::future::pending().await
@@ -130,7 +131,7 @@ async fn serve(
 async fn respond(
     resolver: Resolver,
     closer: Closer,
-    stranger: Stranger,
+    unauthenticated: Unauthenticated,
     router: Router,
 ) -> Result<(), BoxError> {
     let peer = Peer {
@@ -139,13 +140,13 @@ async fn respond(
     };
     // The turn comes first, so that the headers of a request that waits stay within the receive
     // window.
-    let _turn = stranger.allowance().wait_for_turn().await;
+    let _turn = unauthenticated.allowance().wait_for_turn().await;
     let (request, stream) = timeout(HANDSHAKE_TIMEOUT, resolver.resolve_request()).await??;
     let (mut send, receive) = stream.split();
     let body = Body::new(Receiving::new(Half::Server(receive), closer, None));
-    let mut request = request.map(|()| stranger.allowance().limit(body));
+    let mut request = request.map(|()| unauthenticated.allowance().limit(body));
     request.extensions_mut().insert(peer);
-    request.extensions_mut().insert(stranger);
+    request.extensions_mut().insert(unauthenticated);
     let (head, body) = router.oneshot(request).await?.into_parts();
     send.send_response(Response::from_parts(head, ())).await?;
     Sending::new(Half::Server(send)).send(body).await

@@ -21,7 +21,7 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, TlsStream};
 use tower::ServiceExt;
 
-use super::{Lobby, Peer, Stranger, descriptors::Descriptor, socket::Socket};
+use super::{Peer, PreAuthLimiter, Unauthenticated, descriptors::Descriptor, socket::Socket};
 use crate::{
     BoxError, NoRoom, Transport,
     tuning::{
@@ -54,10 +54,10 @@ pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-/// Without TLS everybody comes from one address, such as a proxy's, and so there is no lobby.
+/// Without TLS everybody comes from one address, such as a proxy's, and so there is no limiter.
 pub(super) async fn accept(
     listener: TcpListener,
-    tls: Option<(TlsAcceptor, Lobby)>,
+    tls: Option<(TlsAcceptor, PreAuthLimiter)>,
     router: Router,
 ) {
     let mut connections = JoinSet::new();
@@ -96,8 +96,8 @@ pub(super) async fn accept(
             }
             Err(full) => {
                 warn(format!("turning new connections away: {full}"));
-                if let Some((_, lobby)) = &tls {
-                    lobby.turn_away();
+                if let Some((_, limiter)) = &tls {
+                    limiter.turn_away();
                     refuse(stream, &NoRoom::OutOfFiles.to_alert());
                 } else {
                     refuse(stream, PLAIN_REFUSAL);
@@ -121,67 +121,44 @@ async fn serve(
     stream: TcpStream,
     descriptor: Descriptor,
     address: SocketAddr,
-    tls: Option<(TlsAcceptor, Lobby)>,
+    tls: Option<(TlsAcceptor, PreAuthLimiter)>,
     router: Router,
 ) -> Result<(), BoxError> {
     tuning::prepare_tcp(&stream)?;
-    let Some((tls, lobby)) = tls else {
+    let Some((tls, limiter)) = tls else {
         timeout(HANDSHAKE_TIMEOUT, stream.readable()).await??;
-        return answer(
-            Socket::new(stream, None, descriptor),
-            (address, None),
-            router,
-        )
-        .await;
+        let socket = Socket::new(stream, None, descriptor);
+        return serve_http(socket, address, None, router).await;
     };
-    let Some(stranger) = lobby.enter(address.ip()) else {
+    let Some(unauthenticated) = limiter.enter(address.ip()) else {
         refuse(stream, &NoRoom::Crowded.to_alert());
         return Err(NoRoom::Crowded.into());
     };
     let serving = async {
         let stream = TlsStream::from(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??);
-        let socket = Socket::new(stream, Some(stranger.allowance().clone()), descriptor);
-        answer(socket, (address, Some(stranger.clone())), router).await
+        let socket = Socket::new(
+            stream,
+            Some(unauthenticated.allowance().clone()),
+            descriptor,
+        );
+        serve_http(socket, address, Some(unauthenticated.clone()), router).await
     };
-    stranger
+    unauthenticated
         .unless_evicted(Box::pin(serving))
         .await
         .unwrap_or(Ok(()))
 }
 
-pub(crate) async fn answer(
+/// Serves one connection until it ends. Only one that is `unauthenticated` is held to an allowance.
+pub(crate) async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    (address, stranger): (SocketAddr, Option<Stranger>),
+    address: SocketAddr,
+    unauthenticated: Option<Unauthenticated>,
     router: Router,
 ) -> Result<(), BoxError> {
-    let service =
-        hyper::service::service_fn(move |request: http::Request<hyper::body::Incoming>| {
-            let mut request = request.map(Body::new);
-            request.extensions_mut().insert(Peer {
-                address,
-                transport: Transport::Tcp,
-            });
-            let allowance = stranger
-                .as_ref()
-                .map(|stranger| stranger.allowance().clone());
-            if let Some(stranger) = &stranger {
-                request.extensions_mut().insert(stranger.clone());
-                // This happens before the future is first polled, so that the socket is read no
-                // further meanwhile.
-                request = request.map(|body| stranger.allowance().limit(body));
-            }
-            let router = router.clone();
-            async move {
-                let Some(allowance) = allowance else {
-                    return router.oneshot(request).await;
-                };
-                let turn = allowance.wait_for_turn().await;
-                router
-                    .oneshot(request)
-                    .await
-                    .map(|response| turn.keep_for(response))
-            }
-        });
+    let service = hyper::service::service_fn(move |request| {
+        respond(request, address, unauthenticated.as_ref(), router.clone())
+    });
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder
         .http1()
@@ -200,4 +177,32 @@ pub(crate) async fn answer(
     builder
         .serve_connection_with_upgrades(TokioIo::new(stream), service)
         .await
+}
+
+fn respond(
+    request: http::Request<hyper::body::Incoming>,
+    address: SocketAddr,
+    unauthenticated: Option<&Unauthenticated>,
+    router: Router,
+) -> impl Future<Output = Result<axum::response::Response, std::convert::Infallible>> + use<> {
+    let mut request = request.map(Body::new);
+    request.extensions_mut().insert(Peer {
+        address,
+        transport: Transport::Tcp,
+    });
+    let mut allowance = None;
+    if let Some(unauthenticated) = unauthenticated {
+        request.extensions_mut().insert(unauthenticated.clone());
+        // This happens before the future is first polled, so that the socket is read no further
+        // meanwhile.
+        request = request.map(|body| unauthenticated.allowance().limit(body));
+        allowance = Some(unauthenticated.allowance().clone());
+    }
+    async move {
+        let Some(allowance) = allowance else {
+            return router.oneshot(request).await;
+        };
+        let turn = allowance.wait_for_turn().await;
+        Ok(turn.keep_for(router.oneshot(request).await?))
+    }
 }
