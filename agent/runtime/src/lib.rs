@@ -40,7 +40,7 @@ pub use executor::{Attempt, Context, Executor};
 pub use handle::NodeHandle;
 pub use handle::NodeHandle as Desk; // TEMPORARY
 pub use home::{admitted_name, download, release_key};
-pub use node::{Ready, is_enrolled, run};
+pub use node::{Ready, is_enrolled, is_enrolled_as, run};
 pub use options::{Access, Options};
 pub use owner::{OwnerCommand, PairingCommand, ask_executor, run_pairing_command};
 pub use standalone::{announce, run_node};

@@ -10,7 +10,7 @@ use drover_client::{Scope, Store};
 use drover_host::private_file;
 use drover_proto::{
     ids, names,
-    v1::{Facts, Hello, JoinToken},
+    v1::{Facts, Hello, JoinToken, Kind},
 };
 use drover_transport::{RelayUrl, outer_address};
 use tokio::{net::UnixListener, sync::watch, task::JoinSet};
@@ -44,8 +44,14 @@ pub struct Ready {
 
 /// Whether `home` holds a node of this kind that a relay has admitted.
 pub fn is_enrolled<E: Executor>(home: &Path) -> bool {
+    is_enrolled_as(home, E::KIND)
+}
+
+/// The same, for a caller that has no executor. An enrolment that cannot be read is reported when
+/// the node is run.
+pub fn is_enrolled_as(home: &Path, kind: Kind) -> bool {
     matches!(
-        Enrolment::load(&home.join(E::KIND.name())),
+        Enrolment::load(&home.join(kind.name())),
         Ok(Some(Enrolment {
             admitted: Some(_),
             ..
@@ -121,6 +127,15 @@ impl Startup {
         Ok(profile)
     }
 
+    /// Adds what only the flags know: whether the name was chosen, and the join token's secret.
+    fn complete(&self, mut hello: Hello) -> Hello {
+        hello.name_is_default = self.options.name.is_none() || self.options.name_may_vary;
+        if let Some(token) = &self.token {
+            hello.join_secret = token.secret.clone();
+        }
+        hello
+    }
+
     /// Signs in at the terminal, if the flags ask for that, and trusts what the sign-in trusts.
     async fn sign_in(&self, enrolment: &mut Enrolment) -> anyhow::Result<()> {
         let options = &self.options;
@@ -189,11 +204,7 @@ impl<E: Executor> Node<E> {
             place: journal.place()?,
         };
         let policy = policy(&profile, &*executor);
-        let mut hello = hello(me.process, &profile, policy, &*executor);
-        hello.name_is_default = startup.options.name.is_none() || startup.options.name_may_vary;
-        if let Some(token) = &startup.token {
-            hello.join_secret = token.secret.clone();
-        }
+        let hello = startup.complete(hello(me.process, &profile, policy, &*executor));
         let ledger = Ledger::open(me, policy, records);
         let (worker, worker_handle) = Worker::new(
             ledger,

@@ -32,7 +32,7 @@ impl Executor for SimulatedExecutor {
     const KIND: Kind = Kind::Server;
     type Options = ();
 
-    async fn open((): (), _: Context) -> anyhow::Result<Self> {
+    async fn open(_: (), _: Context) -> anyhow::Result<Self> {
         Ok(Self)
     }
 

@@ -172,8 +172,9 @@ impl<E: Executor> Link<E> {
 
     /// Takes up the owner's present sign-in, on a node where that can change while it runs.
     fn load_sign_in(&mut self) -> Result<(), LinkError> {
-        let (Some(changes), true) = (&mut self.sign_in_changes, self.enrolment.signed_in) else {
-            return Ok(());
+        let changes = match &mut self.sign_in_changes {
+            Some(changes) if self.enrolment.signed_in => changes,
+            _ => return Ok(()),
         };
         changes.mark_unchanged();
         let stored = self.node.sign_ins.get(&self.enrolment.relay);

@@ -12,14 +12,24 @@ use std::{
 
 use data_encoding::HEXLOWER;
 use drover_host::private_file;
-use drover_proto::{ErrorCode, ids, v1::Problem};
+use drover_proto::{
+    ErrorCode, ids,
+    v1::{Kind, Problem},
+};
 use serde::{Deserialize, Serialize};
 
-use super::{Remembered, VERSION, phone::Phone};
 use crate::client::Device;
 
 const ADMISSION: &str = "admission.json";
 const WAITING: &str = "waiting.json";
+const DESCRIPTION: &str = "app.json";
+const VERSION: u64 = 1;
+
+/// An app as it was last seen.
+#[derive(Serialize, Deserialize)]
+struct Remembered {
+    app: Device,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -50,11 +60,12 @@ pub(super) fn home_of(dir: &Path, app: &Device) -> PathBuf {
 }
 
 impl Admission {
-    /// `None` if the app is not admitted. One that is a node already counts as admitted, without
-    /// secrets.
+    /// Returns `None` if the app is not admitted. One that is a node already counts as admitted,
+    /// without secrets.
     pub(super) fn read(app_home: &Path) -> Result<Option<Self>, Problem> {
         let stored = private_file::read_json(&app_home.join(ADMISSION), VERSION)?;
-        Ok(stored.or_else(|| drover_runtime::is_enrolled::<Phone>(app_home).then(Self::default)))
+        Ok(stored
+            .or_else(|| drover_runtime::is_enrolled_as(app_home, Kind::Device).then(Self::default)))
     }
 
     pub(super) fn write(&self, app_home: &Path) -> Result<(), Problem> {
@@ -73,6 +84,11 @@ pub(super) fn save_waiting(dir: &Path, apps: &[Device]) -> Result<(), Problem> {
     )
 }
 
+pub(super) fn remember(app_home: &Path, app: &Device) -> Result<(), Problem> {
+    let remembered = Remembered { app: app.clone() };
+    private_file::write_json(&app_home.join(DESCRIPTION), VERSION, &remembered)
+}
+
 /// The apps that have been presented before, as they were last seen.
 pub(super) fn remembered(dir: &Path) -> Result<Vec<Device>, Problem> {
     let mut apps = Vec::new();
@@ -80,7 +96,7 @@ pub(super) fn remembered(dir: &Path) -> Result<Vec<Device>, Problem> {
         let home = entry.map_err(|error| unusable(dir, &error))?.path();
         if home.is_dir()
             && let Some(Remembered { app }) =
-                private_file::read_json(&home.join("app.json"), VERSION)?
+                private_file::read_json(&home.join(DESCRIPTION), VERSION)?
         {
             apps.push(app);
         }
@@ -128,13 +144,12 @@ pub fn admit(home: &Path, wanted: &str, secrets: bool) -> Result<App, Problem> {
             "several apps have that name; give the id that `drover bridge apps` shows",
         ));
     }
-    let unknown = || {
-        Problem::new(
+    let Some(App { device, .. }) = matches.pop() else {
+        return Err(Problem::new(
             ErrorCode::NoMatch,
             "the bridge has seen no such app; `drover bridge apps` lists them",
-        )
+        ));
     };
-    let device = matches.pop().ok_or_else(unknown)?.device;
     let app_home = home_of(&home.join("bridge"), &device);
     let mut admission = Admission::read(&app_home)?.unwrap_or_default();
     admission.secrets_at = if secrets {

@@ -4,7 +4,7 @@
 //! node has. So an app keeps its identity wherever it moves, and no job is sent to it twice.
 
 mod admission;
-mod phone;
+mod executor;
 
 use std::{
     collections::BTreeMap,
@@ -19,28 +19,27 @@ pub use admission::{App, admit, apps};
 use anyhow::Context;
 use drover_host::private_file;
 use drover_proto::{ErrorCode, names::parse_pair, text::inert_line, v1::Problem};
+use executor::AppExecutor;
 use futures_util::{
     StreamExt,
     future::{LocalBoxFuture, join_all},
     stream::FuturesUnordered,
 };
-use phone::Phone;
 use tokio::{
     sync::watch,
-    time::{interval, sleep},
+    time::{Interval, interval, sleep},
 };
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::client::{Client, Device, Filter, Sightings};
+use crate::client::{Client, Device, Discovery, Filter};
 
-const VERSION: u64 = 1;
 const MAX_APPS: usize = 64;
 /// How often the apps that wait are checked for an admission.
 const ADMISSION_CHECK: Duration = Duration::from_secs(1);
 /// How often the addresses that were given by hand are asked who is there.
 const PROBE: Duration = Duration::from_secs(5);
-/// Before another try at enrolling an app.
+/// The wait before another try at enrolling an app.
 const RETRY: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
@@ -71,12 +70,6 @@ pub struct Options {
 /// Gives a join token for one more node.
 pub type Inviter<'a> = &'a dyn Fn() -> LocalBoxFuture<'a, Result<String, Problem>>;
 
-/// `app.json`: an app as it was last seen.
-#[derive(serde::Serialize, serde::Deserialize)]
-struct Remembered {
-    app: Device,
-}
-
 struct Bridge<'a> {
     dir: PathBuf,
     options: &'a Options,
@@ -95,12 +88,7 @@ pub async fn run<'a>(
 ) -> anyhow::Result<()> {
     let dir = home.join("bridge");
     let _lock = private_file::claim(&dir, "bridge")?;
-    let sightings = options
-        .devices
-        .is_empty()
-        .then(Sightings::start)
-        .transpose();
-    let sightings = sightings.context("cannot listen for mDNS; name the apps with --device")?;
+    let mut source = Source::start(&options.devices)?;
     let bridge = Bridge {
         client: Arc::new(Client::new(&dir)),
         dir,
@@ -108,66 +96,26 @@ pub async fn run<'a>(
         invite,
         shutdown: shutdown.clone(),
     };
-    let (mut apps, mut nodes) = (
-        BTreeMap::<String, watch::Sender<Device>>::new(),
-        FuturesUnordered::new(),
-    );
-    let (mut seen, mut probes) = (admission::remembered(&bridge.dir)?, interval(PROBE));
-    let mut waiting = Vec::new();
-    admission::save_waiting(&bridge.dir, &waiting)?;
+    let mut apps = Apps::default();
+    let mut nodes = FuturesUnordered::new();
+    let mut seen = admission::remembered(&bridge.dir)?;
+    admission::save_waiting(&bridge.dir, &apps.waiting)?;
     on_ready();
     loop {
-        for device in seen
-            .drain(..)
-            .filter(|it| !it.is_drover() && options.filter.passes(&it.id, &it.name, &it.platform))
-        {
-            match apps.get(&device.id) {
-                Some(app) => {
-                    app.send_if_modified(|old| std::mem::replace(old, device) != *old);
-                }
-                None if !bridge.is_admitted(&device)? => {
-                    bridge.keep_waiting(&mut waiting, device)?
-                }
-                None if apps.len() >= MAX_APPS => {
-                    tracing::warn!(
-                        "left out {}: a bridge takes at most {MAX_APPS} apps",
-                        device.name
-                    )
-                }
-                None => {
-                    let (app, span) = (
-                        watch::Sender::new(device.clone()),
-                        tracing::info_span!("app", name = device.name),
-                    );
-                    nodes.push(bridge.present(app.subscribe()).instrument(span));
-                    apps.insert(device.id, app);
-                }
+        for device in seen.drain(..) {
+            if let Some(app) = bridge.place(device, &mut apps)? {
+                let span = tracing::info_span!("app", name = app.borrow().name);
+                nodes.push(bridge.present(app).instrument(span));
             }
         }
-        if waiting.iter().any(|app| apps.contains_key(&app.id)) {
-            waiting.retain(|app| !apps.contains_key(&app.id));
-            admission::save_waiting(&bridge.dir, &waiting)?;
+        let Apps { presented, waiting } = &mut apps;
+        if waiting.iter().any(|app| presented.contains_key(&app.id)) {
+            waiting.retain(|app| !presented.contains_key(&app.id));
+            admission::save_waiting(&bridge.dir, waiting)?;
         }
-        let looking = async {
-            match &sightings {
-                Some(sightings) => sightings
-                    .next()
-                    .await
-                    .map(|device| vec![device])
-                    .context("mDNS has stopped; start the bridge again"),
-                None => {
-                    probes.tick().await;
-                    Ok(join_all(options.devices.iter().copied().map(Device::at))
-                        .await
-                        .into_iter()
-                        .flatten()
-                        .collect())
-                }
-            }
-        };
         tokio::select! {
-            found = looking => seen = found?,
-            admitted = bridge.newly_admitted(&waiting), if apps.len() < MAX_APPS => seen = vec![admitted?],
+            found = source.next() => seen = found?,
+            admitted = bridge.newly_admitted(waiting), if presented.len() < MAX_APPS => seen = vec![admitted?],
             Some(()) = nodes.next() => {}
             () = shutdown.cancelled() => break,
         }
@@ -176,7 +124,77 @@ pub async fn run<'a>(
     Ok(())
 }
 
+#[derive(Default)]
+struct Apps {
+    /// The apps that are nodes, by their ids. Each node is told its app's latest description.
+    presented: BTreeMap<String, watch::Sender<Device>>,
+    /// The apps that nobody has admitted.
+    waiting: Vec<Device>,
+}
+
+/// Where the bridge learns of apps.
+enum Source<'a> {
+    Mdns(Discovery),
+    /// The addresses that `--device` gave.
+    Addresses(&'a [SocketAddr], Interval),
+}
+
+impl<'a> Source<'a> {
+    fn start(addresses: &'a [SocketAddr]) -> anyhow::Result<Self> {
+        if !addresses.is_empty() {
+            return Ok(Self::Addresses(addresses, interval(PROBE)));
+        }
+        let discovery =
+            Discovery::start().context("cannot listen for mDNS; name the apps with --device")?;
+        Ok(Self::Mdns(discovery))
+    }
+
+    async fn next(&mut self) -> anyhow::Result<Vec<Device>> {
+        match self {
+            Self::Mdns(discovery) => {
+                let device = discovery.next().await;
+                Ok(vec![
+                    device.context("mDNS has stopped; start the bridge again")?,
+                ])
+            }
+            Self::Addresses(addresses, probes) => {
+                probes.tick().await;
+                let answers = join_all(addresses.iter().copied().map(Device::at)).await;
+                Ok(answers.into_iter().flatten().collect())
+            }
+        }
+    }
+}
+
 impl Bridge<'_> {
+    /// Decides what becomes of a device that has been seen. Returns it if its node is to be
+    /// started.
+    fn place(
+        &self,
+        device: Device,
+        apps: &mut Apps,
+    ) -> Result<Option<watch::Receiver<Device>>, Problem> {
+        let filter = &self.options.filter;
+        if device.is_drover() || !filter.passes(&device.id, &device.name, &device.platform) {
+            return Ok(None);
+        }
+        if let Some(app) = apps.presented.get(&device.id) {
+            app.send_if_modified(|old| std::mem::replace(old, device) != *old);
+        } else if !self.is_admitted(&device)? {
+            self.keep_waiting(&mut apps.waiting, device)?;
+        } else if apps.presented.len() >= MAX_APPS {
+            tracing::warn!(
+                "left out {}: a bridge takes at most {MAX_APPS} apps",
+                device.name
+            );
+        } else {
+            let (sender, app) = watch::channel(device.clone());
+            apps.presented.insert(device.id, sender);
+            return Ok(Some(app));
+        }
+        Ok(None)
+    }
+
     /// Whoever gave `--device` has admitted the first app to answer at that address, and no later
     /// one.
     fn is_admitted(&self, app: &Device) -> Result<bool, Problem> {
@@ -202,15 +220,12 @@ impl Bridge<'_> {
             ..Admission::default()
         }
         .write(&home)?;
-        private_file::write_json(
-            &home.join("app.json"),
-            VERSION,
-            &Remembered { app: app.clone() },
-        )?;
+        admission::remember(&home, app)?;
         Ok(true)
     }
 
-    /// The one that has waited longest gives way, so that strangers cannot fill the list for good.
+    /// The one that has waited longest gives way, so that unknown apps cannot fill the list for
+    /// good.
     fn keep_waiting(&self, waiting: &mut Vec<Device>, app: Device) -> Result<(), Problem> {
         match waiting.iter_mut().find(|other| other.id == app.id) {
             Some(known) if *known == app => return Ok(()),
@@ -271,18 +286,18 @@ impl Bridge<'_> {
             name_may_vary: true,
             ..Default::default()
         };
-        if !drover_runtime::is_enrolled::<Phone>(home) {
+        if !drover_runtime::is_enrolled::<AppExecutor>(home) {
             options.name = Some(app.borrow().name.clone());
             options.join = Some(match &self.options.join {
                 Some(token) => token.clone(),
                 None => (self.invite)().await?,
             });
         }
-        let own = phone::Options {
+        let own = executor::Options {
             client: self.client.clone(),
             app: app.clone(),
             home: home.to_owned(),
         };
-        drover_runtime::run::<Phone>(home, options, own, self.shutdown.clone(), drop).await
+        drover_runtime::run::<AppExecutor>(home, options, own, self.shutdown.clone(), drop).await
     }
 }

@@ -16,13 +16,13 @@ use super::{
     keyring::Entry,
     pairing::{ask, own_name, token_in},
 };
-use crate::lock;
+use crate::sync::lock;
 
-/// Half of a token's life.
+/// A token is used for half of its life.
 const REUSE: Duration = Duration::from_secs(60);
 
 /// A token that is kept only in memory, and sent only to the address that gave it.
-pub(super) struct Pass {
+pub(super) struct AccountToken {
     pub(super) address: SocketAddr,
     token: String,
     until: Instant,
@@ -44,9 +44,8 @@ impl Client {
             by_key: false,
             account: Some(relay),
         };
-        self.keyring
-            .set(&contact.device, Some(entry))
-            .map(|()| contact)
+        self.keyring.set(&contact.device, Some(entry))?;
+        Ok(contact)
     }
 
     pub(super) async fn enter_by_account(
@@ -54,8 +53,8 @@ impl Client {
         contact: Contact,
         relay: RelayUrl,
     ) -> Result<Contact, Problem> {
-        lock(&self.passes).retain(|pass| pass.until > Instant::now());
-        let held = lock(&self.passes)
+        lock(&self.account_tokens).retain(|pass| pass.until > Instant::now());
+        let held = lock(&self.account_tokens)
             .iter()
             .find(|pass| pass.address == contact.address)
             .map(|pass| pass.token.clone());
@@ -72,7 +71,7 @@ impl Client {
                 Account::new(Store::new(&self.home), relay, Preference::Auto),
             )
             .await?;
-        lock(&self.passes).push(Pass {
+        lock(&self.account_tokens).push(AccountToken {
             address: contact.address,
             token: token.clone(),
             until,
@@ -85,18 +84,18 @@ impl Client {
 
     /// Only the ticket crosses the LAN, and it is good for this one challenge.
     async fn prove_account(&self, contact: &Contact, account: Account) -> Result<String, Problem> {
-        let client_id = self.keyring.change(|_| {})?.client_id;
+        let client_id = self.keyring.read_or_create()?.client_id;
         let fields = json!({"clientId": client_id, "clientName": own_name(), "account": true});
         let reply = ask(contact, http::post("pair", None, &fields)).await?;
-        let challenge = reply["requestId"]
-            .as_str()
-            .filter(|_| reply["status"] == "account_challenge");
-        let challenge = challenge.ok_or_else(|| {
-            Problem::new(
-                ErrorCode::PairFailed,
-                "the device does not pair by account; leave out --account",
-            )
-        })?;
+        let challenge = match reply["requestId"].as_str() {
+            Some(challenge) if reply["status"] == "account_challenge" => challenge,
+            _ => {
+                return Err(Problem::new(
+                    ErrorCode::PairFailed,
+                    "the device does not pair by account; leave out --account",
+                ));
+            }
+        };
         let pairing = AccountPairing {
             challenge: challenge.to_owned(),
             client_id: client_id.clone(),

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use data_encoding::BASE64;
 use drover_ops::operations::{
     Call,
     browser::{KELPIE_MATCHING, control, reply, takes_selectors},
@@ -11,17 +10,19 @@ use drover_proto::{
     ErrorCode,
     v1::{Outcome, Report},
 };
-use prost::Message;
 use serde_json::Value;
 
-use super::{Client, Contact, http, http::Failure, needs_pairing, stock};
-use crate::{CONTROL_PATH, REPORT_HEADER, lock};
+use super::{Client, Contact, apps, http, http::Failure, needs_pairing};
+use crate::{
+    sync::lock,
+    wire::{methods::CONTROL_PATH, report_header},
+};
 
-/// Well past any time that a device allows itself.
-const USUAL_PATIENCE: Duration = Duration::from_secs(45);
-const SCRIPT_PATIENCE: Duration = Duration::from_secs(3600);
+/// This is well past any time that a device allows itself.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(45);
+const SCRIPT_TIMEOUT: Duration = Duration::from_secs(3600);
 
-fn patience(call: &Call) -> Duration {
+fn timeout_for(call: &Call) -> Duration {
     let number = |name| call.params.get(name).and_then(Value::as_u64);
     let typed = ["value", "text"]
         .iter()
@@ -35,8 +36,8 @@ fn patience(call: &Call) -> Duration {
         0
     };
     match call.operation.name {
-        "play-script" => SCRIPT_PATIENCE,
-        _ => USUAL_PATIENCE + Duration::from_millis(number("timeout").unwrap_or(0) + typing_ms),
+        "play-script" => SCRIPT_TIMEOUT,
+        _ => USUAL_TIMEOUT + Duration::from_millis(number("timeout").unwrap_or(0) + typing_ms),
     }
 }
 
@@ -46,7 +47,7 @@ impl Client {
         let report = if contact.device.is_drover() {
             contact.call(call).await
         } else {
-            stock::call(contact, call).await
+            apps::call(contact, call).await
         };
         if report
             .error
@@ -54,16 +55,21 @@ impl Client {
             .is_some_and(|error| error.code() == ErrorCode::NeedsPairing)
             && contact.device.local.is_none()
         {
-            lock(&self.passes).retain(|pass| pass.address != contact.address);
-            if self
-                .keyring
-                .entry(&contact.device)
-                .is_ok_and(|entry| entry.is_some_and(|it| it.account.is_none()))
-            {
-                drop(self.keyring.set(&contact.device, None));
-            }
+            self.forget_token(contact);
         }
         report
+    }
+
+    /// Drops a token that the device no longer takes. A pairing by account stays, and gets a new
+    /// one.
+    fn forget_token(&self, contact: &Contact) {
+        lock(&self.account_tokens).retain(|held| held.address != contact.address);
+        if let Ok(Some(entry)) = self.keyring.entry(&contact.device)
+            && entry.account.is_none()
+            && let Err(problem) = self.keyring.set(&contact.device, None)
+        {
+            tracing::debug!("a token that is no longer good stays in the keyring: {problem}");
+        }
     }
 }
 
@@ -79,20 +85,20 @@ impl Contact {
                     call.operation.name,
                     &params.into(),
                     call.mutates(),
-                    patience(call),
+                    timeout_for(call),
                 )
                 .await;
         }
         match control::Request::check(&call.params) {
             Ok(_) if call.params.contains_key("document") => {
-                stock::unsupported("the LAN cannot pin `control` to a `document`")
+                apps::unsupported("the LAN cannot pin `control` to a `document`")
             }
             Ok(request) => {
                 self.send(
                     CONTROL_PATH,
                     &request.envelope(),
                     call.mutates(),
-                    USUAL_PATIENCE,
+                    USUAL_TIMEOUT,
                 )
                 .await
             }
@@ -100,77 +106,73 @@ impl Contact {
         }
     }
 
-    pub(super) async fn plain(&self, path: &str, body: Value, mutates: bool) -> Report {
-        self.send(path, &body, mutates, USUAL_PATIENCE).await
+    pub(super) async fn call_method(&self, path: &str, body: Value, mutates: bool) -> Report {
+        self.send(path, &body, mutates, USUAL_TIMEOUT).await
     }
 
-    async fn send(&self, path: &str, body: &Value, mutates: bool, patience: Duration) -> Report {
-        let unanswered = |why: String| match mutates {
-            true => Report::uncertain(
-                "sent",
-                ErrorCode::NoAnswer,
-                format!("this may have taken effect: {why}; look before you repeat it"),
-            ),
-            false => Report::because(
-                Outcome::Failed,
-                ErrorCode::NoAnswer,
-                format!("{why}; nothing was changed, so try again"),
-            ),
-        };
+    async fn send(&self, path: &str, body: &Value, mutates: bool, limit: Duration) -> Report {
         let request = http::post(
             &format!("{}{path}", self.prefix),
             self.token.as_deref(),
             body,
         );
-        let answer = match http::send(self.address, request, patience).await {
-            Ok(answer) => answer,
+        match http::send(self.address, request, limit).await {
+            Ok(response) => self.read_reply(path, response, mutates),
             Err(Failure::Unsent(why)) => {
-                return Report::because(Outcome::Undelivered, ErrorCode::Offline, why);
+                Report::because(Outcome::Undelivered, ErrorCode::Offline, why)
             }
-            Err(Failure::Unanswered(why)) => return unanswered(why),
-        };
-        let verdict = answer
-            .headers
-            .get(REPORT_HEADER)
-            .and_then(|value| Report::decode(&BASE64.decode(value.as_bytes()).ok()?[..]).ok());
-        match (answer.status, answer.body["error"]["code"].as_str()) {
-            (401, _) => Report::with_problem(Outcome::Refused, needs_pairing(&self.device)),
-            (404, None | Some("NOT_FOUND"))
-                if verdict.is_none() && !path.starts_with("network-") =>
-            {
-                stock::unsupported(&format!(
-                    "this app has no `{path}`; `get-capabilities` lists what it has"
-                ))
-            }
-            (status, _) if !answer.body.is_object() => {
-                unanswered(format!("the device answered HTTP {status}, and no JSON"))
-            }
-            (status, _) => {
-                let read = reply::read(answer.body, (200..300).contains(&status));
-                match verdict.filter(|verdict| verdict.outcome().is_settled()) {
-                    Some(Report {
-                        outcome,
-                        error,
-                        phase,
-                        duration_ms,
-                        ..
-                    }) => Report {
-                        outcome,
-                        error,
-                        phase,
-                        duration_ms,
-                        ..read
-                    },
-                    // Kelpie calls it a failure when a script is aborted as asked.
-                    None if path == "abort-script" && read.outcome() == Outcome::Cancelled => {
-                        Report {
-                            value: read.value,
-                            ..Report::of(Outcome::Succeeded)
-                        }
-                    }
-                    None => read,
-                }
-            }
+            Err(Failure::Unanswered(why)) => unanswered(&why, mutates),
         }
+    }
+
+    fn read_reply(&self, path: &str, response: http::Reply, mutates: bool) -> Report {
+        let http::Reply {
+            status,
+            headers,
+            body,
+        } = response;
+        let header = headers.get(report_header::NAME);
+        let verdict = header.and_then(|value| report_header::decode(value.as_bytes()));
+        if status == 401 {
+            return Report::with_problem(Outcome::Refused, needs_pairing(&self.device));
+        }
+        if status == 404
+            && matches!(body["error"]["code"].as_str(), None | Some("NOT_FOUND"))
+            && verdict.is_none()
+            && !path.starts_with("network-")
+        {
+            return apps::unsupported(&format!(
+                "this app has no `{path}`; `get-capabilities` lists what it has"
+            ));
+        }
+        if !body.is_object() {
+            return unanswered(
+                &format!("the device answered HTTP {status}, and no JSON"),
+                mutates,
+            );
+        }
+        let report = reply::read(body, (200..300).contains(&status));
+        match verdict {
+            Some(verdict) if verdict.outcome().is_settled() => {
+                report_header::with_verdict(report, verdict)
+            }
+            // Kelpie calls it a failure when a script is aborted as asked.
+            _ if path == "abort-script" && report.outcome() == Outcome::Cancelled => Report {
+                value: report.value,
+                ..Report::of(Outcome::Succeeded)
+            },
+            _ => report,
+        }
+    }
+}
+
+/// The report of a call that was sent, and got no answer that can be read.
+fn unanswered(why: &str, mutates: bool) -> Report {
+    if mutates {
+        let message = format!("this may have taken effect: {why}; look before you repeat it");
+        Report::uncertain("sent", ErrorCode::NoAnswer, message)
+    } else {
+        let message = format!("{why}; nothing was changed, so try again");
+        Report::because(Outcome::Failed, ErrorCode::NoAnswer, message)
     }
 }

@@ -7,14 +7,14 @@ use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::Device;
-use crate::{DEFAULT_PORT, PORTS, SERVICE};
+use crate::wire::{PORTS, SERVICE};
 
 const MAX_DEVICES: usize = 256;
 
 /// Listens for devices until it is dropped.
-pub struct Sightings(Browser);
+pub struct Discovery(Browser);
 
-impl Sightings {
+impl Discovery {
     pub fn start() -> anyhow::Result<Self> {
         Ok(Self(Browser::start(SERVICE)?))
     }
@@ -39,19 +39,19 @@ impl Sightings {
 pub async fn scan(time: Duration) -> Vec<Device> {
     let mut found = BTreeMap::new();
     let listening = async {
-        let sightings = Sightings::start().ok()?;
+        let discovery = Discovery::start().ok()?;
         while found.len() < MAX_DEVICES {
-            let device = sightings.next().await?;
+            let device = discovery.next().await?;
             found.insert(device.id.clone(), device);
         }
         Some(())
     };
+    // The time running out is the usual end, and what was found by then is the answer.
     let _ = timeout(time, listening).await;
     found.into_values().collect()
 }
 
 pub async fn probe_loopback() -> Vec<Device> {
-    let probes = (DEFAULT_PORT..DEFAULT_PORT + PORTS)
-        .map(|port| Device::at((Ipv4Addr::LOCALHOST, port).into()));
+    let probes = PORTS.map(|port| Device::at((Ipv4Addr::LOCALHOST, port).into()));
     join_all(probes).await.into_iter().flatten().collect()
 }

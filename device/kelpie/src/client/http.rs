@@ -25,7 +25,7 @@ pub struct Request<'a> {
 pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
-    /// Null if it is not JSON.
+    /// This is null if the body is not JSON, which callers report along with the status.
     pub body: Value,
 }
 
@@ -61,7 +61,7 @@ pub fn bare(method: Method, path: String, token: Option<&str>) -> Request<'_> {
 pub async fn send(
     address: SocketAddr,
     request: Request<'_>,
-    patience: Duration,
+    limit: Duration,
 ) -> Result<Reply, Failure> {
     let unsent =
         |error: &dyn std::fmt::Display| Failure::Unsent(format!("cannot call {address}: {error}"));
@@ -79,11 +79,12 @@ pub async fn send(
         .header(header::HOST, address.to_string())
         .body(Full::<Bytes>::from(request.body))
         .map_err(|error| unsent(&error))?;
-    let stream = timeout(CONNECT_TIMEOUT.min(patience), TcpStream::connect(address)).await;
+    let stream = timeout(CONNECT_TIMEOUT.min(limit), TcpStream::connect(address)).await;
     let stream = stream
         .map_err(|_| unsent(&"it does not answer"))?
         .map_err(|error| unsent(&error))?;
-    drop(stream.set_nodelay(true));
+    // This fails only on a socket that is broken already, which the exchange reports.
+    let _ = stream.set_nodelay(true);
     let exchange = async {
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
@@ -93,20 +94,20 @@ pub async fn send(
             .collect()
             .await?
             .to_bytes();
-        let body = serde_json::from_slice(&bytes).unwrap_or_default();
+        let body = serde_json::from_slice(&bytes).unwrap_or(Value::Null);
         Ok::<_, Box<dyn std::error::Error + Send + Sync>>(Reply {
             status: head.status.as_u16(),
             headers: head.headers,
             body,
         })
     };
-    match timeout(patience, exchange).await {
+    match timeout(limit, exchange).await {
         Ok(answered) => answered.map_err(|error| {
             Failure::Unanswered(format!("the device's answer broke off ({error})"))
         }),
         Err(_) => Err(Failure::Unanswered(format!(
             "the device did not answer within {} s",
-            patience.as_secs()
+            limit.as_secs()
         ))),
     }
 }

@@ -76,6 +76,11 @@ impl Keyring {
         Ok(private_file::read_json(&self.path(), VERSION)?.unwrap_or_else(fresh))
     }
 
+    /// Reads the file as [`Self::read`] does, and stores a new id and key so that they last.
+    pub fn read_or_create(&self) -> Result<Contents, Problem> {
+        self.change(|_| {})
+    }
+
     pub fn entry(&self, device: &Device) -> Result<Option<Entry>, Problem> {
         Ok(self
             .read()?
@@ -85,7 +90,7 @@ impl Keyring {
     }
 
     /// Other processes of this home wait their turn. Returns what is then stored.
-    pub fn change(&self, change: impl FnOnce(&mut Vec<Entry>)) -> Result<Contents, Problem> {
+    fn change(&self, change: impl FnOnce(&mut Vec<Entry>)) -> Result<Contents, Problem> {
         let locking = private_file::create_dir(&self.home)
             .and_then(|()| private_file::open(&self.home.join("paired.lock")));
         let _lock = locking
@@ -101,7 +106,8 @@ impl Keyring {
             })?;
         let mut contents = self.read()?;
         change(&mut contents.devices);
-        private_file::write_json(&self.path(), VERSION, &contents).map(|()| contents)
+        private_file::write_json(&self.path(), VERSION, &contents)?;
+        Ok(contents)
     }
 
     pub fn set(&self, device: &Device, entry: Option<Entry>) -> Result<(), Problem> {

@@ -15,9 +15,10 @@ use super::{
     keyring::Entry,
     needs_pairing,
 };
+use crate::wire::pairing::challenge_text;
 
 const POLL: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(300);
+const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) fn own_name() -> String {
@@ -63,7 +64,7 @@ impl Client {
         contact: Contact,
         on_prompt: Option<&(dyn Fn(&str) + Sync)>,
     ) -> Result<Contact, Problem> {
-        let own = self.keyring.change(|_| {})?;
+        let own = self.keyring.read_or_create()?;
         let key = own.key()?;
         let public_key = HEXLOWER.encode(key.public_key().as_ref());
         let mut fields = json!({"clientId": own.client_id, "clientName": own_name(), "computerPublicKey": public_key});
@@ -71,16 +72,16 @@ impl Client {
         let request_id = |reply: &Value| reply["requestId"].as_str().unwrap_or_default().to_owned();
         let challenged = reply["status"] == "computer_challenge";
         if challenged {
-            let signature =
-                key.sign(crate::challenge_text(&request_id(&reply), &public_key).as_bytes());
-            (fields["requestId"], fields["computerSignature"]) = (
-                request_id(&reply).into(),
-                HEXLOWER.encode(signature.as_ref()).into(),
-            );
+            let signature = key.sign(challenge_text(&request_id(&reply), &public_key).as_bytes());
+            fields["requestId"] = request_id(&reply).into();
+            fields["computerSignature"] = HEXLOWER.encode(signature.as_ref()).into();
             reply = ask(&contact, http::post("pair", None, &fields)).await?;
         }
         if reply["approvalRequired"] != false {
-            on_prompt.ok_or_else(|| needs_pairing(&contact.device))?(&own_name());
+            let Some(on_prompt) = on_prompt else {
+                return Err(needs_pairing(&contact.device));
+            };
+            on_prompt(&own_name());
         }
         let approval = await_verdict(&contact, &request_id(&reply)).await?;
         let token = token_in(&approval)?;
@@ -111,24 +112,22 @@ impl Client {
             .keyring
             .entry(device)?
             .is_some_and(|entry| entry.account.is_some());
-        let told = match if by_account {
+        let contact = if by_account {
             self.reach(device).await
         } else {
             self.find(device).await
-        } {
-            Ok(contact) => ask(
-                &contact,
-                http::bare(
-                    ::http::Method::DELETE,
-                    "pair".to_owned(),
-                    contact.token.as_deref(),
-                ),
-            )
-            .await
-            .is_ok(),
-            Err(_) => false,
         };
-        self.keyring.set(device, None).map(|()| told)
+        let mut told = false;
+        if let Ok(contact) = contact {
+            let request = http::bare(
+                ::http::Method::DELETE,
+                "pair".to_owned(),
+                contact.token.as_deref(),
+            );
+            told = ask(&contact, request).await.is_ok();
+        }
+        self.keyring.set(device, None)?;
+        Ok(told)
     }
 }
 
@@ -148,7 +147,7 @@ async fn await_verdict(contact: &Contact, request_id: &str) -> Result<Value, Pro
     let query = url::form_urlencoded::Serializer::new(String::new())
         .append_pair("requestId", request_id)
         .finish();
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + APPROVAL_TIMEOUT;
     while Instant::now() < deadline {
         let reply = ask(
             contact,

@@ -9,12 +9,10 @@ use std::net::IpAddr;
 use drover_proto::v1::{AccountPairing, PairingVerdict};
 use serde_json::{Value, json};
 
-use super::{
-    gates::Refusal,
-    pairing::{
-        DENIAL_MS, MAX_REQUESTS, MAX_REQUESTS_FROM_ONE, digest, new_secret, too_many_requests,
-    },
+use super::pairing::{
+    DENIAL_MS, MAX_REQUESTS, MAX_REQUESTS_FROM_ONE, digest, new_secret, too_many_requests,
 };
+use crate::wire::ApiError;
 
 const CHALLENGE_MS: u64 = 120_000;
 /// Beyond this the oldest goes, and its client pairs again.
@@ -41,7 +39,7 @@ pub struct Grant {
     pub pairing: AccountPairing,
     address: IpAddr,
     token_hash: String,
-    /// The device's own, so that no later sign-in revives it.
+    /// The device's own sign-in, so that no later one revives the grant.
     sign_in: String,
     expires_ms: u64,
 }
@@ -83,9 +81,9 @@ impl Accounts {
         client_id: String,
         name: String,
         address: IpAddr,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, ApiError> {
         if self.denied.iter().any(|(denied, _)| *denied == address) {
-            return Err(Refusal::new(
+            return Err(ApiError::new(
                 403,
                 "DENIED",
                 "the device's owner revoked this client; ask again in 10 minutes",
@@ -99,7 +97,8 @@ impl Accounts {
         if from_one >= MAX_REQUESTS_FROM_ONE || self.challenges.len() >= MAX_REQUESTS {
             return Err(too_many_requests());
         }
-        let (challenge, expires_ms) = (new_secret(false), self.now_ms + CHALLENGE_MS);
+        let challenge = new_secret();
+        let expires_ms = self.now_ms + CHALLENGE_MS;
         let reply =
             json!({"status": "account_challenge", "requestId": challenge, "expiresAt": expires_ms});
         let pairing = AccountPairing {
@@ -123,37 +122,37 @@ impl Accounts {
     }
 
     /// A challenge is good for one try, from where it was asked for.
-    pub fn attempt(&mut self, answer: &AccountPairing, from: IpAddr) -> Result<(), Refusal> {
-        let fits = |it: &&mut Challenge| {
-            !it.is_tried && it.grant.address == from && it.is_answered_by(answer)
-        };
-        self.challenges
-            .iter_mut()
-            .find(fits)
-            .map(|challenge| challenge.is_tried = true)
-            .ok_or_else(not_proved)
+    pub fn attempt(&mut self, answer: &AccountPairing, from: IpAddr) -> Result<(), ApiError> {
+        for challenge in &mut self.challenges {
+            if !challenge.is_tried
+                && challenge.grant.address == from
+                && challenge.is_answered_by(answer)
+            {
+                challenge.is_tried = true;
+                return Ok(());
+            }
+        }
+        Err(not_proved())
     }
 
     pub fn conclude(
         &mut self,
         answer: AccountPairing,
         verdict: PairingVerdict,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, ApiError> {
         let open = self
             .challenges
             .iter()
             .position(|it| it.is_tried && it.is_answered_by(&answer));
-        let asked = self
-            .challenges
-            .remove(
-                open.filter(|_| verdict.remaining_ms > 0)
-                    .ok_or_else(not_proved)?,
-            )
-            .grant;
-        let (token, expires_ms) = (
-            new_secret(false),
-            self.now_ms + verdict.remaining_ms.min(CHALLENGE_MS),
-        );
+        let Some(index) = open else {
+            return Err(not_proved());
+        };
+        if verdict.remaining_ms == 0 {
+            return Err(not_proved());
+        }
+        let asked = self.challenges.remove(index).grant;
+        let token = new_secret();
+        let expires_ms = self.now_ms + verdict.remaining_ms.min(CHALLENGE_MS);
         self.grants
             .drain(..self.grants.len().saturating_sub(MAX_GRANTS - 1));
         self.grants.push(Grant {
@@ -181,7 +180,8 @@ impl Accounts {
         self.grants.retain(|grant| Some(grant.id()) != id);
     }
 
-    /// By its id.
+    /// Ends every grant at the address of the client with this id, and keeps that address out for a
+    /// while.
     pub fn revoke(&mut self, id: &str) -> Option<Value> {
         let revoked = self
             .grants
@@ -203,8 +203,8 @@ impl Challenge {
     }
 }
 
-fn not_proved() -> Refusal {
-    Refusal::new(
+fn not_proved() -> ApiError {
+    ApiError::new(
         403,
         "ACCOUNT_AUTH_FAILED",
         "the ticket is not of the account that this device is signed in to",

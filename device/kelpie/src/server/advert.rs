@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use drover_runtime::{Desk, mdns};
+use drover_runtime::{NodeHandle, mdns};
 
-use super::State;
-use crate::SERVICE;
+use super::state::State;
+use crate::wire::{DROVER_MODEL, SERVICE};
 
-pub const MODEL: &str = "Drover";
 /// The size of the device's window.
 const SCREEN: (&str, &str) = ("1280", "900");
 
@@ -42,18 +41,19 @@ impl Advert {
     }
 
     /// Advertises the device under the name that it now has.
-    pub fn follow(&mut self, desk: &Desk) {
+    pub fn follow(&mut self, node: &NodeHandle) {
         let State {
             id,
             address,
             windowed,
             ..
         } = &*self.state;
-        let (name, port) = (desk.name(), address.port().to_string());
+        let name = node.name();
+        let port = address.port().to_string();
         let fields = [
             ("id", id.as_str()),
             ("name", &name),
-            ("model", MODEL),
+            ("model", DROVER_MODEL),
             ("platform", std::env::consts::OS),
             ("width", SCREEN.0),
             ("height", SCREEN.1),

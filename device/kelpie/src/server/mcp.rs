@@ -15,24 +15,63 @@ use hyper::body::Incoming;
 use serde_json::{Value, json};
 
 use super::{
-    gates::{self, Answer, MAX_BODY_BYTES, Refusal, answer},
-    routes::Site,
+    api::Api,
+    requests::{self, HttpResponse, MAX_BODY_BYTES, json_response},
 };
-use crate::CONTROL_PATH;
+use crate::wire::{ApiError, methods::CONTROL_PATH};
 
 const PROTOCOL: &str = "2025-06-18";
 
 /// A JSON-RPC error's code and message.
-type Failure = (i32, &'static str);
-const UNKNOWN_TOOL: Failure = (-32601, "There is no such tool.");
-const BAD_ARGUMENTS: Failure = (-32602, "The arguments do not fit the tool's schema.");
+type RpcError = (i32, &'static str);
+const NOT_JSON: RpcError = (-32700, "The body is not JSON.");
+const NOT_A_REQUEST: RpcError = (-32600, "That is no JSON-RPC request.");
+const UNKNOWN_TOOL: RpcError = (-32601, "There is no such tool.");
+const BAD_ARGUMENTS: RpcError = (-32602, "The arguments do not fit the tool's schema.");
+
+fn check_head(head: &Parts) -> Result<(), ApiError> {
+    if head.method != Method::POST {
+        return Err(ApiError::new(
+            405,
+            "METHOD_NOT_ALLOWED",
+            "this endpoint takes only POST",
+        ));
+    }
+    let version = requests::text(&head.headers, "mcp-protocol-version");
+    if version.is_some_and(|version| version != PROTOCOL) {
+        return Err(ApiError::new(
+            400,
+            "BAD_REQUEST",
+            format!("this device speaks MCP {PROTOCOL}"),
+        ));
+    }
+    let accept = requests::text(&head.headers, header::ACCEPT).unwrap_or_default();
+    if !accept.contains("application/json") || !accept.contains("text/event-stream") {
+        return Err(ApiError::new(
+            406,
+            "NOT_ACCEPTABLE",
+            "send Accept: application/json, text/event-stream",
+        ));
+    }
+    Ok(())
+}
+
+fn rpc_response(id: &Value, outcome: Result<Value, RpcError>) -> HttpResponse {
+    let body = match outcome {
+        Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+        Err((code, message)) => {
+            json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+        }
+    };
+    json_response(200, &body)
+}
 
 fn extensions() -> impl Iterator<Item = &'static Operation> {
     served().filter(|operation| operation.name != "control")
 }
 
 /// An image leaves the text for a block of its own.
-fn result(mut envelope: Value) -> Value {
+fn tool_result(mut envelope: Value) -> Value {
     let mut content = Vec::new();
     if let Some(value) = envelope["value"].as_object_mut() {
         let format = value
@@ -63,71 +102,36 @@ fn result(mut envelope: Value) -> Value {
     json!({"content": content, "isError": failed})
 }
 
-impl<E: Executor> Site<E> {
-    pub async fn mcp(&self, head: &Parts, body: Incoming, caller: &str) -> Result<Answer, Refusal> {
-        if head.method != Method::POST {
-            return Err(Refusal::new(
-                405,
-                "METHOD_NOT_ALLOWED",
-                "this endpoint takes only POST",
-            ));
-        }
-        if gates::text(&head.headers, "mcp-protocol-version")
-            .is_some_and(|version| version != PROTOCOL)
-        {
-            return Err(Refusal::new(
-                400,
-                "BAD_REQUEST",
-                format!("this device speaks MCP {PROTOCOL}"),
-            ));
-        }
-        let accept = gates::text(&head.headers, header::ACCEPT).unwrap_or_default();
-        if !["application/json", "text/event-stream"]
-            .iter()
-            .all(|wanted| accept.contains(wanted))
-        {
-            return Err(Refusal::new(
-                406,
-                "NOT_ACCEPTABLE",
-                "send Accept: application/json, text/event-stream",
-            ));
-        }
-        let (id, outcome) = match gates::read_json(head, body, MAX_BODY_BYTES).await {
-            Err(refusal) if refusal.code == "INVALID_JSON" => {
-                (Value::Null, Err((-32700, "The body is not JSON.")))
+impl<E: Executor> Api<E> {
+    pub async fn mcp(
+        &self,
+        head: &Parts,
+        body: Incoming,
+        caller: &str,
+    ) -> Result<HttpResponse, ApiError> {
+        check_head(head)?;
+        let message = match requests::read_json(head, body, MAX_BODY_BYTES).await {
+            Ok(message) => message,
+            Err(error) if error.code == "INVALID_JSON" => {
+                return Ok(rpc_response(&Value::Null, Err(NOT_JSON)));
             }
-            Err(refusal) => return Err(refusal),
-            Ok(message) => {
-                match (
-                    message["method"]
-                        .as_str()
-                        .filter(|_| message["jsonrpc"] == "2.0"),
-                    message.get("id"),
-                ) {
-                    (None, id) => (
-                        id.cloned().unwrap_or_default(),
-                        Err((-32600, "That is no JSON-RPC request.")),
-                    ),
-                    (Some(_), None) => return Ok(answer(202, &Value::Null)),
-                    (Some(method), Some(id)) => (
-                        id.clone(),
-                        self.rpc(method, &message["params"], caller).await,
-                    ),
-                }
-            }
+            Err(error) => return Err(error),
         };
-        Ok(answer(
-            200,
-            &match outcome {
-                Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-                Err((code, message)) => {
-                    json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
-                }
-            },
+        let method = match message["method"].as_str() {
+            Some(method) if message["jsonrpc"] == "2.0" => method,
+            _ => return Ok(rpc_response(&message["id"], Err(NOT_A_REQUEST))),
+        };
+        // A message without an id is a notification, which gets no answer.
+        let Some(id) = message.get("id") else {
+            return Ok(json_response(202, &Value::Null));
+        };
+        Ok(rpc_response(
+            id,
+            self.rpc(method, &message["params"], caller).await,
         ))
     }
 
-    async fn rpc(&self, method: &str, params: &Value, caller: &str) -> Result<Value, Failure> {
+    async fn rpc(&self, method: &str, params: &Value, caller: &str) -> Result<Value, RpcError> {
         match method {
             "initialize" => Ok(json!({
                 "protocolVersion": PROTOCOL, "capabilities": {"tools": {}}, "serverInfo": {"name": "kelpie", "version": "1"},
@@ -145,13 +149,18 @@ impl<E: Executor> Site<E> {
                     caller,
                 )
                 .await
-                .map(result)
+                .map(tool_result)
             }
             _ => Err((-32601, "There is no such method.")),
         }
     }
 
-    async fn tool(&self, name: &str, mut arguments: Value, caller: &str) -> Result<Value, Failure> {
+    async fn tool(
+        &self,
+        name: &str,
+        mut arguments: Value,
+        caller: &str,
+    ) -> Result<Value, RpcError> {
         let given = arguments.as_object().ok_or(BAD_ARGUMENTS)?.len();
         match name {
             "kelpie_browser_control" if given == 1 => Ok(self
@@ -196,13 +205,13 @@ impl<E: Executor> Site<E> {
         name: &str,
         arguments: Value,
         caller: &str,
-    ) -> Result<Value, Failure> {
+    ) -> Result<Value, RpcError> {
         let body = match self
             .call(method_of(name).ok_or(UNKNOWN_TOOL)?.name, arguments, caller)
             .await
         {
-            Err(refusal) if refusal.status == 404 => return Err(UNKNOWN_TOOL),
-            Err(refusal) => refusal.body(),
+            Err(error) if error.status == 404 => return Err(UNKNOWN_TOOL),
+            Err(error) => error.body(),
             Ok(reply) => reply.body,
         };
         let error = &body["error"];

@@ -2,40 +2,51 @@
 
 mod accounts;
 mod advert;
-mod gates;
+mod api;
 mod mcp;
 mod methods;
 mod pairing;
+mod requests;
 mod routes;
+mod state;
 
 use std::{
     convert::Infallible,
-    fs,
+    fs, io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    path::Path,
+    sync::Arc,
     time::Duration,
 };
 
-use accounts::Accounts;
 use advert::Advert;
 use anyhow::Context;
+use api::Api;
 use drover_host::private_file;
-use drover_proto::{ids, time::unix_ms, v1::Problem};
-use drover_runtime::{Desk, Executor};
+use drover_proto::{ids, v1::Problem};
+use drover_runtime::{Executor, NodeHandle};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use pairing::{Client, Pairings, Verdict};
-use serde::{Deserialize, Serialize};
+use pairing::{Pairings, Verdict};
+use requests::REQUEST_TIMEOUT;
+use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, sync::watch, task::JoinSet, time::sleep};
+use state::State;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::watch,
+    task::JoinSet,
+    time::sleep,
+};
+use tracing::Instrument;
 
-use crate::{DEFAULT_PORT, PORTS, Readiness, lock};
+use crate::{
+    sync::lock,
+    wire::{PORTS, Readiness},
+};
 
-const STORE_VERSION: u64 = 1;
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEAD_BYTES: usize = 64 * 1024;
-/// To send a request's head, and again its body.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Accepting fails while the process is out of file descriptors; this keeps it from spinning.
 const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 /// How often requests that have lapsed are taken off the owner's list.
 const SWEEP: Duration = Duration::from_secs(5);
@@ -60,36 +71,18 @@ pub struct Options {
     pub trust_loopback: bool,
 }
 
+pub use Server as Lan; // TEMPORARY
+
 /// A device's listener. Dropping it removes its readiness file.
-pub struct Lan {
+pub struct Server {
     listener: TcpListener,
     state: Arc<State>,
 }
 
-struct State {
-    dir: PathBuf,
-    id: String,
-    address: SocketAddr,
-    windowed: bool,
-    trusts_loopback: bool,
-    /// From the readiness file.
-    launch_token: String,
-    pairings: Mutex<Pairings>,
-    accounts: Mutex<Accounts>,
-    changes: watch::Sender<()>,
-}
-
-/// `lan.json`.
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    id: String,
-    clients: Vec<Client>,
-}
-
-/// From the owner.
+/// What the device's owner may ask about pairing.
 #[derive(Deserialize)]
 #[serde(tag = "order", rename_all = "lowercase")]
-enum Order {
+enum OwnerRequest {
     List,
     No { id: Option<String> },
     Once { id: Option<String> },
@@ -97,46 +90,31 @@ enum Order {
     Revoke { id: String },
 }
 
-impl Lan {
-    /// `None` unless the owner has asked for it.
+impl Server {
+    /// Returns `None` unless the owner has asked for it.
     pub async fn bind(
         options: &Options,
         dir: &Path,
         windowed: bool,
     ) -> anyhow::Result<Option<Self>> {
-        // One that a killed process left behind names a port that may be anybody's by now.
-        drop(fs::remove_file(Readiness::path(dir)));
+        // A readiness file that a killed process left behind names a port that may be anybody's by
+        // now.
+        remove_readiness(dir);
         if !options.lan {
             return Ok(None);
         }
         let ip = options.lan_address.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
-        let ports = options
-            .port
-            .map_or(DEFAULT_PORT..=DEFAULT_PORT + PORTS - 1, |port| port..=port);
+        let ports = options.port.map_or(PORTS, |port| port..=port);
         let addresses: Vec<SocketAddr> = ports.map(|port| (ip, port).into()).collect();
         let listener = TcpListener::bind(&addresses[..]).await;
         let listener = listener
             .with_context(|| format!("cannot listen on {}; choose another --port", addresses[0]))?;
-        let stored = private_file::read_json(&dir.join("lan.json"), STORE_VERSION)?;
-        let is_new = stored.is_none();
-        let Stored { id, clients } = stored.unwrap_or_else(|| Stored {
-            id: ids::uuid(),
-            clients: Vec::new(),
-        });
-        let state = State {
-            dir: dir.to_owned(),
-            id,
-            address: listener.local_addr()?,
+        let state = State::load(
+            dir,
+            listener.local_addr()?,
             windowed,
-            trusts_loopback: options.trust_loopback,
-            launch_token: pairing::new_secret(false),
-            pairings: Mutex::new(Pairings::new(clients)),
-            accounts: Mutex::default(),
-            changes: watch::Sender::default(),
-        };
-        if is_new {
-            state.save(&[])?;
-        }
+            options.trust_loopback,
+        )?;
         Ok(Some(Self {
             listener,
             state: Arc::new(state),
@@ -147,7 +125,7 @@ impl Lan {
         self.state.address.port()
     }
 
-    /// As others most likely reach it.
+    /// The address at which others most likely reach it.
     pub fn url(&self) -> String {
         format!(
             "http://{}",
@@ -155,41 +133,54 @@ impl Lan {
         )
     }
 
-    /// Fires when the requests or the clients change.
+    /// The receiver fires when the requests or the clients change.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.state.changes.subscribe()
     }
 
-    /// Answers with the requests and the clients as they then are, and with whom the order
+    /// Answers with the requests and the clients as they then are, and with whom the request
     /// concerned.
-    pub fn obey(&self, order: Value) -> Result<Value, Problem> {
-        let order = serde_json::from_value(order).map_err(Problem::invalid)?;
-        let concerned = self.state.change(|pairings| match &order {
-            Order::List => Ok(None),
-            Order::No { id } => pairings.decide(id.as_deref(), Verdict::No).map(Some),
-            Order::Once { id } => pairings.decide(id.as_deref(), Verdict::Once).map(Some),
-            Order::Always { id } => pairings.decide(id.as_deref(), Verdict::Always).map(Some),
-            Order::Revoke { id } => self
-                .state
-                .with_accounts(|accounts| accounts.revoke(id))
-                .map_or_else(|| pairings.revoke(id), Ok)
-                .map(Some),
-        })??;
+    pub fn handle_owner_request(&self, request: Value) -> Result<Value, Problem> {
+        let request = serde_json::from_value(request).map_err(Problem::invalid)?;
+        let concerned = self
+            .state
+            .with_pairings(|pairings| self.apply(request, pairings))??;
         let mut listing = lock(&self.state.pairings).listing();
         let by_account = self.state.with_accounts(|accounts| accounts.listing());
-        listing["clients"] = listing["clients"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .cloned()
-            .chain(by_account)
-            .collect();
-        listing["concerned"] = concerned.into();
+        if let Some(clients) = listing["clients"].as_array_mut() {
+            clients.extend(by_account);
+        }
+        listing["concerned"] = concerned;
         Ok(listing)
     }
 
+    // TEMPORARY
+    pub fn obey(&self, request: Value) -> Result<Value, Problem> {
+        self.handle_owner_request(request)
+    }
+
+    /// Returns the client that the request concerned, or null.
+    fn apply(&self, request: OwnerRequest, pairings: &mut Pairings) -> Result<Value, Problem> {
+        match request {
+            OwnerRequest::List => Ok(Value::Null),
+            OwnerRequest::No { id } => pairings.decide(id.as_deref(), Verdict::No),
+            OwnerRequest::Once { id } => pairings.decide(id.as_deref(), Verdict::Once),
+            OwnerRequest::Always { id } => pairings.decide(id.as_deref(), Verdict::Always),
+            OwnerRequest::Revoke { id } => {
+                match self.state.with_accounts(|accounts| accounts.revoke(&id)) {
+                    Some(client) => Ok(client),
+                    None => pairings.revoke(&id),
+                }
+            }
+        }
+    }
+
     /// Runs until it is dropped.
-    pub async fn serve<E: Executor>(&self, desk: Desk, executor: Arc<E>) -> anyhow::Result<()> {
+    pub async fn serve<E: Executor>(
+        &self,
+        node: NodeHandle,
+        executor: Arc<E>,
+    ) -> anyhow::Result<()> {
         let state = &self.state;
         let readiness = Readiness {
             launch_id: ids::uuid(),
@@ -204,85 +195,65 @@ impl Lan {
             "serving the LAN at {}; `drover pairing` lists who asks to be let in",
             self.url()
         );
-        let site = Arc::new(routes::Site {
+        let api = Arc::new(Api {
             state: state.clone(),
-            desk: desk.clone(),
-            account: desk.account(),
+            node: node.clone(),
+            account: node.account(),
             executor,
         });
-        let (mut connections, mut advert, mut status) =
-            (JoinSet::new(), Advert::new(state), desk.clone());
+        let mut connections = JoinSet::new();
+        let mut advert = Advert::new(state);
+        let mut status = node.clone();
         let mut sweep = tokio::time::interval(SWEEP);
         loop {
-            advert.follow(&desk);
+            advert.follow(&node);
             tokio::select! {
                 accepted = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((stream, peer)) => drop(connections.spawn(converse(site.clone(), stream, peer.ip().to_canonical()))),
-                    Err(_) => sleep(ACCEPT_RETRY).await,
+                    Ok((stream, address)) => {
+                        let peer = address.ip().to_canonical();
+                        let span = tracing::debug_span!("lan_connection", %peer);
+                        connections.spawn(serve_connection(api.clone(), stream, peer).instrument(span));
+                    }
+                    Err(error) => {
+                        tracing::debug!("cannot accept a connection from the LAN: {error}");
+                        sleep(ACCEPT_RETRY).await;
+                    }
                 },
                 Some(_) = connections.join_next() => {}
+                // The device may have been renamed.
                 () = status.changed() => {}
-                _ = sweep.tick() => drop(state.change(|_| state.with_accounts(|_| ()))),
+                _ = sweep.tick() => state.expire(),
             }
         }
     }
 }
 
-impl Drop for Lan {
+impl Drop for Server {
     fn drop(&mut self) {
-        drop(fs::remove_file(Readiness::path(&self.state.dir)));
+        remove_readiness(&self.state.dir);
     }
 }
 
-async fn converse<E: Executor>(
-    site: Arc<routes::Site<E>>,
-    stream: tokio::net::TcpStream,
-    peer: IpAddr,
-) {
-    drop(stream.set_nodelay(true));
+fn remove_readiness(dir: &Path) {
+    let path = Readiness::path(dir);
+    if let Err(error) = fs::remove_file(&path)
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        tracing::warn!("cannot remove {}: {error}", path.display());
+    }
+}
+
+async fn serve_connection<E: Executor>(api: Arc<Api<E>>, stream: TcpStream, peer: IpAddr) {
+    // This fails only on a socket that is broken already, which the first read reports.
+    let _ = stream.set_nodelay(true);
     let service = hyper::service::service_fn(|request| async {
-        Ok::<_, Infallible>(site.answer(request, peer).await)
+        Ok::<_, Infallible>(api.respond(request, peer).await)
     });
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new())
         .header_read_timeout(REQUEST_TIMEOUT)
         .max_buf_size(MAX_HEAD_BYTES);
-    drop(http.serve_connection(TokioIo::new(stream), service).await);
-}
-
-impl State {
-    fn save(&self, clients: &[Client]) -> Result<(), Problem> {
-        let stored = Stored {
-            id: self.id.clone(),
-            clients: clients.to_vec(),
-        };
-        private_file::write_json(&self.dir.join("lan.json"), STORE_VERSION, &stored)
-    }
-
-    fn with_accounts<T>(&self, act: impl FnOnce(&mut Accounts) -> T) -> T {
-        let mut accounts = lock(&self.accounts);
-        let before = accounts.listing();
-        accounts.set_time(unix_ms());
-        let answer = act(&mut accounts);
-        if accounts.listing() != before {
-            self.changes.send_replace(());
-        }
-        answer
-    }
-
-    /// A change to the lasting clients holds only if it could be written.
-    fn change<T>(&self, change: impl FnOnce(&mut Pairings) -> T) -> Result<T, Problem> {
-        let mut pairings = lock(&self.pairings);
-        let mut draft = pairings.clone();
-        draft.set_time(unix_ms());
-        let answer = change(&mut draft);
-        if draft.lasting() != pairings.lasting() {
-            self.save(&draft.lasting())?;
-        }
-        if draft.listing() != pairings.listing() {
-            self.changes.send_replace(());
-        }
-        *pairings = draft;
-        Ok(answer)
+    if let Err(error) = http.serve_connection(TokioIo::new(stream), service).await {
+        tracing::debug!("the connection broke: {error}");
     }
 }

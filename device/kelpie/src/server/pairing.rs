@@ -4,24 +4,20 @@ use std::net::IpAddr;
 
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use data_encoding::{BASE64URL_NOPAD, HEXLOWER};
-use drover_proto::{
-    ErrorCode, ids,
-    text::is_active,
-    time::iso,
-    v1::{AccountPairing, Problem},
-};
+use drover_proto::{ErrorCode, ids, time::iso, v1::Problem};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::gates::Refusal;
+use crate::wire::{
+    ApiError,
+    pairing::{PairRequest, challenge_text},
+};
 
 const LIFETIME_MS: u64 = 300_000;
 pub const DENIAL_MS: u64 = 600_000;
 pub const MAX_REQUESTS: usize = 256;
 pub const MAX_REQUESTS_FROM_ONE: usize = 32;
 const MAX_TOKENS_FOR_KEY: usize = 64;
-const MAX_NAME_CHARS: usize = 64;
-const MAX_CLIENT_ID_BYTES: usize = 200;
 
 #[derive(Clone, Default)]
 pub struct Pairings {
@@ -43,7 +39,7 @@ pub struct Client {
     key: Option<String>,
     persistent: bool,
     paired_ms: u64,
-    /// Only the SHA-256 of each.
+    /// Only the SHA-256 of each is kept.
     tokens: Vec<String>,
 }
 
@@ -69,90 +65,40 @@ pub enum Verdict {
     Always,
 }
 
-#[derive(Deserialize, Default)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Application {
-    client_id: String,
-    client_name: String,
-    computer_public_key: Option<String>,
-    request_id: Option<String>,
-    computer_signature: Option<String>,
-    account: bool,
-    account_ticket: Option<String>,
-}
-
-/// The two steps of pairing by account.
-pub enum AccountStep {
-    Ask { client_id: String, name: String },
-    Answer(AccountPairing),
-}
-
-impl Application {
-    /// `None` if it asks for the owner's approval instead.
-    pub fn account_step(&self) -> Result<Option<AccountStep>, Refusal> {
-        let client_id = self.client_id()?.to_owned();
-        Ok(
-            (self.account && self.computer_public_key.is_none()).then(|| {
-                match self.request_id.clone() {
-                    None => AccountStep::Ask {
-                        client_id,
-                        name: self.name(),
-                    },
-                    Some(challenge) => {
-                        let ticket = self.account_ticket.clone().unwrap_or_default();
-                        AccountStep::Answer(AccountPairing {
-                            challenge,
-                            client_id,
-                            ticket,
-                        })
-                    }
-                }
-            }),
-        )
-    }
-
-    fn client_id(&self) -> Result<&str, Refusal> {
-        let fitting = Some(self.client_id.as_str())
-            .filter(|id| (1..=MAX_CLIENT_ID_BYTES).contains(&id.len()));
-        fitting.ok_or_else(|| {
-            Refusal::new(
-                400,
-                "MISSING_PARAM",
-                "give a `clientId` of at most 200 characters",
-            )
-        })
-    }
-
-    fn name(&self) -> String {
-        let name: String = self
-            .client_name
-            .chars()
-            .filter(|c| !is_active(*c))
-            .take(MAX_NAME_CHARS)
-            .collect();
-        if name.trim().is_empty() {
-            "unnamed".to_owned()
-        } else {
-            name
-        }
-    }
-}
-
-pub fn too_many_requests() -> Refusal {
-    Refusal::new(
+pub fn too_many_requests() -> ApiError {
+    ApiError::new(
         429,
         "RATE_LIMITED",
         "too many requests to pair are open; try again in 5 minutes",
     )
 }
 
-/// Kelpie writes these in hex wherever a computer key is involved.
-pub fn new_secret(hex: bool) -> String {
-    if hex {
-        HEXLOWER.encode(&ids::random::<32>())
-    } else {
-        BASE64URL_NOPAD.encode(&ids::random::<32>())
-    }
+pub fn new_secret() -> String {
+    BASE64URL_NOPAD.encode(&ids::random::<32>())
+}
+
+/// Kelpie writes secrets in hex wherever a computer key is involved.
+fn new_hex_secret() -> String {
+    HEXLOWER.encode(&ids::random::<32>())
+}
+
+fn is_public_key(hex: &str) -> bool {
+    HEXLOWER
+        .decode(hex.as_bytes())
+        .is_ok_and(|key| key.len() == 32)
+}
+
+/// The key and the signature are in hex.
+fn is_signed(key: &str, text: &str, signature: &str) -> bool {
+    let (Ok(key), Ok(signature)) = (
+        HEXLOWER.decode(key.as_bytes()),
+        HEXLOWER.decode(signature.as_bytes()),
+    ) else {
+        return false;
+    };
+    UnparsedPublicKey::new(&ED25519, key)
+        .verify(text.as_bytes(), &signature)
+        .is_ok()
 }
 
 pub fn digest(token: &str) -> String {
@@ -185,7 +131,7 @@ impl Pairings {
         self.denied.retain(|(_, until_ms)| *until_ms > now_ms);
     }
 
-    pub fn lasting(&self) -> Vec<Client> {
+    pub fn persistent_clients(&self) -> Vec<Client> {
         self.clients
             .iter()
             .filter(|client| client.persistent)
@@ -200,10 +146,8 @@ impl Pairings {
             .filter(|request| request.stage == Stage::Asking);
         let paired = self.clients.iter().map(|client| {
             let mut listed = client.listed();
-            (listed["scope"], listed["paired"]) = (
-                scope(client.persistent).into(),
-                iso(client.paired_ms).into(),
-            );
+            listed["scope"] = scope(client.persistent).into();
+            listed["paired"] = iso(client.paired_ms).into();
             listed
         });
         json!({"requests": asking.map(|request| request.client.listed()).collect::<Value>(), "clients": paired.collect::<Value>()})
@@ -218,64 +162,80 @@ impl Pairings {
             .map(|client| client.name.clone())
     }
 
-    /// `POST /v1/pair`.
-    pub fn apply(&mut self, application: Application, from: IpAddr) -> Result<Value, Refusal> {
-        let (client_id, key) = (application.client_id()?, &application.computer_public_key);
-        if key.as_ref().is_some_and(|key| {
-            HEXLOWER
-                .decode(key.as_bytes())
-                .map_or(true, |key| key.len() != 32)
-        }) {
-            return Err(Refusal::new(
-                400,
-                "COMPUTER_KEY_REQUIRED",
-                "`computerPublicKey` must be 64 lower-case hex digits",
-            ));
-        }
-        let client = Client {
-            id: ids::secret()[..6].to_owned(),
-            client_id: client_id.to_owned(),
-            name: application.name(),
-            address: from,
-            key: key.clone(),
-            persistent: false,
-            paired_ms: self.now_ms,
-            tokens: Vec::new(),
-        };
+    /// Answers `POST /v1/pair`.
+    pub fn ask(&mut self, request: PairRequest, from: IpAddr) -> Result<Value, ApiError> {
+        let client = self.new_client(&request, from)?;
         if self.denied.iter().any(|(who, _)| *who == client.identity()) {
-            return Err(Refusal::new(
+            return Err(ApiError::new(
                 403,
                 "DENIED",
                 "the device's owner said no; ask again in 10 minutes",
             ));
         }
-        let (secret, stage) = match (key, &application.request_id) {
+        let (secret, stage) = match (&client.key, request.request_id) {
             (Some(key), Some(secret)) => {
-                self.take_proof(
-                    &client,
-                    secret,
-                    application
-                        .computer_signature
-                        .as_deref()
-                        .unwrap_or_default(),
-                )?;
-                let trusted = self
-                    .clients
-                    .iter()
-                    .any(|known| known.persistent && known.key.as_ref() == Some(key));
-                (
-                    secret.clone(),
-                    if trusted {
-                        Stage::Decided(Verdict::Always)
-                    } else {
-                        Stage::Asking
-                    },
-                )
+                let signature = request.computer_signature.as_deref().unwrap_or_default();
+                self.take_proof(&client, &secret, signature)?;
+                if self.trusts(key) {
+                    (secret, Stage::Decided(Verdict::Always))
+                } else {
+                    (secret, Stage::Asking)
+                }
             }
-            (Some(_), None) => (new_secret(true), Stage::Challenged),
-            (None, _) => (new_secret(false), Stage::Asking),
+            (Some(_), None) => (new_hex_secret(), Stage::Challenged),
+            (None, _) => (new_secret(), Stage::Asking),
         };
-        if stage == Stage::Asking {
+        let expires_ms = self.now_ms + LIFETIME_MS;
+        self.add_request(Request {
+            secret: secret.clone(),
+            client,
+            stage,
+            expires_ms,
+        })?;
+        let status = if stage == Stage::Challenged {
+            "computer_challenge"
+        } else {
+            "pending"
+        };
+        Ok(json!({
+            "status": status, "requestId": secret, "expiresAt": expires_ms, "sourceAddress": from,
+            "approvalRequired": stage == Stage::Asking,
+        }))
+    }
+
+    fn new_client(&self, request: &PairRequest, from: IpAddr) -> Result<Client, ApiError> {
+        let client_id = request.client_id()?;
+        let key = &request.computer_public_key;
+        if key.as_ref().is_some_and(|key| !is_public_key(key)) {
+            return Err(ApiError::new(
+                400,
+                "COMPUTER_KEY_REQUIRED",
+                "`computerPublicKey` must be 64 lower-case hex digits",
+            ));
+        }
+        Ok(Client {
+            id: ids::secret()[..6].to_owned(),
+            client_id: client_id.to_owned(),
+            name: request.name(),
+            address: from,
+            key: key.clone(),
+            persistent: false,
+            paired_ms: self.now_ms,
+            tokens: Vec::new(),
+        })
+    }
+
+    /// Whether the owner has let this computer key in for good.
+    fn trusts(&self, key: &str) -> bool {
+        self.clients
+            .iter()
+            .any(|known| known.persistent && known.key.as_deref() == Some(key))
+    }
+
+    /// A request that prompts the owner takes the place of the same client's earlier one.
+    fn add_request(&mut self, request: Request) -> Result<(), ApiError> {
+        let client = &request.client;
+        if request.stage == Stage::Asking {
             self.requests.retain(|old| {
                 old.stage != Stage::Asking || old.client.identity() != client.identity()
             });
@@ -283,29 +243,12 @@ impl Pairings {
         let from_one = self
             .requests
             .iter()
-            .filter(|request| request.client.address == from)
-            .count();
-        if from_one >= MAX_REQUESTS_FROM_ONE || self.requests.len() >= MAX_REQUESTS {
+            .filter(|old| old.client.address == client.address);
+        if from_one.count() >= MAX_REQUESTS_FROM_ONE || self.requests.len() >= MAX_REQUESTS {
             return Err(too_many_requests());
         }
-        let (status, expires_ms) = (
-            if stage == Stage::Challenged {
-                "computer_challenge"
-            } else {
-                "pending"
-            },
-            self.now_ms + LIFETIME_MS,
-        );
-        self.requests.push(Request {
-            secret: secret.clone(),
-            client,
-            stage,
-            expires_ms,
-        });
-        Ok(json!({
-            "status": status, "requestId": secret, "expiresAt": expires_ms, "sourceAddress": from,
-            "approvalRequired": stage == Stage::Asking,
-        }))
+        self.requests.push(request);
+        Ok(())
     }
 
     /// A challenge is good for one try.
@@ -314,7 +257,7 @@ impl Pairings {
         client: &Client,
         secret: &str,
         signature: &str,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), ApiError> {
         let is_open = |it: &Request| {
             it.stage == Stage::Challenged
                 && it.secret == secret
@@ -326,25 +269,20 @@ impl Pairings {
             .position(is_open)
             .map(|index| self.requests.remove(index).client);
         let key = client.identity();
-        let [public, signature] =
-            [&key, signature].map(|hex| HEXLOWER.decode(hex.as_bytes()).unwrap_or_default());
-        let is_signed = UnparsedPublicKey::new(&ED25519, public)
-            .verify(crate::challenge_text(secret, &key).as_bytes(), &signature)
-            .is_ok();
-        if is_signed
+        if is_signed(&key, &challenge_text(secret, &key), signature)
             && challenged
                 .is_some_and(|first| first.key == client.key && first.client_id == client.client_id)
         {
             return Ok(());
         }
-        Err(Refusal::new(
+        Err(ApiError::new(
             403,
             "COMPUTER_AUTH_FAILED",
             "the signature fits no open challenge; start pairing again",
         ))
     }
 
-    /// `GET /v1/pair/status`. The token is made only now, so it is never held in the clear.
+    /// Answers `GET /v1/pair/status`. The token is made only now, so it is never held in the clear.
     pub fn poll(&mut self, secret: &str, from: IpAddr) -> Value {
         let index = self.requests.iter().position(|it| {
             it.secret == secret && it.client.address == from && it.stage != Stage::Challenged
@@ -358,40 +296,45 @@ impl Pairings {
             Stage::Decided(verdict) => verdict == Verdict::Always,
             _ => {
                 // A key's prompt stays for as long as its client waits.
-                request.expires_ms = if request.client.key.is_some() {
-                    self.now_ms + LIFETIME_MS
-                } else {
-                    request.expires_ms
-                };
+                if request.client.key.is_some() {
+                    request.expires_ms = self.now_ms + LIFETIME_MS;
+                }
                 return json!({"status": "pending"});
             }
         };
-        let mut client = Client {
+        let client = Client {
             persistent,
             paired_ms: self.now_ms,
             ..self.requests.remove(index).client
         };
-        let is_same = |old: &Client| {
-            old.persistent == persistent
+        json!({"status": "approved", "scope": scope(persistent), "token": self.admit(client)})
+    }
+
+    /// Lets the client in, in place of its earlier pairing, and returns its new token. A computer
+    /// key keeps its id and its earlier tokens.
+    fn admit(&mut self, mut client: Client) -> String {
+        let earlier = self.clients.iter().position(|old| {
+            old.persistent == client.persistent
                 && old.key == client.key
                 && (old.key.is_some() || old.client_id == client.client_id)
-        };
-        if let Some(old) = self
-            .clients
-            .iter()
-            .position(is_same)
-            .map(|index| self.clients.remove(index))
-            .filter(|old| old.key.is_some())
-        {
-            (client.id, client.tokens) = (old.id, old.tokens);
-            client
-                .tokens
-                .drain(..client.tokens.len().saturating_sub(MAX_TOKENS_FOR_KEY - 1));
+        });
+        if let Some(index) = earlier {
+            let old = self.clients.remove(index);
+            if old.key.is_some() {
+                client.id = old.id;
+                client.tokens = old.tokens;
+                let excess = client.tokens.len().saturating_sub(MAX_TOKENS_FOR_KEY - 1);
+                client.tokens.drain(..excess);
+            }
         }
-        let token = new_secret(client.key.is_some());
+        let token = if client.key.is_some() {
+            new_hex_secret()
+        } else {
+            new_secret()
+        };
         client.tokens.push(digest(&token));
         self.clients.push(client);
-        json!({"status": "approved", "scope": scope(persistent), "token": token})
+        token
     }
 
     /// Without an id it takes the request only if there is just one.
@@ -411,14 +354,16 @@ impl Pairings {
                 "several are asking; name one by its id from `drover pairing`",
             ));
         }
-        (request.stage, request.expires_ms) = (Stage::Decided(verdict), self.now_ms + LIFETIME_MS);
-        self.denied.extend(
-            (verdict == Verdict::No).then(|| (request.client.identity(), self.now_ms + DENIAL_MS)),
-        );
+        request.stage = Stage::Decided(verdict);
+        request.expires_ms = self.now_ms + LIFETIME_MS;
+        if verdict == Verdict::No {
+            self.denied
+                .push((request.client.identity(), self.now_ms + DENIAL_MS));
+        }
         Ok(request.client.listed())
     }
 
-    /// By its id, or by its name if no other has that.
+    /// Finds the client by its id, or by its name if no other has that.
     pub fn revoke(&mut self, id: &str) -> Result<Value, Problem> {
         let mut fitting = self
             .clients
@@ -434,7 +379,7 @@ impl Pairings {
         Ok(client.listed())
     }
 
-    /// `DELETE /v1/pair`.
+    /// Answers `DELETE /v1/pair`.
     pub fn leave(&mut self, token: &str) {
         if let Some(client) = self
             .clients
@@ -462,9 +407,11 @@ fn scope(persistent: bool) -> &'static str {
 #[cfg(test)]
 mod tests {
     use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
+    use drover_proto::text::is_active;
     use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
     use super::*;
+    use crate::wire::pairing::MAX_NAME_CHARS;
 
     fn host(number: u8) -> IpAddr {
         [192, 0, 2, number].into()
@@ -472,7 +419,7 @@ mod tests {
 
     fn apply(pairings: &mut Pairings, fields: Value, from: u8) -> Result<Value, &'static str> {
         pairings
-            .apply(serde_json::from_value(fields).unwrap(), host(from))
+            .ask(serde_json::from_value(fields).unwrap(), host(from))
             .map_err(|refusal| refusal.code)
     }
 
@@ -480,7 +427,7 @@ mod tests {
         let public = HEXLOWER.encode(key.public_key().as_ref());
         let mut fields = json!({"clientId": "c", "computerPublicKey": public});
         fields["requestId"] = apply(pairings, fields.clone(), from).unwrap()["requestId"].take();
-        let text = crate::challenge_text(fields["requestId"].as_str().unwrap(), &public);
+        let text = challenge_text(fields["requestId"].as_str().unwrap(), &public);
         fields["computerSignature"] = HEXLOWER.encode(key.sign(text.as_bytes()).as_ref()).into();
         fields
     }
@@ -520,7 +467,7 @@ mod tests {
             pairings.poll(again["requestId"].as_str().unwrap(), host(2))["status"],
             "not_found"
         );
-        assert!(pairings.lasting().is_empty());
+        assert!(pairings.persistent_clients().is_empty());
     }
 
     #[test]
@@ -557,7 +504,7 @@ mod tests {
             let due = matches!(verdict, Some(Verdict::Once | Verdict::Always)) && wait_ms < LIFETIME_MS && !replaced && poller == 1;
             prop_assert_eq!(first["token"].as_str().and_then(|token| pairings.holder(token)).is_some(), due);
             prop_assert!(second["token"].is_null());
-            prop_assert_eq!(pairings.lasting().len(), usize::from(due && verdict == Some(Verdict::Always)));
+            prop_assert_eq!(pairings.persistent_clients().len(), usize::from(due && verdict == Some(Verdict::Always)));
         }
     }
 }

@@ -1,195 +1,181 @@
 //! Which path does what, and who may use it.
 
-use std::{net::IpAddr, sync::Arc};
+use std::net::IpAddr;
 
-use drover_client::Account;
-use drover_runtime::{Desk, Executor};
+use drover_proto::v1::Problem;
+use drover_runtime::Executor;
 use http::{Method, Request, request::Parts};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 
 use super::{
-    State, advert,
-    gates::{self, Answer, MAX_BODY_BYTES, MAX_OPEN_BODY_BYTES, Refusal, answer},
-    pairing::{AccountStep, Application, digest},
+    advert,
+    api::Api,
+    requests::{self, HttpResponse, MAX_BODY_BYTES, MAX_OPEN_BODY_BYTES, json_response},
 };
-use crate::lock;
+use crate::wire::{
+    ApiError, DROVER_MODEL,
+    pairing::{AccountStep, PairRequest},
+};
 
-pub struct Site<E> {
-    pub(super) state: Arc<State>,
-    pub desk: Desk,
-    /// Set if the device links by a person's sign-in.
-    pub account: Option<Account>,
-    pub executor: Arc<E>,
-}
-
-impl<E: Executor> Site<E> {
-    pub async fn answer(&self, request: Request<Incoming>, peer: IpAddr) -> Answer {
+impl<E: Executor> Api<E> {
+    pub async fn respond(&self, request: Request<Incoming>, peer: IpAddr) -> HttpResponse {
         let (head, body) = request.into_parts();
-        self.route(&head, body, peer)
-            .await
-            .unwrap_or_else(|refusal| answer(refusal.status, &refusal.body()))
+        match self.route(&head, body, peer).await {
+            Ok(response) => response,
+            Err(error) => json_response(error.status, &error.body()),
+        }
     }
 
-    async fn route(&self, head: &Parts, body: Incoming, peer: IpAddr) -> Result<Answer, Refusal> {
-        gates::check_head(head, &advert::host_names(&self.state))?;
-        let caller = self.caller(head, peer).await;
-        let admitted = || {
-            caller
-                .clone()
-                .ok_or_else(|| Refusal::new(401, "UNAUTHORIZED", "pair with this device first"))
-        };
-        let unwritable = |problem| Refusal::new(500, "STORAGE_WRITE_FAILED", problem);
-        match (&head.method, head.uri.path()) {
-            (&Method::GET, "/health") => Ok(answer(200, &json!({"status": "ok"}))),
-            (&Method::GET | &Method::POST, "/v1/get-device-info") => {
-                Ok(answer(200, &self.introduce(caller, peer).await))
+    async fn route(
+        &self,
+        head: &Parts,
+        body: Incoming,
+        peer: IpAddr,
+    ) -> Result<HttpResponse, ApiError> {
+        requests::check_head(head, &advert::host_names(&self.state))?;
+        let caller = self.authenticate(head, peer).await;
+        match (&head.method, head.uri.path(), caller) {
+            (&Method::GET, "/health", _) => Ok(json_response(200, &json!({"status": "ok"}))),
+            (&Method::GET | &Method::POST, "/v1/get-device-info", caller) => {
+                Ok(json_response(200, &self.device_info(caller, peer).await))
             }
-            (&Method::POST, "/v1/pair") => {
-                if !gates::is_json(&head.headers) {
-                    return Err(Refusal::new(
-                        415,
-                        "UNSUPPORTED_MEDIA_TYPE",
-                        "send Content-Type: application/json",
-                    ));
-                }
-                let fields = gates::read_json(head, body, MAX_OPEN_BODY_BYTES).await?;
-                let application: Application = serde_json::from_value(fields)
-                    .map_err(|error| Refusal::new(400, "INVALID_PARAMS", error))?;
-                if let Some(step) = application.account_step()? {
-                    return self.pair_by_account(step, peer).await;
-                }
-                let reply = self
-                    .state
-                    .change(|pairings| pairings.apply(application, peer))
-                    .map_err(unwritable)??;
-                if reply["approvalRequired"] == true {
-                    tracing::info!(
-                        "{peer} asks to pair; `drover pairing` shows who, and how to answer"
-                    );
-                }
-                Ok(answer(202, &reply))
-            }
-            (&Method::GET, "/v1/pair/status") => {
-                let mut query =
-                    url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
-                let (_, secret) = query
-                    .find(|(name, value)| name == "requestId" && !value.is_empty())
-                    .ok_or_else(|| {
-                        Refusal::new(
-                            400,
-                            "MISSING_PARAM",
-                            "give the `requestId` that pairing began with",
-                        )
-                    })?;
-                let status = self.state.change(|pairings| pairings.poll(&secret, peer));
-                Ok(answer(
-                    200,
-                    &status.unwrap_or_else(|_| json!({"status": "error"})),
-                ))
-            }
-            (&Method::DELETE, "/v1/pair") => {
-                admitted()?;
-                let token = gates::bearer(&head.headers).unwrap_or_default();
-                self.state.with_accounts(|accounts| accounts.leave(token));
-                self.state
-                    .change(|pairings| pairings.leave(token))
-                    .map_err(unwritable)?;
-                Ok(answer(200, &json!({"success": true})))
-            }
-            (_, "/mcp") => self.mcp(head, body, &admitted()?).await,
-            (method, path) => {
-                let caller = admitted()?;
-                let name = path
-                    .strip_prefix("/v1/")
-                    .filter(|_| method == Method::POST || path.ends_with("3d-status"));
-                let name = name.ok_or_else(|| {
-                    Refusal::new(404, "NOT_FOUND", "each method is POST /v1/METHOD")
-                })?;
-                Ok(self
-                    .call(
-                        name,
-                        gates::read_json(head, body, MAX_BODY_BYTES).await?,
-                        &caller,
-                    )
-                    .await?
-                    .into_answer())
+            (&Method::POST, "/v1/pair", _) => self.pair(head, body, peer).await,
+            (&Method::GET, "/v1/pair/status", _) => self.pairing_status(head, peer),
+            // All that follows is only for those who are paired.
+            (_, _, None) => Err(ApiError::new(
+                401,
+                "UNAUTHORIZED",
+                "pair with this device first",
+            )),
+            (&Method::DELETE, "/v1/pair", Some(_)) => self.unpair(head),
+            (_, "/mcp", Some(caller)) => self.mcp(head, body, &caller).await,
+            (method, path, Some(caller)) => {
+                let is_allowed = method == Method::POST || path.ends_with("3d-status");
+                let name = match path.strip_prefix("/v1/") {
+                    Some(name) if is_allowed => name,
+                    _ => {
+                        return Err(ApiError::new(
+                            404,
+                            "NOT_FOUND",
+                            "each method is POST /v1/METHOD",
+                        ));
+                    }
+                };
+                let params = requests::read_json(head, body, MAX_BODY_BYTES).await?;
+                Ok(self.call(name, params, &caller).await?.into_response())
             }
         }
     }
 
-    async fn pair_by_account(&self, step: AccountStep, peer: IpAddr) -> Result<Answer, Refusal> {
-        let unavailable =
-            |status, why: String| Refusal::new(status, "ACCOUNT_PAIRING_UNAVAILABLE", why);
-        let account = self
+    async fn pair(
+        &self,
+        head: &Parts,
+        body: Incoming,
+        peer: IpAddr,
+    ) -> Result<HttpResponse, ApiError> {
+        if !requests::is_json(&head.headers) {
+            return Err(ApiError::new(
+                415,
+                "UNSUPPORTED_MEDIA_TYPE",
+                "send Content-Type: application/json",
+            ));
+        }
+        let fields = requests::read_json(head, body, MAX_OPEN_BODY_BYTES).await?;
+        let request: PairRequest = serde_json::from_value(fields)
+            .map_err(|error| ApiError::new(400, "INVALID_PARAMS", error))?;
+        if let Some(step) = request.account_step()? {
+            return self.pair_by_account(step, peer).await;
+        }
+        let asked = self
+            .state
+            .with_pairings(|pairings| pairings.ask(request, peer));
+        let reply = asked.map_err(storage_error)??;
+        if reply["approvalRequired"] == true {
+            tracing::info!("{peer} asks to pair; `drover pairing` shows who, and how to answer");
+        }
+        Ok(json_response(202, &reply))
+    }
+
+    fn pairing_status(&self, head: &Parts, peer: IpAddr) -> Result<HttpResponse, ApiError> {
+        let query = head.uri.query().unwrap_or_default();
+        let mut pairs = url::form_urlencoded::parse(query.as_bytes());
+        let Some((_, secret)) =
+            pairs.find(|(name, value)| name == "requestId" && !value.is_empty())
+        else {
+            return Err(ApiError::new(
+                400,
+                "MISSING_PARAM",
+                "give the `requestId` that pairing began with",
+            ));
+        };
+        let status = match self
+            .state
+            .with_pairings(|pairings| pairings.poll(&secret, peer))
+        {
+            Ok(status) => status,
+            Err(problem) => {
+                tracing::debug!("a pairing was not stored: {problem}");
+                json!({"status": "error"})
+            }
+        };
+        Ok(json_response(200, &status))
+    }
+
+    fn unpair(&self, head: &Parts) -> Result<HttpResponse, ApiError> {
+        // A program on this machine may have come in with no token.
+        let token = requests::bearer(&head.headers).unwrap_or_default();
+        self.state.with_accounts(|accounts| accounts.leave(token));
+        self.state
+            .with_pairings(|pairings| pairings.leave(token))
+            .map_err(storage_error)?;
+        Ok(json_response(200, &json!({"success": true})))
+    }
+
+    async fn pair_by_account(
+        &self,
+        step: AccountStep,
+        peer: IpAddr,
+    ) -> Result<HttpResponse, ApiError> {
+        const UNAVAILABLE: &str = "ACCOUNT_PAIRING_UNAVAILABLE";
+        let Some(account) = self
             .account
             .as_ref()
-            .filter(|account| account.is_signed_in());
-        let account = account
-            .ok_or_else(|| unavailable(409, "nobody is signed in here; pair by approval".into()))?;
+            .filter(|account| account.is_signed_in())
+        else {
+            return Err(ApiError::new(
+                409,
+                UNAVAILABLE,
+                "nobody is signed in here; pair by approval",
+            ));
+        };
         let pairing = match step {
             AccountStep::Ask { client_id, name } => {
-                return Ok(answer(
-                    202,
-                    &self
-                        .state
-                        .with_accounts(|accounts| accounts.challenge(client_id, name, peer))?,
-                ));
+                let challenge = self
+                    .state
+                    .with_accounts(|accounts| accounts.challenge(client_id, name, peer))?;
+                return Ok(json_response(202, &challenge));
             }
             AccountStep::Answer(pairing) => pairing,
         };
         self.state
             .with_accounts(|accounts| accounts.attempt(&pairing, peer))?;
-        let verdict = account
-            .check_pairing(pairing.clone())
-            .await
-            .map_err(|problem| {
+        let verdict = match account.check_pairing(pairing.clone()).await {
+            Ok(verdict) => verdict,
+            Err(problem) => {
                 tracing::info!("cannot check the account of {peer}: {problem}");
-                unavailable(
-                    503,
-                    "the device cannot have the ticket checked; its log says why".into(),
-                )
-            })?;
-        Ok(answer(
-            200,
-            &self
-                .state
-                .with_accounts(|accounts| accounts.conclude(pairing, verdict))?,
-        ))
-    }
-
-    /// Fails closed while the relay cannot be asked. The grant may be revoked meanwhile, so it is
-    /// looked up twice.
-    async fn account_holder(&self, token: &str) -> Option<String> {
-        let grant = || self.state.with_accounts(|accounts| accounts.grant(token));
-        let verdict = self
-            .account
-            .as_ref()?
-            .check_pairing(grant()?.pairing)
-            .await
-            .ok()?;
-        grant()
-            .filter(|grant| grant.is_upheld_by(&verdict))
-            .map(|grant| grant.name)
-    }
-
-    /// What to call whoever sent the request, if they may come in.
-    async fn caller(&self, head: &Parts, peer: IpAddr) -> Option<String> {
-        let token = gates::bearer(&head.headers);
-        let has_launch_token =
-            token.is_some_and(|token| digest(token) == digest(&self.state.launch_token));
-        let paired = token.and_then(|token| lock(&self.state.pairings).holder(token));
-        let paired = match token {
-            Some(token) if paired.is_none() => self.account_holder(token).await,
-            _ => paired,
+                let message = "the device cannot have the ticket checked; its log says why";
+                return Err(ApiError::new(503, UNAVAILABLE, message));
+            }
         };
-        let local = peer.is_loopback() && (self.state.trusts_loopback || has_launch_token);
-        paired
-            .map(|name| format!("{name} at {peer}"))
-            .or(local.then(|| "a program on this machine".to_owned()))
+        let approval = self
+            .state
+            .with_accounts(|accounts| accounts.conclude(pairing, verdict))?;
+        Ok(json_response(200, &approval))
     }
 
-    async fn introduce(&self, caller: Option<String>, peer: IpAddr) -> Value {
+    /// Anybody is told who the device is. A caller who is paired gets the executor's answer too.
+    async fn device_info(&self, caller: Option<String>, peer: IpAddr) -> Value {
         let mut info = json!({});
         if let Some(caller) = caller
             && let Ok(reply) = self.call("get-device-info", json!({}), &caller).await
@@ -199,15 +185,18 @@ impl<E: Executor> Site<E> {
             info["device"]["id"] = self.state.id.as_str().into();
         }
         let trusted = self.state.trusts_loopback;
-        let open = json!({
-            "id": self.state.id, "name": self.desk.name(), "model": advert::MODEL, "platform": std::env::consts::OS,
-            "version": env!("CARGO_PKG_VERSION"), "requiresPairing": !(trusted && peer.is_loopback()),
-            "approvalMode": "computer-key", "localhostTrusted": trusted,
-        });
-        open.as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| info[key] = value.clone());
+        info["id"] = self.state.id.as_str().into();
+        info["name"] = self.node.name().into();
+        info["model"] = DROVER_MODEL.into();
+        info["platform"] = std::env::consts::OS.into();
+        info["version"] = env!("CARGO_PKG_VERSION").into();
+        info["requiresPairing"] = (!(trusted && peer.is_loopback())).into();
+        info["approvalMode"] = "computer-key".into();
+        info["localhostTrusted"] = trusted.into();
         info
     }
+}
+
+fn storage_error(problem: Problem) -> ApiError {
+    ApiError::new(500, "STORAGE_WRITE_FAILED", problem)
 }

@@ -63,12 +63,12 @@ pub async fn serve(stream: &ResumableStream, role: Role) -> Report {
             .map(|address| address.to_string())
             .unwrap_or_default(),
     ));
-    let mut switch = Multiplexer::new(stream);
-    let ended = switch.run(&role, &|_| {}).await;
-    let sent = switch.shared.sent_bytes.load(Ordering::Relaxed);
-    let received = switch.shared.received_bytes.load(Ordering::Relaxed);
+    let mut multiplexer = Multiplexer::new(stream);
+    let ended = multiplexer.run(&role, &|_| {}).await;
+    let sent = multiplexer.shared.sent_bytes.load(Ordering::Relaxed);
+    let received = multiplexer.shared.received_bytes.load(Ordering::Relaxed);
     let value =
-        json!({"connections": switch.opened, "sent_bytes": sent, "received_bytes": received})
+        json!({"connections": multiplexer.opened, "sent_bytes": sent, "received_bytes": received})
             .to_string();
     Report {
         value,
@@ -102,19 +102,19 @@ pub async fn single(
     read: impl AsyncRead + Unpin + Send + 'static,
     write: impl AsyncWrite + Unpin + Send + 'static,
 ) -> Result<(), Problem> {
-    let mut switch = Multiplexer::new(stream);
-    let connection = switch.announce();
-    switch
+    let mut multiplexer = Multiplexer::new(stream);
+    let connection = multiplexer.announce();
+    multiplexer
         .tasks
         .spawn(async move { (connection.id, connection.splice(read, write).await) });
     loop {
         tokio::select! {
             part = stream.take() => match part? {
-                Part::Traffic(traffic) => switch.pass_on(traffic)?,
+                Part::Traffic(traffic) => multiplexer.pass_on(traffic)?,
                 Part::Ready(_) => {}
                 _ => return Err(protocol_error()),
             },
-            Some(Ok((_, ended))) = switch.tasks.join_next() => {
+            Some(Ok((_, ended))) = multiplexer.tasks.join_next() => {
                 return ended.map_err(|why| Problem::new(ErrorCode::ConnectionFailed, why));
             }
         }

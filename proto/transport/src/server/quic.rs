@@ -67,10 +67,12 @@ pub(super) async fn accept(endpoint: quinn::Endpoint, router: Router, limiter: &
         tokio::select! {
                     Some(incoming) = endpoint.accept() => {
                         if limiter.is_busy() && !incoming.remote_address_validated() {
-                            // This fails only for an address that is proved already, which this is not.
+                            // This fails only for an address that is proved already, which this is
+                            // not.
         let _ = incoming.retry();
                         } else if let Some(unauthenticated) = limiter.enter(incoming.remote_address().ip()) {
-                            let (incoming, router) = (Box::new(incoming), router.clone());
+                            let incoming = Box::new(incoming);
+                    let router = router.clone();
                             connections.spawn(async move {
                                 unauthenticated.unless_evicted(Box::pin(serve(incoming, router, unauthenticated.clone()))).await
                             });

@@ -3,14 +3,18 @@
 //! The caller feeds it frames and results, then calls [`Ledger::take_changes`], writes the
 //! records to the journal, and only then carries out the effects.
 
+mod policy;
+
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-use drover_ops::operations::{Call, streams::LISTEN};
+use drover_ops::operations::Call;
 use drover_proto::{
     ErrorCode,
-    v1::{Ask, AttemptId, Finished, Kind, NodeContext, Offer, Outcome, Report, StartPermit},
+    v1::{Ask, AttemptId, Finished, NodeContext, Offer, Outcome, Report, StartPermit},
 };
+pub use policy::NodePolicy;
+use policy::refusal;
 
 use crate::journal::{Accepted, Mode, Opened, Record};
 
@@ -25,14 +29,6 @@ const MAX_MARK_BYTES: usize = 128;
 pub const PHASE_RUNNING: &str = "running";
 
 pub use NodePolicy as Ceiling; // TEMPORARY
-
-/// What this node will take on. No relay can change it.
-#[derive(Debug, Clone, Copy)]
-pub struct NodePolicy {
-    pub kind: Kind,
-    pub read_only: bool,
-    pub capacity: u32,
-}
 
 #[derive(Debug)]
 pub enum Effect {
@@ -420,44 +416,6 @@ impl Ledger {
             !matches!(entry.state, State::Acknowledged) || clock_ms <= entry.start_by_ms
         });
     }
-}
-
-impl Mode {
-    pub(crate) fn admit(self) -> Result<(), Box<Report>> {
-        match self {
-            Self::Active => Ok(()),
-            _ => Err(refusal(
-                ErrorCode::Paused,
-                "the node's owner has paused it; `drover resume` on the node lifts that",
-            )),
-        }
-    }
-}
-
-impl NodePolicy {
-    pub(crate) fn admit(self, call: &Call) -> Result<(), Box<Report>> {
-        let name = call.operation.name;
-        let kind = self.kind;
-        if call.operation.kind != kind && name != LISTEN.name {
-            let why = format!(
-                "`{name}` is for a {}, and this node is a {}",
-                call.operation.kind.name(),
-                kind.name()
-            );
-            return Err(refusal(ErrorCode::Unsupported, &why));
-        }
-        if self.read_only && call.mutates() {
-            return Err(refusal(
-                ErrorCode::ReadOnly,
-                "the node is read-only; its owner can restart it with `--access full`",
-            ));
-        }
-        Ok(())
-    }
-}
-
-fn refusal(code: ErrorCode, why: &str) -> Box<Report> {
-    Box::new(Report::because(Outcome::Refused, code, why))
 }
 
 impl State {

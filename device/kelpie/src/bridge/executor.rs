@@ -7,7 +7,6 @@ use std::{
     time::Duration,
 };
 
-use drover_host::private_file;
 use drover_ops::operations::{
     Call,
     browser::{KELPIE_APP, secrets, secrets::Known},
@@ -17,22 +16,22 @@ use drover_proto::{
     time::millis,
     v1::{Kind, Outcome, Problem, Report},
 };
-use drover_runtime::{Attempt, Context, Desk, Executor};
+use drover_runtime::{Attempt, Context, Executor, NodeHandle};
 use futures_util::future::BoxFuture;
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep},
 };
 
-use super::admission::Admission;
+use super::admission::{self, Admission};
 use crate::{
     client::{Client, Contact, Device},
-    lock,
+    sync::lock,
 };
 
 /// How often an app is asked whether it is there.
 const CHECK: Duration = Duration::from_secs(5);
-/// Before a person who left the prompt unanswered is asked again.
+/// The wait before a person who left the prompt unanswered is asked again.
 const ASK_AGAIN: Duration = Duration::from_secs(600);
 /// An app cannot be made to stop, so a cancelled job waits this long for its answer.
 const CANCEL_GRACE: Duration = Duration::from_secs(3);
@@ -40,18 +39,18 @@ const CANCEL_GRACE: Duration = Duration::from_secs(3);
 pub struct Options {
     pub client: Arc<Client>,
     pub app: watch::Receiver<Device>,
-    /// The app's own, which has its latest description and its admission.
+    /// The app's own home, which has its latest description and its admission.
     pub home: PathBuf,
 }
 
 #[derive(Clone)]
-pub struct Phone(Arc<Shared>);
+pub struct AppExecutor(Arc<Shared>);
 
 struct Shared {
     options: Options,
     absence: watch::Sender<Option<Problem>>,
-    /// A job has found the app gone.
-    doubt: Notify,
+    /// A job that finds the app gone asks by this for a check at once.
+    check_now: Notify,
     secrets: Mutex<Known>,
 }
 
@@ -59,11 +58,11 @@ fn away(code: ErrorCode, why: &str) -> Option<Problem> {
     Some(Problem::new(code, why))
 }
 
-fn plain(method: &str) -> Result<Call, Problem> {
+fn call_without_params(method: &str) -> Result<Call, Problem> {
     Call::new(method, Default::default())
 }
 
-impl Executor for Phone {
+impl Executor for AppExecutor {
     const KIND: Kind = Kind::Device;
     type Options = Options;
 
@@ -72,7 +71,7 @@ impl Executor for Phone {
         Ok(Self(Arc::new(Shared {
             options,
             absence,
-            doubt: Notify::new(),
+            check_now: Notify::new(),
             secrets: Mutex::default(),
         })))
     }
@@ -93,20 +92,15 @@ impl Executor for Phone {
         self.0.absence.subscribe()
     }
 
-    async fn attend(self: Arc<Self>, _desk: Desk) -> anyhow::Result<()> {
-        let (mut app, mut saved) = (self.0.options.app.clone(), None);
-        // `None` once its owner has said no.
+    async fn serve(self: Arc<Self>, _node: NodeHandle) -> anyhow::Result<()> {
+        let mut app = self.0.options.app.clone();
+        let mut saved = None;
+        // This is `None` once the app's owner has said no.
         let mut ask_from = Some(Instant::now());
         loop {
             let device = app.borrow_and_update().clone();
             if saved.as_ref() != Some(&device) {
-                private_file::write_json(
-                    &self.0.options.home.join("app.json"),
-                    super::VERSION,
-                    &super::Remembered {
-                        app: device.clone(),
-                    },
-                )?;
+                admission::remember(&self.0.options.home, &device)?;
                 saved = Some(device.clone());
             }
             let absence = match self.0.check(&device).await {
@@ -123,69 +117,68 @@ impl Executor for Phone {
             tokio::select! {
                 () = sleep(CHECK) => {}
                 Ok(()) = app.changed() => {}
-                () = self.0.doubt.notified() => {}
+                () = self.0.check_now.notified() => {}
             }
         }
     }
 
-    fn start(&self, attempt: Attempt, mut call: Call) -> BoxFuture<'static, Report> {
+    fn start(&self, attempt: Attempt, call: Call) -> BoxFuture<'static, Report> {
         let shared = self.0.clone();
-        Box::pin(async move {
-            if call.is_stream() {
-                let why = "a Kelpie app has no live view; take a screenshot instead";
-                return Report::because(Outcome::Refused, ErrorCode::Unsupported, why);
-            }
-            let (begun, device) = (Instant::now(), shared.options.app.borrow().clone());
-            let has_secrets = !secrets::wanted(&call).is_empty();
-            let filled = lock(&shared.secrets).fill(&mut call, attempt.node_context.as_deref());
-            let report = match async { filled.and(shared.reach(&device, has_secrets).await) }.await
-            {
-                Ok(_) if attempt.cancel.is_cancelled() => Report::because(
-                    Outcome::Cancelled,
-                    ErrorCode::Cancelled,
-                    "nothing was sent to the app",
-                ),
-                Ok(contact) => shared.forward(&contact, &call, &attempt).await,
-                Err(problem) => Report::with_problem(Outcome::Refused, problem),
-            };
-            if report.error.as_ref().is_some_and(|error| {
-                [
-                    ErrorCode::Offline,
-                    ErrorCode::NeedsPairing,
-                    ErrorCode::NoAnswer,
-                ]
-                .contains(&error.code())
-            }) {
-                shared.doubt.notify_one();
-            }
-            // The relay did deliver it, to the bridge.
-            let outcome = if report.outcome() == Outcome::Undelivered {
-                Outcome::Refused
-            } else {
-                report.outcome()
-            };
-            Report {
-                outcome: outcome.into(),
-                duration_ms: millis(begun.elapsed()),
-                ..lock(&shared.secrets).seal(&call, report)
-            }
-        })
+        Box::pin(async move { shared.execute(attempt, call).await })
     }
 }
 
 impl Shared {
+    async fn execute(&self, attempt: Attempt, mut call: Call) -> Report {
+        if call.is_stream() {
+            let why = "a Kelpie app has no live view; take a screenshot instead";
+            return Report::because(Outcome::Refused, ErrorCode::Unsupported, why);
+        }
+        let begun = Instant::now();
+        let device = self.options.app.borrow().clone();
+        let has_secrets = !secrets::wanted(&call).is_empty();
+        let filled = lock(&self.secrets).fill(&mut call, attempt.node_context.as_deref());
+        let reached = self.reach(&device, has_secrets).await;
+        let report = match filled.and(reached) {
+            Ok(_) if attempt.cancel.is_cancelled() => Report::because(
+                Outcome::Cancelled,
+                ErrorCode::Cancelled,
+                "nothing was sent to the app",
+            ),
+            Ok(contact) => self.forward(&contact, &call, &attempt).await,
+            Err(problem) => Report::with_problem(Outcome::Refused, problem),
+        };
+        if let Some(error) = &report.error
+            && matches!(
+                error.code(),
+                ErrorCode::Offline | ErrorCode::NeedsPairing | ErrorCode::NoAnswer
+            )
+        {
+            self.check_now.notify_one();
+        }
+        // The relay did deliver it, to the bridge.
+        let outcome = match report.outcome() {
+            Outcome::Undelivered => Outcome::Refused,
+            outcome => outcome,
+        };
+        Report {
+            outcome: outcome.into(),
+            duration_ms: millis(begun.elapsed()),
+            ..lock(&self.secrets).seal(&call, report)
+        }
+    }
+
     fn set_absence(&self, absence: Option<Problem>) {
         if self
             .absence
             .send_if_modified(|old| std::mem::replace(old, absence.clone()) != *old)
         {
-            tracing::info!(
-                "{}",
-                absence.map_or(
-                    "ready".to_owned(),
-                    |problem| drover_proto::text::inert_line(&problem.message)
-                )
-            );
+            match absence {
+                None => tracing::info!("ready"),
+                Some(problem) => {
+                    tracing::info!("{}", drover_proto::text::inert_line(&problem.message))
+                }
+            }
         }
     }
 
@@ -211,7 +204,10 @@ impl Shared {
     async fn check(&self, device: &Device) -> Result<(), Problem> {
         let client = &self.options.client;
         let report = client
-            .call(&client.reach(device).await?, &plain("get-capabilities")?)
+            .call(
+                &client.reach(device).await?,
+                &call_without_params("get-capabilities")?,
+            )
             .await;
         report
             .error
@@ -229,13 +225,11 @@ impl Shared {
                     &format!("needs pairing: approve {name} on it"),
                 ))
             };
-            match async {
-                client
-                    .pair(client.find(device).await?, Some(&waiting))
-                    .await
-            }
-            .await
-            {
+            let paired = match client.find(device).await {
+                Ok(contact) => client.pair(contact, Some(&waiting)).await,
+                Err(problem) => Err(problem),
+            };
+            match paired {
                 Ok(_) => return None,
                 Err(problem) if problem.code() == ErrorCode::Offline => {
                     return away(
@@ -243,10 +237,8 @@ impl Shared {
                         "needs pairing, and has gone to sleep",
                     );
                 }
-                Err(problem) => {
-                    *ask_from = (problem.code() != ErrorCode::PairDenied)
-                        .then(|| Instant::now() + ASK_AGAIN)
-                }
+                Err(problem) if problem.code() == ErrorCode::PairDenied => *ask_from = None,
+                Err(_) => *ask_from = Some(Instant::now() + ASK_AGAIN),
             }
         }
         match ask_from {
@@ -265,7 +257,9 @@ impl Shared {
         let client = &self.options.client;
         let giving_up = async {
             attempt.cancel.cancelled().await;
-            if let ("play-script", Ok(abort)) = (call.operation.name, plain("abort-script")) {
+            if let ("play-script", Ok(abort)) =
+                (call.operation.name, call_without_params("abort-script"))
+            {
                 client.call(contact, &abort).await;
             }
             sleep(CANCEL_GRACE).await;

@@ -1,6 +1,6 @@
-//! What a request must be before anything is read from it.
+//! What a request must be before anything is read from it, and how a response is made.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, Response, StatusCode, header, request::Parts, uri::Authority};
@@ -9,42 +9,25 @@ use hyper::body::Incoming;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::REQUEST_TIMEOUT;
+use crate::wire::ApiError;
+
+/// A client has this long to send a request's head, and again its body.
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub const MAX_BODY_BYTES: u64 = 50 << 20;
-/// For those who have shown no token.
+/// This is the limit for a client that has shown no token.
 pub const MAX_OPEN_BODY_BYTES: u64 = 16 * 1024;
 
-pub type Answer = Response<Full<Bytes>>;
-
-#[derive(Debug)]
-pub struct Refusal {
-    pub status: u16,
-    pub code: &'static str,
-    pub message: String,
-}
-
-impl Refusal {
-    pub fn new(status: u16, code: &'static str, message: impl ToString) -> Self {
-        Self {
-            status,
-            code,
-            message: message.to_string(),
-        }
-    }
-
-    pub fn body(&self) -> Value {
-        json!({"success": false, "error": {"code": self.code, "message": self.message}})
-    }
-}
+pub type HttpResponse = Response<Full<Bytes>>;
 
 /// Null makes an empty body.
-pub fn answer(status: u16, body: &Value) -> Answer {
-    let mut response = Response::new(Full::from(if body.is_null() {
+pub fn json_response(status: u16, body: &Value) -> HttpResponse {
+    let text = if body.is_null() {
         String::new()
     } else {
         body.to_string()
-    }));
+    };
+    let mut response = Response::new(Full::from(text));
     *response.status_mut() =
         StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     let headers = [
@@ -57,6 +40,7 @@ pub fn answer(status: u16, body: &Value) -> Answer {
     response
 }
 
+/// A header that is not text reads as empty, so that it fails a check rather than skips it.
 pub fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
     headers
         .get(name)
@@ -64,12 +48,12 @@ pub fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str
 }
 
 /// Keeps out web pages, which can send requests to any address and can point their own name at one.
-pub fn check_head(head: &Parts, own_names: &[String]) -> Result<(), Refusal> {
+pub fn check_head(head: &Parts, own_names: &[String]) -> Result<(), ApiError> {
     let headers = &head.headers;
     if headers.contains_key(header::TRANSFER_ENCODING)
         || headers.get_all(header::AUTHORIZATION).iter().count() > 1
     {
-        return Err(Refusal::new(
+        return Err(ApiError::new(
             400,
             "BAD_REQUEST",
             "send one Authorization, and a Content-Length in place of Transfer-Encoding",
@@ -79,7 +63,7 @@ pub fn check_head(head: &Parts, own_names: &[String]) -> Result<(), Refusal> {
         || text(headers, "sec-fetch-site")
             .is_some_and(|site| !["none", "same-origin"].contains(&site))
     {
-        return Err(Refusal::new(
+        return Err(ApiError::new(
             403,
             "FORBIDDEN",
             "web pages may not call this device; use a program",
@@ -94,14 +78,14 @@ pub fn check_head(head: &Parts, own_names: &[String]) -> Result<(), Refusal> {
             || own_names.iter().any(|own| own == bare)
     };
     if !authority.as_ref().is_some_and(is_own) {
-        return Err(Refusal::new(
+        return Err(ApiError::new(
             403,
             "FORBIDDEN",
             "the Host is not this device's; call it by its IP address",
         ));
     }
     if head.method == Method::POST && !headers.contains_key(header::CONTENT_LENGTH) {
-        return Err(Refusal::new(
+        return Err(ApiError::new(
             411,
             "LENGTH_REQUIRED",
             "send a Content-Length, even of 0",
@@ -123,12 +107,12 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
 }
 
 /// An empty body stands for `{}`.
-pub async fn read_json(head: &Parts, body: Incoming, limit: u64) -> Result<Value, Refusal> {
+pub async fn read_json(head: &Parts, body: Incoming, limit: u64) -> Result<Value, ApiError> {
     let length = hyper::body::Body::size_hint(&body)
         .upper()
         .unwrap_or(u64::MAX);
     if length > limit {
-        return Err(Refusal::new(
+        return Err(ApiError::new(
             413,
             "PAYLOAD_TOO_LARGE",
             format!("the body may have at most {} KiB", limit >> 10),
@@ -138,14 +122,14 @@ pub async fn read_json(head: &Parts, body: Incoming, limit: u64) -> Result<Value
         return Ok(json!({}));
     }
     if !is_json(&head.headers) {
-        return Err(Refusal::new(
+        return Err(ApiError::new(
             415,
             "UNSUPPORTED_MEDIA_TYPE",
             "send Content-Type: application/json",
         ));
     }
     let Ok(Ok(body)) = timeout(REQUEST_TIMEOUT, body.collect()).await else {
-        return Err(Refusal::new(
+        return Err(ApiError::new(
             408,
             "REQUEST_TIMEOUT",
             "the body did not arrive within 30 s",
@@ -154,7 +138,7 @@ pub async fn read_json(head: &Parts, body: Incoming, limit: u64) -> Result<Value
     let body = body.to_bytes();
     serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)).map_err(
         |error| {
-            Refusal::new(
+            ApiError::new(
                 400,
                 "INVALID_JSON",
                 format!("the body is not JSON: {error}"),

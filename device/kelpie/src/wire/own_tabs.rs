@@ -17,7 +17,7 @@ pub fn prefix(sandbox: &Sandbox) -> String {
     )
 }
 
-/// The sandbox and the method's name. `None` for any other path.
+/// Returns the sandbox and the method's name, or `None` for any other path.
 pub fn split(path: &str) -> Option<(Sandbox, &str)> {
     let (encoded, method) = path.strip_prefix(START)?.split_once('/')?;
     let sandbox = Sandbox::decode(&BASE64URL_NOPAD.decode(encoded.as_bytes()).ok()?[..]).ok()?;

@@ -53,7 +53,7 @@ pub async fn call(contact: &Contact, call: &Call) -> Report {
 }
 
 async fn find_tab(contact: &Contact, wanted: &str) -> Result<Value, Box<Report>> {
-    let listing = contact.plain("get-tabs", json!({}), false).await;
+    let listing = contact.call_method("get-tabs", json!({}), false).await;
     let Some(value) = listing.bare_value().filter(|_| listing.error.is_none()) else {
         return Err(Box::new(listing));
     };
@@ -72,64 +72,44 @@ async fn find_tab(contact: &Contact, wanted: &str) -> Result<Value, Box<Report>>
                 .is_some_and(|own| own.eq_ignore_ascii_case(wanted))
         }),
     };
-    let missing = || {
-        Box::new(Report::because(
+    match tabs.find(is_called) {
+        Some(tab) => Ok(tab.clone()),
+        None => Err(Box::new(Report::because(
             Outcome::Refused,
             ErrorCode::BrowserTabNotFound,
             "this device has no such tab; `get-tabs` lists them",
-        ))
-    };
-    tabs.find(is_called).cloned().ok_or_else(missing)
+        ))),
+    }
 }
 
 /// An app can write storage only for the page that it shows.
 async fn load_session(contact: &Contact, session: &str) -> Report {
-    let session: Value = session.parse().unwrap_or_default();
+    const UNREADABLE: &str = "that is no saved sign-in that this version can read; save it again";
+    let Ok(session) = session.parse::<Value>() else {
+        return unsupported(UNREADABLE);
+    };
     let (Some(origin), Some(cookies), Some(items)) = (
         session["origin"].as_str(),
         session["cookies"].as_array(),
         session["items"].as_object(),
     ) else {
-        return unsupported("that is no saved sign-in that this version can read; save it again");
+        return unsupported(UNREADABLE);
     };
-    if !items.is_empty() {
-        let shown = contact
-            .plain("get-current-url", json!({}), false)
-            .await
-            .bare_value()
-            .unwrap_or_default();
-        if url::Url::parse(shown["url"].as_str().unwrap_or_default())
-            .map_or(true, |url| url.origin().ascii_serialization() != origin)
-        {
-            return unsupported(&format!(
-                "this sign-in has local storage, which an app takes only on its site; navigate to \
-                 {origin} first"
-            ));
-        }
+    if !items.is_empty() && shown_origin(contact).await.as_deref() != Some(origin) {
+        return unsupported(&format!(
+            "this sign-in has local storage, which an app takes only on its site; navigate to \
+             {origin} first"
+        ));
     }
-    let cookie = |cookie: &Value| {
-        let mut cookie = cookie.clone();
-        cookie["expires"] = cookie["expires"]
-            .as_f64()
-            .filter(|at| *at >= 0.0)
-            .map(|at| iso((at * 1000.0) as u64))
-            .into();
-        cookie
-            .as_object_mut()
-            .into_iter()
-            .for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        ("set-cookie", cookie)
-    };
-    let item =
-        |(key, value): (&String, &Value)| ("set-storage", json!({"key": key, "value": value}));
-    let steps: Vec<_> = cookies
-        .iter()
-        .filter(|it| it.is_object())
-        .map(cookie)
-        .chain(items.iter().map(item))
-        .collect();
+    let mut steps = Vec::new();
+    for cookie in cookies.iter().filter_map(Value::as_object) {
+        steps.push(("set-cookie", cookie_for_app(cookie.clone())));
+    }
+    for (key, value) in items {
+        steps.push(("set-storage", json!({"key": key, "value": value})));
+    }
     for (index, (path, body)) in steps.into_iter().enumerate() {
-        let report = contact.plain(path, body, true).await;
+        let report = contact.call_method(path, body, true).await;
         match report.outcome() {
             Outcome::Succeeded => {}
             Outcome::Refused | Outcome::Undelivered if index > 0 => {
@@ -147,4 +127,26 @@ async fn load_session(contact: &Contact, session: &str) -> Report {
         value: value.to_string(),
         ..Report::of(Outcome::Succeeded)
     }
+}
+
+/// The origin of the page that the app shows, if it says.
+async fn shown_origin(contact: &Contact) -> Option<String> {
+    let shown = contact
+        .call_method("get-current-url", json!({}), false)
+        .await
+        .bare_value()?;
+    let url = url::Url::parse(shown["url"].as_str()?).ok()?;
+    Some(url.origin().ascii_serialization())
+}
+
+/// An app takes the expiry as a date, and no field that is null.
+fn cookie_for_app(mut cookie: serde_json::Map<String, Value>) -> Value {
+    if let Some(expires) = cookie.get_mut("expires") {
+        *expires = match expires.as_f64() {
+            Some(seconds) if seconds >= 0.0 => iso((seconds * 1000.0) as u64).into(),
+            _ => Value::Null,
+        };
+    }
+    cookie.retain(|_, value| !value.is_null());
+    cookie.into()
 }
