@@ -1,20 +1,21 @@
 //! Names of Drover's own gRPC metadata.
 
-/// On a failure: its stable code.
+/// A failure has its stable code in this.
 pub const CODE: &str = "drover-code";
-/// On a node's extra streams: the key from its `Welcome`.
+/// A node's extra streams give the key from its `Welcome` in this.
 pub const LINK: &str = "drover-link";
-/// On a node's `Pipe` or `Carry`: the number from `OpenPipe`.
+/// A node's `Pipe` or `Carry` gives the number from `OpenPipe` in this.
 pub const PIPE: &str = "drover-pipe";
-/// On an operator's `Pipe` or `Open`: the job's id.
+/// An operator's `Pipe` or `Open` gives the job's id in this.
 pub const JOB: &str = "drover-job";
-/// On an operator's `Pipe` or `Open`: the node's id.
+/// An operator's `Pipe` or `Open` gives the node's id in this.
 pub const NODE: &str = "drover-node";
 
-/// On an operator's call: a `ModelLimits` in base64. The call is then a model's, and held to that.
+/// An operator's call may give a `ModelLimits` in base64. The call is then a model's, and held to
+/// that.
 pub const MODEL: &str = "drover-model-bin";
 
-/// Set by the relay itself, on a request that came by plain HTTP: which listener it came by.
+/// The relay itself sets this on a request that came by plain HTTP, to name its listener.
 pub const LISTENER: &str = "drover-listener";
 
 /// Adds a header. A value that no header can hold is left out, and the relay then refuses the call.
