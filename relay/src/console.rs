@@ -7,11 +7,14 @@ use std::{
 };
 
 use anyhow::Context;
+use drover_api::ConsoleUrls;
 use drover_console::Origins;
 use drover_host::private_file;
 use drover_transport::{RelayUrl, local_address};
 use tokio::net::TcpListener;
 use url::Url;
+
+use crate::listen_address::parse_listen;
 
 const USUAL_PORT: u16 = 8480;
 /// In the relay's folder: the port that it took when the usual one was in use.
@@ -22,7 +25,7 @@ const SPARE_PORT_FILE: &str = "console-port";
 pub struct Options {
     /// Also serve plain HTTP here, for a browser on this machine or a proxy [default: loopback, on
     /// 8480 if it is free]
-    #[arg(long, value_name = "ADDR", value_parser = crate::options::parse_listen)]
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
     http_listen: Option<SocketAddr>,
 
     /// Serve no plain HTTP; the console is still at the relay's own address
@@ -37,9 +40,7 @@ pub struct Options {
 /// The console's addresses.
 #[derive(Clone)]
 pub(crate) struct Addresses {
-    /// For a browser on the relay's machine.
-    pub local: Url,
-    pub public: Url,
+    pub urls: ConsoleUrls,
     pub origins: Origins,
 }
 
@@ -90,8 +91,10 @@ impl Options {
             None => parse(relay[1])?,
         };
         Ok(Addresses {
-            local,
-            public: known[0].clone(),
+            urls: ConsoleUrls {
+                local,
+                public: known[0].clone(),
+            },
             origins: Origins::new(known),
         })
     }
@@ -118,9 +121,4 @@ async fn bind_spare(loopback: IpAddr, dir: &Path) -> io::Result<TcpListener> {
         );
     }
     Ok(listener)
-}
-
-/// The code travels in the fragment, which a browser sends to nobody.
-pub(crate) fn link(console: &Url, code: &str) -> String {
-    format!("{console}#code={code}")
 }

@@ -8,62 +8,34 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
-use drover_proto::v1::Outcome;
+use drover_core::FleetSnapshot;
 use drover_transport::Lobby;
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, EncodeMetric, text},
     metrics::{
-        counter::{ConstCounter, Counter},
+        counter::ConstCounter,
         family::Family,
         gauge::{ConstGauge, Gauge},
-        histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
 };
 
-use crate::front::Front;
+use crate::ingress::Ingress;
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
-/// What is counted as it happens.
-pub(crate) struct Tallies {
-    pub jobs: Counter,
-    outcomes: Family<Labels<1>, Counter>,
-    pub commit_seconds: Histogram,
-    pub failed_commits: Counter,
-}
-
-impl Default for Tallies {
-    fn default() -> Self {
-        let (jobs, outcomes, failed_commits) = Default::default();
-        Self {
-            jobs,
-            outcomes,
-            failed_commits,
-            commit_seconds: Histogram::new(exponential_buckets(0.00025, 4.0, 9)),
-        }
-    }
-}
-
-impl Tallies {
-    pub(crate) fn count(&self, outcome: Outcome) {
-        self.outcomes
-            .get_or_create(&[("outcome", outcome.name())])
-            .inc();
-    }
-}
-
 /// Only for `--metrics-listen`.
-pub(crate) fn router(front: Arc<Front>, lobby: Lobby) -> Router {
-    let probes = front.probes();
+pub(crate) fn router(ingress: Arc<Ingress>, lobby: Lobby) -> Router {
+    let probes = ingress.probes();
     let scrape = async move || {
-        let (mut registry, mut page) = (Registry::with_prefix("drover"), String::new());
+        let mut registry = Registry::with_prefix("drover");
+        let mut page = String::new();
         registry.register_collector(Box::new(Scrape {
-            is_ready: front.readiness().await.is_ok(),
-            front,
+            is_ready: ingress.readiness().await.is_ok(),
+            ingress,
             lobby,
         }));
         let encoded =
@@ -76,7 +48,7 @@ pub(crate) fn router(front: Arc<Front>, lobby: Lobby) -> Router {
 }
 
 struct Scrape {
-    front: Arc<Front>,
+    ingress: Arc<Ingress>,
     is_ready: bool,
     lobby: Lobby,
 }
@@ -89,77 +61,113 @@ impl fmt::Debug for Scrape {
 
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (nodes, links) = (
-            Family::<Labels<2>, Gauge>::default(),
-            Family::<Labels<1>, Gauge>::default(),
-        );
-        let core = self.front.core();
-        let count = |state: &mut crate::hub::State| {
-            for member in state.registry.members() {
-                nodes
-                    .get_or_create(&[
-                        ("kind", member.record.kind.name()),
-                        ("state", state.view(member).state.name()),
-                    ])
-                    .inc();
-                if let Some(link) = &member.link {
-                    links
-                        .get_or_create(&[("transport", link.transport.name())])
-                        .inc();
-                }
-            }
-            state.open_jobs.len()
-        };
-        let open_jobs = core.as_ref().and_then(|core| core.hub.with(count).ok());
-        let gauge = |value: usize| ConstGauge::new(value as u64);
-        let (tallies, (strangers, turned_away)) = (&self.front.common.tallies, self.lobby.counts());
-        let all: [(&str, &str, &dyn EncodeMetric); 11] = [
-            (
-                "ready",
-                "1 while the relay can store work.",
-                &gauge(self.is_ready.into()),
-            ),
-            (
-                "leader",
-                "1 unless another relay leads, and so counts nodes and jobs.",
-                &gauge(core.is_some().into()),
-            ),
-            ("nodes", "Nodes, by kind and state.", &nodes),
-            ("links", "Open links, by transport.", &links),
-            (
-                "open_jobs",
-                "Jobs that have not finished.",
-                &gauge(open_jobs.unwrap_or(0)),
-            ),
-            ("jobs", "Jobs accepted.", &tallies.jobs),
-            (
-                "outcomes",
-                "Nodes' outcomes stored, late ones included.",
-                &tallies.outcomes,
-            ),
-            (
-                "commit_seconds",
-                "How long a write to the database took.",
-                &tallies.commit_seconds,
-            ),
-            (
-                "failed_commits",
-                "Writes to the database that failed.",
-                &tallies.failed_commits,
-            ),
-            (
-                "strangers",
-                "Connections that have shown no credential yet.",
-                &gauge(strangers),
-            ),
-            (
-                "turned_away",
-                "Tries to connect that found no room.",
-                &ConstCounter::new(turned_away),
-            ),
-        ];
-        all.into_iter().try_for_each(|(name, help, metric)| {
+        let mut emit = |name: &str, help: &str, metric: &dyn EncodeMetric| {
             metric.encode(encoder.encode_descriptor(name, help, None, metric.metric_type())?)
-        })
+        };
+        let gauge = |value: usize| ConstGauge::new(value as u64);
+        let leader = self.ingress.leader();
+        // A core that is out of use counts no nodes and no jobs, and `ready` says why.
+        let fleet = leader
+            .as_ref()
+            .and_then(|leader| leader.state.snapshot().ok());
+        let FleetCounts {
+            nodes,
+            links,
+            open_jobs,
+        } = fleet
+            .as_deref()
+            .map_or_else(FleetCounts::default, FleetCounts::of);
+        emit(
+            "ready",
+            "1 while the relay can store work.",
+            &gauge(self.is_ready.into()),
+        )?;
+        emit(
+            "leader",
+            "1 unless another relay leads, and so counts nodes and jobs.",
+            &gauge(leader.is_some().into()),
+        )?;
+        emit("nodes", "Nodes, by kind and state.", &nodes)?;
+        emit("links", "Open links, by transport.", &links)?;
+        emit(
+            "open_jobs",
+            "Jobs that have not finished.",
+            &gauge(open_jobs),
+        )?;
+
+        let state = &self.ingress.context.state_metrics;
+        emit("jobs", "Jobs accepted.", &state.jobs)?;
+        emit(
+            "outcomes",
+            "Nodes' outcomes stored, late ones included.",
+            &state.outcomes,
+        )?;
+        emit(
+            "commit_seconds",
+            "How long a write to the database took.",
+            &state.commit_seconds,
+        )?;
+        emit(
+            "failed_commits",
+            "Writes to the database that failed.",
+            &state.failed_commits,
+        )?;
+        emit(
+            "commit_queue_depth",
+            "Writes, frames and callers that wait for the next commit.",
+            &state.commit_queue_depth,
+        )?;
+        emit(
+            "lock_wait_seconds",
+            "How long a task waited for the lock on the relay's state.",
+            &state.lock_wait_seconds,
+        )?;
+        emit(
+            "heartbeat_lag_seconds",
+            "How much later than it was due a node's heartbeat was handled.",
+            &self.ingress.context.heartbeat_lag.0,
+        )?;
+
+        let (strangers, turned_away) = self.lobby.counts();
+        emit(
+            "strangers",
+            "Connections that have shown no credential yet.",
+            &gauge(strangers),
+        )?;
+        emit(
+            "turned_away",
+            "Tries to connect that found no room.",
+            &ConstCounter::new(turned_away),
+        )
+    }
+}
+
+#[derive(Default)]
+struct FleetCounts {
+    nodes: Family<Labels<2>, Gauge>,
+    links: Family<Labels<1>, Gauge>,
+    open_jobs: usize,
+}
+
+impl FleetCounts {
+    fn of(fleet: &FleetSnapshot) -> Self {
+        let counts = Self {
+            open_jobs: fleet.open_jobs(),
+            ..Self::default()
+        };
+        for node in fleet.nodes() {
+            let labels = [
+                ("kind", node.member.record.kind.name()),
+                ("state", node.state.name()),
+            ];
+            counts.nodes.get_or_create(&labels).inc();
+            if let Some(link) = &node.member.link {
+                counts
+                    .links
+                    .get_or_create(&[("transport", link.transport)])
+                    .inc();
+            }
+        }
+        counts
     }
 }

@@ -1,18 +1,16 @@
 //! The relay's flags.
 
 use std::{
-    ffi::OsStr,
-    fmt::Display,
-    marker::PhantomData,
-    net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs},
+    net::{IpAddr, SocketAddr},
     path::{Path, PathBuf},
-    str::FromStr,
     time::Duration,
 };
 
-use clap::builder::TypedValueParser;
 use drover_proto::time::parse_duration;
+use drover_store::folder::StoreSettings;
 use drover_transport::RelayUrl;
+
+use crate::listen_address::parse_listen;
 
 #[derive(clap::Args, Debug, Clone)]
 #[group(id = "relay_options")]
@@ -76,10 +74,10 @@ pub struct Options {
     pub mcp_redirect: Vec<url::Url>,
 
     #[command(flatten, next_help_heading = "A public certificate")]
-    pub acme: crate::face::acme::Options,
+    pub acme: drover_tls::acme::Options,
 
     #[command(flatten, next_help_heading = "A cluster")]
-    pub cluster: crate::cluster::Options,
+    pub cluster: drover_cluster::Options,
 
     #[command(flatten, next_help_heading = "The web console")]
     pub console: crate::console::Options,
@@ -96,49 +94,17 @@ impl Options {
         self.cluster.database.is_some()
     }
 
+    pub(crate) fn store_settings(&self, dir: &Path) -> StoreSettings {
+        StoreSettings {
+            postgres: self.cluster.database.clone(),
+            keep_history_mib: self.keep_history_mib,
+            vault_key: self.vault_key_file(dir),
+        }
+    }
+
     pub(crate) fn vault_key_file(&self, dir: &Path) -> PathBuf {
         self.vault_key
             .clone()
             .unwrap_or_else(|| dir.join("vault.key"))
     }
-}
-
-/// Parses a flag that may hold a password, and so is not repeated in an error.
-#[derive(Clone)]
-pub struct Private<T>(PhantomData<T>);
-
-impl<T> Private<T> {
-    pub const PARSER: Self = Self(PhantomData);
-}
-
-impl<T: FromStr<Err: Display> + Clone + Send + Sync + 'static> TypedValueParser for Private<T> {
-    type Value = T;
-
-    fn parse_ref(
-        &self,
-        _: &clap::Command,
-        flag: Option<&clap::Arg>,
-        value: &OsStr,
-    ) -> Result<T, clap::Error> {
-        let flag = flag.map(ToString::to_string).unwrap_or_default();
-        let wrong = |why| {
-            clap::Error::raw(
-                clap::error::ErrorKind::ValueValidation,
-                format!("{flag}: {why}\n"),
-            )
-        };
-        value.to_string_lossy().parse().map_err(wrong)
-    }
-}
-
-pub(crate) fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
-    let any_address = text
-        .strip_prefix(':')
-        .unwrap_or(text)
-        .parse()
-        .ok()
-        .map(|port| (Ipv4Addr::UNSPECIFIED, port).into());
-    any_address
-        .or_else(|| text.to_socket_addrs().ok()?.next())
-        .ok_or("write an address and a port, such as 0.0.0.0:8443")
 }

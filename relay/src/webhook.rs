@@ -1,15 +1,17 @@
 //! Tells a policy's webhook of each job that waits for a second person.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use anyhow::anyhow;
+use drover_core::{
+    Announcement,
+    commands::{FinishAnnouncement, TakeAnnouncements},
+};
 use drover_proto::{text::inert_line, time::unix_ms, webhook::SigningKey};
+use drover_store::SharedState;
 use reqwest::{Client, StatusCode, header::CONTENT_TYPE, redirect::Policy};
-use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::{task::JoinSet, time::sleep};
-
-use crate::hub::Hub;
 
 const POLL: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -22,85 +24,69 @@ const WAITS: [Duration; 4] = [
 ];
 const MAX_UNDER_WAY: usize = 64;
 
-#[derive(Serialize)]
-pub(crate) struct Announcement {
-    /// Each address, with the secret that signs what it is sent.
-    #[serde(skip)]
-    pub webhooks: BTreeMap<String, String>,
-    pub job: String,
-    /// From 1. Nodes that come late to a change form a further one.
-    pub round: u32,
-    pub operator: String,
-    pub summary: String,
-    pub nodes: String,
-    pub policies: Vec<String>,
-    pub digest: String,
-    pub lapses: String,
-}
-
-pub(crate) async fn announce_for_ever(hub: Hub) {
+pub(crate) async fn announce_for_ever(state: SharedState) {
     let mut posts = JoinSet::new();
     loop {
         sleep(POLL).await;
         while posts.try_join_next().is_some() {}
-        let due = hub
-            .with(|state| state.due_announcements())
-            .unwrap_or_default();
+        let Ok(due) = state.apply(TakeAnnouncements {}) else {
+            continue;
+        };
         // Nothing leaves before it is stored.
-        if due.is_empty() || hub.change(|_| Ok(())).await.is_err() {
+        if due.is_empty() || state.flush().await.is_err() {
             continue;
         }
         for announcement in due {
             if posts.len() >= MAX_UNDER_WAY {
                 posts.join_next().await;
             }
-            posts.spawn(announcement.send(hub.clone()));
+            posts.spawn(announce(announcement, state.clone()));
         }
     }
 }
 
-impl Announcement {
-    async fn send(self, hub: Hub) {
-        // A receiver tells a repeat by its id, so that is the same after a restart of the relay
-        // too.
-        let id = format!("msg_{}_{}", self.job, self.round);
-        let body = self.body().to_string();
-        let tries = self
-            .webhooks
-            .iter()
-            .map(|(url, secret)| post(url, secret, &id, &body));
-        let outcomes = futures_util::future::join_all(tries).await;
-        let failures = outcomes
-            .into_iter()
-            .filter_map(Result::err)
-            .map(|error| format!("{error:#}"))
-            .collect();
-        drop(hub.with(|state| state.announced(&self.job, failures)));
-    }
+async fn announce(announcement: Announcement, state: SharedState) {
+    // A receiver tells a repeat by its id, so that is the same after a restart of the relay
+    // too.
+    let id = format!("msg_{}_{}", announcement.job, announcement.round);
+    let body = body_of(&announcement).to_string();
+    let tries = announcement
+        .webhooks
+        .iter()
+        .map(|(url, secret)| post(url, secret, &id, &body));
+    let outcomes = futures_util::future::join_all(tries).await;
+    let failures = outcomes
+        .into_iter()
+        .filter_map(Result::err)
+        .map(|error| format!("{error:#}"))
+        .collect();
+    state.tell(FinishAnnouncement {
+        job: &announcement.job,
+        failures,
+    });
+}
 
-    /// Chat services show `text`. Within backquotes, and with `<` escaped, it can neither link nor
-    /// mention.
-    fn body(&self) -> Value {
-        let Self {
-            job,
-            operator,
-            summary,
-            nodes,
-            ..
-        } = self;
-        let summary = inert_line(summary)
-            .replace('`', "'")
-            .replace('&', "&amp;")
-            .replace('<', "&lt;")
-            .replace('>', "&gt;");
-        let mut body = json!(self);
-        body["event"] = "approval_wanted".into();
-        body["text"] = format!(
-            "`{operator}` asks to do `{summary}` on `{nodes:.400}`: `drover approve {job}`"
-        )
-        .into();
-        body
-    }
+/// Chat services show `text`. Within backquotes, and with `<` escaped, it can neither link nor
+/// mention.
+fn body_of(announcement: &Announcement) -> Value {
+    let Announcement {
+        job,
+        operator,
+        summary,
+        nodes,
+        ..
+    } = announcement;
+    let summary = inert_line(summary)
+        .replace('`', "'")
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;");
+    let mut body = json!(announcement);
+    body["event"] = "approval_wanted".into();
+    body["text"] =
+        format!("`{operator}` asks to do `{summary}` on `{nodes:.400}`: `drover approve {job}`")
+            .into();
+    body
 }
 
 /// Only a status of 2xx is a delivery. The error leaves out the address, whose path is often a

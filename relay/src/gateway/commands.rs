@@ -73,113 +73,14 @@ impl Command {
     }
 
     pub fn of(call: &Call, capabilities: &[String], platform: &str) -> Result<Self, Problem> {
-        let (name, has) = (call.operation.name, |capability: &str| {
-            capabilities.iter().any(|own| own == capability)
-        });
-        let text = |key: &str| call.params.get(key).and_then(Value::as_str);
-        let mut tab = Some(text("tabId").unwrap_or(ACTIVE_TAB).to_owned());
-        let (operation, input, takes): (_, _, &[&str]) = match name {
-            "control" => {
-                let checked = control::Request::check(&call.params)?;
-                tab = checked.tab_id.clone().filter(|_| checked.needs_tab());
-                (
-                    "control",
-                    request(checked.method, checked.params.into()),
-                    &["request"],
-                )
-            }
-            "navigate" if has(LEGACY) => {
-                ("navigate", json!({"url": address(text("url"))?}), &["url"])
-            }
-            "navigate" => (
-                "control",
-                request("tab.goto", json!({"url": address(text("url"))?})),
-                &["url"],
-            ),
-            "new-tab" if has(LEGACY) => ("open", json!({"url": address(text("url"))?}), &["url"]),
-            "new-tab" => (
-                "control",
-                request("tabs.new", json!({"url": address(text("url"))?})),
-                &["url"],
-            ),
-            "back" | "forward" | "reload" => (name, json!({}), &[]),
-            "get-tabs" | "get-current-url" => {
-                let listing = Self::listing(capabilities);
-                (listing.operation, listing.input, &[])
-            }
-            "switch-tab" => ("control", request("tabs.select", json!({})), &[]),
-            "close-tab" => ("control", request("tabs.close", json!({})), &[]),
-            "press-key" => (
-                "control",
-                request("page.press", json!({"key": bounded(text("key"), 1, 100)?})),
-                &["key"],
-            ),
-            "click" => (
-                "click",
-                json!({"selector": bounded(text("selector"), 1, MAX_SELECTOR_UNITS)?}),
-                &["selector"],
-            ),
-            "fill" => {
-                let selector = bounded(text("selector"), 1, MAX_SELECTOR_UNITS)?;
-                (
-                    "type",
-                    json!({"selector": selector, "text": bounded(text("value"), 0, MAX_TEXT_UNITS)?}),
-                    &["selector", "value"],
-                )
-            }
-            "scroll" => {
-                let [x, y] = ["deltaX", "deltaY"]
-                    .map(|key| call.params.get(key).and_then(Value::as_f64).unwrap_or(0.0));
-                if x.abs().max(y.abs()) > MAX_SCROLL {
-                    return Err(unsupported(format!(
-                        "the app scrolls at most {MAX_SCROLL} pixels at a time"
-                    )));
-                }
-                (
-                    "scroll",
-                    json!({"deltaX": x as i64, "deltaY": y as i64}),
-                    &["deltaX", "deltaY"],
-                )
-            }
-            "screenshot" if has(CONTROL) => ("control", request("tab.screenshot", json!({})), &[]),
-            "screenshot" => ("snapshot", json!({"includeScreenshot": true}), &[]),
-            "get-page-text" => ("snapshot", json!({}), &[]),
-            "find-element" | "find-button" | "find-link" => ("snapshot", json!({}), &["text"]),
-            "present" => ("present", json!({}), &[]),
-            "extract" => {
-                let limit = call
-                    .params
-                    .get("maxOutputCharacters")
-                    .cloned()
-                    .unwrap_or(4000.into());
-                let input = json!({"question": bounded(text("question"), 1, 2000)?, "maxOutputCharacters": limit});
-                ("extract", input, &["question", "maxOutputCharacters"])
-            }
-            _ => {
-                return Err(unsupported(format!(
-                    "Kelpie's account link has nothing like `{name}`; bridge the app over its LAN \
-                     instead"
-                )));
-            }
-        };
-        let needs = match operation {
-            "control" => CONTROL,
-            "present" => PRESENT,
-            "extract" => EXTRACT,
-            _ => LEGACY,
-        };
-        let method = input["request"]["method"].as_str();
-        let is_apple = ["ios", "macos"].contains(&platform);
-        if !has(needs)
-            || method.is_some_and(|method| {
-                !CONTROL_METHODS.contains(&method) || is_apple && method == "page.press"
-            })
-        {
-            return Err(unsupported(format!(
-                "this app does not serve `{}` over its account link",
-                method.unwrap_or(name)
-            )));
-        }
+        let name = call.operation.name;
+        let Translation {
+            operation,
+            input,
+            takes,
+            tab,
+        } = translate(call, capabilities)?;
+        check_served(name, operation, &input, capabilities, platform)?;
         let is_served = |key: &&String| {
             takes.contains(&key.as_str())
                 || ["tabId", "document", "timeout"].contains(&key.as_str())
@@ -191,20 +92,23 @@ impl Command {
         }
         let tab =
             tab.filter(|_| !["get-tabs", "get-current-url", "new-tab", "present"].contains(&name));
+        let document = call
+            .params
+            .get("document")
+            .and_then(Value::as_str)
+            .map(str::to_owned);
         Ok(Self {
             operation,
             input,
             tab,
-            document: text("document").map(str::to_owned),
+            document,
         })
     }
 
     /// Finds the command's tab in what [`Self::listing`] gave.
     pub fn pin(&self, listing: &Value) -> Result<Pin, Problem> {
-        let (tabs, wanted) = (
-            super::results::tabs(listing),
-            self.tab.as_deref().unwrap_or_default(),
-        );
+        let tabs = super::results::tabs(listing);
+        let wanted = self.tab.as_deref().unwrap_or_default();
         let is_wanted = |tab: &&Value| match &self.document {
             Some(document) => {
                 tab["document"] == *document && (wanted == ACTIVE_TAB || tab["id"] == wanted)
@@ -247,6 +151,140 @@ impl Command {
         let (tab_id, version) = pin.map(|pin| (&pin.tab_id, &pin.version)).unzip();
         json!({"operation": self.operation, "tabId": tab_id, "tabVersion": version, "input": input})
     }
+}
+
+/// What a call becomes, before anybody has asked whether the app serves that.
+struct Translation {
+    operation: &'static str,
+    input: Value,
+    /// The parameters of the call that it has taken up.
+    takes: &'static [&'static str],
+    tab: Option<String>,
+}
+
+fn translate(call: &Call, capabilities: &[String]) -> Result<Translation, Problem> {
+    let name = call.operation.name;
+    let has = |capability: &str| capabilities.iter().any(|own| own == capability);
+    let text = |key: &str| call.params.get(key).and_then(Value::as_str);
+    let mut tab = Some(text("tabId").unwrap_or(ACTIVE_TAB).to_owned());
+    let (operation, input, takes): (_, _, &'static [&'static str]) = match name {
+        "control" => {
+            let checked = control::Request::check(&call.params)?;
+            tab = checked.tab_id.clone().filter(|_| checked.needs_tab());
+            (
+                "control",
+                request(checked.method, checked.params.into()),
+                &["request"],
+            )
+        }
+        "navigate" if has(LEGACY) => ("navigate", json!({"url": address(text("url"))?}), &["url"]),
+        "navigate" => (
+            "control",
+            request("tab.goto", json!({"url": address(text("url"))?})),
+            &["url"],
+        ),
+        "new-tab" if has(LEGACY) => ("open", json!({"url": address(text("url"))?}), &["url"]),
+        "new-tab" => (
+            "control",
+            request("tabs.new", json!({"url": address(text("url"))?})),
+            &["url"],
+        ),
+        "back" | "forward" | "reload" => (name, json!({}), &[]),
+        "get-tabs" | "get-current-url" => {
+            let listing = Command::listing(capabilities);
+            (listing.operation, listing.input, &[])
+        }
+        "switch-tab" => ("control", request("tabs.select", json!({})), &[]),
+        "close-tab" => ("control", request("tabs.close", json!({})), &[]),
+        "press-key" => (
+            "control",
+            request("page.press", json!({"key": bounded(text("key"), 1, 100)?})),
+            &["key"],
+        ),
+        "click" => (
+            "click",
+            json!({"selector": bounded(text("selector"), 1, MAX_SELECTOR_UNITS)?}),
+            &["selector"],
+        ),
+        "fill" => {
+            let selector = bounded(text("selector"), 1, MAX_SELECTOR_UNITS)?;
+            (
+                "type",
+                json!({"selector": selector, "text": bounded(text("value"), 0, MAX_TEXT_UNITS)?}),
+                &["selector", "value"],
+            )
+        }
+        "scroll" => {
+            let [x, y] = ["deltaX", "deltaY"]
+                .map(|key| call.params.get(key).and_then(Value::as_f64).unwrap_or(0.0));
+            if x.abs().max(y.abs()) > MAX_SCROLL {
+                return Err(unsupported(format!(
+                    "the app scrolls at most {MAX_SCROLL} pixels at a time"
+                )));
+            }
+            (
+                "scroll",
+                json!({"deltaX": x as i64, "deltaY": y as i64}),
+                &["deltaX", "deltaY"],
+            )
+        }
+        "screenshot" if has(CONTROL) => ("control", request("tab.screenshot", json!({})), &[]),
+        "screenshot" => ("snapshot", json!({"includeScreenshot": true}), &[]),
+        "get-page-text" => ("snapshot", json!({}), &[]),
+        "find-element" | "find-button" | "find-link" => ("snapshot", json!({}), &["text"]),
+        "present" => ("present", json!({}), &[]),
+        "extract" => {
+            let limit = call
+                .params
+                .get("maxOutputCharacters")
+                .cloned()
+                .unwrap_or(4000.into());
+            let input = json!({"question": bounded(text("question"), 1, 2000)?, "maxOutputCharacters": limit});
+            ("extract", input, &["question", "maxOutputCharacters"])
+        }
+        _ => {
+            return Err(unsupported(format!(
+                "Kelpie's account link has nothing like `{name}`; bridge the app over its LAN \
+                     instead"
+            )));
+        }
+    };
+    Ok(Translation {
+        operation,
+        input,
+        takes,
+        tab,
+    })
+}
+
+/// `name` is that of the call which the operation and its input stand for.
+fn check_served(
+    name: &str,
+    operation: &str,
+    input: &Value,
+    capabilities: &[String],
+    platform: &str,
+) -> Result<(), Problem> {
+    let has = |capability: &str| capabilities.iter().any(|own| own == capability);
+    let needs = match operation {
+        "control" => CONTROL,
+        "present" => PRESENT,
+        "extract" => EXTRACT,
+        _ => LEGACY,
+    };
+    let method = input["request"]["method"].as_str();
+    let is_apple = ["ios", "macos"].contains(&platform);
+    if !has(needs)
+        || method.is_some_and(|method| {
+            !CONTROL_METHODS.contains(&method) || is_apple && method == "page.press"
+        })
+    {
+        return Err(unsupported(format!(
+            "this app does not serve `{}` over its account link",
+            method.unwrap_or(name)
+        )));
+    }
+    Ok(())
 }
 
 fn address(url: Option<&str>) -> Result<&str, Problem> {

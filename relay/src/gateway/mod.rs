@@ -1,9 +1,14 @@
 //! Kelpie's account link, protocol 1. An app that connects here is a device like any other: this
 //! module plays the part of its agent, and the app's own ledger is its journal.
+//!
+//! `wire`, `commands` and `results` only translate, and use nothing of the relay.
+
+use axum::response::IntoResponse;
 
 mod commands;
 mod results;
 mod session;
+mod socket;
 mod tickets;
 mod wire;
 
@@ -13,41 +18,44 @@ use axum::{
     Extension, Router,
     extract::{State, WebSocketUpgrade},
     http::StatusCode,
-    response::{IntoResponse, Response},
+    response::Response,
     routing::get,
 };
 use drover_identity::Authority;
+use drover_links::Links;
 use drover_transport::{Peer, RelayUrl, Stranger, UnprovenSocket};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-
-use crate::hub::Hub;
 pub use tickets::Options;
 use tickets::Tickets;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tracing::{Instrument, debug_span};
+
+use crate::people;
 
 const PATH: &str = "/api/kelpie/connect";
 /// Sockets that have yet to show a good ticket. Each may cost a call to UOA.
 const MAX_APPLICANTS: usize = 128;
 
 struct Gateway {
-    hub: Hub,
+    links: Links,
     tickets: Tickets,
     applicants: Arc<Semaphore>,
 }
 
 /// What a socket holds until it has shown a good ticket.
-struct Waiting {
+struct Unadmitted {
     _turn: OwnedSemaphorePermit,
     _unproven: Option<UnprovenSocket>,
 }
 
 pub(crate) fn router(
-    hub: Hub,
+    links: Links,
     authority: Authority,
-    options: &crate::Options,
+    options: &Options,
+    provider: &people::Options,
     public_url: &RelayUrl,
 ) -> anyhow::Result<Router> {
-    let gateway = Tickets::new(authority, options, public_url)?.map(|tickets| Gateway {
-        hub,
+    let gateway = Tickets::new(authority, options, provider, public_url)?.map(|tickets| Gateway {
+        links,
         tickets,
         applicants: Arc::new(Semaphore::new(MAX_APPLICANTS)),
     });
@@ -80,9 +88,12 @@ async fn connect(
     let upgrade = upgrade
         .max_message_size(wire::MAX_FRAME_BYTES)
         .max_frame_size(wire::MAX_FRAME_BYTES);
-    let waiting = Waiting {
+    let unadmitted = Unadmitted {
         _turn: turn,
         _unproven: stranger.map(|stranger| stranger.unproven_socket()),
     };
-    upgrade.on_upgrade(move |socket| session::serve(gateway, socket, peer, waiting))
+    let span = debug_span!("link", from = %peer.address, node = tracing::field::Empty);
+    upgrade.on_upgrade(move |socket| {
+        session::serve(gateway, socket, peer, unadmitted).instrument(span)
+    })
 }

@@ -105,7 +105,8 @@ fn failure(code: &str, message: &str) -> Value {
 
 /// Desktop and mobile apps put the same facts in different places.
 fn shape(call: &Call, output: &Value) -> Value {
-    let (name, response) = (call.operation.name, &output["response"]);
+    let name = call.operation.name;
+    let response = &output["response"];
     if name == "control" {
         return if response.is_object() {
             response.clone()
@@ -125,45 +126,23 @@ fn shape(call: &Call, output: &Value) -> Value {
     if response["ok"] == false || own["success"] == false {
         return json!({"success": false, "error": response.get("error").unwrap_or(&own["error"])});
     }
-    let (page, param) = (&output["page"], |key: &str| {
-        call.params.get(key).and_then(Value::as_str)
-    });
+    let page = &output["page"];
+    let param = |key: &str| call.params.get(key).and_then(Value::as_str);
     let mut value = match name {
-        "get-tabs" => {
-            let tabs = tabs(output);
-            let active = tabs
-                .iter()
-                .find(|tab| tab["active"] == true)
-                .map(|tab| tab["id"].clone());
-            json!({"windowId": "main", "count": tabs.len(), "tabs": tabs, "activeTab": active})
-        }
-        "get-current-url" => {
-            let wanted = param("tabId").unwrap_or(ACTIVE_TAB);
-            match tabs(output)
-                .into_iter()
-                .find(|tab| tab["id"] == wanted || wanted == ACTIVE_TAB && tab["active"] == true)
-            {
-                Some(tab) => {
-                    json!({"url": tab["url"], "title": tab["title"], "tabId": tab["id"], "document": tab["document"]})
-                }
-                None => {
-                    return failure(
-                        "TAB_NOT_FOUND",
-                        "the app has no such tab; `get-tabs` lists them",
-                    );
-                }
+        "get-tabs" => tab_list(output),
+        "get-current-url" => match current_url(output, param("tabId").unwrap_or(ACTIVE_TAB)) {
+            Some(value) => value,
+            None => {
+                return failure(
+                    "TAB_NOT_FOUND",
+                    "the app has no such tab; `get-tabs` lists them",
+                );
             }
-        }
-        "screenshot" => {
-            let shot = output.get("screenshot").unwrap_or(own);
-            let is_jpeg = shot["mimeType"] == "image/jpeg" || shot["format"] == "jpeg";
-            match shot.get("image").or(shot.get("data")) {
-                Some(image) => {
-                    json!({"image": image, "format": if is_jpeg { "jpeg" } else { "png" }})
-                }
-                None => return failure("SCREENSHOT_FAILED", "the app's answer has no picture"),
-            }
-        }
+        },
+        "screenshot" => match picture(output.get("screenshot").unwrap_or(own)) {
+            Some(value) => value,
+            None => return failure("SCREENSHOT_FAILED", "the app's answer has no picture"),
+        },
         "get-page-text" => {
             json!({"title": page["title"], "content": page["text"], "truncated": page["truncated"]})
         }
@@ -185,9 +164,34 @@ fn shape(call: &Call, output: &Value) -> Value {
         .into_iter()
         .find(|it| it["tabVersion"].is_string())
     {
-        (value["tabId"], value["document"]) = (pin["tabId"].clone(), pin["tabVersion"].clone());
+        value["tabId"] = pin["tabId"].clone();
+        value["document"] = pin["tabVersion"].clone();
     }
     value
+}
+
+fn tab_list(output: &Value) -> Value {
+    let tabs = tabs(output);
+    let active = tabs
+        .iter()
+        .find(|tab| tab["active"] == true)
+        .map(|tab| tab["id"].clone());
+    json!({"windowId": "main", "count": tabs.len(), "tabs": tabs, "activeTab": active})
+}
+
+fn current_url(output: &Value, wanted: &str) -> Option<Value> {
+    let tab = tabs(output)
+        .into_iter()
+        .find(|tab| tab["id"] == wanted || wanted == ACTIVE_TAB && tab["active"] == true)?;
+    Some(
+        json!({"url": tab["url"], "title": tab["title"], "tabId": tab["id"], "document": tab["document"]}),
+    )
+}
+
+fn picture(shot: &Value) -> Option<Value> {
+    let is_jpeg = shot["mimeType"] == "image/jpeg" || shot["format"] == "jpeg";
+    let image = shot.get("image").or(shot.get("data"))?;
+    Some(json!({"image": image, "format": if is_jpeg { "jpeg" } else { "png" }}))
 }
 
 fn find(page: &Value, method: &str, text: &str) -> Value {

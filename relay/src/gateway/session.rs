@@ -8,6 +8,13 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use axum::extract::ws::WebSocket;
+use drover_core::{
+    SignedInOwner,
+    commands::RecordResult,
+    dispatch::{RELINK_GRACE, StepId},
+    fleet::Absence,
+};
+use drover_links::{Arrival, Link, Outbox, OutgoingFrames};
 use drover_ops::operations::{
     Call,
     browser::{KELPIE_APP, secrets::Known},
@@ -19,28 +26,24 @@ use drover_proto::{
     text::inert_line,
     time::{iso, millis, unix_ms},
     v1::{
-        AttemptId, Facts, Hello, Kind, Offer, Outcome, Problem, RelayFrame, Report, Status,
-        relay_frame::Frame,
+        AttemptId, Facts, Hello, Kind, Offer, Outcome, Problem, Report, Status, relay_frame::Frame,
     },
 };
 use drover_transport::Peer;
 use serde_json::{Value, json};
 use tokio::{
-    sync::mpsc,
+    sync::watch,
     time::{Instant, sleep_until, timeout},
 };
+use tracing::Span;
 
 use super::{
-    Gateway, Waiting,
+    Gateway, Unadmitted,
     commands::{Command, Pin},
     results,
-    tickets::{Holder, Pass},
-    wire::{Heard, Incoming, MAX_FRAME_BYTES, Socket, attempt_of, uuid_of},
-};
-use crate::{
-    dispatch::RELINK_GRACE,
-    hub::{Applicant, LinkId, Outbox},
-    registry::Absence,
+    socket::{Received, Socket},
+    tickets::{Holder, ValidTicket},
+    wire::{Incoming, MAX_FRAME_BYTES, attempt_of, uuid_of},
 };
 
 const HEARTBEAT_MS: u64 = 10_000;
@@ -51,14 +54,14 @@ const RECHECK: Duration = Duration::from_secs(20);
 /// both ways.
 const DEADLINE: Duration = Duration::from_secs(420);
 /// A command is cancelled after this, and its own `timeout`.
-const PATIENCE: Duration = Duration::from_secs(30);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 /// An app answers a `cancel` at once.
-const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Session {
     gateway: Arc<Gateway>,
     socket: Socket,
-    link: LinkId,
+    link: Link,
     generation: String,
     hello: Box<Incoming>,
     holder: Holder,
@@ -70,7 +73,7 @@ struct Session {
     is_ready: bool,
     job: Option<Job>,
     /// Attempts whose last event is to be acknowledged once it is stored.
-    owed: Vec<AttemptId>,
+    unacknowledged: Vec<AttemptId>,
     secrets: Known,
 }
 
@@ -85,14 +88,19 @@ struct Job {
     due: Instant,
 }
 
-pub(super) async fn serve(gateway: Arc<Gateway>, socket: WebSocket, peer: Peer, waiting: Waiting) {
+pub(super) async fn serve(
+    gateway: Arc<Gateway>,
+    socket: WebSocket,
+    peer: Peer,
+    unadmitted: Unadmitted,
+) {
     let (outbox, mut frames) = Outbox::new();
     let admitted = timeout(
         ADMISSION_TIMEOUT,
         admit(gateway, Socket::new(socket), peer, &outbox),
     )
     .await;
-    drop(waiting);
+    drop(unadmitted);
     let mut session = match admitted.unwrap_or_else(|_| Err(anyhow!("no hello came in time"))) {
         Ok(session) => session,
         Err(error) => {
@@ -105,7 +113,7 @@ pub(super) async fn serve(gateway: Arc<Gateway>, socket: WebSocket, peer: Peer, 
     };
     if let Some(Err(error)) = outbox
         .ended
-        .run_until_cancelled(session.converse(&mut frames))
+        .run_until_cancelled(session.run(&mut frames))
         .await
     {
         tracing::info!(
@@ -114,17 +122,12 @@ pub(super) async fn serve(gateway: Arc<Gateway>, socket: WebSocket, peer: Peer, 
         );
     }
     if let Some(job) = session.job.take().filter(|job| job.pinning.is_some()) {
-        drop(session.finish(
-            job.id,
-            unsent("the app's link ended before this was sent to it; it is safe to run again"),
-        ));
+        let report =
+            unsent("the app's link ended before this was sent to it; it is safe to run again");
+        // If the core is out of use, the app is asked about the attempt when it links again.
+        let _ = session.finish(job.id, report);
     }
-    drop(
-        session
-            .gateway
-            .hub
-            .with(|state| state.unlink(&session.link, Absence::Broken, RELINK_GRACE)),
-    );
+    session.link.end(Absence::Broken, RELINK_GRACE);
 }
 
 fn unsent(why: &str) -> Report {
@@ -137,7 +140,7 @@ async fn admit(
     peer: Peer,
     outbox: &Outbox,
 ) -> anyhow::Result<Session> {
-    let Heard::Frame(hello) = socket.next().await? else {
+    let Received::Frame(hello) = socket.next().await? else {
         bail!("it sent no hello")
     };
     ensure!(
@@ -146,61 +149,31 @@ async fn admit(
     );
     let installation =
         uuid::Uuid::try_parse(&hello.installation_id).context("its installationId is no UUID")?;
-    let pass = gateway.tickets.check(&hello.ticket).await?;
-    let (platform, now) = (
-        names::coerce(&hello.platform).to_ascii_lowercase(),
-        Instant::now(),
-    );
-    let labels = [(KELPIE_APP.0.to_owned(), KELPIE_APP.1.to_owned())].into();
-    let as_node = Hello {
-        public_key: pass.node_key(installation).into(),
-        process: u64::from_ne_bytes(ids::random()),
-        kind: Kind::Device.into(),
-        name: Some(names::coerce(&hello.label))
-            .filter(|name| names::check_name(name).is_ok())
-            .unwrap_or_else(|| "kelpie".to_owned()),
-        name_is_default: true,
-        facts: Some(Facts {
-            labels,
-            os: platform.clone(),
-            platform,
-            capacity: 1,
-            ..Facts::default()
-        }),
-        status: Some(Status {
-            paused: hello.lifecycle != "ready",
-            unix_ms: unix_ms(),
-            ..Status::default()
-        }),
-        ..Hello::default()
-    };
-    let (
-        (person_id, name),
-        Pass {
-            holder,
-            person,
-            expires,
-            ..
-        },
-    ) = (pass.owner(), pass);
+    let ticket = gateway.tickets.check(&hello.ticket).await?;
+    let now = Instant::now();
+    let (person_id, name) = ticket.owner();
+    let as_node = hello_of_app(&hello, ticket.node_key(installation));
+    let ValidTicket {
+        holder,
+        person,
+        expires,
+        ..
+    } = ticket;
     // It rests on no sign-in here, and ends instead when its person is disabled or removed.
     let sign_in = person.map(|person| person.id).unwrap_or_default();
-    let ticket = Some(drover_identity::Ticket {
-        person_id,
-        name,
-        sign_in,
-        remaining: expires - now,
-    });
-    let link = gateway
-        .hub
-        .admit(&Applicant {
-            hello: as_node,
-            peer,
-            ticket,
-            outbox: outbox.clone(),
-            relay_info: tokio::sync::watch::Sender::default().subscribe(),
-        })
-        .await?;
+    let arrival = Arrival {
+        hello: as_node,
+        peer,
+        owner: Some(SignedInOwner {
+            person_id,
+            name,
+            sign_in,
+        }),
+        outbox: outbox.clone(),
+        relay_info: watch::Sender::default().subscribe(),
+    };
+    let link = gateway.links.admit(arrival).await?;
+    Span::current().record("node", tracing::field::display(&link.id().node));
     Ok(Session {
         gateway,
         socket,
@@ -215,27 +188,55 @@ async fn admit(
         is_ready: hello.lifecycle == "ready",
         hello,
         job: None,
-        owed: Vec::new(),
+        unacknowledged: Vec::new(),
         secrets: Known::default(),
     })
 }
 
+/// What the app would say in its hello if it were one of Drover's agents.
+fn hello_of_app(hello: &Incoming, node_key: Vec<u8>) -> Hello {
+    let platform = names::coerce(&hello.platform).to_ascii_lowercase();
+    let mut name = names::coerce(&hello.label);
+    if names::check_name(&name).is_err() {
+        name = "kelpie".to_owned();
+    }
+    let facts = Facts {
+        labels: [(KELPIE_APP.0.to_owned(), KELPIE_APP.1.to_owned())].into(),
+        os: platform.clone(),
+        platform,
+        capacity: 1,
+        ..Facts::default()
+    };
+    let status = Status {
+        paused: hello.lifecycle != "ready",
+        unix_ms: unix_ms(),
+        ..Status::default()
+    };
+    Hello {
+        public_key: node_key.into(),
+        process: u64::from_ne_bytes(ids::random()),
+        kind: Kind::Device.into(),
+        name,
+        name_is_default: true,
+        facts: Some(facts),
+        status: Some(status),
+        ..Hello::default()
+    }
+}
+
 impl Session {
-    async fn converse(
-        &mut self,
-        frames: &mut mpsc::Receiver<Result<RelayFrame, tonic::Status>>,
-    ) -> anyhow::Result<()> {
+    async fn run(&mut self, frames: &mut OutgoingFrames) -> anyhow::Result<()> {
         loop {
             let due = self.job.as_ref().map(|job| job.due);
             tokio::select! {
                 biased;
                 () = sleep_until(self.expires) => bail!("its ticket ran out"),
                 () = sleep_until(self.checked + RECHECK) => self.check(self.ticket.clone()).await?,
-                frame = frames.recv() => self.obey(frame.context("the relay is stopping")??.frame).await?,
+                frame = frames.recv() => self.handle_relay_frame(frame.context("the relay is stopping")??.frame).await?,
                 heard = self.socket.next() => match heard? {
-                    Heard::Frame(frame) if frame.generation == self.generation => self.hear(*frame).await?,
-                    Heard::Frame(_) => {}
-                    Heard::Pong(number) => self.gateway.hub.with(|state| state.probe_answered(&self.link, number))?,
+                    Received::Frame(frame) if frame.generation == self.generation => self.handle_app_frame(*frame).await?,
+                    Received::Frame(_) => {}
+                    Received::Pong(number) => self.link.probe_answered(number),
                 },
                 () = sleep_until(self.heard + SILENCE) => bail!("it went silent"),
                 () = sleep_until(due.unwrap_or(self.expires)), if due.is_some() => self.stop(Outcome::TimedOut).await?,
@@ -244,11 +245,13 @@ impl Session {
     }
 
     async fn check(&mut self, ticket: String) -> anyhow::Result<()> {
-        let Pass {
+        let ValidTicket {
             holder, expires, ..
         } = self.gateway.tickets.check(&ticket).await?;
         ensure!(holder == self.holder, "its new ticket is somebody else's");
-        (self.ticket, self.expires, self.checked) = (ticket, expires, Instant::now());
+        self.ticket = ticket;
+        self.expires = expires;
+        self.checked = Instant::now();
         Ok(())
     }
 
@@ -260,9 +263,11 @@ impl Session {
         seq: u8,
         mut frame: Value,
     ) -> anyhow::Result<()> {
-        (frame["type"], frame["generation"]) = (kind.into(), self.generation.as_str().into());
-        (frame["jobId"], frame["attemptId"], frame["seq"]) =
-            (job.into(), attempt.into(), seq.into());
+        frame["type"] = kind.into();
+        frame["generation"] = self.generation.as_str().into();
+        frame["jobId"] = job.into();
+        frame["attemptId"] = attempt.into();
+        frame["seq"] = seq.into();
         self.socket.send(frame).await
     }
 
@@ -284,14 +289,14 @@ impl Session {
     }
 
     fn finish(&self, id: AttemptId, report: Report) -> Result<(), Problem> {
-        self.gateway.hub.with(|state| {
-            if state.link(&self.link).is_some() {
-                state.dispatcher.finished(&self.link.node, id, report);
-            }
+        self.gateway.links.state().apply(RecordResult {
+            link: self.link.id(),
+            step: StepId::from(&id),
+            report,
         })
     }
 
-    async fn obey(&mut self, frame: Option<Frame>) -> anyhow::Result<()> {
+    async fn handle_relay_frame(&mut self, frame: Option<Frame>) -> anyhow::Result<()> {
         match frame {
             Some(Frame::Welcome(welcome)) => {
                 let device =
@@ -314,9 +319,13 @@ impl Session {
                 (id, Some(job)) if job.id == id => self.stop(Outcome::Cancelled).await,
                 (id, _) => self.send_about("cancel", &id).await,
             },
-            Some(Frame::Ack(id)) => match self.owed.iter().position(|owed| *owed == id) {
+            Some(Frame::Ack(id)) => match self
+                .unacknowledged
+                .iter()
+                .position(|unacknowledged| *unacknowledged == id)
+            {
                 Some(index) => {
-                    self.owed.swap_remove(index);
+                    self.unacknowledged.swap_remove(index);
                     self.send_about("ack", &id).await
                 }
                 None => Ok(()),
@@ -361,7 +370,7 @@ impl Session {
             command,
             pinning: listing,
             stopped_as: None,
-            due: Instant::now() + PATIENCE + asked,
+            due: Instant::now() + COMMAND_TIMEOUT + asked,
         });
         self.send_command(&id, &attempt, fields).await
     }
@@ -394,13 +403,13 @@ impl Session {
             job.stopped_as.replace(outcome).is_none(),
             "it does not answer a cancel"
         );
-        job.due = Instant::now() + CANCEL_PATIENCE;
+        job.due = Instant::now() + CANCEL_TIMEOUT;
         let id = uuid_of(&job.id);
         let attempt = job.pinning.clone().unwrap_or_else(|| id.clone());
         self.send("cancel", &id, &attempt, 2, json!({})).await
     }
 
-    async fn hear(&mut self, frame: Incoming) -> anyhow::Result<()> {
+    async fn handle_app_frame(&mut self, frame: Incoming) -> anyhow::Result<()> {
         self.heard = Instant::now();
         match frame.kind.as_str() {
             "heartbeat" => {
@@ -411,10 +420,7 @@ impl Session {
                     unix_ms: unix_ms(),
                     ..Status::default()
                 };
-                Ok(self
-                    .gateway
-                    .hub
-                    .with(|state| state.heard(&self.link, status))?)
+                Ok(self.link.heartbeat(&status)?)
             }
             "auth" => self.check(frame.ticket).await,
             "event" if ["completed", "failed", "cancelled"].contains(&frame.state.as_str()) => {
@@ -439,7 +445,7 @@ impl Session {
                 .job
                 .take_if(|job| job.pinning.as_ref() == Some(&event.attempt_id))
             {
-                Some(job) => self.go_on(job, &event).await,
+                Some(job) => self.send_pinned_command(job, &event).await,
                 None => Ok(()),
             };
         };
@@ -447,8 +453,9 @@ impl Session {
             Some(job) => (Some(job.call), job.stopped_as),
             None => (
                 self.gateway
-                    .hub
-                    .with(|state| state.dispatcher.body(&self.link.node, &id))?
+                    .links
+                    .state()
+                    .read(|core| core.sent_body(&self.link.id().node, &StepId::from(&id)))?
                     .and_then(|body| Call::decode(&body).ok()),
                 None,
             ),
@@ -460,12 +467,16 @@ impl Session {
                 results::report(&call, &event, stopped_as.unwrap_or(Outcome::Failed)),
             )
         });
-        self.owed.push(id.clone());
+        self.unacknowledged.push(id.clone());
         Ok(self.finish(id, report.unwrap_or_default())?)
     }
 
     /// Sends a job's own command, now that the listing has ended.
-    async fn go_on(&mut self, mut job: Job, listing: &Incoming) -> anyhow::Result<()> {
+    async fn send_pinned_command(
+        &mut self,
+        mut job: Job,
+        listing: &Incoming,
+    ) -> anyhow::Result<()> {
         let pin: Result<Pin, Report> = match (job.stopped_as, listing.state.as_str()) {
             (Some(outcome), _) => Err(Report::because(
                 outcome,
@@ -491,7 +502,8 @@ impl Session {
         match pin {
             Err(report) => Ok(self.finish(job.id, report)?),
             Ok(pin) => {
-                let (id, fields) = (job.id.clone(), job.command.fields(Some(&pin)));
+                let id = job.id.clone();
+                let fields = job.command.fields(Some(&pin));
                 job.pinning = None;
                 self.job = Some(job);
                 self.send_command(&id, &uuid_of(&id), fields).await

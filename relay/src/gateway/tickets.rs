@@ -15,6 +15,8 @@ use serde_json::json;
 use tokio::time::Instant;
 use url::Url;
 
+use crate::people;
+
 const MAX_TICKET_BYTES: usize = 8192;
 const ANYONE: &str = "any";
 
@@ -46,7 +48,7 @@ pub struct Tickets {
 }
 
 /// What a good ticket gives.
-pub struct Pass {
+pub struct ValidTicket {
     pub holder: Holder,
     /// Its holder, if they have signed in to this relay.
     pub person: Option<Person>,
@@ -76,13 +78,14 @@ impl Tickets {
     /// `None` unless some account is to be admitted.
     pub fn new(
         authority: Authority,
-        options: &crate::Options,
+        options: &Options,
+        provider: &people::Options,
         public_url: &RelayUrl,
     ) -> anyhow::Result<Option<Self>> {
         let Options {
             accounts,
             uoa_secret,
-        } = options.gateway.clone();
+        } = options.clone();
         let admits = !accounts.is_empty() || matches!(authority.provider(), Some(Provider::Uoa(_)));
         let Some(secret) = uoa_secret
             .filter(|_| admits)
@@ -92,7 +95,7 @@ impl Tickets {
         };
         let resource = Url::parse(&public_url.to_string())?.join(super::PATH)?;
         Ok(Some(Self {
-            uoa: options.provider.uoa()?,
+            uoa: provider.uoa()?,
             authority,
             secret,
             resource,
@@ -100,7 +103,7 @@ impl Tickets {
         }))
     }
 
-    pub async fn check(&self, ticket: &str) -> anyhow::Result<Pass> {
+    pub async fn check(&self, ticket: &str) -> anyhow::Result<ValidTicket> {
         ensure!(
             (1..=MAX_TICKET_BYTES).contains(&ticket.len()),
             "it has no ticket of a fitting size"
@@ -145,7 +148,7 @@ impl Tickets {
                 holder.sub
             ),
         }
-        Ok(Pass {
+        Ok(ValidTicket {
             holder,
             person,
             is_listed,
@@ -154,7 +157,7 @@ impl Tickets {
     }
 }
 
-impl Pass {
+impl ValidTicket {
     /// The id and the name of the node's owner.
     pub fn owner(&self) -> (String, String) {
         match self.person.clone().filter(|_| !self.is_listed) {

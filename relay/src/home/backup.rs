@@ -1,60 +1,21 @@
-//! A backup is one SQLite file: the relay's database, whichever kind that is, with its other files
-//! in the table `files`.
+//! `drover backup` and `drover restore`, whether or not the relay is running.
 
-use std::{
-    fs::{self, File},
-    io::{self, Read},
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{fs, fs::File, io, io::Read, path::Path, time::Duration};
 
 use anyhow::{Context, bail, ensure};
-use drover_database::{self as sql, Database};
 use drover_host::private_file;
-use drover_proto::{
-    time::{iso, unix_ms},
-    v1::Problem,
+use drover_proto::v1::Problem;
+use drover_store::folder::{
+    DATABASE, backup,
+    backup::{Restored, STAGED, VAULT_KEY, put_in_place, revive},
+    checksum, has_served, open_sqlite,
 };
 use drover_transport::owner::PATIENCE;
-use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use super::{
-    DATABASE, LOG, Live, Order, POLL, SHARED_INDEX, STOP_WAIT, advise_on, ask, check_owner,
-    checksum::{self, Verdict},
-    existing, has_served, is_running, moving, open_sqlite, room,
-};
-use crate::{
-    people::key_file,
-    store::{Store, files},
-    vault,
-};
+use super::{Live, OwnerRequest, POLL, STOP_WAIT, ask, check_owner, existing, is_running};
 
-const VERSION: u64 = 1;
-const LABEL: &str = "backup.json";
-const VAULT_KEY: &str = "vault.key";
-/// A backup that is ready to take the database's place.
-const STAGED: &str = "restored.db";
 const LONGEST: Duration = Duration::from_secs(24 * 3600);
-
-#[derive(Serialize, Deserialize)]
-struct Label {
-    version: u64,
-    taken_unix_ms: u64,
-    /// The first release's backups have none.
-    #[serde(default)]
-    has_checksum: bool,
-}
-
-pub struct Restored {
-    pub taken_unix_ms: u64,
-    pub closed_jobs: usize,
-    pub has_vault_key: bool,
-    pub restarted: bool,
-    /// The home has served, and had no SQLite database. So its fleet may be on PostgreSQL, which a
-    /// restore leaves as it is.
-    pub may_be_on_postgres: bool,
-}
 
 /// Returns the backup, in a file that has no name. Of a relay that is stopped, only SQLite and the
 /// usual key file are known.
@@ -71,7 +32,7 @@ pub async fn back_up(home: &Path, with_vault_key: bool) -> anyhow::Result<File> 
             "this relay is on PostgreSQL, or has lost its database; start it, and back it up then"
         );
         let store = open_sqlite(&dir).await?;
-        write(
+        backup::write(
             &store,
             &dir,
             with_vault_key.then(|| dir.join(VAULT_KEY)).as_deref(),
@@ -83,7 +44,7 @@ pub async fn back_up(home: &Path, with_vault_key: bool) -> anyhow::Result<File> 
         let file = target.strip_prefix(&dir)?.to_string_lossy().into_owned();
         ask::<()>(
             &dir,
-            Order::BackUp {
+            OwnerRequest::BackUp {
                 file,
                 with_vault_key,
             },
@@ -97,76 +58,6 @@ pub async fn back_up(home: &Path, with_vault_key: bool) -> anyhow::Result<File> 
     Ok(backup)
 }
 
-pub(super) async fn write(
-    store: &Store,
-    dir: &Path,
-    vault_key: Option<&Path>,
-    target: &Path,
-) -> anyhow::Result<()> {
-    let (copy, label) = (
-        Store::new(Database::sqlite(target).await?),
-        Label {
-            version: VERSION,
-            taken_unix_ms: unix_ms(),
-            has_checksum: true,
-        },
-    );
-    let mut rows = copy.database().begin().await?;
-    store
-        .database()
-        .copy(&mut rows)
-        .await
-        .context("cannot copy the database")
-        .map_err(|error| advise_on(dir, error))?;
-    rows.commit().await?;
-    // PostgreSQL has the memory already.
-    for path in files::memory_in(dir)
-        .into_keys()
-        .filter(|_| !store.database().is_postgres())
-    {
-        copy.put_file(&path, Some(fs::read(dir.join(&path))?))
-            .await?;
-    }
-    if let Some(path) = vault_key {
-        copy.put_file(VAULT_KEY, checked_vault_key(&copy, path).await?)
-            .await?;
-    }
-    // Without these keys a restored relay could check nobody's second factor.
-    copy.put_file(
-        key_file::NAME,
-        Some(serde_json::to_vec(&key_file::read(dir)?)?),
-    )
-    .await?;
-    copy.put_file(LABEL, Some(serde_json::to_vec(&label)?))
-        .await?;
-    seal(&copy).await
-}
-
-/// A backup whose key opens nothing must not take the place of an earlier one.
-async fn checked_vault_key(store: &Store, path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
-    let contents = path.exists().then(|| fs::read(path)).transpose()?;
-    ensure!(
-        !vault::is_wrong_key_file(
-            &store.vault_methods().await?,
-            contents.as_deref().unwrap_or_default()
-        ),
-        "{} is missing or does not open the vault, so no backup was made. Put that file back, and \
-         if it is kept elsewhere start the relay first; or add --without-vault-key",
-        path.display()
-    );
-    Ok(contents)
-}
-
-/// Leaves all of it in the one file.
-async fn seal(store: &Store) -> anyhow::Result<()> {
-    let is_busy: i64 = sql::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)")
-        .fetch_one(store.database())
-        .await?;
-    store.database().close().await;
-    ensure!(is_busy == 0, "something else has the copy open; try again");
-    Ok(())
-}
-
 /// Nothing of the present relay is touched until the backup has been found whole. One that is
 /// running starts again.
 pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Restored> {
@@ -175,7 +66,12 @@ pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Resto
         .with_context(|| format!("cannot use {}; run this as the relay's user", dir.display()))?;
     check_owner(&dir)?;
     let restarted = is_running(&dir)?;
-    if restarted && ask::<Live>(&dir, Order::Status, PATIENCE).await?.database != "sqlite" {
+    if restarted
+        && ask::<Live>(&dir, OwnerRequest::Status, PATIENCE)
+            .await?
+            .database
+            != "sqlite"
+    {
         bail!(Problem::invalid(
             "this relay is on PostgreSQL; restore into a new home, and then `drover \
              move-database` to an empty database"
@@ -198,7 +94,7 @@ pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Resto
     };
     fs::rename(&draft, dir.join(STAGED)).and_then(|()| File::open(&dir)?.sync_all())?;
     if restarted {
-        ask::<()>(&dir, Order::Restart, PATIENCE).await?;
+        ask::<()>(&dir, OwnerRequest::Restart, PATIENCE).await?;
         let deadline = Instant::now() + STOP_WAIT;
         while dir.join(STAGED).exists() {
             ensure!(
@@ -207,127 +103,9 @@ pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Resto
             );
             sleep(POLL).await;
         }
-        ask::<Live>(&dir, Order::Status, STOP_WAIT).await?;
+        ask::<Live>(&dir, OwnerRequest::Status, STOP_WAIT).await?;
     } else if let Some(_lock) = private_file::lock(&dir)? {
         put_in_place(&dir)?;
     }
     Ok(restored)
-}
-
-async fn revive(draft: &Path, checksum: Verdict) -> anyhow::Result<Restored> {
-    let wrong = |why: &dyn std::fmt::Display| {
-        Problem::invalid(format!(
-            "that is not a whole backup from `drover backup`, so nothing was changed: {why}"
-        ))
-    };
-    ensure!(
-        checksum != Verdict::Differs,
-        wrong(&"it does not fit its checksum")
-    );
-    let store = Store::new(
-        Database::sqlite(draft)
-            .await
-            .map_err(|error| wrong(error.root_cause()))?,
-    );
-    let verdict: String = sql::query_scalar("PRAGMA integrity_check(1)")
-        .fetch_one(store.database())
-        .await
-        .map_err(|error| wrong(&error))?;
-    ensure!(verdict == "ok", wrong(&verdict));
-    let label = store
-        .file(LABEL)
-        .await?
-        .ok_or_else(|| wrong(&"it has no label"))?;
-    let Label {
-        version,
-        taken_unix_ms,
-        has_checksum,
-    } = serde_json::from_slice(&label).map_err(|error| wrong(&error))?;
-    ensure!(
-        version <= VERSION,
-        Problem::invalid("a newer version of Drover made this backup; upgrade this one")
-    );
-    ensure!(
-        !has_checksum || checksum == Verdict::Holds,
-        wrong(&"the checksum at its end is missing")
-    );
-    let closed_jobs = store
-        .revive(format!("from a backup of {}", iso(taken_unix_ms)))
-        .await?;
-    store.put_file(LABEL, None).await?;
-    store.note_restored().await?;
-    // A key that opens nothing must not take the place of the home's own.
-    let methods = store.vault_methods().await?;
-    let vault_key = store
-        .file(VAULT_KEY)
-        .await?
-        .filter(|key| !vault::is_wrong_key_file(&methods, key));
-    let has_vault_key = vault_key.is_some();
-    store.put_file(VAULT_KEY, vault_key).await?;
-    seal(&store).await.map(|()| Restored {
-        taken_unix_ms,
-        closed_jobs,
-        has_vault_key,
-        restarted: false,
-        may_be_on_postgres: false,
-    })
-}
-
-/// What was there is set aside. After a crash, running it again completes it.
-pub(super) fn put_in_place(dir: &Path) -> io::Result<()> {
-    if !dir.join(STAGED).exists() {
-        return Ok(());
-    }
-    let aside = dir.join(format!("before-restore-{}", unix_ms()));
-    for name in [
-        LOG,
-        SHARED_INDEX,
-        DATABASE,
-        room::TRIMMED,
-        "memory",
-        "initial-password",
-        moving::MOVED,
-    ] {
-        if dir.join(name).symlink_metadata().is_ok() {
-            private_file::create_dir(&aside)
-                .and_then(|()| fs::rename(dir.join(name), aside.join(name)))?;
-        }
-    }
-    File::open(dir)?.sync_all()?;
-    fs::rename(dir.join(STAGED), dir.join(DATABASE)).and_then(|()| File::open(dir)?.sync_all())
-}
-
-/// Opens the relay's SQLite database. If that is fresh from a backup, its files go to their places.
-pub(super) async fn open_restored(dir: &Path, vault_key: &Path) -> anyhow::Result<Store> {
-    put_in_place(dir).context("cannot put the backup in place")?;
-    let store = open_sqlite(dir).await?;
-    for path in store.unpack_memory(dir).await? {
-        store.put_file(&path, None).await?;
-    }
-    if let Some(keys) = store.file(key_file::NAME).await? {
-        key_file::adopt(
-            dir,
-            serde_json::from_slice(&keys).context("the backup's sign-in keys are damaged")?,
-        )?;
-        store.put_file(key_file::NAME, None).await?;
-    }
-    if let Some(key) = store.file(VAULT_KEY).await? {
-        if fs::read(vault_key).ok().as_ref() != Some(&key) {
-            let aside = PathBuf::from(format!(
-                "{}.before-restore-{}",
-                vault_key.display(),
-                unix_ms()
-            ));
-            let set_aside = if vault_key.exists() {
-                fs::rename(vault_key, aside)
-            } else {
-                Ok(())
-            };
-            set_aside
-                .and_then(|()| private_file::write(vault_key, &key))
-                .with_context(|| format!("cannot write {}", vault_key.display()))?;
-        }
-        store.put_file(VAULT_KEY, None).await?;
-    }
-    Ok(store)
 }

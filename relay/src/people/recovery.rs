@@ -7,7 +7,6 @@ use std::{
     fs,
     os::unix::fs::{MetadataExt, chown},
     path::Path,
-    sync::Arc,
     time::Duration,
 };
 
@@ -17,11 +16,9 @@ use drover_identity::Recovery;
 use drover_proto::{ErrorCode, v1::Problem};
 use tokio::time::{Instant, sleep};
 
-use crate::{core::Errand, front::Front};
-
 const FILE: &str = "recover-owner.json";
 const VERSION: u64 = 1;
-const POLL: Duration = Duration::from_millis(500);
+pub(crate) const POLL: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Says whether a running relay has taken the password up. If not, its next start does.
@@ -37,7 +34,8 @@ pub async fn recover_owner(
             home.display()
         ))
     })?;
-    let (draft, path) = (dir.join("recover-owner.new"), dir.join(FILE));
+    let draft = dir.join("recover-owner.new");
+    let path = dir.join(FILE);
     private_file::write_json(&draft, VERSION, &Recovery::new(&ask()?).await?)?;
     // Root may do this for a relay that runs as another user.
     let placed = chown(&draft, Some(lock.uid()), None).and_then(|()| fs::rename(&draft, &path));
@@ -62,17 +60,7 @@ pub async fn recover_owner(
     Ok(true)
 }
 
-pub(crate) async fn watch_for_recovery(front: Arc<Front>) {
-    loop {
-        sleep(POLL).await;
-        take_up(&front.common.dir, async |recovery| {
-            front.ask(&Errand::RecoverOwner(recovery)).await
-        })
-        .await;
-    }
-}
-
-pub(super) async fn take_up<F: Future<Output = Result<(), Problem>>>(
+pub(crate) async fn take_up<F: Future<Output = Result<(), Problem>>>(
     dir: &Path,
     recover: impl FnOnce(Recovery) -> F,
 ) {

@@ -6,10 +6,10 @@ const PERIOD_MS: u64 = 3_600_000;
 const MAX_IN_PERIOD: u32 = 100;
 
 #[derive(Default)]
-pub(super) struct Refusals(Mutex<Tally>);
+pub(super) struct Refusals(Mutex<RefusalCounts>);
 
 #[derive(Default)]
-struct Tally {
+struct RefusalCounts {
     period: u64,
     recorded: u32,
     left_out: u64,
@@ -19,17 +19,18 @@ impl Refusals {
     /// `None` if this one is to be left out, and otherwise what its entry must say of those that
     /// are.
     pub(super) fn admit(&self, now_ms: u64) -> Option<String> {
-        let mut tally = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if tally.period != now_ms / PERIOD_MS {
-            (tally.period, tally.recorded) = (now_ms / PERIOD_MS, 0);
+        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if counts.period != now_ms / PERIOD_MS {
+            counts.period = now_ms / PERIOD_MS;
+            counts.recorded = 0;
         }
-        if tally.recorded == MAX_IN_PERIOD {
-            tally.left_out += 1;
+        if counts.recorded == MAX_IN_PERIOD {
+            counts.left_out += 1;
             return None;
         }
-        tally.recorded += 1;
-        Some(match std::mem::take(&mut tally.left_out) {
-            0 if tally.recorded == MAX_IN_PERIOD => {
+        counts.recorded += 1;
+        Some(match std::mem::take(&mut counts.left_out) {
+            0 if counts.recorded == MAX_IN_PERIOD => {
                 "; further refusals in this hour are only counted".to_owned()
             }
             0 => String::new(),

@@ -3,25 +3,25 @@
 
 use std::{sync::Arc, time::Duration};
 
+use drover_core::commands::{FinishVoiding, VoidTokensAndInvites};
 use drover_identity::{Authority, Grant};
 use drover_proto::v1::Problem;
+use drover_store::SharedState;
 use tokio::{sync::Mutex, time::sleep};
-
-use crate::hub::Hub;
 
 const RETRY: Duration = Duration::from_secs(1);
 
-pub(crate) struct Voider {
-    hub: Hub,
+pub(crate) struct SignInRevoker {
+    state: SharedState,
     authority: Authority,
     /// The sign-ins that relays have been given for their own homes since this core started.
     spared: Mutex<Vec<String>>,
 }
 
-impl Voider {
-    pub(crate) fn new(hub: Hub, authority: Authority) -> Self {
+impl SignInRevoker {
+    pub(crate) fn new(state: SharedState, authority: Authority) -> Self {
         Self {
-            hub,
+            state,
             authority,
             spared: Mutex::default(),
         }
@@ -41,7 +41,7 @@ impl Voider {
     }
 
     pub(crate) async fn watch_for_ever(self: Arc<Self>) {
-        let mut batches = self.hub.watch_fleet();
+        let mut batches = self.state.watch_fleet();
         batches.mark_changed();
         while batches.changed().await.is_ok() {
             while self.void_if_due().await.is_err() {
@@ -52,7 +52,7 @@ impl Voider {
 
     /// It stays due, across restarts too, until all of it is stored.
     pub(crate) async fn void_if_due(&self) -> Result<(), Problem> {
-        if !self.hub.continuity().must_void() {
+        if !self.state.read(|core| core.continuity().must_void())? {
             return Ok(());
         }
         let ended = self
@@ -60,11 +60,7 @@ impl Voider {
             .end_all_after_loss(&self.spared.lock().await)
             .await?;
         // A sign-in may have made another token at its last moment.
-        let voided = self.hub.with(|state| {
-            state.void_tokens_and_invites();
-            state.once_stored()
-        });
-        voided?.await?;
-        self.hub.with(|state| state.finish_voiding(ended))
+        self.state.commit_always(VoidTokensAndInvites {}).await?;
+        self.state.apply(FinishVoiding { sign_ins: ended })
     }
 }

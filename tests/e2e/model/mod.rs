@@ -7,14 +7,14 @@ mod relay;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_core::dispatch::{AttemptState, START_WINDOW};
 use drover_proto::{
     time::millis,
     v1::{Outcome, Pace, node_frame},
 };
-use drover_relay::dispatch::{START_WINDOW, State};
 use fastrand::Rng;
 use node::Node;
-use relay::{Marked, Relay};
+use relay::{Marked, Relay, node_id};
 
 const NODES: usize = 3;
 const SEEDS: u64 = 600;
@@ -125,9 +125,9 @@ impl World {
             let grace = if self.rng.bool() {
                 Default::default()
             } else {
-                drover_relay::dispatch::RELINK_GRACE
+                drover_core::dispatch::RELINK_GRACE
             };
-            self.relay.dispatcher.unlinked(&which.to_string(), grace);
+            self.relay.dispatcher.unlinked(&node_id(which), grace);
         }
     }
 
@@ -183,7 +183,7 @@ impl World {
     fn check(&mut self) {
         for (job, which, state) in self.relay.attempts() {
             let run = self.nodes[which].runs.get(job);
-            if let State::Sent(_) = state {
+            if let AttemptState::Sent(_) = state {
                 self.sent_at
                     .entry((job.to_owned(), which))
                     .or_insert(self.now_ms);
@@ -203,13 +203,13 @@ impl World {
                     if self
                         .relay
                         .dispatcher
-                        .is_unconfirmed(job, &which.to_string()) => {}
+                        .is_unconfirmed(&job.into(), &node_id(which)) => {}
                 Outcome::Waiting | Outcome::Refused | Outcome::Undelivered | Outcome::Skipped => {
                     assert!(run.is_none(), "{job} ran on {which}, yet is {state:?}");
                 }
                 Outcome::Running => {}
                 Outcome::Uncertain => {
-                    let excused = matches!(state, State::Lost(_))
+                    let excused = matches!(state, AttemptState::Lost(_))
                         || self.nodes[which].has_lost_track
                         || self.has_snapshots;
                     assert!(excused, "{job} is uncertain on a node that lost nothing");
@@ -229,7 +229,7 @@ impl World {
             if self
                 .relay
                 .attempts()
-                .all(|(.., state)| matches!(state, State::Closed(_)))
+                .all(|(.., state)| matches!(state, AttemptState::Closed(_)))
                 && self.nodes.iter().all(Node::is_idle)
             {
                 return;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_core::dispatch::Presence;
 use drover_proto::v1::{AttemptId, Kind, Outcome, Progress, Report, node_frame, relay_frame};
-use drover_relay::dispatch::Presence;
 use drover_runtime::{
     journal::{Mode, Opened, Record},
     ledger::{Ceiling, Effect, Ledger},

@@ -2,9 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_core::dispatch::{
+    Attempt, AttemptState, DispatchEffect, Dispatcher, Presence, Run, StepId, StepSpec, StoredStep,
+    Timeline,
+};
 use drover_ops::operations::command::Command;
-use drover_proto::v1::{AttemptId, Pace, node_frame, relay_frame};
-use drover_relay::dispatch::{Attempt, Dispatcher, Effect, Order, Presence, Run, State, Timeline};
+use drover_proto::{
+    ids::{JobId, NodeId},
+    v1::{AttemptId, Pace, node_frame, relay_frame},
+};
 use fastrand::Rng;
 
 #[derive(Clone)]
@@ -16,19 +22,19 @@ pub struct Marked {
 }
 
 /// Each job, whether it was cancelled, and its attempts by position.
-type Jobs = BTreeMap<String, (Order, bool, BTreeMap<u32, Attempt>)>;
+type Jobs = BTreeMap<JobId, (StepSpec, bool, BTreeMap<u32, Attempt>)>;
 
 /// What the store holds about the relay's own starts.
 #[derive(Clone, Default)]
 struct Past {
     runs: Vec<Run>,
-    unproven_jobs: BTreeSet<String>,
+    unproven_jobs: BTreeSet<JobId>,
 }
 
 pub struct Relay {
     pub dispatcher: Dispatcher,
     submitted: usize,
-    unstored: Vec<Order>,
+    unstored: Vec<StepSpec>,
     store: Jobs,
     past: Past,
     snapshot: (Jobs, Past),
@@ -59,8 +65,12 @@ impl Relay {
     pub fn link(&mut self, which: usize, presence: Presence, held: Vec<AttemptId>, mark: &[u8]) {
         self.welcomed.push(which);
         self.dispatcher
-            .testify(&which.to_string(), self.timeline.judge(mark));
-        self.dispatcher.linked(&which.to_string(), presence, held);
+            .testify(&node_id(which), self.timeline.judge(mark));
+        self.dispatcher.linked(
+            &node_id(which),
+            presence,
+            held.iter().map(StepId::from).collect(),
+        );
     }
 
     pub fn take_snapshot(&mut self) {
@@ -83,47 +93,42 @@ impl Relay {
         .encode()
         .unwrap()
         .into();
-        let order = Order {
-            id: AttemptId {
-                job: format!("{:04}", self.submitted),
-                step: 0,
-            },
+        let spec = StepSpec {
             body,
             pace,
             nodes: nodes as u32,
             created_ms,
             wait_online_ms,
-            ..Order::default()
+            ..StepSpec::new(StepId::whole_job(&format!("{:04}", self.submitted).into()))
         };
-        self.unstored.push(order.clone());
+        self.unstored.push(spec.clone());
         self.dispatcher.submit(
-            order,
+            spec,
             (0..nodes)
-                .map(|which| (which.to_string(), String::new()))
+                .map(|which| (node_id(which), String::new()))
                 .collect(),
         );
     }
 
     pub fn cancel_some(&mut self, rng: &mut Rng) {
         if let Some(job) = self.store.keys().nth_back(rng.usize(..3)) {
-            self.dispatcher.cancel(&AttemptId {
-                job: job.clone(),
-                step: 0,
-            });
+            self.dispatcher.cancel(&StepId::whole_job(job));
         }
     }
 
     pub fn receive(&mut self, which: usize, frame: node_frame::Frame) {
-        let node = which.to_string();
+        let node = node_id(which);
         match frame {
-            node_frame::Frame::Finished(done) => {
-                self.dispatcher
-                    .finished(&node, done.attempt.unwrap(), done.report.unwrap())
-            }
-            node_frame::Frame::Progress(progress) => {
-                self.dispatcher
-                    .progress(&node, &progress.attempt.unwrap(), progress.phase)
-            }
+            node_frame::Frame::Finished(done) => self.dispatcher.finished(
+                &node,
+                StepId::from(&done.attempt.unwrap()),
+                done.report.unwrap(),
+            ),
+            node_frame::Frame::Progress(progress) => self.dispatcher.progress(
+                &node,
+                &StepId::from(&progress.attempt.unwrap()),
+                progress.phase,
+            ),
             _ => unreachable!(),
         }
     }
@@ -133,7 +138,7 @@ impl Relay {
         self.store.extend(
             self.unstored
                 .drain(..)
-                .map(|order| (order.id.job.clone(), (order, false, BTreeMap::new()))),
+                .map(|spec| (spec.id.job.clone(), (spec, false, BTreeMap::new()))),
         );
         let (run, mark) = self.timeline.count_commit();
         self.past.runs = [self.timeline.earlier(), &[run]].concat();
@@ -142,7 +147,7 @@ impl Relay {
         let mut frames: Vec<_> = self.welcomed.drain(..).map(welcome).collect();
         for effect in self.dispatcher.take_effects() {
             match effect {
-                Effect::Save(saved) => {
+                DispatchEffect::Save(saved) => {
                     let attempts = &mut self.store.get_mut(&saved.id.job).unwrap().2;
                     assert_eq!(saved.report.outcome(), saved.attempt.state.outcome());
                     assert!(
@@ -155,11 +160,11 @@ impl Relay {
                         .insert(saved.attempt.position, saved.attempt)
                         .map(|before| before.state);
                     assert!(
-                        !matches!(before, Some(State::Closed(_))),
+                        !matches!(before, Some(AttemptState::Closed(_))),
                         "a final outcome was replaced"
                     );
                 }
-                Effect::SaveFinished { job, .. } => {
+                DispatchEffect::SaveFinished { job, .. } => {
                     assert!(
                         self.store[&job]
                             .2
@@ -167,11 +172,13 @@ impl Relay {
                             .all(|attempt| attempt.state.outcome().is_settled())
                     );
                 }
-                Effect::SaveCancelled { job } => self.store.get_mut(&job).unwrap().1 = true,
-                Effect::SavePaused { .. } | Effect::SaveRollout { .. } | Effect::Phase { .. } => {
+                DispatchEffect::SaveCancelled { job } => self.store.get_mut(&job).unwrap().1 = true,
+                DispatchEffect::SavePaused { .. }
+                | DispatchEffect::SaveRollout { .. }
+                | DispatchEffect::Phase { .. } => {
                     unreachable!()
                 }
-                Effect::Send { node, frame } => frames.push((node.parse().unwrap(), frame)),
+                DispatchEffect::Send { node, frame } => frames.push((node.parse().unwrap(), frame)),
             }
         }
         let marked = |frame| Marked {
@@ -190,23 +197,21 @@ impl Relay {
         self.welcomed.clear();
         self.timeline = Timeline::resume(b"", self.past.runs.clone());
         self.unstored.clear();
-        let jobs = self.store.values().map(|(order, cancelled, attempts)| {
-            (
-                order.clone(),
-                *cancelled,
-                attempts.values().cloned().collect::<Vec<_>>(),
-            )
-        });
-        let open = jobs.filter(|(.., attempts)| {
-            attempts
+        let jobs = self
+            .store
+            .values()
+            .map(|(spec, cancelled, attempts)| StoredStep {
+                spec: spec.clone(),
+                cancelled: *cancelled,
+                attempts: attempts.values().cloned().collect(),
+            });
+        let open = jobs.filter(|step| {
+            step.attempts
                 .iter()
-                .any(|attempt| !matches!(attempt.state, State::Closed(_)))
+                .any(|attempt| !matches!(attempt.state, AttemptState::Closed(_)))
         });
-        self.dispatcher = Dispatcher::restore(
-            now_ms,
-            (0..super::NODES).map(|which| which.to_string()),
-            open.collect(),
-        );
+        self.dispatcher =
+            Dispatcher::restore(now_ms, (0..super::NODES).map(node_id), open.collect());
         for (job, nodes) in self.dispatcher.open_work() {
             if !is_proven {
                 self.past.unproven_jobs.insert(job.clone());
@@ -216,11 +221,15 @@ impl Relay {
         }
     }
 
-    pub fn attempts(&self) -> impl Iterator<Item = (&str, usize, State)> {
+    pub fn attempts(&self) -> impl Iterator<Item = (&str, usize, AttemptState)> {
         self.store.iter().flat_map(|(job, (.., attempts))| {
             attempts
                 .values()
                 .map(|attempt| (job.as_str(), attempt.position as usize, attempt.state))
         })
     }
+}
+
+pub fn node_id(which: usize) -> NodeId {
+    which.to_string().into()
 }

@@ -1,0 +1,106 @@
+//! Which nodes a selector means to one operator.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use drover_ops::selector::{Candidate, Selector};
+use drover_proto::{
+    ErrorCode,
+    ids::{JobId, NodeId},
+    names,
+    v1::{Kind, Outcome, Problem},
+};
+
+use crate::{access::Rights, fleet::NodeView, principal::Principal};
+
+/// A selector, with whose it is and what it needs from history.
+pub struct Selection {
+    pub(crate) principal: Principal,
+    text: String,
+    selector: Selector,
+    /// By node id: the outcomes of [`Self::earlier_job`].
+    pub earlier: Arc<BTreeMap<NodeId, Outcome>>,
+    /// The kind of node that the operation suits.
+    kind: Option<Kind>,
+}
+
+/// The nodes that a selection means, and warnings about its selector.
+pub(crate) type Selected<'a> = (Vec<NodeView<'a>>, Vec<String>);
+
+impl Selection {
+    pub fn new(principal: &Principal, text: &str, kind: Option<Kind>) -> Result<Self, Problem> {
+        Ok(Self {
+            principal: principal.clone(),
+            text: text.to_owned(),
+            selector: text.parse()?,
+            earlier: Arc::default(),
+            kind,
+        })
+    }
+
+    /// The job that the selector picks from, if it names one.
+    pub fn earlier_job(&self) -> Option<JobId> {
+        self.selector.job().map(JobId::from)
+    }
+
+    /// The matches that the operator sees, sorted by name, and warnings. A node of the wrong kind,
+    /// or another's private one, is passed over unless it is asked for by name: then it is
+    /// included, to be refused.
+    pub(crate) fn matches<'a>(
+        &'a self,
+        rights: &Rights<'_>,
+        nodes: impl Iterator<Item = NodeView<'a>>,
+    ) -> Result<Selected<'a>, Problem> {
+        let mut seen = Vec::new();
+        for node in nodes {
+            let record = &node.member.record;
+            if rights.sees(record) {
+                let earlier = self
+                    .selector
+                    .job()
+                    .zip(self.earlier.get(&record.id).copied());
+                seen.push(NodeView { earlier, ..node });
+            }
+        }
+        let suits = |view: &NodeView<'_>| {
+            let record = &view.member.record;
+            self.kind
+                .is_none_or(|kind| record.kind == kind && rights.uses(record))
+                || self.selector.names(view)
+        };
+        let mut matches: Vec<NodeView<'_>> = seen
+            .iter()
+            .filter(|view| self.selector.matches(*view) && suits(view))
+            .copied()
+            .collect();
+        if matches.is_empty() {
+            return Err(self.no_match());
+        }
+        matches.sort_by_cached_key(|view| names::sort_key(view.name()));
+        let warnings = self
+            .selector
+            .idle_terms(seen.iter().copied())
+            .into_iter()
+            .map(|term| format!("`{term}` in the selector fits no node"))
+            .collect();
+        Ok((matches, warnings))
+    }
+
+    fn no_match(&self) -> Problem {
+        let noun = self.kind.map_or("node", Kind::name);
+        let text = &self.text;
+        let bounds = self
+            .principal
+            .model
+            .iter()
+            .flat_map(|model| &model.selectors);
+        let within: String = bounds
+            .map(|bound| format!(" within `{bound:.200}`"))
+            .collect();
+        Problem::new(
+            ErrorCode::NoMatch,
+            format!(
+                "no {noun} matches `{text:.200}`{within}; `drover nodes` lists names and labels"
+            ),
+        )
+    }
+}
