@@ -4,6 +4,7 @@
 
 mod node;
 mod relay;
+mod rights;
 
 use std::collections::{BTreeMap, BTreeSet};
 

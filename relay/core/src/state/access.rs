@@ -66,6 +66,12 @@ impl Core {
         self.sign_in_ended(id);
         self.revoke_tokens_of(id);
         self.drop_grants("relay", |grant| grant.holder == id || grant.shared_by == id);
+        Arc::make_mut(&mut self.access).people.remove(id);
+        // Their jobs are withdrawn before their nodes go. A node that leaves ends its attempt, which would
+        // let a paced job move on to its next node.
+        self.enforcement.is_due = true;
+        self.settle();
+
         let owned: Vec<NodeId> = self
             .registry
             .members()
@@ -76,8 +82,6 @@ impl Core {
         for node in owned {
             self.revoke("relay", &node);
         }
-        Arc::make_mut(&mut self.access).people.remove(id);
-        self.enforcement.is_due = true;
     }
 
     /// Stores or deletes one, and has everything that is under way checked again.
