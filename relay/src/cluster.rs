@@ -84,7 +84,8 @@ fn change_role(ingress: &Ingress, role: LeadershipRole) {
     }
 }
 
-/// So that this relay can open the vault, and sign people in, when it leads.
+/// Takes the leader's keys, so that this relay can open the vault, and sign people in, when it
+/// leads.
 pub(crate) async fn inherit_keys(ingress: &Ingress) -> Result<(), Problem> {
     let (share, context): (SharedVaultKeys, _) = (
         ingress.ask(&LeaderRequest::ShareVault).await?,

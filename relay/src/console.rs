@@ -17,7 +17,7 @@ use url::Url;
 use crate::listen_address::parse_listen;
 
 const USUAL_PORT: u16 = 8480;
-/// In the relay's folder: the port that it took when the usual one was in use.
+/// This file in the relay's folder holds the port that it took when the usual one was in use.
 const SPARE_PORT_FILE: &str = "console-port";
 
 #[derive(clap::Args, Debug, Clone)]

@@ -17,7 +17,7 @@ use tokio::{task::JoinSet, time::timeout};
 
 use crate::{context::RelayContext, maintenance, people, routes, webhook};
 
-/// For work that is under way when the relay stops.
+/// How long work that is under way may go on when the relay stops.
 pub(crate) const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
 const LAST_COMMIT: Duration = Duration::from_secs(2);
 
@@ -31,7 +31,7 @@ pub(crate) struct Leader {
     revoker: Arc<people::SignInRevoker>,
 }
 
-/// What any relay may ask of the core, for whoever can read that relay's home.
+/// What any relay may ask of the leader, for whoever can read that relay's home.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum LeaderRequest {
     SignInOwner,

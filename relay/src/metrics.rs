@@ -27,7 +27,7 @@ const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
-/// Only for `--metrics-listen`.
+/// These routes are served only on `--metrics-listen`.
 pub(crate) fn router(ingress: Arc<Ingress>, lobby: Lobby) -> Router {
     let probes = ingress.probes();
     let scrape = async move || {

@@ -15,7 +15,7 @@ use tokio::{task::JoinSet, time::sleep};
 
 const POLL: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// Before each try.
+/// How long to wait before each try.
 const WAITS: [Duration; 4] = [
     Duration::ZERO,
     Duration::from_secs(1),

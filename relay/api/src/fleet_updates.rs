@@ -37,7 +37,7 @@ struct FleetFollower {
     /// Each node as the page last heard of it.
     sent: BTreeMap<NodeId, Arc<Node>>,
     due: VecDeque<FleetUpdate>,
-    /// `None` before the first look.
+    /// There is no rest before the first look.
     rest: Option<Duration>,
 }
 

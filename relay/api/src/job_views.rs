@@ -152,7 +152,7 @@ impl Api {
         Ok(list)
     }
 
-    /// With the outcomes that the operator sees, if `node` is empty or among those.
+    /// Returns the job with the outcomes that the operator sees, if `node` is empty or among those.
     async fn listed(
         &self,
         operator: &Authenticated,

@@ -11,7 +11,7 @@ use tonic::{Status, codegen::BoxStream};
 /// that again.
 #[derive(Default)]
 struct Output {
-    /// `None` until the first bytes have come.
+    /// There is none until the first bytes have come.
     cover: Option<Cover>,
     /// The offsets up to which bytes have come from the node, and have gone to the reader.
     received: u64,

@@ -29,7 +29,7 @@ use crate::{
     services::{Api, Reply},
 };
 
-/// Of the bodies and results that one write-up holds in memory.
+/// How many bytes of bodies and results one write-up may hold in memory.
 const MAX_READ_BYTES: usize = 2 * MAX_REPLY_BYTES;
 
 #[tonic::async_trait]
@@ -141,7 +141,7 @@ fn read(PlanText { name, text, files }: &PlanText) -> Result<Plan, Problem> {
     })
 }
 
-/// Without dots and doubled slashes, so that two spellings of one path are equal.
+/// Takes out dots and doubled slashes, so that two spellings of one path are equal.
 fn plain_path(path: &str) -> PathBuf {
     Path::new(path.trim_start_matches("./"))
         .components()
@@ -156,7 +156,7 @@ struct JobReader<'a> {
 }
 
 impl JobReader<'_> {
-    /// Oldest first.
+    /// Returns the jobs oldest first.
     async fn past(&mut self, ids: &[String]) -> Result<Vec<Past>, Problem> {
         if !(1..=MAX_JOBS).contains(&ids.len()) {
             return Err(Problem::invalid(format!("name 1 to {MAX_JOBS} jobs")));

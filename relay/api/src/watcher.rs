@@ -35,9 +35,9 @@ struct Watcher {
     /// Whatever the store holds now is all that will be shown.
     finished: bool,
     caught_up: bool,
-    /// Of a change: its state as last shown,
+    /// The state of a change as it was last shown.
     shown: Option<Rollout>,
-    /// and one that is to follow the results which led to it.
+    /// A newer state, which is to follow the results that led to it.
     due: Option<Rollout>,
     /// Only the job's submitter has one.
     mailbox: Option<Mailbox>,

@@ -24,7 +24,7 @@ use crate::{
 const TICK: Duration = Duration::from_secs(1);
 /// A leader gives up this long before the others may take over.
 const MARGIN: Duration = Duration::from_secs(1);
-/// For one question to the database or the leader.
+/// How long one question to the database may take.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The relay that this process runs, as the election sees it.

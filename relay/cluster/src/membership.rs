@@ -15,7 +15,7 @@ const MAX_RELAYS: u32 = 32;
 
 pub(crate) struct Membership {
     database: Database,
-    /// New with each process.
+    /// Each process has a new id.
     id: String,
     urls: [String; 2],
 }
@@ -78,7 +78,7 @@ impl Membership {
             == 1)
     }
 
-    /// Its epoch, and where the others reach it.
+    /// The leader's epoch, and where the others reach it.
     pub(crate) async fn leader(&self) -> sql::Result<Option<(i64, RelayUrl)>> {
         let select = sql::query_as::<(i64, String)>(
             "SELECT epoch, peer_url FROM leadership JOIN members ON id = member",

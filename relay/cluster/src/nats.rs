@@ -32,7 +32,8 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// `None` if no server is given. It does not wait for a server, and keeps trying for one.
+    /// Returns `None` if no server is given. It does not wait for a server, and keeps trying for
+    /// one.
     pub(crate) async fn connect(&self) -> anyhow::Result<Option<Client>> {
         if self.nats.is_empty() {
             return Ok(None);

@@ -34,7 +34,8 @@ fn destination(call: &Call) -> Option<String> {
     origin_of(address.as_str()?)
 }
 
-/// `None` also for a host that a list of origins would take for a pattern, or for several hosts.
+/// It is `None` also for a host that a list of origins would take for a pattern, or for several
+/// hosts.
 fn origin_of(address: &str) -> Option<String> {
     let url = Url::parse(address)
         .ok()
@@ -50,7 +51,7 @@ fn origin_of(address: &str) -> Option<String> {
 
 /// Where a model's own tabs may go during one job.
 pub(crate) struct Fence {
-    /// Empty if they may go anywhere.
+    /// The list is empty if they may go anywhere.
     pub origins: Vec<String>,
     /// The job's own origin, if nobody has approved it yet. It is among the others all the same.
     pub new_origin: Option<String>,

@@ -9,6 +9,9 @@
 //! with the time. What must be stored and sent comes back as [`Effects`]. The caller stores the
 //! writes in one transaction, and only then sends the frames. If storing fails, it discards the
 //! core and restores another from the store, as after a crash.
+//!
+//! The public modules hold what the store and the services must name: rows, records and rights. The
+//! core's own registry, dispatcher, rollouts and vault cannot be reached from outside.
 
 pub mod access;
 pub mod dispatch;

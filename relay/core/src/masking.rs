@@ -18,7 +18,7 @@ use crate::vault::Vault;
 /// The fields of a result that hold a file's text or a program's. Masking the others would turn a
 /// weak secret, such as a package's name, into a riddle that anybody could solve.
 const TEXT_FIELDS: [&str; 5] = ["diff", "content", "message", "notes", "output"];
-/// The same, for what people type into a job.
+/// The fields of a job's body that hold what people type.
 const TYPED_FIELDS: [&str; 15] = [
     "argv", "script", "env", "command", "undo", "check", "validate", "content", "old", "new",
     "line", "title", "value", "text", "url",
@@ -37,7 +37,7 @@ pub(crate) struct VaultMasker {
 }
 
 impl VaultMasker {
-    /// `None` if the vault holds secrets and is locked.
+    /// Returns `None` if the vault holds secrets and is locked.
     pub(crate) fn current(&mut self, vault: &Vault) -> Option<&Self> {
         if vault.last_number() != self.newest {
             vault.key.as_ref()?;
@@ -94,7 +94,11 @@ pub(crate) fn mask_summary(masker: &Masker, text: &str) -> String {
 
 fn mask_typed(masker: &Masker, value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| mask_typed(masker, item)),
+        Value::Array(items) => {
+            for item in items {
+                mask_typed(masker, item);
+            }
+        }
         Value::Object(fields) => {
             for (key, field) in fields {
                 if TYPED_FIELDS.contains(&key.as_str()) {
@@ -150,7 +154,8 @@ fn mask_output(masker: &Masker, report: &mut Report, is_raw: bool) {
 
 /// The offsets stay as they are, because a reader of live output takes the rest from the result.
 fn cover(masker: &Masker, output: &Captured) -> Captured {
-    let (mut head, mut tail) = (Cover::new(false), Cover::new(true));
+    let mut head = Cover::new(false);
+    let mut tail = Cover::new(true);
     let start = head.push(masker, &output.head);
     let held_back = if output.omitted > 0 {
         head.cut(masker)
@@ -168,7 +173,11 @@ fn cover(masker: &Masker, output: &Captured) -> Captured {
 
 fn mask_fields(masker: Option<&Masker>, value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| mask_fields(masker, item)),
+        Value::Array(items) => {
+            for item in items {
+                mask_fields(masker, item);
+            }
+        }
         Value::Object(fields) => {
             for (key, field) in fields {
                 match masker {

@@ -10,7 +10,7 @@ pub struct Principal {
     /// The id of the token, unless the person acts by their own sign-in.
     #[prost(string, optional, tag = "2")]
     pub token: Option<String>,
-    /// Only if it is a model that acts for them.
+    /// There are limits only if it is a model that acts for them.
     #[prost(message, optional, tag = "3")]
     pub model: Option<ModelLimits>,
 }

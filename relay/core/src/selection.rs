@@ -17,7 +17,7 @@ pub struct Selection {
     pub(crate) principal: Principal,
     text: String,
     selector: Selector,
-    /// By node id: the outcomes of [`Self::earlier_job`].
+    /// Each node's outcome in [`Self::earlier_job`].
     pub earlier: Arc<BTreeMap<NodeId, Outcome>>,
     /// The kind of node that the operation suits.
     kind: Option<Kind>,

@@ -39,7 +39,7 @@ pub struct NewJob {
     pub undoes: Vec<JobId>,
 }
 
-/// Keyed, so that only the last change to a row is written.
+/// What is to be stored. Rows are keyed, so that only the last change to each is written.
 #[derive(Default)]
 pub struct Writes {
     /// `None` deletes the node.
@@ -54,15 +54,15 @@ pub struct Writes {
     pub cancelled: Vec<JobId>,
     pub paused: Vec<(JobId, bool)>,
     pub authorizations: BTreeMap<JobId, JobAuthorization>,
-    /// Without their numbers and hashes.
+    /// The store gives the entries their numbers and hashes.
     pub audit: Vec<AuditEntry>,
     /// The number up to which entries are deleted. One of `audit` records that.
     pub audit_cut: Option<u64>,
-    /// By kind and key. `None` deletes one.
+    /// The key is a record's kind and its own key. `None` deletes the record.
     pub access: BTreeMap<(&'static str, String), Option<Vec<u8>>>,
-    /// By number. `None` deletes the secret.
+    /// The key is a value's number. `None` deletes the value.
     pub secrets: BTreeMap<u64, Option<SealedSecret>>,
-    /// All of the ways to open the vault.
+    /// These replace all of the ways to open the vault.
     pub methods: Option<Vec<UnlockMethod>>,
     /// The batch is to be committed even with nothing in it, since its stamp shows whether the
     /// store has gone back.
@@ -90,7 +90,7 @@ pub struct CommitStamp {
     pub run: Run,
     /// The commit that it must follow, if this relay has made one since it last read the store.
     pub previous: Option<Run>,
-    /// Only if they have changed.
+    /// The earlier runs are written only if they have changed.
     pub runs: Option<Runs>,
 }
 

@@ -28,7 +28,7 @@ impl From<[u8; 32]> for VaultKey {
 /// One value of a secret, and who may have it. The tags are a stored format: never reuse one.
 #[derive(Clone, PartialEq, Message)]
 pub struct SealedSecret {
-    /// Rises with each value that is set.
+    /// The number rises with each value that is set.
     #[prost(uint64, tag = "1")]
     pub number: u64,
     #[prost(string, tag = "2")]
@@ -63,12 +63,12 @@ pub struct UnlockMethod {
 }
 
 pub(crate) struct Vault {
-    /// `None` while it is locked.
+    /// There is no key while the vault is locked.
     pub key: Option<VaultKey>,
     /// Why it did not open at the start.
     pub why_locked: Option<String>,
     pub methods: Vec<UnlockMethod>,
-    /// By name, oldest first.
+    /// The values of each name are in order, oldest first.
     secrets: BTreeMap<String, Vec<SealedSecret>>,
     last_number: u64,
     /// What has been removed since the relay started, which is still kept from models.
@@ -133,9 +133,9 @@ impl Vault {
     pub fn new(methods: Vec<UnlockMethod>, stored: Vec<SealedSecret>) -> Self {
         let last_number = stored.last().map_or(0, |secret| secret.number);
         let mut secrets: BTreeMap<String, Vec<SealedSecret>> = BTreeMap::new();
-        stored
-            .into_iter()
-            .for_each(|secret| secrets.entry(secret.name.clone()).or_default().push(secret));
+        for secret in stored {
+            secrets.entry(secret.name.clone()).or_default().push(secret);
+        }
         Self {
             key: None,
             why_locked: None,
@@ -231,7 +231,7 @@ impl Vault {
     }
 }
 
-/// Letters and digits, which need no quoting in any file.
+/// Makes up a value of letters and digits, which need no quoting in any file.
 pub fn generate() -> String {
     let bytes = std::iter::repeat_with(ids::random::<64>).flatten();
     bytes

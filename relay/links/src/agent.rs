@@ -59,7 +59,7 @@ impl Default for HeartbeatLag {
 struct Session {
     link: Link,
     public_key: Bytes,
-    /// For a signed-in node: whose it is, and when its ticket runs out.
+    /// Whose a signed-in node is, and when its ticket runs out.
     ticket: Option<(String, Instant)>,
     last_heartbeat: Instant,
 }

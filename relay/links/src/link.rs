@@ -210,3 +210,6 @@ impl Drop for TableEntry {
         self.links.table.remove(self.connection.id);
     }
 }
+
+#[cfg(test)]
+mod tests;

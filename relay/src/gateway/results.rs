@@ -79,7 +79,7 @@ pub fn report(call: &Call, event: &Incoming, stopped_as: Outcome) -> Report {
     }
 }
 
-/// From either kind of listing.
+/// Reads the tabs from either kind of listing.
 pub fn tabs(output: &Value) -> Vec<Value> {
     let pins = output["tabs"].as_array().map_or(&[][..], Vec::as_slice);
     let listed = output["response"]["value"]

@@ -83,7 +83,7 @@ struct Job {
     command: Command,
     /// The id of the listing that is to give its pin, while the command itself is unsent.
     pinning: Option<String>,
-    /// Set once it has been told to stop.
+    /// It is set once the app has been told to stop the job.
     stopped_as: Option<Outcome>,
     due: Instant,
 }

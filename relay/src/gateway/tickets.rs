@@ -52,7 +52,7 @@ pub struct ValidTicket {
     pub holder: Holder,
     /// Its holder, if they have signed in to this relay.
     pub person: Option<Person>,
-    /// By `--kelpie-account`.
+    /// Whether `--kelpie-account` admits the account.
     is_listed: bool,
     pub expires: Instant,
 }
@@ -75,7 +75,7 @@ struct Verdict {
 }
 
 impl Tickets {
-    /// `None` unless some account is to be admitted.
+    /// Returns `None` unless some account is to be admitted.
     pub fn new(
         authority: Authority,
         options: &Options,

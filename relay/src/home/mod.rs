@@ -31,9 +31,9 @@ use tokio::{
 
 use crate::{ending::Ending, ingress::Ingress, leader::LeaderRequest, people::recovery};
 
-/// Longer than a relay takes to drain, unless --drain says otherwise.
+/// This is longer than a relay takes to drain, unless --drain says otherwise.
 const STOP_WAIT: Duration = Duration::from_secs(60);
-/// Well within what `drover status` waits for its answer.
+/// This is well within what `drover status` waits for its answer.
 const WRITE_WAIT: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
 
@@ -42,7 +42,7 @@ enum OwnerRequest {
     Status,
     Down,
     Restart,
-    /// Into this file, in the relay's folder.
+    /// The backup goes into this file, in the relay's folder.
     BackUp {
         file: String,
         with_vault_key: bool,
@@ -180,7 +180,7 @@ async fn describe(ingress: &Ingress, store: &Store, started_unix_ms: u64) -> Liv
     }
 }
 
-/// `None` if no relay has ever run in `home`.
+/// Returns `None` if no relay has ever run in `home`.
 pub async fn status(home: &Path) -> anyhow::Result<Option<Status>> {
     let dir = home.join("relay");
     if !dir.join("lock").exists() {

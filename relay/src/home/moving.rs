@@ -11,7 +11,7 @@ use drover_tls::Keys;
 
 use super::{check_owner, existing};
 
-/// All or nothing. Returns the number of rows.
+/// Moves all or nothing, and returns the number of rows.
 pub async fn move_database(home: &Path, address: &Address) -> anyhow::Result<u64> {
     let dir = existing(home)?;
     check_owner(&dir)?;

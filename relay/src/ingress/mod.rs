@@ -37,10 +37,10 @@ use crate::{
     leader::{Leader, LeaderRequest},
 };
 
-/// Longer than it takes a cluster to replace a leader that has died.
+/// This is longer than it takes a cluster to replace a leader that has died.
 const LEADER_WAIT: Duration = Duration::from_secs(12);
 const LEADER_RETRY: Duration = Duration::from_millis(250);
-/// For calls that are under way when the relay stops. Streams are not waited for, since they
+/// How long calls may go on when the relay stops. Streams are not waited for, since they
 /// resume.
 const LAST_CALLS: Duration = Duration::from_secs(2);
 const MAX_LEADER_REQUEST_BYTES: usize = 1 << 16;
@@ -80,7 +80,7 @@ impl Ingress {
             .fallback_service(axum::routing::any(enter).with_state(self.clone()))
     }
 
-    /// For every listener, since they tell nothing of the fleet.
+    /// These routes are on every listener, since they tell nothing of the fleet.
     pub(crate) fn probes(self: &Arc<Self>) -> Router {
         let ready = async |State(ingress): State<Arc<Self>>| match ingress.readiness().await {
             Ok(()) => match ingress.clock_warning().await {
@@ -107,7 +107,7 @@ impl Ingress {
             .unwrap_or_else(|_| Err(no_leader()))
     }
 
-    /// `None` also if no leader answers, which [`Self::readiness`] reports.
+    /// Returns `None` also if no leader answers, which [`Self::readiness`] reports.
     pub(crate) async fn clock_warning(&self) -> Option<String> {
         timeout(
             LAST_CALLS,

@@ -18,7 +18,7 @@ use crate::context::RelayContext;
 pub(super) const PEER: &str = "drover-peer";
 /// The client's address, how it came, and the [`EntryRelay`] that it came to.
 const FOR: &str = "drover-for";
-/// On an answer to another relay: its client has shown a credential.
+/// On an answer to another relay, it says that the client has shown a credential.
 pub(super) const RECOGNISED: &str = "drover-recognised";
 
 /// Stands for this process's plain HTTP listener, and is new at each start.

@@ -16,8 +16,8 @@ struct RefusalCounts {
 }
 
 impl Refusals {
-    /// `None` if this one is to be left out, and otherwise what its entry must say of those that
-    /// are.
+    /// Returns `None` if this one is to be left out, and otherwise what its entry must say of those
+    /// that are.
     pub(super) fn admit(&self, now_ms: u64) -> Option<String> {
         let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if counts.period != now_ms / PERIOD_MS {

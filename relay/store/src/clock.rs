@@ -17,7 +17,7 @@ const FILE: &str = "clock.json";
 /// A smaller difference from the machine's clock is let be, so that time does not run backwards for
 /// nothing.
 const SMALLEST_STEP: Duration = Duration::from_secs(1);
-/// Well above the interval at which the time is stored.
+/// This is well above the interval at which the time is stored.
 const SMALLEST_JUMP: Duration = Duration::from_secs(3600);
 /// A relay on a laptop is stopped for a night without anything being wrong.
 const SMALLEST_NAMED_JUMP: Duration = Duration::from_secs(20 * 3600);
@@ -37,7 +37,7 @@ struct Reading {
     jumps: Jumps,
 }
 
-/// Oldest first.
+/// The jumps are in order, oldest first.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Jumps(Vec<Jump>);
 
@@ -59,7 +59,8 @@ impl Clock {
             Some(stored) => (Some(stored.seen_ms), stored.jumps),
             None => (store.last_audit_time().await?, Jumps::default()),
         };
-        let (anchor_ms, anchor) = (unix_ms(), Instant::now());
+        let anchor_ms = unix_ms();
+        let anchor = Instant::now();
         jumps.note(seen_ms.unwrap_or(anchor_ms), anchor_ms);
         Ok(Self(Arc::new(Mutex::new(Reading {
             anchor_ms,
@@ -121,7 +122,9 @@ impl Clock {
 
 impl Reading {
     fn now_ms(&mut self) -> u64 {
-        let (before, wall_ms, after) = (Instant::now(), unix_ms(), Instant::now());
+        let before = Instant::now();
+        let wall_ms = unix_ms();
+        let after = Instant::now();
         let steady_ms = self.anchor_ms + millis(after - self.anchor);
         // A process that was held up between the readings would take that for a step.
         if wall_ms.abs_diff(steady_ms) < millis(SMALLEST_STEP)
@@ -134,7 +137,8 @@ impl Reading {
             iso(steady_ms),
             iso(wall_ms)
         );
-        (self.anchor_ms, self.anchor) = (wall_ms, after);
+        self.anchor_ms = wall_ms;
+        self.anchor = after;
         self.step_ms += wall_ms.wrapping_sub(steady_ms).cast_signed();
         self.jumps.note(steady_ms, wall_ms);
         wall_ms
@@ -158,13 +162,15 @@ impl Jumps {
     }
 
     fn ago(&self, now_ms: u64, age_ms: u64) -> u64 {
-        let (mut at_ms, mut left_ms) = (now_ms, age_ms);
+        let mut at_ms = now_ms;
+        let mut left_ms = age_ms;
         for jump in self.0.iter().rev() {
             let seen_ms = at_ms.saturating_sub(jump.to_ms);
             if left_ms <= seen_ms {
                 break;
             }
-            (at_ms, left_ms) = (jump.from_ms, left_ms - seen_ms);
+            at_ms = jump.from_ms;
+            left_ms -= seen_ms;
         }
         at_ms.saturating_sub(left_ms)
     }

@@ -24,7 +24,7 @@ pub fn is_found() -> bool {
     IS_FOUND.load(Ordering::Relaxed)
 }
 
-/// For a start after a restore, which has another database.
+/// Call it at each start, since one after a restore has another database.
 pub(crate) fn forget() {
     IS_FOUND.store(false, Ordering::Relaxed);
 }

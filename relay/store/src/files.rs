@@ -75,7 +75,8 @@ impl Store {
 
 /// The pages of memory in a relay's folder, by their paths from there. Links are not followed.
 pub fn memory_in(dir: &Path) -> BTreeMap<String, FileStamp> {
-    let (mut pages, mut folders) = (BTreeMap::new(), vec!["memory".to_owned()]);
+    let mut pages = BTreeMap::new();
+    let mut folders = vec!["memory".to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(dir.join(&folder))
             .into_iter()
@@ -87,12 +88,11 @@ pub fn memory_in(dir: &Path) -> BTreeMap<String, FileStamp> {
             };
             if found.is_dir() {
                 folders.push(format!("{folder}/{name}"));
-            } else if found.is_file() && name.ends_with(".md") {
-                pages.extend(
-                    found
-                        .modified()
-                        .map(|modified| (format!("{folder}/{name}"), (modified, found.len()))),
-                );
+            } else if found.is_file()
+                && name.ends_with(".md")
+                && let Ok(modified) = found.modified()
+            {
+                pages.insert(format!("{folder}/{name}"), (modified, found.len()));
             }
         }
     }

@@ -58,7 +58,8 @@ impl Store {
             .transpose()
     }
 
-    /// Newest first, beginning after `last`. Those that have finished come with their `outcomes`.
+    /// Lists jobs newest first, beginning after `last`. Those that have finished come with their
+    /// `outcomes`.
     pub async fn jobs(
         &self,
         request: &ListJobsRequest,
@@ -91,33 +92,12 @@ impl Store {
             .bind(request.pending.then_some(Stage::Pending as i32))
             .bind(&request.node)
             .bind(request.without_looks)
-            .try_map(|row| {
-                let ((job, authorization), tally) = (
-                    job(row)?,
-                    row.get::<Option<Json<BTreeMap<i32, u32>>>>("tally")?,
-                );
-                let name = |(outcome, count)| {
-                    (
-                        Outcome::try_from(outcome)
-                            .unwrap_or(Outcome::Uncertain)
-                            .name()
-                            .to_owned(),
-                        count,
-                    )
-                };
-                Ok((
-                    Job {
-                        outcomes: tally.into_iter().flat_map(|it| it.0).map(name).collect(),
-                        ..job
-                    },
-                    authorization,
-                ))
-            })
+            .try_map(job_with_outcomes)
             .fetch_all(&self.database)
             .await
     }
 
-    /// By node id.
+    /// The outcome of each of the job's nodes.
     pub async fn outcomes(&self, job: &JobId) -> sql::Result<BTreeMap<NodeId, Outcome>> {
         let query = sql::query("SELECT node, outcome FROM attempts WHERE job = $1 AND step = 0")
             .bind(job.as_str());
@@ -144,7 +124,8 @@ impl Store {
             .bind(SMALL_REPORT_BYTES)
             .bind(PAGE_ROWS)
             .try_map(|row| {
-                let (sequence, late) = (row.get("sequence")?, row.get("late")?);
+                let sequence = row.get("sequence")?;
+                let late = row.get("late")?;
                 let result = NodeResult {
                     sequence,
                     node_id: row.get("node")?,
@@ -174,11 +155,12 @@ impl Store {
             };
             // One that has changed in between comes again, with a later number.
             page.more |= report.is_none();
-            page.results
-                .extend(report.map(decode).transpose()?.map(|report| NodeResult {
-                    report: Some(report),
+            if let Some(report) = report {
+                page.results.push(NodeResult {
+                    report: Some(decode(report)?),
                     ..result
-                }));
+                });
+            }
             if is_large {
                 page.more |= rows.next().is_some();
                 break;
@@ -224,5 +206,17 @@ fn job(row: &Row) -> sql::Result<(Job, JobAuthorization)> {
         rollout: rollout(row)?,
         ..Job::default()
     };
+    Ok((job, authorization))
+}
+
+fn job_with_outcomes(row: &Row) -> sql::Result<(Job, JobAuthorization)> {
+    let (mut job, authorization) = job(row)?;
+    if let Some(Json(counts)) = row.get::<Option<Json<BTreeMap<i32, u32>>>>("tally")? {
+        for (number, count) in counts {
+            // An outcome that this version does not know must not pass for a success.
+            let outcome = Outcome::try_from(number).unwrap_or(Outcome::Uncertain);
+            job.outcomes.insert(outcome.name().to_owned(), count);
+        }
+    }
     Ok((job, authorization))
 }

@@ -7,13 +7,13 @@ use drover_proto::ids::JobId;
 
 use crate::store::Store;
 
-/// Jobs deleted in one transaction, so that others can write in between.
+/// Only this many jobs are deleted in one transaction, so that others can write in between.
 const PRUNE_BATCH: usize = 50;
 /// About what a row of `attempts` and its indexes take, beyond its report.
 pub(crate) const ROW_BYTES: u64 = 200;
 /// SQLite's number for the mode in which a file can be cut down in steps.
 const INCREMENTAL: u64 = 2;
-/// Free pages that are not worth giving back, since new history will fill them.
+/// This many free pages are not worth giving back, since new history will fill them.
 const SPARE_PAGES: u64 = 256;
 /// A database of up to this many pages is rewritten in a moment.
 const FEW_PAGES: u64 = 16_384;
@@ -107,10 +107,8 @@ impl Store {
     }
 
     async fn excess_pages(&self) -> sql::Result<u64> {
-        let (free, all) = (
-            self.pragma("PRAGMA freelist_count").await?,
-            self.pragma("PRAGMA page_count").await?,
-        );
+        let free = self.pragma("PRAGMA freelist_count").await?;
+        let all = self.pragma("PRAGMA page_count").await?;
         Ok(if free > SPARE_PAGES.max(all / 8) {
             free
         } else {

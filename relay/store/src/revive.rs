@@ -43,8 +43,9 @@ impl Store {
         for statement in VOIDED {
             sql::query(statement).execute(&mut db).await?;
         }
-        let (actor, action, subject) =
-            ("relay".to_owned(), "restore".to_owned(), "relay".to_owned());
+        let actor = "relay".to_owned();
+        let action = "restore".to_owned();
+        let subject = "relay".to_owned();
         audit::append(
             &mut db,
             &[AuditEntry {

@@ -8,9 +8,9 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::store::Store;
 
-/// Written at each start.
+/// This file is written at each start.
 const EARLIER: &str = "runs.json";
-/// Written at each commit, so it is small.
+/// This file is written at each commit, so it is small.
 const CURRENT: &str = "run.json";
 
 /// Fails if the store has gone back under the running relay, which must then read it again.
@@ -49,7 +49,7 @@ fn encode(value: &impl Serialize) -> sql::Result<Vec<u8>> {
 }
 
 impl Store {
-    /// For a relay that is starting, to which every stored run is an earlier one.
+    /// Reads the runs for a relay that is starting, to which every stored run is an earlier one.
     pub async fn runs(&self) -> anyhow::Result<Runs> {
         let mut runs: Runs = self.json_file(EARLIER).await?.unwrap_or_default();
         runs.earlier.extend(self.json_file::<Run>(CURRENT).await?);

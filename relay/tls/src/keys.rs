@@ -22,12 +22,12 @@ const MAX_CAS: usize = 4;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Keys {
     version: u64,
-    /// Newest first.
+    /// The newest CA comes first.
     cas: Vec<Ca>,
     pub releases: Signer,
 }
 
-/// In PEM.
+/// Both parts are in PEM.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Ca {
     certificate: String,

@@ -26,20 +26,20 @@ pub struct RelayTls {
     hosts: Vec<String>,
     ca_file: PathBuf,
     published: Mutex<Published>,
-    /// Held from reading the keys to using them, so that older ones never replace newer.
+    /// It is held from reading the keys to using them, so that older ones never replace newer.
     turn: tokio::sync::Mutex<()>,
 }
 
 pub struct Published {
     keys: Keys,
-    /// One for each of its CAs, newest first.
+    /// There is one for each of its CAs, newest first.
     own: Vec<Credentials>,
-    /// For clients that have pinned none of those.
+    /// This one is for clients that have pinned none of those.
     pub public: Option<Credentials>,
     /// What newcomers are to trust in place of the relay's own CA.
     pub outer: Option<Trust>,
     pub relays: Vec<RelayUrl>,
-    /// Of a release that was signed elsewhere.
+    /// The keys of a release that was signed elsewhere.
     pub release_keys: Option<Vec<ReleaseKey>>,
 }
 

@@ -65,7 +65,7 @@ impl Relay {
     pub fn link(&mut self, which: usize, presence: Presence, held: Vec<AttemptId>, mark: &[u8]) {
         self.welcomed.push(which);
         self.dispatcher
-            .testify(&node_id(which), self.timeline.judge(mark));
+            .check_mark(&node_id(which), self.timeline.judge(mark));
         self.dispatcher.linked(
             &node_id(which),
             presence,

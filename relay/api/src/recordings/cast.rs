@@ -7,7 +7,7 @@ use drover_proto::{
 use serde_json::{Value, json};
 
 pub(super) struct Cast {
-    /// Written since they were last taken.
+    /// The lines that have been written since they were last taken.
     pub lines: Vec<u8>,
     /// How many bytes came before those.
     pub start: u64,

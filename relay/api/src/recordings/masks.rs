@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use drover_ops::mask::{Cover, Masker};
 use drover_proto::v1::{TerminalEvents, terminal_event::Event};
 
-/// Twice what a secret takes that is typed a key at a time.
+/// This is twice what a secret takes that is typed a key at a time.
 const MAX_HELD_EVENTS: usize = 8192;
 /// Output that always ends in a secret must still be recorded.
 const MAX_WAITING_PARTS: usize = 256;

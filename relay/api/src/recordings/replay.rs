@@ -22,7 +22,7 @@ const MASKED: &str = "a secret that was set later is masked in this copy, so its
 /// A line of a recording, with its line end.
 struct Line {
     stored: Vec<u8>,
-    /// `None` for the header, and for a resize.
+    /// The header and a resize have no output.
     output: Option<Output>,
 }
 

@@ -31,7 +31,7 @@ pub struct Releases {
     /// Without one, it gives out its own program and the agent that was installed with that.
     folder: Option<PathBuf>,
     own: PathBuf,
-    /// So that a file is read once for each time that it changes.
+    /// With these a file is read only once for each time that it changes.
     measured: Mutex<BTreeMap<PathBuf, (SystemTime, Program)>>,
 }
 
@@ -122,7 +122,7 @@ impl Releases {
         Ok(program)
     }
 
-    /// With at least the programs whose names begin so.
+    /// Returns a release that has at least the programs whose names begin so.
     async fn release(self: &Arc<Self>, wanted: &'static str) -> anyhow::Result<Release> {
         let this = self.clone();
         let reading = move || {

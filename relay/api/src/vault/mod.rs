@@ -49,7 +49,7 @@ pub struct SharedVaultKeys {
 /// What a relay of a cluster holds for when it leads.
 #[derive(Default)]
 pub struct VaultKeyCache {
-    /// From an earlier term, or from the leader.
+    /// The key comes from an earlier term, or from the leader.
     pub key: Option<VaultKey>,
     key_file: Option<String>,
 }

@@ -10,12 +10,13 @@ use drover_proto::{
 
 use crate::principal::Principal;
 
-/// Stored with its job. The tags are a stored format: never reuse one.
+/// Whose a job is and what it needs, as it is stored with the job. The tags are a stored format:
+/// never reuse one.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct JobAuthorization {
     #[prost(message, required, tag = "1")]
     pub principal: Principal,
-    /// On each of its nodes.
+    /// The job needs all of these on each of its nodes.
     #[prost(message, repeated, tag = "2")]
     pub needs: Vec<Permission>,
     /// The ids of the devices that will load a page for it.
@@ -26,7 +27,7 @@ pub struct JobAuthorization {
     /// Stands for its body, its pace and its nodes.
     #[prost(string, tag = "5")]
     pub digest: String,
-    /// Only if a policy wants a second person, or a model has proposed it.
+    /// There is a review only if a policy wants a second person, or a model has proposed it.
     #[prost(message, optional, tag = "6")]
     pub review: Option<Review>,
     /// The policies' webhooks have been told.
@@ -53,7 +54,7 @@ pub struct JobAuthorization {
     /// The first release kept only the name of the latest approver.
     #[prost(message, repeated, tag = "32")]
     pub approvals: Vec<Approval>,
-    /// By node, the id of the lease under which it was submitted.
+    /// The id of the lease under which it was submitted, for each node that had one.
     #[prost(btree_map = "string, string", tag = "40")]
     pub leases: BTreeMap<String, String>,
 }
@@ -64,7 +65,7 @@ pub struct OpenJob {
     pub authorization: JobAuthorization,
     pub operator: String,
     pub summary: String,
-    /// By id: each one's name, and its outcome so far.
+    /// Each node's name, and its outcome so far.
     pub nodes: BTreeMap<NodeId, (String, Outcome)>,
     /// Its webhooks are being told just now.
     pub announcing: bool,
@@ -116,7 +117,7 @@ impl OpenJob {
             .map(|(id, _)| id)
     }
 
-    /// Such as `succeeded: web-[1-9]; failed: db`.
+    /// Sums up the outcomes, such as `succeeded: web-[1-9]; failed: db`.
     pub fn tally(&self) -> String {
         let with = |wanted: Outcome| {
             let nodes = self

@@ -38,17 +38,14 @@ pub struct Person {
     pub active: bool,
 }
 
+/// People and tokens are keyed by id, and roles and policies by name.
 #[derive(Clone, Default)]
 pub struct Access {
-    /// By id.
     pub people: BTreeMap<String, Person>,
-    /// By name.
     pub roles: BTreeMap<String, Role>,
-    /// By [`key_of`], or by the key under which an earlier version stored it.
+    /// A grant's key is [`key_of`], or whatever key an earlier release stored it under.
     pub grants: BTreeMap<String, Grant>,
-    /// By id.
     pub tokens: BTreeMap<String, Token>,
-    /// By name.
     pub policies: BTreeMap<String, Policy>,
 }
 

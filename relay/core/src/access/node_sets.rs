@@ -115,7 +115,8 @@ pub fn resolve_node_set(
 }
 
 fn surprises(selector: &Selector, reach: &NodeSet, nodes: &[NodeView<'_>]) -> Vec<String> {
-    let (scope, mut warnings) = (NodeScope::of(Some(reach)), Vec::new());
+    let scope = NodeScope::of(Some(reach));
+    let mut warnings = Vec::new();
     let missed = nodes
         .iter()
         .filter(|node| selector.matches(*node) && !scope.covers(&node.member.record));

@@ -18,7 +18,7 @@ pub struct Rights<'a> {
     shared: Permits<'a>,
     /// A token may do only what both this and its creator's rights allow.
     token: Option<Permits<'a>>,
-    /// For a model: the selectors that each of its nodes matches.
+    /// A model may reach only the nodes that match all of these selectors.
     model: Option<Vec<Selector>>,
 }
 
@@ -197,7 +197,7 @@ impl Rights<'_> {
         users
     }
 
-    /// Without a `user`, as any one at all.
+    /// Without a `user`, it asks whether they may do this as any user at all.
     fn has(&self, node: &NodeRecord, class: PermissionClass, user: Option<&str>) -> bool {
         let by_person = match private_to(node) {
             None => {

@@ -119,7 +119,9 @@ fn rights_never_exceed_their_source() {
     let mut allowed_once = 0;
     for seed in 0..3000 {
         let rng = &mut Rng::with_seed(seed);
-        let (access, node, person) = (access(rng), node(rng), pick(rng, &PEOPLE));
+        let access = access(rng);
+        let node = node(rng);
+        let person = pick(rng, &PEOPLE);
         let need = Permission {
             user: pick(rng, &USERS).into(),
             ..Permission::of(pick(rng, &PermissionClass::ALL))
@@ -129,13 +131,11 @@ fn rights_never_exceed_their_source() {
                 .rights(principal, now_ms)
                 .is_ok_and(|it| it.allows(node, &need))
         };
-        let (own, token) = (
-            Principal::person(person),
-            Principal {
-                token: Some(person.into()),
-                ..Principal::person(person)
-            },
-        );
+        let own = Principal::person(person);
+        let token = Principal {
+            token: Some(person.into()),
+            ..Principal::person(person)
+        };
         let held: Vec<&Grant> = access.grants_of(&access.people[person]).collect();
         let (shares, grants): (Vec<&Grant>, Vec<&Grant>) =
             held.iter().partition(|grant| !grant.shared_by.is_empty());

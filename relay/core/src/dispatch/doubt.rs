@@ -60,7 +60,7 @@ impl Dispatcher {
     /// The nodes that have an open attempt, by job.
     pub fn open_work(&self) -> BTreeMap<JobId, BTreeSet<NodeId>> {
         let mut work = BTreeMap::<JobId, BTreeSet<NodeId>>::new();
-        for (id, job) in &self.jobs {
+        for (id, job) in &self.steps {
             work.entry(id.job.clone())
                 .or_default()
                 .extend(job.open.keys().cloned());
@@ -88,17 +88,17 @@ impl Dispatcher {
 
     /// Whether the relay has only just started, and needs the word of nodes that may be on their
     /// way.
-    pub fn awaits_testimony(&self) -> bool {
+    pub fn awaits_marks(&self) -> bool {
         self.now_ms < self.restored_ms + millis(RESTART_GRACE)
             && self.inherited.values().any(|it| !it.is_proven)
     }
 
     /// Call it for each new link, before [`Self::linked`]. Returns the jobs that are now in doubt,
     /// wholly or in part.
-    pub fn testify(&mut self, node: &NodeId, testimony: MarkVerdict) -> Vec<JobId> {
+    pub fn check_mark(&mut self, node: &NodeId, verdict: MarkVerdict) -> Vec<JobId> {
         self.witnesses.remove(node);
         self.deferred.remove(node);
-        let must_wait = testimony == MarkVerdict::Agrees
+        let must_wait = verdict == MarkVerdict::Agrees
             && self.awaits_witnesses()
             && self.has_unproven_to_send(node);
         if must_wait {
@@ -106,11 +106,11 @@ impl Dispatcher {
             self.deferred.insert(node.to_owned());
             return Vec::new();
         }
-        self.take_testimony(node, testimony)
+        self.take_verdict(node, verdict)
     }
 
     fn awaits_witnesses(&self) -> bool {
-        !self.witnesses.is_empty() && self.awaits_testimony()
+        !self.witnesses.is_empty() && self.awaits_marks()
     }
 
     fn has_unproven_to_send(&self, node: &NodeId) -> bool {
@@ -118,7 +118,7 @@ impl Dispatcher {
             .keys()
             .filter(|job| self.is_unconfirmed(job, node))
             .any(|job| {
-                match self.jobs.get(&StepId::whole_job(job)) {
+                match self.steps.get(&StepId::whole_job(job)) {
                     Some(whole) => whole
                         .state(node)
                         .is_some_and(|state| state.outcome() == Outcome::Waiting),
@@ -135,7 +135,7 @@ impl Dispatcher {
             return;
         }
         for node in std::mem::take(&mut self.deferred) {
-            self.take_testimony(&node, MarkVerdict::Agrees);
+            self.take_verdict(&node, MarkVerdict::Agrees);
             for id in self.node_queue(&node).sent.clone() {
                 self.remind(&id, &node);
             }
@@ -143,11 +143,13 @@ impl Dispatcher {
         }
     }
 
-    fn take_testimony(&mut self, node: &NodeId, testimony: MarkVerdict) -> Vec<JobId> {
-        let (mut wholly, mut in_part, mut confirmed) = (Vec::new(), Vec::new(), Vec::new());
+    fn take_verdict(&mut self, node: &NodeId, verdict: MarkVerdict) -> Vec<JobId> {
+        let mut wholly = Vec::new();
+        let mut in_part = Vec::new();
+        let mut confirmed = Vec::new();
         for (job, inherited) in &mut self.inherited {
             match (
-                testimony,
+                verdict,
                 inherited.is_proven,
                 inherited.unconfirmed.remove(node),
             ) {
@@ -172,11 +174,11 @@ impl Dispatcher {
         }
         let answer_by_ms = self.now_ms + millis(ANSWER_WAIT);
         self.node_queue(node).answer_by_ms =
-            (testimony == MarkVerdict::CannotTell).then_some(answer_by_ms);
+            (verdict == MarkVerdict::CannotTell).then_some(answer_by_ms);
         [wholly, in_part].concat()
     }
 
-    /// For a loss that no node has shown. Returns the jobs that are now in doubt.
+    /// Call it for a loss that no node has shown. Returns the jobs that are now in doubt.
     pub fn doubt_unproven(&mut self) -> Vec<JobId> {
         let jobs: Vec<JobId> = self
             .inherited
@@ -202,7 +204,7 @@ impl Dispatcher {
             step,
         });
         let mut steps = Vec::new();
-        for (id, step) in self.jobs.range_mut(first..=last) {
+        for (id, step) in self.steps.range_mut(first..=last) {
             step.skip_lost_sequences(self.now_ms);
             let nodes: Vec<NodeId> = match only {
                 Some(node) => vec![node.to_owned()],
@@ -220,7 +222,7 @@ impl Dispatcher {
     }
 
     fn doubt(&mut self, id: &StepId, node: &NodeId) {
-        match self.jobs.get(id).and_then(|job| job.state(node)) {
+        match self.steps.get(id).and_then(|job| job.state(node)) {
             // It may well be running still, so the node is waited for as usual.
             Some(AttemptState::Sent(_)) => self.set(
                 id,
@@ -236,7 +238,7 @@ impl Dispatcher {
     /// The relay can say that it never sent an attempt only if it knows its own past. Otherwise the
     /// attempt is uncertain until its node confirms the outcome. True if that is so here.
     pub(super) fn withhold(&mut self, id: &StepId, node: &NodeId, report: &Report) -> bool {
-        let state = self.jobs.get(id).and_then(|job| job.state(node));
+        let state = self.steps.get(id).and_then(|job| job.state(node));
         if !self.is_unconfirmed(&id.job, node)
             || state.is_none_or(|state| state.outcome() != Outcome::Waiting)
         {
@@ -274,10 +276,8 @@ impl Dispatcher {
         if presence.clock_ms == 0 {
             return;
         }
-        let (now_ms, clock_ms) = (
-            self.now_ms,
-            presence.clock_ms.saturating_add(millis(CLOCK_SLACK)),
-        );
+        let now_ms = self.now_ms;
+        let clock_ms = presence.clock_ms.saturating_add(millis(CLOCK_SLACK));
         let node_queue = self.node_queue(node);
         let is_behind = node_queue.last_clock.is_some_and(|last| {
             let elapsed_ms = now_ms.saturating_sub(last.heard_ms);
@@ -286,7 +286,7 @@ impl Dispatcher {
         });
         for id in node_queue.sent.clone() {
             let (Some(start_permit), Some(job)) =
-                (self.start_permit(&id, node), self.jobs.get(&id))
+                (self.start_permit(&id, node), self.steps.get(&id))
             else {
                 continue;
             };
@@ -301,9 +301,9 @@ impl Dispatcher {
         }
     }
 
-    /// For an agent that cannot tell a damaged journal from a whole one, and so could deny what an
-    /// earlier process ran. Call it before [`Self::linked`]. The node still gives its true result
-    /// for whatever it has a record of.
+    /// This is for an agent that cannot tell a damaged journal from a whole one, and so could deny
+    /// what an earlier process ran. Call it before [`Self::linked`]. The node still gives its true
+    /// result for whatever it has a record of.
     pub fn doubt_earlier_processes(&mut self, node: &NodeId, process: u64) {
         for id in self.node_queue(node).sent.clone() {
             if self.start_permit(&id, node).is_some_and(|start_permit| {
@@ -327,7 +327,7 @@ impl Dispatcher {
         }
         for id in node_queue.sent.clone() {
             let is_running = self
-                .jobs
+                .steps
                 .get(&id)
                 .is_some_and(|job| job.phases.contains_key(node));
             if self.start_permit(&id, node) == Some(IN_DOUBT) && !is_running {

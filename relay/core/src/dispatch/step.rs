@@ -137,7 +137,7 @@ impl AttemptState {
 pub(super) struct OpenStep {
     pub spec: StepSpec,
     pub cancelled: bool,
-    /// By node. Closed ones are gone.
+    /// An attempt leaves this map when it is closed.
     pub open: BTreeMap<NodeId, Attempt>,
     /// The phase that each node has last reported. Not stored: after a restart it is asked for.
     pub phases: BTreeMap<NodeId, String>,

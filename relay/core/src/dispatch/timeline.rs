@@ -27,7 +27,7 @@ pub enum MarkVerdict {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     number: u64,
-    /// Random, since a store that has gone back gives its numbers out again.
+    /// The id is random, since a store that has gone back gives its numbers out again.
     id: u64,
     commits: u64,
     /// Grows each time that the relay answers for a loss. A mark with a lower one is from before
@@ -40,7 +40,7 @@ pub struct Run {
 pub struct Timeline {
     /// A mark is signed, because a node that could forge one could halt the whole fleet's work.
     key: hmac::Key,
-    /// Oldest first.
+    /// The runs are in order, oldest first.
     earlier: Vec<Run>,
     current: Run,
 }
@@ -179,11 +179,13 @@ mod tests {
     #[test]
     fn a_loss_is_news_once_and_a_second_loss_is_news_again_whatever_the_clock_says() {
         let mut first = Timeline::resume(b"secret", Vec::new());
-        let (snapshot, lost) = (first.count_commit().0, first.count_commit().1);
+        let snapshot = first.count_commit().0;
+        let lost = first.count_commit().1;
         let mut put_back = Timeline::resume(b"secret", vec![snapshot]);
         assert!(put_back.is_of_this_era(&lost));
         put_back.begin_era(&lost, 0);
-        let (answered, lost_again) = (put_back.count_commit().0, put_back.count_commit().1);
+        let answered = put_back.count_commit().0;
+        let lost_again = put_back.count_commit().1;
 
         let restarted = Timeline::resume(b"secret", vec![snapshot, answered]);
         assert_eq!(

@@ -11,9 +11,9 @@ pub struct Invite {
     pub secret_hash: [u8; 32],
     /// The name of its maker: a person, `PERSON/TOKEN` or `relay`.
     pub created_by: String,
-    /// `None` for the relay's own, and for one that was stored with only its maker's name.
+    /// It is `None` for the relay's own, and for one that was stored with only its maker's name.
     pub maker: Option<Principal>,
-    /// 0 if it is not known.
+    /// It is 0 if the time is not known.
     pub created_ms: u64,
     pub beside_relay: bool,
     pub uses_left: u32,

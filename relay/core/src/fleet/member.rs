@@ -62,7 +62,7 @@ impl NodeRecord {
     }
 }
 
-/// One that has run out means nothing.
+/// One sign-in's hold on a device. A lease that has run out means nothing.
 #[derive(Debug, Clone, Default)]
 pub struct Lease {
     pub sign_in: String,
@@ -92,7 +92,7 @@ pub enum Absence {
 }
 
 impl Absence {
-    /// As it is stored.
+    /// The name under which it is stored.
     pub fn name(self) -> &'static str {
         ["none", "broken", "exited", "stopped"][self as usize]
     }

@@ -78,7 +78,7 @@ impl Registry {
         self.members.get(id).map(Arc::as_ref)
     }
 
-    /// Of a member, or of a node that has been revoked.
+    /// The record of a member, or of a node that has been revoked.
     pub fn last_record(&self, id: &str) -> Option<&NodeRecord> {
         self.get(id)
             .map(|member| &member.record)
@@ -98,8 +98,8 @@ impl Registry {
         }
     }
 
-    /// For a node that joined under a suffix: the node that has the name it wanted, if that one is
-    /// offline. A reinstalled host looks like this.
+    /// For a node that joined under a suffix, finds the node that has the name it wanted, if that
+    /// one is offline. A reinstalled host looks like this.
     pub fn predecessor(&self, node: &NodeRecord) -> Option<&NodeRecord> {
         let wanted = names::without_suffix(&node.name, &node.id)?;
         let holder = self.get(&self.find(wanted)?)?;
@@ -239,7 +239,7 @@ impl Registry {
         Some(member)
     }
 
-    /// As [`Self::revoke`], but its key may join again.
+    /// Takes a node out as [`Self::revoke`] does, but its key may join again.
     pub fn forget(&mut self, id: &NodeId) -> Option<Member> {
         let member = self.revoke(id)?;
         self.keys.remove(&member.record.public_key);

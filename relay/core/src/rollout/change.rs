@@ -9,19 +9,14 @@ use drover_proto::{
     limits::APPROVAL_LIFETIME,
     time::rough,
     v1,
-    v1::{Consent, Decision, Outcome, Problem, Report, decision::Verdict, rollout::Stage},
+    v1::{Consent, Outcome, Problem, Report, rollout::Stage},
 };
 use prost::Message;
 
-use super::{
-    Progress, SharedContext, StoredNode, Target, ended, member::NodeStage, other_round,
-    steps::StepKind,
-};
-use crate::dispatch::{
-    Attempt, AttemptRow, AttemptState, DispatchEffect, Dispatcher, StepSpec, went_back,
-};
+use super::{Progress, SharedContext, StoredNode, Target, member::NodeStage, steps::StepKind};
+use crate::dispatch::{Attempt, AttemptRow, AttemptState, DispatchEffect, Dispatcher, StepSpec};
 
-/// Well within what a device's queue holds.
+/// This many verifications at once are well within what a device's queue holds.
 const MAX_VERIFYING: usize = 32;
 
 pub(super) struct ActiveRollout {
@@ -34,7 +29,7 @@ pub(super) struct ActiveRollout {
     pub members: Vec<StoredNode>,
     /// The positions of the members, by their [`NodeStage`].
     by_stage: [BTreeSet<u32>; 8],
-    /// By position: each member's round, and its batch in that round.
+    /// Each member's round and its batch in that round, in order of position.
     pub batches: Vec<(u32, u32)>,
     failures: u32,
     pub sequence: u64,
@@ -47,6 +42,8 @@ impl ActiveRollout {
         members: Vec<StoredNode>,
         shared: &mut SharedContext,
     ) -> Self {
+        // A body that does not decode is damaged. Its hash shows that, and none of its steps is
+        // sent.
         let change: Change = Call::decode(&spec.body)
             .and_then(|call| call.parse())
             .unwrap_or_default();
@@ -56,12 +53,11 @@ impl ActiveRollout {
         } in &members
         {
             by_stage[progress.node_stage() as usize].insert(attempt.position);
-            shared.holders.extend(
-                progress
-                    .node_stage()
-                    .is_busy()
-                    .then(|| (attempt.node.clone(), spec.id.job.clone())),
-            );
+            if progress.node_stage().is_busy() {
+                shared
+                    .holders
+                    .insert(attempt.node.clone(), spec.id.job.clone());
+            }
         }
         let mut rollout = Self {
             spec,
@@ -97,16 +93,14 @@ impl ActiveRollout {
         shared: &mut SharedContext,
         dispatcher: &mut Dispatcher,
     ) -> Self {
-        let (mut members, mut problems) = (Vec::new(), Vec::new());
-        for (
-            position,
-            Target {
+        let mut members = Vec::new();
+        let mut problems = Vec::new();
+        for (position, target) in (0..).zip(targets) {
+            let Target {
                 node,
                 name,
                 particulars,
-            },
-        ) in (0..).zip(targets)
-        {
+            } = target;
             problems.push(particulars.as_ref().err().cloned());
             let (node_context, verify_url) = particulars.unwrap_or_default();
             let attempt = Attempt {
@@ -182,120 +176,6 @@ impl ActiveRollout {
         .map(|node_stage| self.at(node_stage))
     }
 
-    pub(super) fn decide(
-        &mut self,
-        actor: &str,
-        decision: &Decision,
-        shared: &mut SharedContext,
-        dispatcher: &mut Dispatcher,
-    ) -> Result<(), Problem> {
-        match (decision.verdict(), self.state.stage()) {
-            (Verdict::Unspecified, _) => {
-                return Err(Problem::invalid("the decision has no verdict"));
-            }
-            _ if self.is_done() || self.state.halted.is_some() => return Err(ended(&self.state)),
-            (Verdict::Approve, Stage::Pending) if decision.round != self.state.round => {
-                return Err(other_round());
-            }
-            (Verdict::Approve, Stage::Pending)
-                if self.state.protected && !decision.allow_protected =>
-            {
-                let why = "the change is protected: it could cut a node off; add \
-                           --allow-protected to approve it";
-                return Err(Problem::new(ErrorCode::ApprovalRequired, why));
-            }
-            (Verdict::Approve, Stage::Pending) => {
-                self.state.consent = Some(Consent {
-                    allow_protected: decision.allow_protected,
-                    ..self.consent()
-                });
-                self.state.approver = actor.to_owned();
-                self.state.set_stage(Stage::Rolling);
-            }
-            (Verdict::Deny, Stage::Previewing | Stage::Pending) => {
-                self.halt(
-                    Problem::new(ErrorCode::Denied, format!("{actor} denied the change")),
-                    shared,
-                    dispatcher,
-                );
-            }
-            (Verdict::Pause, Stage::Rolling | Stage::Paused) => self.state.set_stage(Stage::Paused),
-            (Verdict::Resume, Stage::Rolling | Stage::Paused) => {
-                self.state.set_stage(Stage::Rolling)
-            }
-            // Its sender may not have heard the first answer.
-            (Verdict::Approve, Stage::Rolling | Stage::Paused) => {}
-            (_, Stage::Previewing) => {
-                return Err(Problem::new(
-                    ErrorCode::Previewing,
-                    "its preview is not complete yet; try again then",
-                ));
-            }
-            (_, Stage::Pending) => {
-                return Err(Problem::new(
-                    ErrorCode::Pending,
-                    "it awaits `drover approve` or `drover deny`",
-                ));
-            }
-            _ => {
-                return Err(Problem::new(
-                    ErrorCode::Approved,
-                    "it has been approved already; `drover job ID --cancel` aborts it",
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn abort(&mut self, shared: &mut SharedContext, dispatcher: &mut Dispatcher) {
-        let why = match &self.state.halted {
-            Some(halted) if self.settings.rollback && halted.code() == ErrorCode::Halted => {
-                format!(
-                    "{halted}, and its rollback was cancelled; `drover job {} --undo` takes back what \
-                 remains",
-                    self.spec.id.job
-                )
-            }
-            Some(halted) => halted.message.clone(),
-            None => "the change was cancelled".to_owned(),
-        };
-        self.halt(Problem::new(ErrorCode::Cancelled, why), shared, dispatcher);
-        for position in self.at(NodeStage::Applying) {
-            dispatcher.cancel(&self.step_id(*position, StepKind::Apply));
-        }
-    }
-
-    pub(super) fn halt(
-        &mut self,
-        why: Problem,
-        shared: &mut SharedContext,
-        dispatcher: &mut Dispatcher,
-    ) {
-        let skipped = Report::with_problem(Outcome::Skipped, why.clone());
-        self.state.halted = Some(why);
-        for position in self.at(NodeStage::Previewing) {
-            dispatcher.cancel(&self.step_id(*position, StepKind::Preview));
-        }
-        for position in self.at(NodeStage::Applying) {
-            dispatcher.withdraw(&self.step_id(*position, StepKind::Apply), &skipped);
-        }
-        for position in self.at(NodeStage::Previewing) | self.at(NodeStage::Previewed) {
-            let node = &self.members[position as usize].attempt.node;
-            let may_have_run =
-                !self.consent().dry_run && dispatcher.is_unconfirmed(&self.spec.id.job, node);
-            self.set(
-                position,
-                NodeStage::Done,
-                if may_have_run {
-                    went_back()
-                } else {
-                    skipped.clone()
-                },
-                shared,
-            );
-        }
-    }
-
     /// Counts the node towards the failure limit. The caller must save it next.
     pub(super) fn fail(
         &mut self,
@@ -326,10 +206,10 @@ impl ActiveRollout {
         if self.is_done() {
             return;
         }
-        let is_quiet = |rollout: &Self| rollout.busy().iter().all(|set| set.is_empty());
+
         if self.state.stage() == Stage::Rolling
             && self.at(NodeStage::Previewed).is_empty()
-            && is_quiet(self)
+            && self.is_quiet()
         {
             self.open_next_round(shared);
         }
@@ -357,16 +237,32 @@ impl ActiveRollout {
                 dispatcher,
             );
         }
-        let rolls_back = self.settings.rollback
-            && self
-                .state
-                .halted
-                .as_ref()
-                .is_some_and(|why| why.code() == ErrorCode::Halted);
-        if rolls_back && is_quiet(self) && !self.at(NodeStage::Applied).is_empty() {
+        if self.is_quiet() {
+            self.roll_back_or_finish(shared, dispatcher);
+        }
+        if self.saved.as_ref() != Some(&self.state) {
+            self.saved = Some(self.state.clone());
+            shared.effects.push(DispatchEffect::SaveRollout {
+                job: self.spec.id.job.clone(),
+                rollout: Box::new(self.state.clone()),
+            });
+        }
+    }
+
+    /// Whether no node is in mid-change.
+    fn is_quiet(&self) -> bool {
+        self.busy().iter().all(|set| set.is_empty())
+    }
+
+    fn roll_back_or_finish(&mut self, shared: &mut SharedContext, dispatcher: &mut Dispatcher) {
+        let has_failed = self
+            .state
+            .halted
+            .as_ref()
+            .is_some_and(|why| why.code() == ErrorCode::Halted);
+        if self.settings.rollback && has_failed && !self.at(NodeStage::Applied).is_empty() {
             self.undo_last_batch(shared, dispatcher);
-        } else if is_quiet(self)
-            && self.at(NodeStage::Previewing).is_empty()
+        } else if self.at(NodeStage::Previewing).is_empty()
             && self.at(NodeStage::Previewed).is_empty()
         {
             self.state.lapses_unix_ms = 0;
@@ -374,13 +270,6 @@ impl ActiveRollout {
             shared.effects.push(DispatchEffect::SaveFinished {
                 job: self.spec.id.job.clone(),
                 at_ms: shared.now_ms,
-            });
-        }
-        if self.saved.as_ref() != Some(&self.state) {
-            self.saved = Some(self.state.clone());
-            shared.effects.push(DispatchEffect::SaveRollout {
-                job: self.spec.id.job.clone(),
-                rollout: Box::new(self.state.clone()),
             });
         }
     }

@@ -23,16 +23,17 @@ pub enum NodeStage {
     /// It has something to change, and waits for approval or for its turn.
     Previewed = 1,
     Applying = 2,
-    /// Changed, and waits for devices to be free.
+    /// It has been changed, and waits for devices to be free.
     Unverified = 3,
     Verifying = 4,
-    /// Changed and found good. Only a rollback moves it on.
+    /// It has been changed and found good. Only a rollback moves it on.
     Applied = 5,
     Undoing = 6,
     Done = 7,
 }
 
-/// Stored with the node's result. The tags are a stored format: never reuse one.
+/// Where a node stands, as it is stored with the node's result. The tags are a stored format: never
+/// reuse one.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Progress {
     #[prost(enumeration = "NodeStage", tag = "1")]
@@ -41,7 +42,7 @@ pub struct Progress {
     pub(super) node_context: NodeContext,
     #[prost(string, tag = "3")]
     pub(super) verify_url: String,
-    /// Only if its preview found something to change.
+    /// There is one only if its preview found something to change.
     #[prost(message, optional, tag = "4")]
     pub(super) preview_summary: Option<PreviewSummary>,
     /// It counts towards the failure limit.
@@ -87,7 +88,7 @@ impl StoredNode {
 }
 
 impl NodeStage {
-    /// In mid-change, so that no other change may touch the node.
+    /// Whether the node is in mid-change, so that no other change may touch it.
     pub(super) fn is_busy(self) -> bool {
         matches!(
             self,

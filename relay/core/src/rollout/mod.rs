@@ -5,6 +5,7 @@
 //! [`Rollouts::take_effects`] in place of the dispatcher's, and treats them the same way.
 
 mod change;
+mod decisions;
 mod doubt;
 mod member;
 mod queue;
@@ -29,14 +30,14 @@ use crate::dispatch::{Attempt, AttemptRow, DispatchEffect, Dispatcher, StepSpec,
 pub struct StoredRollout {
     pub spec: StepSpec,
     pub state: v1::Rollout,
-    /// In order of position.
+    /// The nodes are in order of position.
     pub nodes: Vec<StoredNode>,
     /// The attempts of its steps, in order of step.
     pub steps: Vec<(u32, Attempt)>,
 }
 
 #[derive(Default)]
-pub struct Rollouts {
+pub(crate) struct Rollouts {
     by_job: BTreeMap<JobId, ActiveRollout>,
     shared: SharedContext,
 }
@@ -53,16 +54,14 @@ struct SharedContext {
 impl Rollouts {
     /// Also gives the open steps, for [`Dispatcher::restore`].
     pub fn restore(now_ms: u64, stored: Vec<StoredRollout>) -> (Self, Vec<StoredStep>) {
-        let (mut rollouts, mut open) = (
-            Self {
-                shared: SharedContext {
-                    now_ms,
-                    ..SharedContext::default()
-                },
-                ..Self::default()
+        let mut rollouts = Self {
+            shared: SharedContext {
+                now_ms,
+                ..SharedContext::default()
             },
-            Vec::new(),
-        );
+            ..Self::default()
+        };
+        let mut open = Vec::new();
         for StoredRollout {
             spec,
             state,
@@ -103,7 +102,7 @@ impl Rollouts {
         );
     }
 
-    /// False if there is no such change under way.
+    /// Returns false if there is no such change under way.
     pub fn decide(
         &mut self,
         actor: &str,
@@ -157,9 +156,9 @@ impl Rollouts {
     /// Lets approvals lapse, and lets changes have the nodes that others have finished with.
     pub fn tick(&mut self, dispatcher: &mut Dispatcher) {
         self.move_queues(dispatcher);
-        self.by_job
-            .values_mut()
-            .for_each(|rollout| rollout.advance(&mut self.shared, dispatcher));
+        for rollout in self.by_job.values_mut() {
+            rollout.advance(&mut self.shared, dispatcher);
+        }
         self.by_job
             .retain(|_, rollout| !rollout.is_done() || rollout.awaits_late_results());
     }
@@ -186,10 +185,9 @@ impl Rollouts {
             }
             moved.dedup();
             for job in moved {
-                self.by_job
-                    .get_mut(&job)
-                    .into_iter()
-                    .for_each(|rollout| rollout.advance(&mut self.shared, dispatcher));
+                if let Some(rollout) = self.by_job.get_mut(&job) {
+                    rollout.advance(&mut self.shared, dispatcher);
+                }
             }
         }
     }
@@ -219,7 +217,7 @@ impl Rollouts {
 }
 
 /// Why an approval of one round is none of another.
-pub fn other_round() -> Problem {
+pub(crate) fn other_round() -> Problem {
     let why = "nodes have come late, and their preview needs an approval of its own; `drover job \
                ID` shows it";
     Problem::new(ErrorCode::OtherRound, why)

@@ -21,12 +21,10 @@ impl ActiveRollout {
         shared: &mut SharedContext,
         dispatcher: &mut Dispatcher,
     ) {
-        let (
-            (position, kind),
-            AttemptRow {
-                attempt, report, ..
-            },
-        ) = (locate(saved.id.step), saved);
+        let (position, kind) = locate(saved.id.step);
+        let AttemptRow {
+            attempt, report, ..
+        } = saved;
         let progress = &mut self.members[position as usize].progress;
         let node_stage = progress.node_stage();
         if !report.outcome().is_settled() {
@@ -53,7 +51,7 @@ impl ActiveRollout {
             }
             (StepKind::Apply, _) if is_late => self.applied_late(position, report, shared),
             (StepKind::Verify, NodeStage::Verifying) => {
-                self.sighted(position, attempt.node_name, report, shared, dispatcher)
+                self.verified(position, attempt.node_name, report, shared, dispatcher)
             }
             (StepKind::Undo, _) => self.undone(position, report, shared),
             _ => {}
@@ -168,7 +166,7 @@ impl ActiveRollout {
         self.set(position, NodeStage::Done, report, shared);
     }
 
-    fn sighted(
+    fn verified(
         &mut self,
         position: u32,
         device: String,
@@ -177,10 +175,8 @@ impl ActiveRollout {
         dispatcher: &mut Dispatcher,
     ) {
         let member = &mut self.members[position as usize];
-        let (mut report, url) = (
-            std::mem::take(&mut member.report),
-            member.progress.verify_url.clone(),
-        );
+        let mut report = std::mem::take(&mut member.report);
+        let url = member.progress.verify_url.clone();
         let passed = seen.outcome() == Outcome::Succeeded;
         let error = (!passed).then(|| {
             seen.error
@@ -234,24 +230,22 @@ impl ActiveRollout {
 
     fn undone(&mut self, position: u32, undo: Report, shared: &mut SharedContext) {
         let member = &mut self.members[position as usize];
-        let (applied, cause) = (
-            std::mem::take(&mut member.report),
-            member.progress.cause.clone().unwrap_or_default(),
-        );
-        let trouble = undo.error.as_ref().map_or("", |error| &error.message);
+        let applied = std::mem::take(&mut member.report);
+        let cause = member.progress.cause.clone().unwrap_or_default();
+        let failure = undo.error.as_ref().map_or("", |error| &error.message);
         let (outcome, message) = match undo.outcome() {
             Outcome::RolledBack => (Outcome::RolledBack, cause.message.clone()),
             Outcome::Failed if !undo.value.is_empty() => {
-                (Outcome::Failed, format!("{cause}; {trouble}"))
+                (Outcome::Failed, format!("{cause}; {failure}"))
             }
             Outcome::Uncertain => (
                 Outcome::Uncertain,
-                format!("{cause}; it was being undone, but {trouble}"),
+                format!("{cause}; it was being undone, but {failure}"),
             ),
             _ => (
                 Outcome::Failed,
                 format!(
-                    "{cause}; the whole change remains, since it could not be undone: {trouble}"
+                    "{cause}; the whole change remains, since it could not be undone: {failure}"
                 ),
             ),
         };

@@ -34,7 +34,8 @@ impl ActiveRollout {
             progress.round = self.state.round;
             self.set(position, NodeStage::Previewed, preview, shared);
         } else {
-            (progress.round, progress.late_preview) = (self.state.round + 1, Some(preview));
+            progress.round = self.state.round + 1;
+            progress.late_preview = Some(preview);
             let waiting = Report {
                 phase: "came late, and waits for the next round".to_owned(),
                 ..Report::of(Outcome::Waiting)
@@ -106,7 +107,8 @@ impl ActiveRollout {
             .map(|member| member.progress.round as usize + 1)
             .max()
             .unwrap_or(0);
-        let (mut sizes, mut ranks) = (vec![0; rounds], Vec::new());
+        let mut sizes = vec![0; rounds];
+        let mut ranks = Vec::new();
         for member in &self.members {
             let size = &mut sizes[member.progress.round as usize];
             ranks.push((member.progress.round, *size));

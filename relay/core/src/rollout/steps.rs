@@ -85,6 +85,14 @@ impl ActiveRollout {
         open
     }
 
+    fn verify_params(&self, url: &str) -> Map<String, Value> {
+        let mut params = Map::from_iter([("url".to_owned(), url.into())]);
+        if let Some(text) = &self.settings.verify_text {
+            params.insert("text".to_owned(), text.as_str().into());
+        }
+        params
+    }
+
     fn step(&self, position: u32, kind: StepKind, now_ms: u64) -> StepSpec {
         let progress = &self.members[position as usize].progress;
         let preview_summary = progress.preview_summary.clone().unwrap_or_default();
@@ -100,6 +108,8 @@ impl ActiveRollout {
             wait_online_ms: millis(LOST_AFTER),
             ..spec.clone()
         };
+        // A call that cannot be made leaves an empty body, which its node refuses, so the step
+        // fails.
         let encode = |call: Result<Call, _>| {
             call.and_then(|call| call.encode())
                 .unwrap_or_default()
@@ -131,14 +141,7 @@ impl ActiveRollout {
                 }
             }
             StepKind::Verify => {
-                let params = [
-                    ("url", Some(&progress.verify_url)),
-                    ("text", self.settings.verify_text.as_ref()),
-                ];
-                let params: Map<String, Value> = params
-                    .into_iter()
-                    .filter_map(|(name, text)| Some((name.to_owned(), text?.as_str().into())))
-                    .collect();
+                let params = self.verify_params(&progress.verify_url);
                 StepSpec {
                     body: encode(Call::new(VERIFY.name, params)),
                     nodes: self.state.devices.len() as u32,

@@ -154,8 +154,8 @@ impl Bench {
         });
         let (rollouts, open) = Rollouts::restore(self.now_ms, stored.collect());
         let expected = self.nodes.iter().cloned().chain([DEVICE.into()]);
-        (self.rollouts, self.dispatcher) =
-            (rollouts, Dispatcher::restore(self.now_ms, expected, open));
+        self.rollouts = rollouts;
+        self.dispatcher = Dispatcher::restore(self.now_ms, expected, open);
         self.link_all();
         self.commit();
     }
@@ -290,7 +290,8 @@ fn a_node_that_drops_out_halts_the_rollout_and_its_late_result_is_kept() {
 #[test]
 fn whatever_happens_changes_keep_apart_and_every_node_gets_a_true_outcome() {
     for seed in 0..300 {
-        let (mut rng, jobs) = (fastrand::Rng::with_seed(seed), ["a", "b", "c"]);
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let jobs = ["a", "b", "c"];
         let mut bench = Bench::new(rng.usize(1..8));
         for job in jobs {
             let pace = Pace {
@@ -303,7 +304,8 @@ fn whatever_happens_changes_keep_apart_and_every_node_gets_a_true_outcome() {
             bench.start(job, pace, true, rng.bool(), rng.bool());
         }
         // Where each change is really in place, and how often each was sent.
-        let (mut in_place, mut applies) = (Vec::new(), Vec::new());
+        let mut in_place = Vec::new();
+        let mut applies = Vec::new();
         while jobs
             .iter()
             .any(|job| bench.states[*job].stage() != Stage::Done)
@@ -332,10 +334,8 @@ fn whatever_happens_changes_keep_apart_and_every_node_gets_a_true_outcome() {
                 _ if bench.offered.is_empty() => bench.wait(Duration::from_millis(250)),
                 _ => {
                     let at = rng.usize(..bench.offered.len());
-                    let (job, (node, kind)) = (
-                        bench.offered[at].1.job.clone(),
-                        locate(bench.offered[at].1.step),
-                    );
+                    let job = bench.offered[at].1.job.clone();
+                    let (node, kind) = locate(bench.offered[at].1.step);
                     let outcome = if rng.u32(..8) == 0 && kind != StepKind::Undo {
                         Failed
                     } else {

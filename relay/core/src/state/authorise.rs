@@ -227,10 +227,8 @@ fn require(rights: &Rights<'_>, need: &Permission, nodes: &[NodeView<'_>]) -> Re
         }
         _ => "`drover whoami` shows your roles".to_owned(),
     };
-    let (what, names) = (
-        need.describe(),
-        fold_names(barred.iter().map(|node| node.name())),
-    );
+    let what = need.describe();
+    let names = fold_names(barred.iter().map(|node| node.name()));
     let why = format!(
         "your roles do not allow `{what}` on {names:.400}, so nothing was started; {advice}"
     );

@@ -17,10 +17,10 @@ use drover_proto::{
 
 use super::{
     ByApply, Command, Core,
+    announcements::Announcement,
     enforcement::CallCondition,
     leases::GrantedLease,
     links::{Admission, Applicant},
-    reviews::Announcement,
     submit::{JobView, Submission},
 };
 use crate::{
@@ -100,7 +100,7 @@ commands! {
     /// Audits what a server says was done on it over the LAN.
     RecordLanNotes<'a> { link: &'a LinkId, notes: Vec<LanNote> } -> () = take_notes;
     /// Notes the sign-in that a link rests on from now on.
-    RenewTicket<'a> { link: &'a LinkId, sign_in: String } -> () = ticket_renewed;
+    RenewTicket<'a> { link: &'a LinkId, sign_in: String } -> () = renew_ticket;
     /// Ends a link. New work waits as long as `grace` for one that broke.
     Unlink<'a> { link: &'a LinkId, absence: Absence, grace: Duration } -> () = unlink;
     /// Asks a node to open a stream, behind whatever it is still to be sent. Replies false if it is
@@ -148,7 +148,7 @@ commands! {
     /// Takes in a new or a changed person.
     UpdatePerson { person: Person } -> () = update_person;
     /// Removes a person, with their tokens, grants, shares and signed-in nodes.
-    RemovePerson<'a> { id: &'a str } -> () = person_removed;
+    RemovePerson<'a> { id: &'a str } -> () = remove_person;
     /// Ends the calls, links and leases that rest on a sign-in.
     EndSignIn<'a> { person: &'a str, sign_in: &'a str, reason: &'a str } -> () = end_sign_in;
     /// Replaces a role's rules, or with `add` adds to them.
@@ -196,7 +196,7 @@ commands! {
         -> Refusable<SecretList> = delete_secret;
     /// Stores the key of a model's provider, or without one removes it.
     SetProviderKey<'a> { actor: &'a str, name: &'a str, key: Option<String> }
-        -> Refusable<()> = keep_provider_key;
+        -> Refusable<()> = set_provider_key;
     /// Opens the vault with a key from an earlier term, and replies whether that key fits.
     InheritVaultKey { key: Option<VaultKey> } -> bool = inherit_vault_key;
     /// Opens the vault with the key that one of its methods gave.
@@ -240,7 +240,7 @@ commands! {
     /// back.
     CheckStore {} -> () = check_store;
     /// Judges the mark that a follower's machine remembers.
-    CheckFollowerMark<'a> { mark: &'a [u8] } -> () = hear_follower;
+    CheckFollowerMark<'a> { mark: &'a [u8] } -> () = check_follower_mark;
     /// Ends every token and invite, because the store has gone back.
     VoidTokensAndInvites {} -> () = void_tokens_and_invites;
     /// Records that all credentials from before the store went back have ended.

@@ -155,7 +155,8 @@ impl Core {
             .keys()
             .filter(|job| start != Start::Proven || known.runs.unproven_jobs.contains(*job));
         known.runs.unproven_jobs = unproven.cloned().collect();
-        (known.is_saved, known.last_commit) = (false, None);
+        known.is_saved = false;
+        known.last_commit = None;
         for (job, nodes) in work {
             if start == Start::WentBack {
                 self.rollouts.doubt(&job, &mut self.dispatcher);
@@ -173,26 +174,25 @@ impl Core {
     }
 
     /// Call it for each new link, before the node is sent any work.
-    pub(super) fn hear_testimony(&mut self, node: &NodeId, mark: &[u8]) {
+    pub(super) fn check_node_mark(&mut self, node: &NodeId, mark: &[u8]) {
         let known = &mut self.continuity;
-        let (testimony, has_lost_own_commits) = (
-            known.timeline.judge(mark),
-            known.timeline.has_lost_own_commits(mark),
-        );
+        let verdict = known.timeline.judge(mark);
+        let has_lost_own_commits = known.timeline.has_lost_own_commits(mark);
         if has_lost_own_commits {
             known.timeline.begin_run();
-            (known.start, known.inherited_jobs) = (Start::Unproven, None);
+            known.start = Start::Unproven;
+            known.inherited_jobs = None;
         }
 
         if has_lost_own_commits {
             self.inherit_open_work();
         }
         let name = self.name_of(node);
-        if testimony == MarkVerdict::WentBack {
+        if verdict == MarkVerdict::WentBack {
             self.notice_going_back(&name, mark);
         }
-        for job in self.dispatcher.testify(node, testimony) {
-            if testimony == MarkVerdict::CannotTell {
+        for job in self.dispatcher.check_mark(node, verdict) {
+            if verdict == MarkVerdict::CannotTell {
                 tracing::warn!(
                     "{name} cannot confirm that this relay has not been put back to a snapshot, \
                      so it is not sent {job}; if its agent is an older one, run `drover upgrade`"
@@ -203,7 +203,7 @@ impl Core {
     }
 
     /// A follower that once led may remember a commit that the store has lost.
-    pub(super) fn hear_follower(&mut self, mark: &[u8]) {
+    pub(super) fn check_follower_mark(&mut self, mark: &[u8]) {
         let known = &self.continuity;
         let shows_loss = known.timeline.judge(mark) == MarkVerdict::WentBack
             && known.timeline.is_of_this_era(mark);
@@ -222,11 +222,9 @@ impl Core {
             return;
         }
         known.timeline.begin_era(mark, self.now_ms);
-        (
-            known.runs.went_back_ms,
-            known.runs.must_void,
-            known.is_saved,
-        ) = (Some(self.now_ms), true, false);
+        known.runs.went_back_ms = Some(self.now_ms);
+        known.runs.must_void = true;
+        known.is_saved = false;
 
         tracing::error!("{source} shows that {WENT_BACK}");
         self.audit(
@@ -246,7 +244,8 @@ impl Core {
 
     pub(super) fn finish_voiding(&mut self, sign_ins: usize) {
         let known = &mut self.continuity;
-        (known.runs.must_void, known.is_saved) = (false, false);
+        known.runs.must_void = false;
+        known.is_saved = false;
 
         self.audit(
             "relay",

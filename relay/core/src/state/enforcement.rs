@@ -23,9 +23,9 @@ use crate::{
     principal::Principal,
 };
 
-/// Far longer than a call takes from its token's check to being watched.
+/// This is far longer than a call takes from its token's check to being watched.
 const ENDED_SIGN_INS_KEPT: Duration = Duration::from_secs(900);
-/// For each operator, so that one who is refused everything cannot fill the disk.
+/// The limit is for each operator, so that one who is refused everything cannot fill the disk.
 const MAX_REFUSALS_A_MINUTE: u32 = 60;
 
 #[derive(Default)]

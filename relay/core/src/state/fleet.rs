@@ -9,7 +9,7 @@ use drover_proto::{
     v1::{NodeList, Problem, relay_frame::Frame},
 };
 
-use super::Core;
+use super::{Core, shares::is_share_of};
 use crate::{
     effects::CloseReason,
     fleet::{Member, NodeRecord},
@@ -131,7 +131,7 @@ impl Core {
             .nodes
             .insert(id.clone(), Some(member.record));
         self.dispatcher.removed(id);
-        self.drop_grants(actor, |grant| super::shares::shares(grant, id));
+        self.drop_grants(actor, |grant| is_share_of(grant, id));
         if let Some(link) = link {
             self.close_link(link, CloseReason::Revoked);
         }

@@ -18,7 +18,7 @@ use crate::{
     principal::Principal,
 };
 
-/// Far longer than a connection can hold a submission back without being found dead.
+/// This is far longer than a connection can hold a submission back without being found dead.
 const WITHDRAWN_FOR: Duration = Duration::from_secs(600);
 
 impl Core {

@@ -10,7 +10,8 @@ use drover_proto::{
 use super::Core;
 use crate::fleet::{DailyCount, LinkId};
 
-/// For each node, so that none can fill the disk. It keeps the rest until it links on a later day.
+/// The limit is for each node, so that none can fill the disk. It keeps the rest until it links on
+/// a later day.
 const MAX_NOTES_A_DAY: u32 = 20_000;
 const MAX_DETAIL_CHARS: usize = 2000;
 

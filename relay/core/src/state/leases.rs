@@ -93,18 +93,19 @@ impl Core {
         }
     }
 
-    /// For a model: the device that has its tabs, or else a free one, or else one that its person
-    /// holds.
-    pub fn device_for_model<'a>(
+    /// Picks for a model the device that has its tabs, or else a free one, or else one that its
+    /// person holds.
+    pub(super) fn device_for_model<'a>(
         &self,
         matches: &[NodeView<'a>],
         by: &Operator,
     ) -> Option<NodeView<'a>> {
-        let (key, held) = (holder_key(by), || {
+        let key = holder_key(by);
+        let held = || {
             matches
                 .iter()
                 .filter(|view| self.lease_of(view).is_some_and(|it| admits(it, by)))
-        });
+        };
         let has_tabs = |view: &&NodeView<'a>| {
             view.member.record.lease.sign_in == key && view.member.link.is_some()
         };
@@ -131,7 +132,11 @@ impl Core {
 
     /// The first of the matches that the caller holds, whatever its state: a run of commands must
     /// not stray to another.
-    pub fn own_lease<'a>(&self, matches: &[NodeView<'a>], by: &Operator) -> Option<NodeView<'a>> {
+    pub(super) fn own_lease<'a>(
+        &self,
+        matches: &[NodeView<'a>],
+        by: &Operator,
+    ) -> Option<NodeView<'a>> {
         matches
             .iter()
             .find(|view| {
@@ -142,7 +147,11 @@ impl Core {
     }
 
     /// The outcome for each of the nodes that somebody else holds.
-    pub fn lease_refusals(&self, nodes: &[NodeView<'_>], by: &Operator) -> Vec<(NodeId, Report)> {
+    pub(super) fn lease_refusals(
+        &self,
+        nodes: &[NodeView<'_>],
+        by: &Operator,
+    ) -> Vec<(NodeId, Report)> {
         let refusal = |view: &NodeView<'_>| {
             let lease = self.lease_of(view).filter(|lease| !admits(lease, by))?;
             let left = rough(Duration::from_millis(lease.until_ms - self.now_ms));
@@ -159,8 +168,12 @@ impl Core {
         nodes.iter().filter_map(refusal).collect()
     }
 
-    /// By node, the ids of the leases under which the operator works there.
-    pub fn leases_held(&self, nodes: &[NodeView<'_>], by: &Operator) -> BTreeMap<String, String> {
+    /// The id of the lease under which the operator works on each node, where there is one.
+    pub(super) fn leases_held(
+        &self,
+        nodes: &[NodeView<'_>],
+        by: &Operator,
+    ) -> BTreeMap<String, String> {
         let held = |view: &NodeView<'_>| {
             let lease = self.lease_of(view).filter(|lease| admits(lease, by))?;
             Some((view.id().to_owned(), lease.id.clone()?))
@@ -168,8 +181,8 @@ impl Core {
         nodes.iter().filter_map(held).collect()
     }
 
-    /// `None` if no match is free just now. The only match, if the caller holds it already, is held
-    /// anew.
+    /// Returns `None` if no match is free just now. The only match, if the caller holds it already,
+    /// is held anew.
     pub(super) fn lease(
         &mut self,
         by: &Operator,

@@ -19,8 +19,8 @@ use crate::{
     },
 };
 
-/// Enough that one of them outlives a snapshot of the relay, and few enough that a decision stays
-/// cheap.
+/// These are enough that one of them outlives a snapshot of the relay, and few enough that a
+/// decision stays cheap.
 const FIRST_WITNESSES: usize = 32;
 /// How many of the results that a new link still holds are looked at. Each may be answered with a
 /// frame, and they must all fit in its queue.
@@ -101,7 +101,7 @@ impl Core {
             .push(LinkEvent::Opened(link.clone()));
         self.send(&link.node, Frame::Welcome(welcome));
         self.announce_lease(&link.node);
-        self.hear_testimony(&link.node, &hello.relay_mark);
+        self.check_node_mark(&link.node, &hello.relay_mark);
         self.change_condition(&link, applicant.condition(), applicant.clocks);
         self.save_node(&link.node);
         Ok(Admission::Linked(link))
@@ -311,7 +311,7 @@ impl Core {
         }
     }
 
-    pub(super) fn ticket_renewed(&mut self, link: &LinkId, sign_in: String) {
+    pub(super) fn renew_ticket(&mut self, link: &LinkId, sign_in: String) {
         if let Some(Member {
             link: Some(state), ..
         }) = self.linked_member(link)

@@ -2,12 +2,14 @@
 //! lists every way in.
 
 mod access;
+mod announcements;
 mod audit;
 mod authorise;
 pub mod commands;
 mod continuity;
 mod enforcement;
 mod fleet;
+mod grants;
 mod invites;
 mod jobs;
 mod lan_notes;
@@ -18,6 +20,7 @@ mod offers;
 mod policies;
 mod privacy;
 mod reviews;
+mod roles;
 mod rollouts;
 mod secrets;
 mod selection;
@@ -29,6 +32,7 @@ mod vault;
 
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
+pub use announcements::Announcement;
 pub use continuity::Continuity;
 use drover_proto::{ids::JobId, v1::relay_frame::Frame};
 pub use enforcement::CallCondition;
@@ -36,7 +40,6 @@ use enforcement::Enforcement;
 pub use jobs::no_such_job;
 pub use leases::GrantedLease;
 pub use links::{Admission, Applicant, MAX_HELD_RESULTS, SignedInOwner};
-pub use reviews::Announcement;
 pub use submit::{JobView, Submission, check_request};
 pub use tokens::ENDED_TOKENS_KEPT;
 use transient::TransientSecrets;
@@ -225,7 +228,7 @@ impl Core {
         self.tick_enforcement(forget_tokens_before_ms);
         self.dispatcher.tick();
         // A change that lapsed now would be uncertain on every node that has yet to link.
-        if !self.dispatcher.awaits_testimony() {
+        if !self.dispatcher.awaits_marks() {
             self.rollouts.tick(&mut self.dispatcher);
         }
     }

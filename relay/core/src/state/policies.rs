@@ -9,7 +9,7 @@ use url::Url;
 
 use super::{
     Core,
-    access::{check_classes, own_name},
+    access::{check_classes, normalised_name},
 };
 use crate::operator::Operator;
 
@@ -21,7 +21,7 @@ impl Core {
         by: &Operator,
         mut policy: Policy,
     ) -> Result<PolicyList, Problem> {
-        let name = own_name(&policy.name)?;
+        let name = normalised_name(&policy.name)?;
         if std::mem::take(&mut policy.keep_webhook) {
             policy.webhook = self
                 .access
@@ -37,7 +37,7 @@ impl Core {
             policy.reach.as_ref().map_or("", |reach| &reach.selector),
             &mut warnings,
         )?;
-        self.room_for::<Policy>()?;
+        self.check_room_for::<Policy>()?;
 
         let mut policy = Policy {
             name: name.clone(),
@@ -62,7 +62,7 @@ impl Core {
             detail,
         );
         let replaced = self
-            .keep(&name, Some(policy.clone()))
+            .put_access_record(&name, Some(policy.clone()))
             .map(|old| self.shown_policy(&old));
         self.share_webhook_secret(&policy.webhook, &policy.webhook_secret);
         let shown = Policy {
@@ -88,7 +88,9 @@ impl Core {
                 "there is no such policy; `drover policy list` shows them",
             )
         };
-        let policy = self.keep::<Policy>(&name, None).ok_or_else(none)?;
+        let policy = self
+            .put_access_record::<Policy>(&name, None)
+            .ok_or_else(none)?;
         self.audit_on(
             by.name(),
             "delete_policy",
@@ -149,7 +151,7 @@ impl Core {
             .filter(|it| it.webhook == url && it.webhook_secret != secret);
         for policy in behind.cloned().collect::<Vec<_>>() {
             let name = policy.name.clone();
-            self.keep(
+            self.put_access_record(
                 &name,
                 Some(Policy {
                     webhook_secret: secret.to_owned(),
@@ -166,7 +168,7 @@ impl Core {
         Policy {
             webhook,
             webhook_secret: String::new(),
-            reach: self.today(&policy.reach),
+            reach: self.with_current_names(&policy.reach),
             ..policy.clone()
         }
     }

@@ -1,20 +1,17 @@
 //! Decisions on jobs, and the second person whom a policy wants for some of them.
 
-use std::collections::BTreeMap;
-
 use data_encoding::HEXLOWER;
 use drover_ops::access::Permission;
 use drover_proto::{
     ErrorCode, ids,
     ids::{JobId, NodeId},
     limits::APPROVAL_LIFETIME,
-    time::{iso, millis, rough},
+    time::{millis, rough},
     v1::{
         Approval, Decision, Job, Outcome, PermissionClass, Problem, Report, Review, Rollout,
         decision::Verdict, rollout::Stage,
     },
 };
-use serde::Serialize;
 
 use super::{Core, jobs::no_such_job};
 use crate::{
@@ -22,23 +19,6 @@ use crate::{
     dispatch::StepId,
     operator::{CallSubject, Operator},
 };
-
-/// What a policy's webhooks are told of a job that waits for a second person.
-#[derive(Serialize)]
-pub struct Announcement {
-    /// Each address, with the secret that signs what it is sent.
-    #[serde(skip)]
-    pub webhooks: BTreeMap<String, String>,
-    pub job: JobId,
-    /// From 1. Nodes that come late to a change form a further one.
-    pub round: u32,
-    pub operator: String,
-    pub summary: String,
-    pub nodes: String,
-    pub policies: Vec<String>,
-    pub digest: String,
-    pub lapses: String,
-}
 
 impl JobAuthorization {
     /// Whether its submitter has agreed to the job and asked for a second person. Until then it is
@@ -58,19 +38,17 @@ impl JobAuthorization {
 }
 
 impl Core {
-    /// `None` if no policy covers the work on any of these nodes.
-    pub fn review_for<'a>(
+    /// Returns `None` if no policy covers the work on any of these nodes.
+    pub(super) fn review_for<'a>(
         &self,
         authorization: &JobAuthorization,
         nodes: impl Iterator<Item = &'a NodeId> + Clone,
     ) -> Option<Review> {
-        let (verifying, devices) = (
-            [Permission::of(PermissionClass::PageAct)],
-            authorization
-                .verifiers
-                .iter()
-                .filter_map(|id| self.record(id)),
-        );
+        let verifying = [Permission::of(PermissionClass::PageAct)];
+        let devices = authorization
+            .verifiers
+            .iter()
+            .filter_map(|id| self.record(id));
         let on_nodes = self
             .access
             .policies_on(nodes.filter_map(|id| self.record(id)), &authorization.needs);
@@ -83,7 +61,11 @@ impl Core {
         (!policies.is_empty()).then(|| self.review_by(authorization, policies))
     }
 
-    pub fn review_by(&self, authorization: &JobAuthorization, policies: Vec<String>) -> Review {
+    pub(super) fn review_by(
+        &self,
+        authorization: &JobAuthorization,
+        policies: Vec<String>,
+    ) -> Review {
         let lapses_unix_ms = self.now_ms + millis(APPROVAL_LIFETIME);
         Review {
             policies,
@@ -95,7 +77,12 @@ impl Core {
 
     /// Whether the operator could have submitted all of the job. Its own person and admins may stop
     /// it even so.
-    pub fn check_control(&self, by: &Operator, id: &JobId, to_stop: bool) -> Result<(), Problem> {
+    pub(super) fn check_control(
+        &self,
+        by: &Operator,
+        id: &JobId,
+        to_stop: bool,
+    ) -> Result<(), Problem> {
         let Some(job) = self.open_jobs.get(id) else {
             return Ok(());
         };
@@ -145,10 +132,11 @@ impl Core {
             .all(|node| rights.allows(node, &need))
     }
 
-    /// False if there is no such job under way that could take the decision.
+    /// Returns false if there is no such job under way that could take the decision.
     pub(super) fn decide(&mut self, by: &Operator, decision: &Decision) -> Result<bool, Problem> {
         self.lapse_reviews();
-        let (id, verdict) = (&JobId::from(decision.job.as_str()), decision.verdict());
+        let id = &JobId::from(decision.job.as_str());
+        let verdict = decision.verdict();
         self.check_control(by, id, matches!(verdict, Verdict::Deny | Verdict::Pause))?;
         let Some(job) = self.open_jobs.get(id) else {
             return Ok(false);
@@ -158,10 +146,8 @@ impl Core {
                 "that is not the digest of this job; `drover job` shows it",
             ));
         }
-        let (is_change, is_held) = (
-            self.rollouts.state(id).is_some(),
-            job.authorization.open_review().is_some(),
-        );
+        let is_change = self.rollouts.state(id).is_some();
+        let is_held = job.authorization.open_review().is_some();
         let whole_job = StepId::whole_job(id);
         match verdict {
             Verdict::Approve | Verdict::Request
@@ -169,11 +155,10 @@ impl Core {
             {
                 return self.approve(by, decision).map(|()| true);
             }
-            _ if is_change => drop(self.rollouts.decide(
-                by.name(),
-                decision,
-                &mut self.dispatcher,
-            )?),
+            _ if is_change => {
+                self.rollouts
+                    .decide(by.name(), decision, &mut self.dispatcher)?;
+            }
             Verdict::Deny if is_held => {
                 let denied = Report::because(
                     Outcome::Skipped,
@@ -204,17 +189,13 @@ impl Core {
     }
 
     fn approve(&mut self, by: &Operator, decision: &Decision) -> Result<(), Problem> {
-        let (id, approval) = (
-            &JobId::from(decision.job.as_str()),
-            Decision {
-                verdict: Verdict::Approve.into(),
-                ..decision.clone()
-            },
-        );
-        let (rollout, job) = (
-            self.rollouts.state(id),
-            self.open_jobs.get(id).ok_or_else(|| no_such_job(id))?,
-        );
+        let id = &JobId::from(decision.job.as_str());
+        let approval = Decision {
+            verdict: Verdict::Approve.into(),
+            ..decision.clone()
+        };
+        let rollout = self.rollouts.state(id);
+        let job = self.open_jobs.get(id).ok_or_else(|| no_such_job(id))?;
         let awaits = rollout.map_or(job.authorization.open_review().is_some(), |rollout| {
             rollout.stage() == Stage::Pending
         });
@@ -253,18 +234,29 @@ impl Core {
                 "only its submitter asks for a job's approval",
             ));
         }
-        authorization.review = authorization.review.or(wanted).map(|review| Review {
-            approver: by.name().to_owned(),
-            ..review
-        });
+        authorization.review = authorization.review.or(wanted);
+        self.record_approval(by, id, &approval, authorization)
+    }
+
+    /// Lets the job go ahead, now that the approval has been found to count.
+    fn record_approval(
+        &mut self,
+        by: &Operator,
+        id: &JobId,
+        approval: &Decision,
+        mut authorization: JobAuthorization,
+    ) -> Result<(), Problem> {
+        if let Some(review) = &mut authorization.review {
+            review.approver = by.name().to_owned();
+        }
         authorization.approvals.push(Approval {
             approver: by.name().to_owned(),
             unix_ms: self.now_ms,
-            round: decision.round,
+            round: approval.round,
         });
         if !self
             .rollouts
-            .decide(by.name(), &approval, &mut self.dispatcher)?
+            .decide(by.name(), approval, &mut self.dispatcher)?
         {
             self.dispatcher.set_paused(&StepId::whole_job(id), false);
         }
@@ -312,10 +304,8 @@ impl Core {
         authorization: JobAuthorization,
         wanted: Review,
     ) -> Result<(), Problem> {
-        let (id, policies) = (
-            &JobId::from(decision.job.as_str()),
-            wanted.policies.join(", "),
-        );
+        let id = &JobId::from(decision.job.as_str());
+        let policies = wanted.policies.join(", ");
         let is_new = !authorization
             .review
             .as_ref()
@@ -386,15 +376,14 @@ impl Core {
         self.save_authorization(id, authorization);
     }
 
-    fn save_authorization(&mut self, id: &JobId, authorization: JobAuthorization) {
+    pub(super) fn save_authorization(&mut self, id: &JobId, authorization: JobAuthorization) {
         self.effects
             .writes
             .authorizations
             .insert(id.to_owned(), authorization.clone());
-        self.open_jobs
-            .get_mut(id)
-            .into_iter()
-            .for_each(|job| job.authorization = authorization.clone());
+        if let Some(job) = self.open_jobs.get_mut(id) {
+            job.authorization = authorization;
+        }
     }
 
     /// A change lapses by its own rule.
@@ -413,64 +402,6 @@ impl Core {
             self.dispatcher.withdraw(&StepId::whole_job(id), &lapsed);
         }
         self.settle();
-    }
-
-    /// The jobs that have come to wait for a second person. Each is given once, until the relay
-    /// restarts.
-    pub(super) fn due_announcements(&mut self) -> Vec<Announcement> {
-        self.add_missing_webhook_secrets();
-        let mut due = Vec::new();
-        for (id, job) in self
-            .open_jobs
-            .iter_mut()
-            .filter(|(_, job)| !job.announcing && !job.authorization.announced)
-        {
-            let rollout = self.rollouts.state(id);
-            let Some(review) = job
-                .authorization
-                .open_review()
-                .filter(|_| job.authorization.is_agreed(rollout))
-            else {
-                continue;
-            };
-            if rollout.is_some_and(|rollout| rollout.stage() != Stage::Pending) {
-                continue;
-            }
-            let policies = review
-                .policies
-                .iter()
-                .filter_map(|name| self.access.policies.get(name));
-            let with_webhook = policies.filter(|policy| !policy.webhook.is_empty());
-            due.push(Announcement {
-                webhooks: with_webhook.map(|policy| (policy.webhook.clone(), policy.webhook_secret.clone())).collect(),
-                job: id.clone(),
-                round: rollout.map_or(0, |rollout| rollout.round) + 1,
-                operator: job.operator.clone(),
-                summary: job.summary.clone(),
-                nodes: job.names(),
-                policies: review.policies.clone(),
-                digest: review.digest.clone(),
-                lapses: iso(rollout.map_or(review.lapses_unix_ms, |rollout| rollout.lapses_unix_ms)),
-            });
-            job.announcing = true;
-        }
-        due
-    }
-
-    pub(super) fn announced(&mut self, id: &JobId, failures: Vec<String>) {
-        for failure in failures {
-            tracing::warn!("a webhook was not told of {id}: {failure}");
-            self.audit("relay", "webhook_failed", id, failure);
-        }
-        if let Some(job) = self.open_jobs.get(id) {
-            self.save_authorization(
-                id,
-                JobAuthorization {
-                    announced: true,
-                    ..job.authorization.clone()
-                },
-            );
-        }
     }
 }
 

@@ -9,6 +9,7 @@ use drover_ops::{
 };
 use drover_proto::{
     ErrorCode,
+    ids::NodeId,
     v1::{Kind, NodeContext, NodeState, Pace, PermissionClass, Problem, Rollout, SubmitRequest},
 };
 
@@ -20,7 +21,7 @@ use crate::{
 };
 
 /// What one step needs to know of a node.
-struct Needs<'a> {
+struct StepInputs<'a> {
     when: Option<Selector>,
     placeholders: BTreeSet<Placeholder<'a>>,
 }
@@ -28,7 +29,7 @@ struct Needs<'a> {
 impl Core {
     /// Checks what must hold before a change is accepted, and fixes the devices that will verify
     /// it.
-    pub fn plan_rollout(
+    pub(super) fn plan_rollout(
         &self,
         request: &SubmitRequest,
         change: &Change,
@@ -127,12 +128,12 @@ impl Core {
                 .and_then(|when| when.as_str())
                 .map(str::parse)
                 .transpose()?;
-            Ok(Needs {
+            Ok(StepInputs {
                 when,
                 placeholders: placeholders_of(step),
             })
         });
-        let needs: Vec<Needs<'_>> = needs.collect::<Result<_, Problem>>()?;
+        let needs: Vec<StepInputs<'_>> = needs.collect::<Result<_, Problem>>()?;
         let (mut job, nodes) = self.open_job_record(authorised);
         if !rollout.consent.is_some_and(|consent| consent.dry_run) {
             let reverts = change
@@ -151,18 +152,7 @@ impl Core {
         }
         let mut targets = Vec::new();
         for (node, name) in nodes {
-            let view = self.registry.get(&node).map(|member| self.view(member));
-            let particulars = view
-                .ok_or_else(revoked)
-                .and_then(|view| particulars(&view, change, &needs));
-            let particulars = particulars.and_then(|(node_context, url)| {
-                let mut wanted = change
-                    .generate
-                    .iter()
-                    .filter(|secret| node_context.secrets.contains_key(*secret));
-                wanted.try_for_each(|secret| self.generate_secret(&job.operator, secret, &node))?;
-                Ok((node_context, url))
-            });
+            let particulars = self.prepare_node(&job.operator, &node, change, &needs);
             targets.push(Target {
                 node,
                 name,
@@ -174,12 +164,31 @@ impl Core {
         self.effects.writes.jobs.push(job);
         Ok(())
     }
+
+    /// Works out what differs for one node, and makes up the secrets that the change generates for
+    /// it.
+    fn prepare_node(
+        &mut self,
+        actor: &str,
+        node: &NodeId,
+        change: &Change,
+        needs: &[StepInputs<'_>],
+    ) -> Result<(NodeContext, String), Problem> {
+        let member = self.registry.get(node).ok_or_else(revoked)?;
+        let (node_context, url) = particulars(&self.view(member), change, needs)?;
+        for secret in &change.generate {
+            if node_context.secrets.contains_key(secret) {
+                self.generate_secret(actor, secret, node)?;
+            }
+        }
+        Ok((node_context, url))
+    }
 }
 
 fn particulars(
     view: &NodeView<'_>,
     change: &Change,
-    needs: &[Needs<'_>],
+    needs: &[StepInputs<'_>],
 ) -> Result<(NodeContext, String), Problem> {
     let label = |key: &str| {
         view.label(&key.to_ascii_lowercase())
@@ -206,10 +215,10 @@ fn particulars(
         match placeholder {
             Placeholder::Node => {}
             Placeholder::Label(key) => {
-                drop(node_context.labels.insert(key.to_owned(), label(key)?))
+                node_context.labels.insert(key.to_owned(), label(key)?);
             }
             Placeholder::Secret(name) => {
-                drop(node_context.secrets.insert(name.to_owned(), String::new()))
+                node_context.secrets.insert(name.to_owned(), String::new());
             }
         }
     }

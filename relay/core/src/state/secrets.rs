@@ -27,10 +27,10 @@ use crate::{
 };
 
 const VALUE_BYTES: std::ops::RangeInclusive<usize> = 6..=4096;
-/// So that an offer fits in a frame.
+/// With no more than this, an offer fits in a frame.
 const MAX_OFFERED_BYTES: usize = MAX_SESSION_BYTES + 16 * 1024;
 
-fn may_keep(rights: &Rights<'_>, node: &NodeRecord) -> bool {
+fn may_manage_secrets(rights: &Rights<'_>, node: &NodeRecord) -> bool {
     rights.is_admin() || rights.allows(node, &Permission::of(PermissionClass::Secrets))
 }
 
@@ -114,7 +114,7 @@ impl Core {
             nodes: vec![node.to_string()],
             ..SealedSecret::default()
         };
-        self.keep_secret(actor, name, None, scope).map(drop)
+        self.put_secret(actor, name, None, scope).map(drop)
     }
 
     pub(super) fn set_secret(
@@ -122,21 +122,7 @@ impl Core {
         by: &Operator,
         request: SetSecretRequest,
     ) -> Result<SecretList, Problem> {
-        check_secret_name(&request.name).map_err(Problem::invalid)?;
-        let size = if request.name.starts_with(SESSION) {
-            *VALUE_BYTES.start()..=MAX_SESSION_BYTES
-        } else {
-            VALUE_BYTES
-        };
-        if request
-            .value
-            .as_ref()
-            .is_some_and(|value| !size.contains(&value.len()) || value.contains('\0'))
-        {
-            return Err(Problem::invalid(
-                "a secret is 6 to 4096 bytes of text; a shorter one could not be masked",
-            ));
-        }
+        check_name_and_value(&request)?;
         let selector: Selector = request.selector.parse()?;
         by.note_subject(CallSubject::Nodes(request.selector.clone(), None));
         let rights = self.secret_rights(by)?;
@@ -167,7 +153,7 @@ impl Core {
             );
             return Err(Problem::new(ErrorCode::Exists, why));
         }
-        let number = self.keep_secret(by.name(), &request.name, request.value, scope)?;
+        let number = self.put_secret(by.name(), &request.name, request.value, scope)?;
         self.drop_secrets(
             &request.name,
             &replaced.iter().map(|old| old.id).collect::<Vec<_>>(),
@@ -202,7 +188,7 @@ impl Core {
     }
 
     /// It is for no node. `None` only removes the old one.
-    pub(super) fn keep_provider_key(
+    pub(super) fn set_provider_key(
         &mut self,
         actor: &str,
         name: &str,
@@ -228,7 +214,7 @@ impl Core {
             .map(|it| it.number)
             .collect();
         if key.is_some() {
-            self.keep_secret(actor, name, key, scope)?;
+            self.put_secret(actor, name, key, scope)?;
         }
         self.drop_secrets(name, &old);
         Ok(())
@@ -248,8 +234,9 @@ impl Core {
             return Ok(Vec::new());
         }
         let records = self.registry.members().map(|member| &member.record);
-        let matches =
-            records.filter(|node| may_keep(rights, node) && selector.matches(&TrustedLabels(node)));
+        let matches = records.filter(|node| {
+            may_manage_secrets(rights, node) && selector.matches(&TrustedLabels(node))
+        });
         let why = "no node matches on which you may keep secrets; the selector sees names, and \
                    only admins' labels";
         let mut ids: Vec<_> = matches.map(|node| node.id.to_string()).collect();
@@ -259,7 +246,7 @@ impl Core {
             .ok_or_else(|| Problem::new(ErrorCode::NoMatch, why))
     }
 
-    fn keep_secret(
+    fn put_secret(
         &mut self,
         actor: &str,
         name: &str,
@@ -336,7 +323,8 @@ impl Core {
             .iter()
             .filter_map(|id| self.record(id))
             .collect();
-        rights.is_admin() || (!nodes.is_empty() && nodes.iter().all(|node| may_keep(rights, node)))
+        rights.is_admin()
+            || (!nodes.is_empty() && nodes.iter().all(|node| may_manage_secrets(rights, node)))
     }
 
     fn sees_secret(&self, rights: &Rights<'_>, secret: &SealedSecret) -> bool {
@@ -344,7 +332,7 @@ impl Core {
             || self
                 .served_by(secret)
                 .iter()
-                .any(|node| may_keep(rights, node))
+                .any(|node| may_manage_secrets(rights, node))
     }
 
     fn scope_today(&self, secret: &SealedSecret) -> String {
@@ -417,7 +405,10 @@ impl Core {
         request: &SecretRequest,
     ) -> Result<Vec<SealedSecret>, Problem> {
         let SecretRequest { name, node, id } = request;
-        let is_kept = |id: &NodeId| self.record(id).is_some_and(|node| may_keep(rights, node));
+        let is_kept = |id: &NodeId| {
+            self.record(id)
+                .is_some_and(|node| may_manage_secrets(rights, node))
+        };
         let mut found: Vec<&SealedSecret> = match node.as_str() {
             "" => self
                 .vault
@@ -545,4 +536,23 @@ fn missing(name: &str) -> Problem {
         ),
     };
     Problem::new(ErrorCode::NoSuchSecret, why)
+}
+
+fn check_name_and_value(request: &SetSecretRequest) -> Result<(), Problem> {
+    check_secret_name(&request.name).map_err(Problem::invalid)?;
+    let size = if request.name.starts_with(SESSION) {
+        *VALUE_BYTES.start()..=MAX_SESSION_BYTES
+    } else {
+        VALUE_BYTES
+    };
+    if request
+        .value
+        .as_ref()
+        .is_some_and(|value| !size.contains(&value.len()) || value.contains('\0'))
+    {
+        return Err(Problem::invalid(
+            "a secret is 6 to 4096 bytes of text; a shorter one could not be masked",
+        ));
+    }
+    Ok(())
 }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 impl Core {
-    pub fn view<'a>(&self, member: &'a Member) -> NodeView<'a> {
+    pub(super) fn view<'a>(&self, member: &'a Member) -> NodeView<'a> {
         let state = match &member.link {
             None => NodeState::Offline,
             Some(link) if link.condition.away.is_some() => NodeState::Offline,
@@ -52,13 +52,13 @@ impl Core {
     }
 
     /// Those of the matches on which the operator has all of these rights; never none.
-    pub fn select_allowed<'a>(
+    pub(super) fn select_allowed<'a>(
         &'a self,
         selection: &'a Selection,
         needs: &[Permission],
     ) -> Result<Selected<'a>, Problem> {
-        let ((mut matches, warnings), rights) =
-            (self.select(selection)?, self.rights(&selection.principal)?);
+        let (mut matches, warnings) = self.select(selection)?;
+        let rights = self.rights(&selection.principal)?;
         matches.retain(|view| rights.allows_all(&view.member.record, needs));
         if matches.is_empty() {
             let needs = needs
@@ -75,7 +75,7 @@ impl Core {
     }
 
     /// One of the least busy among the ready matches that could do the work.
-    pub fn pick_ready<'a>(
+    pub(super) fn pick_ready<'a>(
         &self,
         matches: &[NodeView<'a>],
         kind: Kind,

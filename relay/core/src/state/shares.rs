@@ -17,10 +17,8 @@ impl Core {
         request: &GrantRequest,
     ) -> Result<GrantList, Problem> {
         let mut warnings = Vec::new();
-        let (holder, role) = (
-            self.sharer(&request.holder, &mut warnings)?,
-            self.role(&request.role)?.name.clone(),
-        );
+        let holder = self.sharer(&request.holder, &mut warnings)?;
+        let role = self.role(&request.role)?.name.clone();
         let share = |(id, name): (String, String)| {
             let reach = Some(NodeSet {
                 selector: name,
@@ -38,7 +36,7 @@ impl Core {
         let grants = self
             .own_nodes(by, selection)?
             .into_iter()
-            .map(|node| self.keep_grant(by, share(node)));
+            .map(|node| self.put_grant(by, share(node)));
         Ok(GrantList {
             grants: grants.collect::<Result<_, _>>()?,
             warnings,
@@ -57,7 +55,7 @@ impl Core {
         let nodes = self.own_nodes(by, selection)?;
         let grants = self.drop_grants(by.name(), |grant| {
             holder.as_ref().is_none_or(|holder| grant.holder == *holder)
-                && nodes.iter().any(|(id, _)| shares(grant, id))
+                && nodes.iter().any(|(id, _)| is_share_of(grant, id))
         });
         if grants.is_empty() {
             return Err(Problem::new(
@@ -79,7 +77,7 @@ impl Core {
         }
     }
 
-    /// Ids and names; never none.
+    /// Returns the ids and the names of the operator's own matches, and fails if there are none.
     fn own_nodes(
         &self,
         by: &Operator,
@@ -105,6 +103,6 @@ impl Core {
     }
 }
 
-pub(super) fn shares(grant: &Grant, node: &str) -> bool {
+pub(super) fn is_share_of(grant: &Grant, node: &str) -> bool {
     !grant.shared_by.is_empty() && grant.reach.iter().any(|reach| reach.only == [node])
 }

@@ -34,7 +34,7 @@ pub struct Submission<'a> {
     /// What the job needs on each of its nodes.
     pub needs: &'a [Permission],
     pub nodes: &'a Selection,
-    /// For a change: its steps, and the devices that may verify it.
+    /// A change has its steps, and the devices that may verify it.
     pub change: Option<(&'a Change, &'a Selection)>,
 }
 
@@ -87,6 +87,20 @@ pub fn check_request(request: &SubmitRequest) -> Result<(Call, Option<Change>), 
     Ok((call, change))
 }
 
+impl Submission<'_> {
+    /// The part of the job's description that does not depend on its nodes.
+    fn describe(&self, now_ms: u64) -> Job {
+        Job {
+            id: self.request.job.clone(),
+            operator: self.by.name().to_owned(),
+            selector: self.request.selector.clone(),
+            summary: self.call.summary(),
+            created_unix_ms: now_ms,
+            ..Job::default()
+        }
+    }
+}
+
 impl Core {
     pub(super) fn submit(
         &mut self,
@@ -129,14 +143,9 @@ impl Core {
         let job = Job {
             review: authorization.review.clone(),
             rollout: rollout.clone(),
-            id: request.job.clone(),
-            operator: by.name().to_owned(),
-            selector: request.selector.clone(),
-            summary: call.summary(),
-            created_unix_ms: self.now_ms,
             nodes: nodes.len() as u32,
             warnings,
-            ..Job::default()
+            ..submission.describe(self.now_ms)
         };
         let ids: Vec<NodeId> = nodes.iter().map(|node| node.node_id().clone()).collect();
         let refusals = self.lease_refusals(&nodes, by);

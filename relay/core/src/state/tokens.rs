@@ -15,7 +15,7 @@ use drover_proto::{
     },
 };
 
-use super::{Core, access::own_name};
+use super::{Core, access::normalised_name};
 use crate::{access::ADMIN, operator::Operator};
 
 const MAX_LIVE_TOKENS: usize = 200;
@@ -53,15 +53,16 @@ impl Core {
                 rough(MAX_DURATION)
             )));
         }
-        let (hash, mut warnings, role) =
-            (ids::sha256(secret), Vec::new(), self.role(&request.role)?);
+        let hash = ids::sha256(secret);
+        let mut warnings = Vec::new();
+        let role = self.role(&request.role)?;
         self.check_held(by, role, request.selector.is_empty())?;
         let id = Id::Token.of_hash(&hash);
         let token = Token {
             name: if request.name.is_empty() {
                 id.clone()
             } else {
-                own_name(&request.name)?
+                normalised_name(&request.name)?
             },
             id,
             creator_id: by.principal().person.clone(),
@@ -78,6 +79,17 @@ impl Core {
                 .transpose()?,
             secret_hash: hash.to_vec().into(),
         };
+        self.check_token_fits(&token)?;
+        self.audit_new_token(by, &token);
+        self.put_access_record(&token.id, Some(token.clone()));
+        Ok(NewToken {
+            token: Some(self.shown_token(&token)),
+            warnings,
+            ..NewToken::default()
+        })
+    }
+
+    fn check_token_fits(&self, token: &Token) -> Result<(), Problem> {
         let own: Vec<&Token> = self
             .live_tokens()
             .filter(|other| other.creator_id == token.creator_id)
@@ -89,7 +101,12 @@ impl Core {
             );
             return Err(Problem::invalid(why));
         }
-        let (on, until) = (NodeSet::describe(&token.reach), iso(token.expires_unix_ms));
+        Ok(())
+    }
+
+    fn audit_new_token(&mut self, by: &Operator, token: &Token) {
+        let on = NodeSet::describe(&token.reach);
+        let until = iso(token.expires_unix_ms);
         self.audit_on(
             by.name(),
             "create_token",
@@ -106,15 +123,9 @@ impl Core {
                 }
             ),
         );
-        self.keep(&token.id, Some(token.clone()));
-        Ok(NewToken {
-            token: Some(self.shown_token(&token)),
-            warnings,
-            ..NewToken::default()
-        })
     }
 
-    /// Only to say so early: at each use a token is held to its creator's rights anyway.
+    /// This check only says so early: at each use a token is held to its creator's rights anyway.
     fn check_held(&self, by: &Operator, role: &Role, everywhere: bool) -> Result<(), Problem> {
         let rights = self.rights(by.principal())?;
         let on_a_node = |class| {
@@ -229,14 +240,14 @@ impl Core {
             &token.id,
             format!("{}/{}", token.creator, token.name),
         );
-        self.keep(&token.id, Some(token.clone()));
+        self.put_access_record(&token.id, Some(token.clone()));
         self.shown_token(&token)
     }
 
     fn shown_token(&self, token: &Token) -> Token {
         Token {
             secret_hash: Default::default(),
-            reach: self.today(&token.reach),
+            reach: self.with_current_names(&token.reach),
             ..token.clone()
         }
     }
@@ -254,7 +265,7 @@ impl Core {
             .map(|token| token.id.clone())
             .collect();
         for id in old {
-            self.keep::<Token>(&id, None);
+            self.put_access_record::<Token>(&id, None);
         }
     }
 }

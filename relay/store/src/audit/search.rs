@@ -68,7 +68,8 @@ impl Store {
             if let Some(first) = entries.len().checked_sub(wanted) {
                 return Ok(entries[first].number - 1);
             }
-            (wanted, end) = (wanted - entries.len(), start);
+            wanted -= entries.len();
+            end = start;
         }
         Ok(filter.after)
     }
@@ -85,7 +86,7 @@ fn entry_and_job(row: &Row) -> sql::Result<(AuditEntry, Option<JobEntry>)> {
     ))
 }
 
-/// All filters but the node and the times. Letter case never matters.
+/// Applies all filters but the node and the times. Letter case never matters.
 fn passes(filter: &AuditRequest, entry: &AuditEntry) -> bool {
     let is_action = |action: &String| action.eq_ignore_ascii_case(&entry.action);
     (filter.actor.is_empty() || is_by(entry, &filter.actor.to_lowercase()))

@@ -56,14 +56,12 @@ pub async fn write(
     vault_key: Option<&Path>,
     target: &Path,
 ) -> anyhow::Result<()> {
-    let (copy, label) = (
-        Store::new(Database::sqlite(target).await?),
-        Label {
-            version: VERSION,
-            taken_unix_ms: unix_ms(),
-            has_checksum: true,
-        },
-    );
+    let copy = Store::new(Database::sqlite(target).await?);
+    let label = Label {
+        version: VERSION,
+        taken_unix_ms: unix_ms(),
+        has_checksum: true,
+    };
     let mut rows = copy.database().begin().await?;
     store
         .database()

@@ -21,8 +21,9 @@ pub enum ChecksumVerdict {
 
 fn trailer_for(mut file: &File, length: u64) -> io::Result<Vec<u8>> {
     file.rewind()?;
-    let (mut rest, mut sum, mut buffer) =
-        (file.take(length), Context::new(&SHA256), vec![0; 1 << 16]);
+    let mut rest = file.take(length);
+    let mut sum = Context::new(&SHA256);
+    let mut buffer = vec![0; 1 << 16];
     while let count @ 1.. = rest.read(&mut buffer)? {
         sum.update(&buffer[..count]);
     }

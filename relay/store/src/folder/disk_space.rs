@@ -20,7 +20,7 @@ use super::{DATABASE, LOG, SHARED_INDEX, StoreSettings};
 use crate::store::Store;
 
 const RESERVE: &str = "reserve";
-/// More than SQLite's log holds when it is due to be moved into the file.
+/// This is more than SQLite's log holds when it is due to be moved into the file.
 const RESERVE_BYTES: u64 = 6 << 20;
 /// With less free space than this, the disk counts as full.
 const FULL_BYTES: u64 = 1 << 20;
@@ -41,7 +41,7 @@ pub fn history_cap(dir: &Path, settings: &StoreSettings) -> u64 {
     }
 }
 
-/// `None` on a file system that does not say.
+/// Returns `None` on a file system that does not say.
 fn free_bytes(dir: &Path) -> Option<u64> {
     let disk = statvfs(dir).ok().filter(|disk| disk.blocks() > 0)?;
     Some(disk.blocks_available() * disk.fragment_size())
@@ -55,7 +55,7 @@ fn length(path: &Path) -> u64 {
     fs::metadata(path).map_or(0, |metadata| metadata.len())
 }
 
-/// False if there was no reserve to give up.
+/// Returns false if there was no reserve to give up.
 pub fn release_reserve(dir: &Path) -> bool {
     fs::remove_file(dir.join(RESERVE)).is_ok()
 }

@@ -10,7 +10,7 @@ use drover_proto::v1::Problem;
 pub const NAME: &str = "sign-in.key";
 const VERSION: u64 = 1;
 
-/// Empty if there is no file.
+/// There are no keys if there is no file.
 pub fn read(dir: &Path) -> Result<SealingKeys, Problem> {
     Ok(private_file::read_json(&dir.join(NAME), VERSION)?.unwrap_or_default())
 }

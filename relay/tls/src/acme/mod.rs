@@ -61,7 +61,7 @@ pub struct Options {
 struct AcmeFile {
     directory: String,
     account: Option<serde_json::Value>,
-    /// As the authority was last told it.
+    /// The address that the authority was last told.
     #[serde(default)]
     email: Option<String>,
     host: String,
@@ -217,7 +217,7 @@ impl Client {
         has_waited
     }
 
-    /// By ACME Renewal Information (ARI, RFC 9773). Returns how soon to ask again.
+    /// Asks by ACME Renewal Information (ARI, RFC 9773), and returns how soon to ask again.
     async fn ask_for_window(&mut self, renewal: &mut Renewal) -> anyhow::Result<Duration> {
         let certificate = self.certificate_id()?;
         match self.account().await?.renewal_info(&certificate).await {
@@ -407,7 +407,7 @@ fn explain(error: &anyhow::Error) -> String {
     }
 }
 
-/// In steps, since the clock may be set meanwhile.
+/// Sleeps in steps, since the clock may be set meanwhile.
 async fn sleep_until(at_ms: u64) {
     while let Some(left_ms @ 1..) = at_ms.checked_sub(unix_ms()) {
         sleep(Duration::from_millis(left_ms).min(HOUR)).await;

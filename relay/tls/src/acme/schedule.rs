@@ -32,7 +32,7 @@ pub(super) fn recheck_delay(asked: Duration) -> Duration {
 pub(super) struct Renewal {
     pub due_ms: u64,
     pub expires_ms: u64,
-    /// With a tenth of its life left, so that there is time to try again.
+    /// By then it has a tenth of its life left, so that there is time to try again.
     latest_ms: u64,
     /// The place in a window, out of 256. It is drawn once, so that asking often does not favour
     /// the window's start.
