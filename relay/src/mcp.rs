@@ -44,7 +44,12 @@ pub(crate) fn router(api: Api, client: InProcessClient, origins: &Origins) -> Ro
 async fn metadata(request: Request) -> Response {
     let origin = origin_of(&request.into_parts().0).unwrap_or_default();
     let scopes = [Scope::Model.name()];
-    Json(json!({"resource": format!("{origin}{MCP_PATH}"), "authorization_servers": [origin], "scopes_supported": scopes})).into_response()
+    let metadata = json!({
+        "resource": format!("{origin}{MCP_PATH}"),
+        "authorization_servers": [origin],
+        "scopes_supported": scopes,
+    });
+    Json(metadata).into_response()
 }
 
 async fn serve(

@@ -135,7 +135,7 @@ impl AuditedAttachment {
         job: JobId,
         node: &NodeId,
         sent: Arc<AtomicU64>,
-        guard: DropGuard,
+        ends_input: DropGuard,
     ) -> Result<Self, Problem> {
         let node_name = state.apply(AuditAttach {
             actor: operator,
@@ -149,7 +149,7 @@ impl AuditedAttachment {
             node_name,
             sent,
             received: 0,
-            _ends_input: guard,
+            _ends_input: ends_input,
         })
     }
 

@@ -1,6 +1,6 @@
 //! How the relays of a cluster know each other.
 //!
-//! Each process makes a secret of its own, and writes the hash of it into the roll as its id. So a
+//! Each process makes a secret of its own, and writes the hash of it into `members` as its id. So a
 //! relay is whoever can write to the database, and a copy of the database lets nobody in.
 
 use std::{
@@ -15,7 +15,7 @@ use drover_proto::ids;
 pub struct Peers {
     pub own_secret: String,
     database: Database,
-    /// The ids that have been found in the roll, so that only a relay's first requests cost a
+    /// The ids that have been found in `members`, so that only a relay's first requests cost a
     /// query.
     known: Mutex<BTreeSet<String>>,
 }

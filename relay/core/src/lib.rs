@@ -26,6 +26,7 @@ mod selection;
 mod snapshot;
 mod state;
 mod stored;
+mod submission;
 pub mod vault;
 
 pub use effects::{CallId, CloseReason, Effects, LinkEvent, PrivateResult};
@@ -37,7 +38,7 @@ pub use selection::Selection;
 pub use snapshot::FleetSnapshot;
 pub use state::{
     Admission, Announcement, Applicant, CallCondition, Command, Continuity, Core,
-    ENDED_TOKENS_KEPT, GrantedLease, JobView, MAX_HELD_RESULTS, SignedInOwner, Submission,
-    check_request, commands, no_such_job,
+    ENDED_TOKENS_KEPT, GrantedLease, MAX_HELD_RESULTS, SignedInOwner, commands, no_such_job,
 };
 pub use stored::{CommitStamp, NewJob, Runs, StoredState, Writes};
+pub use submission::{JobView, Submission, check_request};

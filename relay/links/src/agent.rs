@@ -131,7 +131,7 @@ impl AgentService {
         let owner = ticket.map(|ticket| SignedInOwner {
             person_id: ticket.person_id,
             name: ticket.name,
-            sign_in: ticket.sign_in,
+            sign_in: Some(ticket.sign_in),
         });
         let arrival = Arrival {
             hello,

@@ -160,7 +160,7 @@ async fn admit(
         ..
     } = ticket;
     // It rests on no sign-in here, and ends instead when its person is disabled or removed.
-    let sign_in = person.map(|person| person.id).unwrap_or_default();
+    let sign_in = person.map(|person| person.id);
     let arrival = Arrival {
         hello: as_node,
         peer,

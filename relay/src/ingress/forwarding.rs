@@ -19,7 +19,7 @@ const WHO_AM_I: &str = "/drover.v1.Operator/WhoAmI";
 impl Ingress {
     pub(super) async fn pass_on(
         &self,
-        passage: Passage,
+        connection: Passage,
         mut request: Request,
     ) -> Result<Response, Problem> {
         origin::describe_client(&mut request, &self.context)
@@ -33,7 +33,7 @@ impl Ingress {
         {
             stranger.recognise();
         }
-        let mut response = self.send(passage, request).await?;
+        let mut response = self.send(connection, request).await?;
         let is_recognised = response.headers_mut().remove(RECOGNISED).is_some();
         match stranger {
             Some(stranger) if is_recognised => stranger.recognise(),
@@ -59,25 +59,25 @@ impl Ingress {
 
     async fn leader_recognises(&self, question: Request) -> Result<bool, Problem> {
         match self.destination(true, false).await? {
-            Destination::There(passage) => Ok(self
-                .send(passage, question)
+            Destination::Remote(connection) => Ok(self
+                .send(connection, question)
                 .await?
                 .headers()
                 .contains_key(RECOGNISED)),
-            Destination::Here(_) => Err(broken("it has taken the lead itself")),
+            Destination::Local(_) => Err(broken("it has taken the lead itself")),
         }
     }
 
     pub(super) async fn send_leader_request(
         &self,
-        passage: Passage,
+        connection: Passage,
         leader_request: &LeaderRequest,
     ) -> Result<Value, Problem> {
         let body = Body::from(serde_json::to_vec(leader_request).map_err(Problem::invalid)?);
         let request = Request::post(format!("https://{OWN_CA_NAME}/errand"))
             .body(body)
             .map_err(Problem::invalid)?;
-        let (head, answer) = self.send(passage, request).await?.into_parts();
+        let (head, answer) = self.send(connection, request).await?.into_parts();
         let answer = axum::body::to_bytes(answer, MAX_LEADER_REQUEST_BYTES)
             .await
             .map_err(broken)?;
@@ -93,7 +93,7 @@ impl Ingress {
         reply.map_err(|(code, message)| Problem { code, message })
     }
 
-    async fn send(&self, passage: Passage, mut request: Request) -> Result<Response, Problem> {
+    async fn send(&self, connection: Passage, mut request: Request) -> Result<Response, Problem> {
         request.headers_mut().insert(
             PEER,
             self.context
@@ -102,7 +102,7 @@ impl Ingress {
                 .parse()
                 .map_err(Problem::invalid)?,
         );
-        passage.send(request).await.map_err(broken)
+        connection.send(request).await.map_err(broken)
     }
 }
 

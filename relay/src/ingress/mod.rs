@@ -54,8 +54,8 @@ pub(crate) enum LeadershipRole {
 }
 
 enum Destination {
-    Here(Arc<Leader>),
-    There(Passage),
+    Local(Arc<Leader>),
+    Remote(Passage),
 }
 
 pub(crate) struct Ingress {
@@ -153,9 +153,9 @@ impl Ingress {
         leader_request: &LeaderRequest,
     ) -> Result<T, Problem> {
         let answer = match self.destination(true, false).await? {
-            Destination::Here(leader) => leader.run(leader_request).await?,
-            Destination::There(passage) => {
-                self.send_leader_request(passage, leader_request).await?
+            Destination::Local(leader) => leader.run(leader_request).await?,
+            Destination::Remote(connection) => {
+                self.send_leader_request(connection, leader_request).await?
             }
         };
         serde_json::from_value(answer).map_err(Problem::invalid)
@@ -168,17 +168,17 @@ impl Ingress {
         is_upgrade: bool,
     ) -> Result<Destination, Problem> {
         if let Some(leader) = self.leader() {
-            return Ok(Destination::Here(leader));
+            return Ok(Destination::Local(leader));
         }
         let finding = async {
             let mut roles = self.role.subscribe();
             loop {
                 let role = roles.borrow_and_update().clone();
                 match role {
-                    LeadershipRole::Leading(leader) => return Destination::Here(leader),
+                    LeadershipRole::Leading(leader) => return Destination::Local(leader),
                     LeadershipRole::Following(leader) if may_forward => {
                         match leader.open(self.context.tls.own_trust(), is_upgrade).await {
-                            Ok(passage) => return Destination::There(passage),
+                            Ok(connection) => return Destination::Remote(connection),
                             Err(error) => tracing::debug!("cannot reach the leader: {error}"),
                         }
                     }
@@ -202,8 +202,8 @@ impl Ingress {
             )
             .await?;
         match destination {
-            Destination::There(passage) => Box::pin(self.pass_on(passage, request)).await,
-            Destination::Here(leader) if origin == Origin::Relay => {
+            Destination::Remote(connection) => Box::pin(self.pass_on(connection, request)).await,
+            Destination::Local(leader) if origin == Origin::Relay => {
                 let leader_request =
                     axum::body::to_bytes(request.into_body(), MAX_LEADER_REQUEST_BYTES)
                         .await
@@ -216,7 +216,7 @@ impl Ingress {
                         .into_response(),
                 )
             }
-            Destination::Here(leader) => {
+            Destination::Local(leader) => {
                 let stranger = request
                     .extensions()
                     .get::<Stranger>()

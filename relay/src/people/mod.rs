@@ -91,8 +91,8 @@ pub(crate) async fn run_provider_checks(authority: Authority) {
             provider.issuer()
         );
         authority.probe_provider().await;
-        if let Some(trouble) = authority.provider_trouble() {
-            tracing::warn!("{trouble}");
+        if let Some(failure) = authority.provider_trouble() {
+            tracing::warn!("{failure}");
         }
     }
     authority.keep_vouched().await

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep};
 const FILE: &str = "recover-owner.json";
 const VERSION: u64 = 1;
 pub(crate) const POLL: Duration = Duration::from_millis(500);
-const PATIENCE: Duration = Duration::from_secs(30);
+const TAKE_UP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Says whether a running relay has taken the password up. If not, its next start does.
 pub async fn recover_owner(
@@ -45,7 +45,7 @@ pub async fn recover_owner(
             path.display()
         )
     })?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TAKE_UP_TIMEOUT;
     while path.exists() {
         if private_file::lock(&dir)?.is_some() {
             return Ok(false);

@@ -48,7 +48,9 @@ impl Store {
             ..StoredState::default()
         };
         let open = "SELECT * FROM jobs LEFT JOIN rollouts ON job = id
-                    WHERE finished_ms IS NULL OR id IN (SELECT job FROM attempts WHERE state <> 'closed') ORDER BY created_ms";
+                    WHERE finished_ms IS NULL
+                       OR id IN (SELECT job FROM attempts WHERE state <> 'closed')
+                    ORDER BY created_ms";
         for job in sql::query(open)
             .try_map(job_row)
             .fetch_all(&self.database)

@@ -30,7 +30,13 @@ impl Cast {
                     .iter()
                     .map(|term| ("TERM", term.as_str()))
                     .collect();
-                json!({"version": 2, "width": window.columns, "height": window.rows, "timestamp": self.now_unix_s, "env": env})
+                json!({
+                    "version": 2,
+                    "width": window.columns,
+                    "height": window.rows,
+                    "timestamp": self.now_unix_s,
+                    "env": env,
+                })
             }
             _ if written == 0 => return,
             _ if written >= self.limit => {

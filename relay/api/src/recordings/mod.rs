@@ -131,18 +131,7 @@ impl Api {
         node: &NodeId,
         call: &Call,
     ) -> Result<(), Problem> {
-        let (answer, mut pending) = watch::channel(RecorderAnswer::default());
-        pending.mark_changed();
-        let answers = stream::unfold(pending, async |mut pending| {
-            pending.changed().await.ok()?;
-            let frame = pending.borrow_and_update().to_frame();
-            Some((Ok(frame), pending))
-        });
-        let mut frames = self
-            .active
-            .flows
-            .open(&self.state, node, job, answers)
-            .await?;
+        let (answer, mut frames) = self.open_recorder_flow(job, node).await?;
         let Recording {
             taken,
             bytes,
@@ -193,10 +182,33 @@ impl Api {
                 StoreReason::Broken => return self.store_held_parts(job, masks, cast).await,
                 // It is not counted in the store, so a node that says it again is answered again.
                 StoreReason::End => {
-                    (taken, is_sealed) = self.seal(job, "").await.map(|()| (taken + 1, true))?
+                    self.seal(job, "").await?;
+                    taken += 1;
+                    is_sealed = true;
                 }
             }
         }
+    }
+
+    /// Returns the way to answer the node, and what the node sends.
+    async fn open_recorder_flow(
+        &self,
+        job: &JobId,
+        node: &NodeId,
+    ) -> Result<(watch::Sender<RecorderAnswer>, BoxStream<Flow>), Problem> {
+        let (answer, mut pending) = watch::channel(RecorderAnswer::default());
+        pending.mark_changed();
+        let answers = stream::unfold(pending, async |mut pending| {
+            pending.changed().await.ok()?;
+            let frame = pending.borrow_and_update().to_frame();
+            Some((Ok(frame), pending))
+        });
+        let frames = self
+            .active
+            .flows
+            .open(&self.state, node, job, answers)
+            .await?;
+        Ok((answer, frames))
     }
 
     /// A node that has lost power never sends them again. If it does, they take the place of this

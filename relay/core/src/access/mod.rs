@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 pub use authorization::{JobAuthorization, OpenJob};
 use data_encoding::HEXLOWER;
-pub use drover_ops::access::Permission;
+use drover_ops::access::Permission;
 use drover_proto::{
     ids,
     v1::{Grant, PermissionClass, Policy, Role, Rule, Token},

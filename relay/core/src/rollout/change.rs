@@ -13,7 +13,7 @@ use drover_proto::{
 };
 use prost::Message;
 
-use super::{Progress, SharedContext, StoredNode, Target, member::NodeStage, steps::StepKind};
+use super::{Progress, SharedContext, StoredNode, Target, member::NodeStage, step_kind::StepKind};
 use crate::dispatch::{Attempt, AttemptRow, AttemptState, DispatchEffect, Dispatcher, StepSpec};
 
 /// This many verifications at once are well within what a device's queue holds.

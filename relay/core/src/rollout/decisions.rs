@@ -6,7 +6,8 @@ use drover_proto::{
 };
 
 use super::{
-    SharedContext, change::ActiveRollout, ended, member::NodeStage, other_round, steps::StepKind,
+    SharedContext, change::ActiveRollout, ended, member::NodeStage, other_round,
+    step_kind::StepKind,
 };
 use crate::dispatch::{Dispatcher, went_back};
 

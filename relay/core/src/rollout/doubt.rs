@@ -2,7 +2,9 @@
 
 use drover_proto::{ErrorCode, ids::JobId, v1::Problem};
 
-use super::{Rollouts, SharedContext, change::ActiveRollout, member::NodeStage, steps::StepKind};
+use super::{
+    Rollouts, SharedContext, change::ActiveRollout, member::NodeStage, step_kind::StepKind,
+};
 use crate::dispatch::{Dispatcher, first_sequence_after_loss, went_back};
 
 impl Rollouts {

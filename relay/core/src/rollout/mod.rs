@@ -11,6 +11,7 @@ mod member;
 mod queue;
 mod results;
 mod rounds;
+mod step_kind;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};

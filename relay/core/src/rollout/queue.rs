@@ -10,7 +10,9 @@ use drover_proto::{
     v1::{Outcome, Report, rollout::Stage},
 };
 
-use super::{Rollouts, SharedContext, change::ActiveRollout, member::NodeStage, steps::StepKind};
+use super::{
+    Rollouts, SharedContext, change::ActiveRollout, member::NodeStage, step_kind::StepKind,
+};
 use crate::dispatch::{Dispatcher, StepSpec};
 
 impl Rollouts {

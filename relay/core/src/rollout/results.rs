@@ -10,7 +10,7 @@ use super::{
     SharedContext,
     change::ActiveRollout,
     member::NodeStage,
-    steps::{StepKind, locate},
+    step_kind::{StepKind, locate},
 };
 use crate::dispatch::{AttemptRow, AttemptState, Dispatcher, is_about_lost_time, went_back};
 

@@ -14,7 +14,7 @@ use prost::Message;
 use serde_json::json;
 
 use super::{
-    steps::{StepKind, locate},
+    step_kind::{StepKind, locate},
     *,
 };
 use crate::dispatch::{AttemptState, LOST_AFTER, Presence, StepId};

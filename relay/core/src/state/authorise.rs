@@ -20,7 +20,6 @@ use prost::Message;
 use super::{
     Core,
     models::{ModelDecision, decide_for_model},
-    submit::Submission,
 };
 use crate::{
     access::{JobAuthorization, OpenJob, Rights},
@@ -28,6 +27,7 @@ use crate::{
     fleet::NodeView,
     masking::mask_summary,
     stored::NewJob,
+    submission::Submission,
 };
 
 /// Proof that a job has passed through [`Core::authorise`]. Nothing else can be dispatched.

@@ -21,7 +21,6 @@ use super::{
     enforcement::CallCondition,
     leases::GrantedLease,
     links::{Admission, Applicant},
-    submit::{JobView, Submission},
 };
 use crate::{
     access::Person,
@@ -31,6 +30,7 @@ use crate::{
     operator::Operator,
     selection::Selection,
     stored::CommitStamp,
+    submission::{JobView, Submission},
     vault::VaultKey,
 };
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use drover_ops::access::Permission;
 use drover_proto::{
     ErrorCode,
     ids::{Id, JobId, NodeId},
@@ -12,7 +13,7 @@ use drover_proto::{
 
 use super::Core;
 use crate::{
-    access::{JobAuthorization, OpenJob, Permission, Rights},
+    access::{JobAuthorization, OpenJob, Rights},
     dispatch::{AttemptRow, StepId},
     operator::Operator,
     principal::Principal,

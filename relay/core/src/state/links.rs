@@ -46,7 +46,8 @@ pub struct Applicant {
 pub struct SignedInOwner {
     pub person_id: String,
     pub name: String,
-    pub sign_in: String,
+    /// The link ends with this sign-in. A Kelpie app of an account that is no person here has none.
+    pub sign_in: Option<String>,
 }
 
 pub enum Admission {
@@ -384,7 +385,7 @@ impl Applicant {
         LinkState {
             connection: self.connection,
             process: self.hello.process,
-            sign_in: self.owner.as_ref().map(|owner| owner.sign_in.clone()),
+            sign_in: self.owner.as_ref().and_then(|owner| owner.sign_in.clone()),
             transport: self.transport,
             condition: NodeCondition::default(),
             clock_ahead_ms: 0,

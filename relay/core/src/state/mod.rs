@@ -40,7 +40,6 @@ use enforcement::Enforcement;
 pub use jobs::no_such_job;
 pub use leases::GrantedLease;
 pub use links::{Admission, Applicant, MAX_HELD_RESULTS, SignedInOwner};
-pub use submit::{JobView, Submission, check_request};
 pub use tokens::ENDED_TOKENS_KEPT;
 use transient::TransientSecrets;
 

@@ -7,8 +7,7 @@ use drover_proto::{
     v1::{Kind, ModelLimits, PermissionClass, Problem, Sandbox},
 };
 
-use super::submit::Submission;
-use crate::{fleet::NodeView, operator::Operator};
+use crate::{fleet::NodeView, operator::Operator, submission::Submission};
 
 /// How a model's job is to go.
 #[derive(Default)]

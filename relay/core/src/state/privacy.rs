@@ -3,8 +3,8 @@
 use drover_ops::{access, access::Permission};
 use drover_proto::v1::PermissionClass;
 
-use super::{Core, submit::Submission};
-use crate::{access::Rights, fleet::NodeView};
+use super::Core;
+use crate::{access::Rights, fleet::NodeView, submission::Submission};
 
 impl Core {
     /// Whether the job may read private things.

@@ -222,7 +222,7 @@ impl Relay {
             owner: owner_of(node).map(|owner| SignedInOwner {
                 person_id: owner.id,
                 name: owner.name,
-                sign_in: String::new(),
+                sign_in: None,
             }),
             connection: ConnectionId(self.connections),
             link_secret: String::new(),
