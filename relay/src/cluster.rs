@@ -75,7 +75,7 @@ impl LocalRelay for Ingress {
 
 fn change_role(ingress: &Ingress, role: LeadershipRole) {
     match ingress.role.send_replace(role) {
-        LeadershipRole::Following(old) => old.end(),
+        LeadershipRole::Following(old) => old.close(),
         LeadershipRole::Leading(old) => {
             ingress.context.vault_keys().key = old.state.close();
             tokio::spawn(async move { old.assistant.close(Duration::ZERO).await });

@@ -69,9 +69,10 @@ impl Leader {
         let links = Links::new(table, state.clone());
         let authority = open_authority(context, &store, &state).await?;
         let client = InProcessClient::new(state.clone());
-        let assistant = Assistant::new(
+        let assistant = Assistant::open(
             client.clone(),
-            (store.database().clone(), state.store_signal()),
+            store.database().clone(),
+            state.store_signal(),
             dir.join("memory"),
         );
         let inviter = Inviter {
@@ -183,7 +184,7 @@ impl Leader {
             self.state
                 .read(|core| core.continuity().warning(self.state.now_ms()))?,
             self.state.read(|core| core.vault_warning())?,
-            self.authority.provider_trouble(),
+            self.authority.provider_warning(),
         ];
         Ok(warnings.into_iter().flatten().collect())
     }

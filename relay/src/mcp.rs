@@ -15,7 +15,7 @@ use drover_proto::{
     ErrorCode,
     v1::{ModelLimits, Problem},
 };
-use drover_transport::Stranger;
+use drover_transport::Unauthenticated;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -61,8 +61,8 @@ async fn serve(
     let origin = origin_of(&head).unwrap_or_default();
     let server = async {
         admit_model(&api.authority, &api.state, &head.headers).await?;
-        if let Some(stranger) = head.extensions.get::<Stranger>() {
-            stranger.recognise();
+        if let Some(newcomer) = head.extensions.get::<Unauthenticated>() {
+            newcomer.mark_authenticated();
         }
         let model_limits = ModelLimits {
             selectors: query.nodes.into_iter().collect(),

@@ -9,7 +9,7 @@ use axum::{
     routing::get,
 };
 use drover_core::FleetSnapshot;
-use drover_transport::Lobby;
+use drover_transport::PreAuthLimiter;
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, EncodeMetric, text},
@@ -28,7 +28,7 @@ const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 /// These routes are served only on `--metrics-listen`.
-pub(crate) fn router(ingress: Arc<Ingress>, lobby: Lobby) -> Router {
+pub(crate) fn router(ingress: Arc<Ingress>, limiter: PreAuthLimiter) -> Router {
     let probes = ingress.probes();
     let scrape = async move || {
         let mut registry = Registry::with_prefix("drover");
@@ -36,7 +36,7 @@ pub(crate) fn router(ingress: Arc<Ingress>, lobby: Lobby) -> Router {
         registry.register_collector(Box::new(Scrape {
             is_ready: ingress.readiness().await.is_ok(),
             ingress,
-            lobby,
+            limiter,
         }));
         let encoded =
             text::encode(&mut page, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
@@ -50,7 +50,7 @@ pub(crate) fn router(ingress: Arc<Ingress>, lobby: Lobby) -> Router {
 struct Scrape {
     ingress: Arc<Ingress>,
     is_ready: bool,
-    lobby: Lobby,
+    limiter: PreAuthLimiter,
 }
 
 impl fmt::Debug for Scrape {
@@ -128,11 +128,11 @@ impl Collector for Scrape {
             &self.ingress.context.heartbeat_lag.0,
         )?;
 
-        let (strangers, turned_away) = self.lobby.counts();
+        let (unauthenticated, turned_away) = self.limiter.counts();
         emit(
             "strangers",
             "Connections that have shown no credential yet.",
-            &gauge(strangers),
+            &gauge(unauthenticated),
         )?;
         emit(
             "turned_away",

@@ -301,7 +301,7 @@ impl Listeners {
             let addresses = format!("{bound}{}", outer_address(bound));
             reset_secret = ids::sha256(&[&reset_secret[..], addresses.as_bytes()].concat());
         }
-        let lobby = self.main.lobby.clone();
+        let limiter = self.main.limiter().clone();
         tasks.spawn(self.main.serve(
             context.tls.certificates.clone(),
             &reset_secret,
@@ -315,7 +315,7 @@ impl Listeners {
         if let Some(listener) = self.metrics {
             tasks.spawn(serve_plain(
                 listener,
-                metrics::router(ingress.clone(), lobby),
+                metrics::router(ingress.clone(), limiter),
             ));
         }
         Ok(())

@@ -15,7 +15,7 @@ use drover_proto::{
     v1::{ModelLimits, Problem},
 };
 use drover_store::{CallCutoff, SharedState};
-use drover_transport::Stranger;
+use drover_transport::Unauthenticated;
 use tonic::Status;
 use tracing::{Instrument, Span, debug_span};
 
@@ -81,9 +81,9 @@ async fn serve_call(api: &Api, method: &str, request: Request, next: Next) -> Re
     };
     Span::current().record("operator", operator.name());
     if operator.has_rights.is_ok()
-        && let Some(stranger) = request.extensions().get::<Stranger>()
+        && let Some(client) = request.extensions().get::<Unauthenticated>()
     {
-        stranger.recognise();
+        client.mark_authenticated();
     }
     let response = match operator.check_path(request.uri().path()) {
         Ok(()) => {

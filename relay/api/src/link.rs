@@ -11,7 +11,7 @@ use drover_proto::{
         Problem, RelayFrame, link_server::Link,
     },
 };
-use drover_transport::{Peer, Stranger};
+use drover_transport::{Peer, Unauthenticated};
 use prost::Message;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
@@ -34,7 +34,7 @@ impl Link for Api {
             .extensions()
             .get::<Peer>()
             .ok_or_else(|| Status::internal("the request has no peer"))?;
-        let stranger = request.extensions().get::<Stranger>().cloned();
+        let client = request.extensions().get::<Unauthenticated>().cloned();
         let (outbox, frames) = Outbox::new();
         let grace = if request.extensions().get::<EntryRelay>().is_some() {
             RESTART_GRACE
@@ -46,7 +46,7 @@ impl Link for Api {
         let incoming = request.into_inner();
         let serving = async move {
             api.agents
-                .serve(incoming, outbox, peer, stranger, grace)
+                .serve(incoming, outbox, peer, client, grace)
                 .await
         };
         let span = debug_span!("link", from = %peer.address, node = tracing::field::Empty);

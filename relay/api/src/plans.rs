@@ -18,7 +18,7 @@ use drover_render::{
     Board, export,
     past::{MAX_JOBS, Past},
     plan, report,
-    report::Now,
+    report::CurrentState,
 };
 use futures_util::TryStreamExt;
 use prost::Message;
@@ -74,7 +74,7 @@ impl Plans for Api {
         let all = reader.past(jobs).await?;
         let mut now = None;
         if !drift_job.is_empty() || !ports_job.is_empty() {
-            now = Some(Now {
+            now = Some(CurrentState {
                 drift: Some(reader.board(drift_job).await?),
                 ports: Some(reader.board(ports_job).await?),
             });

@@ -20,7 +20,7 @@ use drover_proto::{
         relay_frame,
     },
 };
-use drover_transport::{Peer, Stranger};
+use drover_transport::{Peer, Unauthenticated};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::{
     sync::watch,
@@ -71,7 +71,7 @@ impl AgentService {
         mut incoming: Streaming<NodeFrame>,
         outbox: Outbox,
         peer: Peer,
-        stranger: Option<Stranger>,
+        client: Option<Unauthenticated>,
         grace: Duration,
     ) {
         let admitted = timeout(
@@ -91,8 +91,8 @@ impl AgentService {
                 return outbox.close(status);
             }
         };
-        if let Some(stranger) = &stranger {
-            stranger.recognise();
+        if let Some(client) = &client {
+            client.mark_authenticated();
         }
         let reading = self.read_frames(&mut session, &mut incoming, &outbox);
         let absence = match outbox.ended.run_until_cancelled(reading).await {

@@ -23,7 +23,7 @@ use axum::{
 };
 use drover_identity::Authority;
 use drover_links::Links;
-use drover_transport::{Peer, RelayUrl, Stranger, UnprovenSocket};
+use drover_transport::{Peer, RelayUrl, Unauthenticated, UnauthenticatedSocket};
 pub use tickets::Options;
 use tickets::Tickets;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -44,7 +44,7 @@ struct Gateway {
 /// What a socket holds until it has shown a good ticket.
 struct Unadmitted {
     _turn: OwnedSemaphorePermit,
-    _unproven: Option<UnprovenSocket>,
+    _socket: Option<UnauthenticatedSocket>,
 }
 
 pub(crate) fn router(
@@ -67,7 +67,7 @@ pub(crate) fn router(
 async fn connect(
     State(gateway): State<Option<Arc<Gateway>>>,
     Extension(peer): Extension<Peer>,
-    stranger: Option<Extension<Stranger>>,
+    client: Option<Extension<Unauthenticated>>,
     upgrade: WebSocketUpgrade,
 ) -> Response {
     let Some(gateway) = gateway else {
@@ -90,7 +90,7 @@ async fn connect(
         .max_frame_size(wire::MAX_FRAME_BYTES);
     let unadmitted = Unadmitted {
         _turn: turn,
-        _unproven: stranger.map(|stranger| stranger.unproven_socket()),
+        _socket: client.map(|client| client.socket()),
     };
     let span = debug_span!("link", from = %peer.address, node = tracing::field::Empty);
     upgrade.on_upgrade(move |socket| {

@@ -10,7 +10,7 @@ use drover_store::folder::{
     backup::{Restored, STAGED, VAULT_KEY, put_in_place, revive},
     checksum, has_served, open_sqlite,
 };
-use drover_transport::owner::PATIENCE;
+use drover_transport::owner::TIMEOUT;
 use tokio::time::{Instant, sleep};
 
 use super::{Live, OwnerRequest, POLL, STOP_WAIT, ask, check_owner, existing, is_running};
@@ -67,7 +67,7 @@ pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Resto
     check_owner(&dir)?;
     let restarted = is_running(&dir)?;
     if restarted
-        && ask::<Live>(&dir, OwnerRequest::Status, PATIENCE)
+        && ask::<Live>(&dir, OwnerRequest::Status, TIMEOUT)
             .await?
             .database
             != "sqlite"
@@ -94,7 +94,7 @@ pub async fn restore(home: &Path, mut backup: impl Read) -> anyhow::Result<Resto
     };
     fs::rename(&draft, dir.join(STAGED)).and_then(|()| File::open(&dir)?.sync_all())?;
     if restarted {
-        ask::<()>(&dir, OwnerRequest::Restart, PATIENCE).await?;
+        ask::<()>(&dir, OwnerRequest::Restart, TIMEOUT).await?;
         let deadline = Instant::now() + STOP_WAIT;
         while dir.join(STAGED).exists() {
             ensure!(

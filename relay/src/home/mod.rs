@@ -19,7 +19,7 @@ use drover_host::private_file;
 use drover_proto::{ErrorCode, time::unix_ms, v1::Problem};
 pub use drover_store::folder::backup::Restored;
 use drover_store::{Store, damage, folder::disk_space};
-use drover_transport::{owner, owner::PATIENCE};
+use drover_transport::{owner, owner::TIMEOUT};
 pub use moving::move_database;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -187,7 +187,7 @@ pub async fn status(home: &Path) -> anyhow::Result<Option<Status>> {
         return Ok(None);
     }
     let live = if is_running(&dir)? {
-        Some(ask(&dir, OwnerRequest::Status, PATIENCE).await?)
+        Some(ask(&dir, OwnerRequest::Status, TIMEOUT).await?)
     } else {
         None
     };
@@ -203,7 +203,7 @@ pub async fn down(home: &Path) -> anyhow::Result<bool> {
     if !is_running(&dir)? {
         return Ok(false);
     }
-    ask::<()>(&dir, OwnerRequest::Down, PATIENCE).await?;
+    ask::<()>(&dir, OwnerRequest::Down, TIMEOUT).await?;
     let deadline = Instant::now() + STOP_WAIT;
     while is_running(&dir)? {
         ensure!(
@@ -227,7 +227,7 @@ async fn ask<T: DeserializeOwned>(
     request: OwnerRequest,
     wait: Duration,
 ) -> anyhow::Result<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         match owner::ask(dir, &request, wait).await {
             Err(error)

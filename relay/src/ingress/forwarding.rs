@@ -2,7 +2,7 @@
 
 use axum::{body::Body, extract::Request, http::header, response::Response};
 use drover_proto::{ErrorCode, v1::Problem};
-use drover_transport::{OWN_CA_NAME, Passage, Peer, Stranger, owner::Reply};
+use drover_transport::{LeaderConnection, OWN_CA_NAME, Peer, Unauthenticated, owner::Reply};
 use http_body_util::BodyExt;
 use serde_json::Value;
 
@@ -19,34 +19,34 @@ const WHO_AM_I: &str = "/drover.v1.Operator/WhoAmI";
 impl Ingress {
     pub(super) async fn pass_on(
         &self,
-        connection: Passage,
+        connection: LeaderConnection,
         mut request: Request,
     ) -> Result<Response, Problem> {
         origin::describe_client(&mut request, &self.context)
             .ok_or_else(|| Problem::invalid("the request has no peer"))?;
-        let stranger = request.extensions().get::<Stranger>().cloned();
+        let client = request.extensions().get::<Unauthenticated>().cloned();
         let is_link = request.uri().path() == ATTACH;
-        if let Some(stranger) = &stranger
-            && !stranger.is_recognised()
+        if let Some(client) = &client
+            && !client.is_authenticated()
             && let Some(question) = question_about_credential(&request, &self.context)
             && self.leader_recognises(question).await?
         {
-            stranger.recognise();
+            client.mark_authenticated();
         }
         let mut response = self.send(connection, request).await?;
-        let is_recognised = response.headers_mut().remove(RECOGNISED).is_some();
-        match stranger {
-            Some(stranger) if is_recognised => stranger.recognise(),
+        let is_authenticated = response.headers_mut().remove(RECOGNISED).is_some();
+        match client {
+            Some(client) if is_authenticated => client.mark_authenticated(),
             // A node proves its key within the call. Only one that has is sent anything after the
             // challenge.
-            Some(stranger) if is_link => {
+            Some(client) if is_link => {
                 let mut frames = 0u8;
                 let watched = move |frame: http_body::Frame<bytes::Bytes>| {
                     frames = frames.saturating_add(
                         frame.data_ref().is_some_and(|data| !data.is_empty()).into(),
                     );
                     if frames == 2 {
-                        stranger.recognise();
+                        client.mark_authenticated();
                     }
                     frame
                 };
@@ -70,7 +70,7 @@ impl Ingress {
 
     pub(super) async fn send_leader_request(
         &self,
-        connection: Passage,
+        connection: LeaderConnection,
         leader_request: &LeaderRequest,
     ) -> Result<Value, Problem> {
         let body = Body::from(serde_json::to_vec(leader_request).map_err(Problem::invalid)?);
@@ -93,7 +93,11 @@ impl Ingress {
         reply.map_err(|(code, message)| Problem { code, message })
     }
 
-    async fn send(&self, connection: Passage, mut request: Request) -> Result<Response, Problem> {
+    async fn send(
+        &self,
+        connection: LeaderConnection,
+        mut request: Request,
+    ) -> Result<Response, Problem> {
         request.headers_mut().insert(
             PEER,
             self.context

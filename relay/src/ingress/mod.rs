@@ -21,7 +21,7 @@ use axum::{
     routing::get,
 };
 use drover_proto::{ErrorCode, v1::Problem};
-use drover_transport::{Forwarder, Passage, Stranger, owner::Reply};
+use drover_transport::{Forwarder, LeaderConnection, Unauthenticated, owner::Reply};
 use origin::{Origin, RECOGNISED};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -55,7 +55,7 @@ pub(crate) enum LeadershipRole {
 
 enum Destination {
     Local(Arc<Leader>),
-    Remote(Passage),
+    Remote(LeaderConnection),
 }
 
 pub(crate) struct Ingress {
@@ -217,13 +217,13 @@ impl Ingress {
                 )
             }
             Destination::Local(leader) => {
-                let stranger = request
+                let client = request
                     .extensions()
-                    .get::<Stranger>()
+                    .get::<Unauthenticated>()
                     .filter(|_| origin == Origin::PassedOn)
                     .cloned();
                 let Ok(mut response) = leader.router.clone().oneshot(request).await;
-                if stranger.is_some_and(|it| it.is_recognised()) {
+                if client.is_some_and(|it| it.is_authenticated()) {
                     response
                         .headers_mut()
                         .insert(RECOGNISED, HeaderValue::from_static("1"));

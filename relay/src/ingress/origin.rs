@@ -10,7 +10,7 @@ use axum::{extract::Request, http::HeaderValue};
 use drover_api::{ConsoleUrls, EntryRelay};
 use drover_proto::{ErrorCode, header::LISTENER, ids, v1::Problem};
 use drover_store::unreadable;
-use drover_transport::{Peer, Plain, Stranger, Transport};
+use drover_transport::{Peer, Plain, Transport, Unauthenticated};
 
 use crate::context::RelayContext;
 
@@ -61,8 +61,8 @@ pub(super) async fn establish(
              one database",
         ));
     }
-    if let Some(stranger) = request.extensions().get::<Stranger>() {
-        stranger.recognise();
+    if let Some(newcomer) = request.extensions().get::<Unauthenticated>() {
+        newcomer.mark_authenticated();
     }
     let Some(client) = request.headers_mut().remove(FOR) else {
         return Ok(Origin::Relay);
@@ -89,7 +89,7 @@ fn read_client(client: &HeaderValue, request: &mut Request) -> Option<()> {
             Transport::Tcp
         },
     });
-    extensions.insert(Stranger::elsewhere());
+    extensions.insert(Unauthenticated::elsewhere());
     extensions.insert(EntryRelay { url, consoles });
     if how == "plain" {
         extensions.insert(Plain);
@@ -128,8 +128,8 @@ fn look_through_proxy(proxies: &[IpAddr], request: &mut Request) -> Option<()> {
         .get::<Peer>()
         .filter(|peer| is_proxy(&peer.address.ip()))?;
     // Its connections are many clients', and it is for the proxy to limit those.
-    if let Some(stranger) = request.extensions().get::<Stranger>() {
-        stranger.recognise();
+    if let Some(newcomer) = request.extensions().get::<Unauthenticated>() {
+        newcomer.mark_authenticated();
     }
     let hops = request
         .headers()

@@ -78,7 +78,9 @@ pub(crate) fn with_provider(
     public_url: &RelayUrl,
 ) -> anyhow::Result<Authority> {
     Ok(match options.provider(store.database())? {
-        Some(provider) => authority.with_provider(provider, public_url, options.reliance())?,
+        Some(provider) => {
+            authority.with_provider(provider, public_url, options.recheck_policy())?
+        }
         None => authority,
     })
 }
@@ -91,11 +93,11 @@ pub(crate) async fn run_provider_checks(authority: Authority) {
             provider.issuer()
         );
         authority.probe_provider().await;
-        if let Some(failure) = authority.provider_trouble() {
+        if let Some(failure) = authority.provider_warning() {
             tracing::warn!("{failure}");
         }
     }
-    authority.keep_vouched().await
+    authority.run_rechecks().await
 }
 
 /// Tells the core what has happened at sign-in.

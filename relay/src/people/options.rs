@@ -5,8 +5,8 @@ use std::{fs, path::PathBuf, time::Duration};
 use anyhow::{Context, bail};
 use drover_database::Database;
 use drover_identity::{
-    Reliance,
-    providers::{Admission, Http, Oidc, OidcSettings, Provider, Uoa, UoaClient},
+    RecheckPolicy,
+    providers::{AdmissionRules, Http, Oidc, OidcSettings, Provider, Uoa, UoaClient},
 };
 use drover_proto::{names::parse_pair, time::parse_duration, v1::Problem};
 use url::Url;
@@ -126,7 +126,7 @@ impl Options {
             scopes: scopes.map(str::to_owned).collect(),
             parameters: self.oidc_param.clone(),
             groups_claim: self.oidc_groups_claim.clone(),
-            admission: Admission {
+            admission: AdmissionRules {
                 domains: self.oidc_allow_domain.clone(),
                 groups: self.oidc_allow_group.clone(),
             },
@@ -140,8 +140,8 @@ impl Options {
         Ok(Uoa::new(&self.uoa_url, self.http()?)?)
     }
 
-    pub(super) fn reliance(&self) -> Reliance {
-        Reliance {
+    pub(super) fn recheck_policy(&self) -> RecheckPolicy {
+        RecheckPolicy {
             recheck_every: self.recheck_every,
             lifetime: self.sign_in_lifetime,
         }

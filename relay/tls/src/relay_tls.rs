@@ -128,7 +128,7 @@ impl RelayTls {
     pub fn change(&self, edit: impl FnOnce(&mut Published)) {
         let mut published = self.published();
         edit(&mut published);
-        self.certificates.show(
+        self.certificates.set_chains(
             published
                 .public
                 .iter()
