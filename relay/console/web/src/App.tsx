@@ -5,7 +5,7 @@ import { Link, Redirect, Route, Switch, useLocation } from 'wouter';
 import { dropDrafts } from './api/drafts';
 import { followFleet } from './api/fleet';
 import { queries, retryFailures, useWhoAmI } from './api/queries';
-import { arrive, session, signIn, signOut } from './api/session';
+import { restoreSession, session, signIn, signOut } from './api/session';
 import { useStore } from './api/store';
 import { dropTransfers } from './api/transfers';
 import { Frame } from './Frame';
@@ -25,12 +25,12 @@ import { Secrets } from './screens/Secrets';
 import { cli } from './text/cli';
 import { Button, Copyable } from './ui/Button';
 import { Page } from './ui/Page';
-import { Empty, Fetched, Loading, Notice, Said } from './ui/States';
+import { Empty, Fetched, Loading, Notice, RelayMessage } from './ui/States';
 
 const AssistantScreen = lazy(() => import('./screens/assistant/AssistantScreen'));
 const Replay = lazy(() => import('./screens/Replay'));
 
-function Porch({ title, children }: { title: string; children: ReactNode }): ReactNode {
+function CentredCard({ title, children }: { title: string; children: ReactNode }): ReactNode {
   return (
     <main className="porch card stack">
       <img src={logo} alt="" width={44} height={44} />
@@ -40,8 +40,11 @@ function Porch({ title, children }: { title: string; children: ReactNode }): Rea
   );
 }
 
-/** After an upgrade of the relay, the scripts that an open page would fetch next are gone. */
-class Fence extends Component<{ children: ReactNode }, { isBroken: boolean }> {
+/**
+ * Catches a screen that fails to load. After an upgrade of the relay, the scripts that an open page
+ * would fetch next are gone.
+ */
+class ScreenErrorBoundary extends Component<{ children: ReactNode }, { isBroken: boolean }> {
   override state = { isBroken: false };
 
   static getDerivedStateFromError(): { isBroken: boolean } {
@@ -68,7 +71,7 @@ class Fence extends Component<{ children: ReactNode }, { isBroken: boolean }> {
 function Screens(): ReactNode {
   const [path] = useLocation();
   return (
-    <Fence key={path.split('/', 3).join('/')}>
+    <ScreenErrorBoundary key={path.split('/', 3).join('/')}>
       <Suspense fallback={<Loading />}>
         <Switch>
           <Route path="/">
@@ -115,7 +118,7 @@ function Screens(): ReactNode {
           </Route>
         </Switch>
       </Suspense>
-    </Fence>
+    </ScreenErrorBoundary>
   );
 }
 
@@ -128,13 +131,13 @@ function SignedIn(): ReactNode {
   const { refetch } = me;
   useEffect(retryFailures, [rights]);
   useEffect(() => {
-    const over = new AbortController();
+    const controller = new AbortController();
     // Without a role there is nothing to follow, so it asks.
     const timer = hasRole ? undefined : setInterval(() => void refetch(), 3000);
-    if (hasRole) void followFleet(over.signal);
+    if (hasRole) void followFleet(controller.signal);
     return () => {
       clearInterval(timer);
-      over.abort();
+      controller.abort();
     };
   }, [hasRole, refetch]);
   if (hasRole)
@@ -144,7 +147,7 @@ function SignedIn(): ReactNode {
       </Frame>
     );
   return (
-    <Porch title={me.data ? 'You have no role yet' : 'Drover'}>
+    <CentredCard title={me.data ? 'You have no role yet' : 'Drover'}>
       <Fetched query={me}>
         {({ name }) => (
           <>
@@ -156,15 +159,16 @@ function SignedIn(): ReactNode {
           </>
         )}
       </Fetched>
-    </Porch>
+    </CentredCard>
   );
 }
 
 export function App(): ReactNode {
   const { id, notice } = useStore(session);
-  const [hasArrived, setArrived] = useState(false);
+  const [isRestored, setRestored] = useState(false);
   useEffect(() => {
-    const onAddress = (): void => void (isSecureContext && arrive().then(() => setArrived(true)));
+    const onAddress = (): void =>
+      void (isSecureContext && restoreSession().then(() => setRestored(true)));
     onAddress();
     addEventListener('hashchange', onAddress);
     return () => removeEventListener('hashchange', onAddress);
@@ -180,30 +184,30 @@ export function App(): ReactNode {
   );
   if (!isSecureContext)
     return (
-      <Porch title="Drover needs HTTPS">
+      <CentredCard title="Drover needs HTTPS">
         <p className="soft">Open the relay’s own address, or use a proxy that has a certificate.</p>
-      </Porch>
+      </CentredCard>
     );
-  if (!hasArrived)
+  if (!isRestored)
     return (
-      <Porch title="Drover">
+      <CentredCard title="Drover">
         <Loading />
-      </Porch>
+      </CentredCard>
     );
   if (id) return <SignedIn key={id} />;
   return (
-    <Porch title="Sign in to Drover">
+    <CentredCard title="Sign in to Drover">
       {notice && (
         <Notice tone="bad">
-          <Said text={notice} />
+          <RelayMessage text={notice} />
         </Notice>
       )}
-      <Button look="primary" icon={LogIn} autoFocus onPress={() => void signIn()}>
+      <Button variant="primary" icon={LogIn} autoFocus onPress={() => void signIn()}>
         Sign in
       </Button>
       <p className="soft">
         Or run <code>drover open</code> where you are signed in already.
       </p>
-    </Porch>
+    </CentredCard>
   );
 }

@@ -1,4 +1,4 @@
-// What surrounds every screen: the way to the others, the transfers, and word of a lost relay.
+// What surrounds every screen: the navigation, the transfers, and the notice of a lost relay.
 
 import {
   CircleUser,
@@ -26,9 +26,9 @@ import { useMe, usePending } from './api/queries';
 import { useStore } from './api/store';
 import logo from './logo.svg';
 import { Transfers } from './screens/node/Transfers';
-import { useSettled } from './ui/hooks';
+import { useDebounced } from './ui/hooks';
 
-interface Place {
+interface NavItem {
   name: string;
   href: string;
   icon: LucideIcon;
@@ -36,7 +36,7 @@ interface Place {
   isMain?: boolean;
 }
 
-const PLACES: Place[] = [
+const NAV_ITEMS: NavItem[] = [
   { name: 'Fleet', href: '/', icon: Server, isMain: true },
   { name: 'Run', href: '/run', icon: Play, isMain: true },
   { name: 'Approvals', href: '/approvals', icon: ShieldCheck, isMain: true },
@@ -49,17 +49,17 @@ const PLACES: Place[] = [
   { name: 'Access', href: '/access', icon: Users },
 ];
 
-function Places(): ReactNode {
+function Navigation(): ReactNode {
   const [path, navigate] = useLocation();
   const me = useMe();
   const waiting = (usePending().data?.length ?? 0) + useQuestions().length;
   const section = `/${path.split('/')[1]}`;
   const current =
     ({ '/nodes': '/', '/replay': '/audit' } as Record<string, string>)[section] ?? section;
-  const places = [...PLACES, { name: me.name, href: '/account', icon: CircleUser }];
+  const items = [...NAV_ITEMS, { name: me.name, href: '/account', icon: CircleUser }];
   return (
     <nav className="places" aria-label="Screens">
-      {places.map(({ name, href, icon: Icon, isMain }) => (
+      {items.map(({ name, href, icon: Icon, isMain }) => (
         <Link
           key={href}
           href={href}
@@ -83,8 +83,8 @@ function Places(): ReactNode {
         </Button>
         <Popover className="popover" placement="top end">
           <Menu onAction={(href) => navigate(String(href))}>
-            {places
-              .filter((place) => !place.isMain)
+            {items
+              .filter((item) => !item.isMain)
               .map(({ name, href, icon: Icon }) => (
                 <MenuItem key={href} id={href} textValue={name} className="menu-item">
                   <Icon aria-hidden />
@@ -101,7 +101,7 @@ function Places(): ReactNode {
 export function Frame({ children }: { children: ReactNode }): ReactNode {
   const [path] = useLocation();
   const main = useRef<HTMLElement>(null);
-  const lost = useSettled(useStore(lostAt), 600);
+  const lost = useDebounced(useStore(lostAt), 600);
   const screen = path.split('/', /^\/(nodes\/|jobs\/|assistant\/c_)/.test(path) ? 3 : 2).join('/');
   const before = useRef(screen);
   useEffect(() => {
@@ -120,7 +120,7 @@ export function Frame({ children }: { children: ReactNode }): ReactNode {
           <img src={logo} alt="" width={26} height={26} />
           Drover
         </span>
-        <Places />
+        <Navigation />
       </header>
       <main id="main" ref={main} tabIndex={-1}>
         <div role="status" className="lost">

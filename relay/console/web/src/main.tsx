@@ -1,3 +1,6 @@
+// The console's entry point. `App` has the routes, `screens/` has what each of them shows, `ui/`
+// has their shared components, `api/` talks to the relay, and `text/` words things for people.
+
 import { QueryClientProvider } from '@tanstack/react-query';
 import { createRoot } from 'react-dom/client';
 

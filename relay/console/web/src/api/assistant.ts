@@ -7,12 +7,12 @@ import { useEffect, useState } from 'react';
 
 import { transport } from './client';
 import { useStored } from './queries';
-import { persist } from './socket';
+import { keepCallOpen } from './socket';
 
 export const assistant = createClient(Assistant, transport);
 
 export interface Transcript {
-  /** Absent until all has been heard once. */
+  /** This is absent until the whole conversation has arrived once. */
   head?: Conversation;
   entries: ChatEntry[];
   error?: unknown;
@@ -21,20 +21,21 @@ export interface Transcript {
 export function useConversation(id: string): Transcript {
   const [transcript, setTranscript] = useState<Transcript>({ entries: [] });
   useEffect(() => {
-    const over = new AbortController();
+    const controller = new AbortController();
     const entries: ChatEntry[] = [];
-    persist(Assistant.method.followConversation, {
-      signal: over.signal,
-      onOpen(line) {
-        line.send({ name: id });
-        line.finish();
+    keepCallOpen(Assistant.method.followConversation, {
+      signal: controller.signal,
+      onOpen(writer) {
+        writer.send({ name: id });
+        writer.finish();
       },
-      onMessage(news) {
-        for (const entry of news.entries) entries[entry.number - 1] = entry;
-        if (news.conversation) setTranscript({ head: news.conversation, entries: [...entries] });
+      onMessage(update) {
+        for (const entry of update.entries) entries[entry.number - 1] = entry;
+        if (update.conversation)
+          setTranscript({ head: update.conversation, entries: [...entries] });
       },
     }).catch((error: unknown) => setTranscript({ entries: [], error }));
-    return () => over.abort();
+    return () => controller.abort();
   }, [id]);
   return transcript;
 }
@@ -46,7 +47,7 @@ export function useConversations(): UseQueryResult<Conversation[]> {
   );
 }
 
-/** Those whose question is no job, and so is not among the pending ones. */
+/** Returns the conversations whose question is no job, and so is not among the pending jobs. */
 export function useQuestions(): Conversation[] {
   return useConversations().data?.filter(({ waiting, waitingJob }) => waiting && !waitingJob) ?? [];
 }

@@ -8,16 +8,16 @@ import { People } from '@proto/people_pb';
 import { Plans } from '@proto/plans_pb';
 import { Streams } from '@proto/streams_pb';
 
+import { DroverError } from './errors';
 import { accessToken } from './session';
-import { Trouble } from './trouble';
 
-const signed: Interceptor = (next) => async (request) => {
+const withAccessToken: Interceptor = (next) => async (request) => {
   // A request's messages can be read only once, and there is only ever one.
   const messages: unknown[] = [];
   if (request.stream) for await (const message of request.message) messages.push(message);
   const attempt = async (refused?: string): ReturnType<typeof next> => {
     const token = await accessToken(refused).catch((error: unknown) => {
-      const { message, code } = Trouble.of(error);
+      const { message, code } = DroverError.of(error);
       throw new ConnectError(message, Code.Unknown, { 'drover-code': code });
     });
     request.header.set('authorization', `Bearer ${token}`);
@@ -26,7 +26,7 @@ const signed: Interceptor = (next) => async (request) => {
         request.stream ? ({ ...request, message: replay(messages) } as typeof request) : request,
       );
     } catch (error) {
-      if (refused || Trouble.of(error).code !== 'not_signed_in') throw error;
+      if (refused || DroverError.of(error).code !== 'not_signed_in') throw error;
       return attempt(token);
     }
   };
@@ -37,7 +37,10 @@ async function* replay<T>(messages: T[]): AsyncGenerator<T> {
   yield* messages;
 }
 
-export const transport = createGrpcWebTransport({ baseUrl: '/web', interceptors: [signed] });
+export const transport = createGrpcWebTransport({
+  baseUrl: '/web',
+  interceptors: [withAccessToken],
+});
 
 export const operator = createClient(Operator, transport);
 export const access = createClient(Access, transport);

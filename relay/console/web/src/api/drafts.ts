@@ -12,7 +12,7 @@ export function draftOf<T>(key: string): T | undefined {
 }
 
 /** Without a value, it drops the draft. */
-export function keepDraft(key: string, value?: unknown): void {
+export function saveDraft(key: string, value?: unknown): void {
   drafts.set(new Map(drafts.get()).set(key, value));
 }
 
@@ -20,10 +20,12 @@ export function dropDrafts(): void {
   drafts.set(new Map());
 }
 
-/** Like `useState`, for all the components that give this key, now or later. */
+/**
+ * Works like `useState`, but all the components that give this key share the value, now or later.
+ */
 export function useDraft<T>(key: string, initial: T): [T, (next: T | ((now: T) => T)) => void] {
   const value = useSyncExternalStore(drafts.subscribe, () => draftOf<T>(key));
   const set = (next: T | ((now: T) => T)): void =>
-    keepDraft(key, next instanceof Function ? next(draftOf<T>(key) ?? initial) : next);
+    saveDraft(key, next instanceof Function ? next(draftOf<T>(key) ?? initial) : next);
   return [value ?? initial, set];
 }

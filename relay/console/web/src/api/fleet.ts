@@ -7,23 +7,23 @@ import { useQuery, type UseQueryResult } from '@tanstack/react-query';
 import { byName } from '../text/names';
 import { operator } from './client';
 import { refresh, retryFailures } from './queries';
-import { persist } from './socket';
+import { keepCallOpen } from './socket';
 import { Store, useStore } from './store';
-import { backOff } from './trouble';
+import { backOff } from './wait';
 
 export interface Fleet {
-  /** In order of name. */
+  /** They are sorted by name. */
   nodes: Node[];
   byId: ReadonlyMap<string, Node>;
-  /** All have been heard of once. */
+  /** Every node has arrived at least once. */
   loaded: boolean;
-  /** Rises with each change. */
+  /** This rises with each change. */
   revision: number;
 }
 
 const NONE: Fleet = { nodes: [], byId: new Map(), loaded: false, revision: 0 };
 export const fleet = new Store(NONE);
-/** When the relay was lost, while it is. */
+/** This holds the time at which the relay was lost, for as long as it is. */
 export const lostAt = new Store<number | undefined>(undefined);
 
 export async function followFleet(signal: AbortSignal): Promise<void> {
@@ -37,17 +37,19 @@ export async function followFleet(signal: AbortSignal): Promise<void> {
   fleet.set(NONE);
   lostAt.set(undefined);
   while (!signal.aborted) {
-    await persist(Operator.method.follow, {
+    await keepCallOpen(Operator.method.follow, {
       signal,
-      onOpen(line) {
-        [known, isFirst, isChanged] = [new Map(), true, true];
-        line.send({});
-        line.finish();
+      onOpen(writer) {
+        known = new Map();
+        isFirst = true;
+        isChanged = true;
+        writer.send({});
+        writer.finish();
       },
       onBreak: () => lostAt.set(lostAt.get() ?? Date.now()),
       onMessage({ nodes, gone, complete, stored }) {
-        nodes.forEach((node) => known.set(node.id, node));
-        gone.forEach((id) => known.delete(id));
+        for (const node of nodes) known.set(node.id, node);
+        for (const id of gone) known.delete(id);
         isChanged ||= nodes.length + gone.length > 0;
         // The first piece fills the screen while the rest of a large fleet is on its way.
         if (complete ? isChanged : fleet.get() === NONE) publish(complete);
@@ -56,7 +58,8 @@ export async function followFleet(signal: AbortSignal): Promise<void> {
           lostAt.set(undefined);
           retryFailures();
         }
-        [isFirst, isChanged] = [false, false];
+        isFirst = false;
+        isChanged = false;
         if (stored) void refresh();
       },
     }).catch(refresh);
@@ -64,7 +67,7 @@ export async function followFleet(signal: AbortSignal): Promise<void> {
   }
 }
 
-/** By name or id. */
+/** Finds a node by its name or its id. */
 export function useNode(name: string): { node?: Node; loaded: boolean } {
   const { nodes, byId, loaded } = useStore(fleet);
   return { node: byId.get(name) ?? nodes.find((node) => node.name === name), loaded };

@@ -15,40 +15,41 @@ import {
 import type { UseQueryResult } from '@tanstack/react-query';
 
 import { byName } from '../text/names';
-import { outcomeOf, verdict } from '../text/outcomes';
+import { describeResult, outcomeOf } from '../text/outcomes';
 import { operator } from './client';
-import { keepDraft } from './drafts';
+import { saveDraft } from './drafts';
+import { DroverError } from './errors';
 import { storedNow, useStored } from './queries';
-import { persist } from './socket';
-import { backOff, Trouble } from './trouble';
+import { keepCallOpen } from './socket';
+import { backOff } from './wait';
 
 export type Params = Record<string, unknown>;
 export type Pace = MessageInitShape<typeof PaceSchema>;
 
-export interface Order {
+export interface JobRequest {
   selector: string;
   operation: string;
   params: Params;
   pace?: Pace;
 }
 
-export interface Board {
+export interface JobSnapshot {
   job: Job;
   rollout?: Rollout;
-  /** In order of name. */
+  /** They are sorted by name. */
   results: NodeResult[];
   cursor: bigint;
 }
 
-export interface Finished {
+export interface FinishedJob {
   id: string;
   results: NodeResult[];
 }
 
-/** One canary, then batches of a quarter, halting at the first failure. */
-export const CAREFUL: Pace = { canary: 1, batchPercent: 25, maxFailures: 0 };
+/** A change goes to one canary and then to batches of a quarter, and halts at the first failure. */
+export const DEFAULT_CHANGE_PACE: Pace = { canary: 1, batchPercent: 25, maxFailures: 0 };
 /** It is short, since trying again may start the job. */
-const SUBMIT_PATIENCE_MS = 30_000;
+const SUBMIT_TIMEOUT_MS = 30_000;
 const ALPHABET = '0123456789abcdefghjkmnpqrstvwxyz';
 
 function newId(kind: string): string {
@@ -57,16 +58,21 @@ function newId(kind: string): string {
 
 /** Submitting again after a lost reply starts nothing twice, since the id stays the same. */
 async function submit<T>(
-  order: Order,
+  request: JobRequest,
   { id, isRepeat }: { id: string; isRepeat: boolean },
   read: (event: JobEvent['event']) => T | undefined,
 ): Promise<T> {
-  const { selector, operation, params, pace = operation === 'change' ? CAREFUL : {} } = order;
+  const {
+    selector,
+    operation,
+    params,
+    pace = operation === 'change' ? DEFAULT_CHANGE_PACE : {},
+  } = request;
   const body = toBinary(
     BodySchema,
     create(BodySchema, { operation, params: JSON.stringify(params) }),
   );
-  const request = { job: id, selector, body, pace, consent: {} } satisfies MessageInitShape<
+  const message = { job: id, selector, body, pace, consent: {} } satisfies MessageInitShape<
     typeof SubmitRequestSchema
   >;
   let lostAt: number | undefined;
@@ -74,7 +80,7 @@ async function submit<T>(
     const done = new AbortController();
     try {
       for await (const { event } of operator.submit(
-        { ...request, again: isRepeat || failures > 0 },
+        { ...message, again: isRepeat || failures > 0 },
         { signal: done.signal },
       )) {
         lostAt = undefined;
@@ -82,16 +88,17 @@ async function submit<T>(
         if (found !== undefined) return found;
       }
     } catch (error) {
-      if (!Trouble.of(error).isPassing) throw Trouble.of(error);
+      if (!DroverError.of(error).isTransient) throw DroverError.of(error);
     } finally {
       done.abort();
     }
     await backOff(failures);
-    if (Date.now() - (lostAt ??= Date.now()) > SUBMIT_PATIENCE_MS) {
-      throw new Trouble(
+    lostAt ??= Date.now();
+    if (Date.now() - lostAt > SUBMIT_TIMEOUT_MS) {
+      throw new DroverError(
         'unconfirmed',
         'the relay was lost, and may or may not have the job',
-        request.job,
+        id,
       );
     }
   }
@@ -99,7 +106,7 @@ async function submit<T>(
 
 /**
  * Sends one form's requests, and owns their ids. Until it forgets, the same request has the same
- * id, so the relay acts on it once however often it is sent. A form gets one from `usePress`.
+ * id, so the relay acts on it once however often it is sent. A form gets one from `useSubmitOnce`.
  */
 export class Sender {
   private readonly ids = new Map<string, string>();
@@ -122,41 +129,41 @@ export class Sender {
    * Resolves with the id once the relay has stored the job. A change then waits for approval after
    * its preview.
    */
-  start(order: Order): Promise<string> {
-    return submit(order, this.idFor('j', order), (event) => {
+  start(request: JobRequest): Promise<string> {
+    return submit(request, this.idFor('j', request), (event) => {
       if (event.case !== 'job') return undefined;
       // The relay says these only now, and the job's screen shows them.
       if (event.value.warnings.length)
-        keepDraft(`warnings ${event.value.id}`, event.value.warnings);
+        saveDraft(`warnings ${event.value.id}`, event.value.warnings);
       return event.value.id;
     });
   }
 
   /** Follows a job that ends soon. */
-  carryOut(order: Order): Promise<Finished> {
+  carryOut(request: JobRequest): Promise<FinishedJob> {
     const results = new Map<string, NodeResult>();
-    const job = this.idFor('j', order);
-    return submit(order, job, (event) => {
+    const job = this.idFor('j', request);
+    return submit(request, job, (event) => {
       if (event.case === 'job' && awaitsSecondPerson(event.value))
-        throw new Trouble(
+        throw new DroverError(
           'approval_required',
           'a policy has this wait for a second person',
           job.id,
         );
       if (event.case === 'results')
-        event.value.results.forEach((result) => results.set(result.nodeId, result));
+        for (const result of event.value.results) results.set(result.nodeId, result);
       return event.case === 'end' ? { id: job.id, results: sorted(results) } : undefined;
     });
   }
 
-  /** The value of a job on one node, which fails unless that succeeds. */
-  async ask<T>(order: Order): Promise<T> {
+  /** Resolves with the value of a job on one node, and fails unless that job succeeds. */
+  async ask<T>(order: JobRequest): Promise<T> {
     const { id, results } = await this.carryOut(order);
     const [result] = results;
     if (result && outcomeOf(result) === Outcome.SUCCEEDED) return valueOf(result) as T;
-    throw new Trouble(
+    throw new DroverError(
       result?.report?.error?.code ?? 'failed',
-      result ? verdict(result) : 'the node did not answer',
+      result ? describeResult(result) : 'the node did not answer',
       id,
     );
   }
@@ -165,42 +172,44 @@ export class Sender {
 // Each call of these three is a new job. They are for what a screen does by itself, and never for a
 // form.
 
-export function start(order: Order): Promise<string> {
+export function start(order: JobRequest): Promise<string> {
   return new Sender().start(order);
 }
 
-export function carryOut(order: Order): Promise<Finished> {
+export function carryOut(order: JobRequest): Promise<FinishedJob> {
   return new Sender().carryOut(order);
 }
 
-export function ask<T>(order: Order): Promise<T> {
+export function ask<T>(order: JobRequest): Promise<T> {
   return new Sender().ask(order);
 }
 
-/** The first result of a job for which `holds`, however long that takes. */
-export async function until(
+/**
+ * Resolves with the first result of a job for which `condition` is true, however long that takes.
+ */
+export async function waitForResult(
   job: string,
-  holds: (result: NodeResult) => boolean,
+  condition: (result: NodeResult) => boolean,
   signal: AbortSignal,
 ): Promise<NodeResult> {
   const done = new AbortController();
   let found: NodeResult | undefined;
-  await persist(Operator.method.watch, {
+  await keepCallOpen(Operator.method.watch, {
     signal: AbortSignal.any([signal, done.signal]),
-    onOpen(line) {
-      line.send({ job });
-      line.finish();
+    onOpen(writer) {
+      writer.send({ job });
+      writer.finish();
     },
     onMessage({ event }) {
-      if (event.case === 'results') found ??= event.value.results.find(holds);
+      if (event.case === 'results') found ??= event.value.results.find(condition);
       if (found) done.abort();
     },
   });
-  if (!found) throw new Trouble('cancelled', 'it was left before it ended', job);
+  if (!found) throw new DroverError('cancelled', 'it was left before it ended', job);
   return found;
 }
 
-/** A node's value is only its word, so what is not an object reads as an empty one. */
+/** A node may report anything, so a value that is not an object reads as an empty one. */
 export function valueOf(result: NodeResult): Params {
   return objectOf(result.report?.value);
 }
@@ -228,10 +237,10 @@ function sorted(results: Map<string, NodeResult>): NodeResult[] {
 }
 
 /** Each round fetches only the results that have changed. */
-async function fetchBoard(id: string, signal: AbortSignal): Promise<Board> {
-  const earlier = storedNow<Board>(['job', id]);
+async function fetchSnapshot(id: string, signal: AbortSignal): Promise<JobSnapshot> {
+  const earlier = storedNow<JobSnapshot>(['job', id]);
   const results = new Map(earlier?.results.map((result) => [result.nodeId, result]));
-  let { job, rollout, cursor = 0n } = earlier ?? ({} as Partial<Board>);
+  let { job, rollout, cursor = 0n } = earlier ?? ({} as Partial<JobSnapshot>);
   for await (const { event } of operator.watch(
     { job: id, after: cursor, snapshot: true },
     { signal },
@@ -251,18 +260,20 @@ async function fetchBoard(id: string, signal: AbortSignal): Promise<Board> {
       cursor = result.sequence;
     }
   }
-  throw Trouble.unreachable();
+  throw DroverError.unreachable();
 }
 
-export function useBoard(id: string): UseQueryResult<Board> {
-  return useStored(['job', id], (signal) => fetchBoard(id, signal));
+export function useJobSnapshot(id: string): UseQueryResult<JobSnapshot> {
+  return useStored(['job', id], (signal) => fetchSnapshot(id, signal));
 }
 
 export function isOver(job: Job, rollout = job.rollout): boolean {
   return rollout ? rollout.stage === Rollout_Stage.DONE : job.finishedUnixMs !== undefined;
 }
 
-/** For a policy's sake, or because a model has proposed it. */
+/**
+ * Says whether the job waits for a person, because of a policy or because a model has proposed it.
+ */
 export function isUnderReview(job: Job): boolean {
   return job.review !== undefined && job.review.approver === '' && !isOver(job);
 }

@@ -5,7 +5,7 @@ import type { Job, Node } from '@proto/operator_pb';
 import { useQuery, type UseQueryResult } from '@tanstack/react-query';
 
 import { operator } from './client';
-import { ask, isOver, type Order, type Params } from './jobs';
+import { ask, isOver, type JobRequest, type Params } from './jobs';
 import { STORED } from './queries';
 
 const RECENT_JOBS = 30;
@@ -13,10 +13,10 @@ const RECENT_JOBS = 30;
 const RECENT_MS = 2 * 86_400_000;
 
 /**
- * The latest jobs that have ended and may have changed something, on the node with this id or else
- * on any.
+ * Returns the latest jobs that have ended and may have changed something, on the node with this id
+ * or else on any.
  */
-export function useEndedWork(node = ''): UseQueryResult<Job[]> {
+export function useEndedJobs(node = ''): UseQueryResult<Job[]> {
   return useQuery({
     queryKey: [STORED, 'ended work', node],
     gcTime: 0,
@@ -39,11 +39,14 @@ export function useEndedWork(node = ''): UseQueryResult<Job[]> {
  * Asks when a screen opens, and again with each new `epoch` once there is one. An answer goes when
  * its screen does.
  */
-export function useAnswer(order: Order, epoch: string | undefined): UseQueryResult<Params> {
-  const question = JSON.stringify(order);
+export function useJobValue(
+  request: JobRequest,
+  epoch: string | undefined,
+): UseQueryResult<Params> {
+  const question = JSON.stringify(request);
   return useQuery<Params>({
     queryKey: ['answer', question, epoch],
-    queryFn: () => ask<Params>(order),
+    queryFn: () => ask<Params>(request),
     placeholderData: (earlier, query) => (query?.queryKey[1] === question ? earlier : undefined),
     enabled: epoch !== undefined,
     staleTime: Infinity,
@@ -53,7 +56,8 @@ export function useAnswer(order: Order, epoch: string | undefined): UseQueryResu
 }
 
 /**
- * What a server holds now. It is asked again whenever a job has ended there, whoever started that.
+ * Returns what a server holds now. It is asked again whenever a job has ended there, whoever
+ * started that.
  */
 export function useLook(
   node: Node,
@@ -61,8 +65,8 @@ export function useLook(
   params: Params,
 ): UseQueryResult<Params> {
   // The jobs are read first, so that none can end unnoticed between the two answers.
-  const { data: ended = [], isFetched } = useEndedWork(node.id);
-  return useAnswer(
+  const { data: ended = [], isFetched } = useEndedJobs(node.id);
+  return useJobValue(
     { selector: node.name, operation, params },
     isFetched ? ended.map(({ id }) => id).join() : undefined,
   );

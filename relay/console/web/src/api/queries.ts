@@ -5,7 +5,8 @@ import type { Job, Person } from '@proto/operator_pb';
 import { QueryClient, useQuery, type UseQueryResult } from '@tanstack/react-query';
 
 import { operator } from './client';
-import { pause, Trouble } from './trouble';
+import { DroverError } from './errors';
+import { sleep } from './wait';
 
 export const queries = new QueryClient({
   defaultOptions: {
@@ -13,7 +14,7 @@ export const queries = new QueryClient({
       networkMode: 'always',
       refetchOnWindowFocus: false,
       structuralSharing: false,
-      retry: (failures, error) => failures < 2 && Trouble.of(error).isPassing,
+      retry: (failures, error) => failures < 2 && DroverError.of(error).isTransient,
     },
     mutations: { networkMode: 'always' },
   },
@@ -25,7 +26,7 @@ const MIN_GAP_MS = 200;
 let isDue = false;
 let isRefreshing = false;
 
-/** Something that the relay keeps. It is asked for again whenever the relay stores anything. */
+/** Fetches something that the relay keeps, and does so again whenever the relay stores anything. */
 export function useStored<T>(
   key: unknown[],
   ask: (signal: AbortSignal) => Promise<T>,
@@ -42,26 +43,32 @@ export function storedNow<T>(key: unknown[]): T | undefined {
   return queries.getQueryData<T>([STORED, ...key]);
 }
 
-/** One round at a time, so that a slow link is never asked for more than it can bring. */
+/**
+ * Fetches the stored things again. It runs one round at a time, so that a slow link is never asked
+ * for more than it can bring.
+ */
 export async function refresh(): Promise<void> {
   isDue = true;
   if (isRefreshing) return;
-  for (isRefreshing = true; isDue; await pause(MIN_GAP_MS)) {
+  isRefreshing = true;
+  while (isDue) {
     // One that is under way may have been answered before the change.
     isDue = queries.isFetching({ queryKey: [STORED] }) > 0;
     await queries.invalidateQueries(
       // A refusal is itself stored, in the audit log, so to ask again would never end.
       {
         queryKey: [STORED],
-        predicate: ({ state }) => !state.error || Trouble.of(state.error).code !== 'not_allowed',
+        predicate: ({ state }) =>
+          !state.error || DroverError.of(state.error).code !== 'not_allowed',
       },
       { cancelRefetch: false },
     );
+    await sleep(MIN_GAP_MS);
   }
   isRefreshing = false;
 }
 
-/** After a break, or a change of rights. */
+/** Call it after a break in the connection, or a change of rights. */
 export function retryFailures(): void {
   void queries.invalidateQueries({ predicate: ({ state }) => state.status === 'error' });
 }
@@ -78,8 +85,8 @@ export function useWhoAmI(): UseQueryResult<Person> {
 export interface Me {
   name: string;
   admin: boolean;
-  /** On some node. The relay decides for each. */
-  may(work: keyof typeof PermissionClass): boolean;
+  /** Says whether the person has this permission on some node. The relay decides for each node. */
+  may(permission: keyof typeof PermissionClass): boolean;
 }
 
 export function useMe(): Me {
@@ -87,7 +94,7 @@ export function useMe(): Me {
   return {
     name: me?.name ?? '',
     admin: me?.admin ?? false,
-    may: (work) => me?.classes.includes(PermissionClass[work]) ?? false,
+    may: (permission) => me?.classes.includes(PermissionClass[permission]) ?? false,
   };
 }
 
@@ -106,21 +113,24 @@ export interface Schema {
   required: string[];
 }
 
-export interface Declared {
+export interface CatalogueEntry {
   name: string;
   help: string;
   params: Schema;
-  /** It is one of a browser's. */
+  /** The operation is one of a browser's methods. */
   method?: boolean;
 }
 
-export function useCatalogue(): UseQueryResult<{ operations: Declared[]; steps: Declared[] }> {
+export function useCatalogue(): UseQueryResult<{
+  operations: CatalogueEntry[];
+  steps: CatalogueEntry[];
+}> {
   return useQuery({
     queryKey: ['catalogue'],
     queryFn: async () =>
       JSON.parse((await operator.describe({})).json) as {
-        operations: Declared[];
-        steps: Declared[];
+        operations: CatalogueEntry[];
+        steps: CatalogueEntry[];
       },
     staleTime: Infinity,
   });

@@ -2,43 +2,45 @@
 
 import { base64Encode } from '@bufbuild/protobuf/wire';
 
+import { DroverError } from './errors';
 import { Store } from './store';
 import {
-  inTurn,
-  type Kept,
-  readKept,
+  readSignIn,
+  type StoredSignIn,
   type Tokens,
   whenAnotherTabWrites,
-  writeKept,
+  withSignInLock,
+  writeSignIn,
 } from './tokens';
-import { Trouble } from './trouble';
 
 export interface Session {
-  /** Absent when signed out. */
+  /** This is absent when the person is signed out. */
   id?: string;
-  /** Why that is so. */
+  /** This says why the person is signed out. */
   notice?: string;
 }
 
-const TRIP = 'drover.trip';
+const PENDING_SIGN_IN_KEY = 'drover.trip';
 const CALLBACK = '/signed-in';
-const PATIENCE_MS = 20_000;
+const REQUEST_TIMEOUT_MS = 20_000;
 
 export const session = new Store<Session>({});
-/** As this tab last saw them. That will do for a call, but never for a refresh. */
-let seen: Tokens | undefined;
+/**
+ * These are the tokens as this tab last saw them. That will do for a call, but never for a refresh.
+ */
+let cachedTokens: Tokens | undefined;
 
-function see({ tokens }: Kept): void {
-  seen = tokens;
+function adopt({ tokens }: StoredSignIn): void {
+  cachedTokens = tokens;
   if (tokens?.id !== session.get().id) session.set({ id: tokens?.id });
 }
 
-async function keep(kept: Kept): Promise<void> {
-  await writeKept(kept);
-  see(kept);
+async function saveSignIn(stored: StoredSignIn): Promise<void> {
+  await writeSignIn(stored);
+  adopt(stored);
 }
 
-whenAnotherTabWrites(() => void readKept().then(see));
+whenAnotherTabWrites(() => void readSignIn().then(adopt));
 
 function random(): string {
   return base64Encode(crypto.getRandomValues(new Uint8Array(32)), 'url');
@@ -56,13 +58,13 @@ async function post(path: string, fields: Record<string, string>): Promise<Respo
   const response = await fetch(path, {
     method: 'POST',
     body,
-    signal: AbortSignal.timeout(PATIENCE_MS),
+    signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
   }).catch(() => undefined);
   if (response?.ok) return response;
   const refusal = (await response?.json().catch(() => undefined)) as
     { error?: string; error_description?: string } | undefined;
-  if (refusal?.error !== 'invalid_grant') throw Trouble.unreachable();
-  throw new Trouble('not_signed_in', refusal.error_description ?? '');
+  if (refusal?.error !== 'invalid_grant') throw DroverError.unreachable();
+  throw new DroverError('not_signed_in', refusal.error_description ?? '');
 }
 
 async function exchange(id: string, fields: Record<string, string>): Promise<Tokens> {
@@ -77,60 +79,65 @@ async function exchange(id: string, fields: Record<string, string>): Promise<Tok
 }
 
 async function forget(notice?: string): Promise<void> {
-  await keep({});
+  await saveSignIn({});
   session.set({ notice });
 }
 
 /**
- * `refused` is one that the relay has just turned down. A refresh token works once, so tabs take
- * turns.
+ * Returns a valid access token. `refused` is one that the relay has just turned down. A refresh
+ * token works once, so tabs take turns.
  */
 export async function accessToken(refused?: string): Promise<string> {
-  const isGood = (tokens: Tokens): boolean =>
+  const isUsable = (tokens: Tokens): boolean =>
     tokens.access !== refused && Date.now() < tokens.renewAt;
-  if (seen && isGood(seen)) return seen.access;
-  return inTurn(async (kept) => {
-    see(kept);
-    const { tokens } = kept;
-    if (!tokens) throw new Trouble('not_signed_in', 'you are signed out');
-    if (isGood(tokens)) return tokens.access;
+  if (cachedTokens && isUsable(cachedTokens)) return cachedTokens.access;
+  return withSignInLock(async (stored) => {
+    adopt(stored);
+    const { tokens } = stored;
+    if (!tokens) throw new DroverError('not_signed_in', 'you are signed out');
+    if (isUsable(tokens)) return tokens.access;
     try {
       const renewed = await exchange(tokens.id, {
         grant_type: 'refresh_token',
         refresh_token: tokens.refresh,
       });
-      await keep({ ...kept, tokens: renewed });
+      await saveSignIn({ ...stored, tokens: renewed });
       return renewed.access;
     } catch (error) {
-      if (Trouble.of(error).code === 'not_signed_in') await forget(Trouble.of(error).message);
+      if (DroverError.of(error).code === 'not_signed_in')
+        await forget(DroverError.of(error).message);
       throw error;
     }
   });
 }
 
 export async function signIn(): Promise<void> {
-  const trip = { state: random(), verifier: random(), back: location.pathname + location.search };
-  sessionStorage.setItem(TRIP, JSON.stringify(trip));
+  const pending = {
+    state: random(),
+    verifier: random(),
+    back: location.pathname + location.search,
+  };
+  sessionStorage.setItem(PENDING_SIGN_IN_KEY, JSON.stringify(pending));
   const query = new URLSearchParams({
     response_type: 'code',
     client_id: 'drover',
     scope: 'operator',
     redirect_uri: location.origin + CALLBACK,
-    state: trip.state,
-    code_challenge: await digest(trip.verifier),
+    state: pending.state,
+    code_challenge: await digest(pending.verifier),
     code_challenge_method: 'S256',
   });
   location.assign(`/oauth/authorize?${query}`);
 }
 
 export async function signOut(): Promise<void> {
-  await inTurn(async ({ tokens }) => {
-    const told = await post('/oauth/revoke', { token: tokens?.refresh ?? '' }).then(
+  await withSignInLock(async ({ tokens }) => {
+    const isRevoked = await post('/oauth/revoke', { token: tokens?.refresh ?? '' }).then(
       () => true,
       () => false,
     );
     await forget(
-      told
+      isRevoked
         ? undefined
         : 'this browser has forgotten its sign-in, but the relay could not be told to end it',
     );
@@ -147,50 +154,50 @@ function redeem(code: string, code_verifier: string, redirect_uri: string): Prom
 }
 
 async function followLink(link: string): Promise<void> {
-  const mark = await digest(link);
+  const linkDigest = await digest(link);
   const [code = '', verifier = ''] = link.split('.');
-  await inTurn(async (kept) => {
+  await withSignInLock(async (stored) => {
     // The relay takes a second use for theft, and ends the sign-in that the first one made.
-    if (kept.tokens && kept.link === mark) return see(kept);
+    if (stored.tokens && stored.link === linkDigest) return adopt(stored);
     const tokens = await redeem(code, verifier, 'link').catch((error: unknown) => {
-      throw Trouble.of(error).isPassing
+      throw DroverError.of(error).isTransient
         ? error
         : new Error('this link has been used, or has expired; `drover open` makes another');
     });
-    await keep({ tokens, link: mark });
+    await saveSignIn({ tokens, link: linkDigest });
   });
 }
 
 async function returnFromSignIn(): Promise<void> {
   const query = new URLSearchParams(location.search);
-  const trip = JSON.parse(sessionStorage.getItem(TRIP) ?? 'null') as {
+  const pending = JSON.parse(sessionStorage.getItem(PENDING_SIGN_IN_KEY) ?? 'null') as {
     state: string;
     verifier: string;
     back: string;
   } | null;
-  sessionStorage.removeItem(TRIP);
-  history.replaceState(null, '', location.origin + (trip?.back ?? '/'));
-  if (!trip || trip.state !== query.get('state'))
+  sessionStorage.removeItem(PENDING_SIGN_IN_KEY);
+  history.replaceState(null, '', location.origin + (pending?.back ?? '/'));
+  if (!pending || pending.state !== query.get('state'))
     throw new Error('this sign-in was not started in this tab; try again');
   if (query.has('error'))
     throw new Error(query.get('error_description') ?? 'the sign-in was refused');
-  await inTurn(async (kept) =>
-    keep({
-      ...kept,
-      tokens: await redeem(query.get('code') ?? '', trip.verifier, location.origin + CALLBACK),
+  await withSignInLock(async (stored) =>
+    saveSignIn({
+      ...stored,
+      tokens: await redeem(query.get('code') ?? '', pending.verifier, location.origin + CALLBACK),
     }),
   );
 }
 
 /** Takes up the sign-in that is kept, or finishes one that the page's address carries. */
-export async function arrive(): Promise<void> {
+export async function restoreSession(): Promise<void> {
   const link = new URLSearchParams(location.hash.slice(1)).get('code');
   if (link) history.replaceState(null, '', location.pathname + location.search);
   try {
-    see(await readKept());
+    adopt(await readSignIn());
     if (link) await followLink(link);
     else if (location.pathname === CALLBACK) await returnFromSignIn();
   } catch (error) {
-    session.set({ id: seen?.id, notice: Trouble.of(error).message });
+    session.set({ id: cachedTokens?.id, notice: DroverError.of(error).message });
   }
 }

@@ -11,11 +11,12 @@ import {
   toBinary,
 } from '@bufbuild/protobuf';
 
+import { DroverError } from './errors';
 import { accessToken } from './session';
-import { backOff, Trouble } from './trouble';
+import { backOff } from './wait';
 
 /** The relay speaks every 5 s. The rest is for a large message on a slow link. */
-const SILENCE_MS = 25_000;
+const SILENCE_TIMEOUT_MS = 25_000;
 const PREFIX_BYTES = 5;
 
 type Method<I extends DescMessage, O extends DescMessage> = Omit<DescMethod, 'input' | 'output'> & {
@@ -23,7 +24,7 @@ type Method<I extends DescMessage, O extends DescMessage> = Omit<DescMethod, 'in
   output: O;
 };
 
-export interface Line<I extends DescMessage> {
+export interface CallWriter<I extends DescMessage> {
   send(message: MessageInitShape<I>): void;
   /** Nothing more will be sent. */
   finish(): void;
@@ -32,7 +33,7 @@ export interface Line<I extends DescMessage> {
 export interface Call<I extends DescMessage, O extends DescMessage> {
   signal: AbortSignal;
   headers?: Record<string, string>;
-  onOpen(line: Line<I>): void;
+  onOpen(writer: CallWriter<I>): void;
   onMessage(message: MessageShape<O>): void;
 }
 
@@ -50,7 +51,8 @@ function unframer(onMessage: (bytes: Uint8Array) => void): (piece: Uint8Array) =
     const joined = new Uint8Array(rest.length + piece.length);
     joined.set(rest);
     joined.set(piece, rest.length);
-    for (rest = joined; rest.length >= PREFIX_BYTES;) {
+    rest = joined;
+    while (rest.length >= PREFIX_BYTES) {
       const end = PREFIX_BYTES + new DataView(rest.buffer, rest.byteOffset).getUint32(1);
       if (rest.length < end) return;
       onMessage(rest.subarray(PREFIX_BYTES, end));
@@ -59,7 +61,7 @@ function unframer(onMessage: (bytes: Uint8Array) => void): (piece: Uint8Array) =
   };
 }
 
-function once<I extends DescMessage, O extends DescMessage>(
+function callOnce<I extends DescMessage, O extends DescMessage>(
   method: Method<I, O>,
   call: Call<I, O>,
   token: string,
@@ -69,59 +71,59 @@ function once<I extends DescMessage, O extends DescMessage>(
     const socket = new WebSocket(
       `${location.origin.replace('http', 'ws')}/socket/${method.parent.typeName}/${method.name}`,
     );
-    const over = new AbortController();
-    const listening = { signal: over.signal };
-    const end = (trouble?: Trouble): void => {
-      over.abort();
+    const controller = new AbortController();
+    const listening = { signal: controller.signal };
+    const end = (failure?: DroverError): void => {
+      controller.abort();
       clearTimeout(watchdog);
       socket.close();
-      if (trouble) reject(trouble);
+      if (failure) reject(failure);
       else resolve();
     };
-    const lose = (): void => end(Trouble.unreachable());
-    let watchdog = setTimeout(lose, SILENCE_MS);
+    const endAsLost = (): void => end(DroverError.unreachable());
+    let watchdog = setTimeout(endAsLost, SILENCE_TIMEOUT_MS);
     const take = unframer((bytes) => call.onMessage(fromBinary(method.output, bytes)));
-    const say = (data: string | Uint8Array<ArrayBuffer>): void => {
+    const send = (data: string | Uint8Array<ArrayBuffer>): void => {
       if (socket.readyState === WebSocket.OPEN) socket.send(data);
     };
-    const hear = ({ data }: MessageEvent<string | ArrayBuffer>): void => {
+    const receive = ({ data }: MessageEvent<string | ArrayBuffer>): void => {
       clearTimeout(watchdog);
-      watchdog = setTimeout(lose, SILENCE_MS);
+      watchdog = setTimeout(endAsLost, SILENCE_TIMEOUT_MS);
       if (typeof data !== 'string') return take(new Uint8Array(data));
       const { code, message = '' } = JSON.parse(data) as { code?: string; message?: string };
-      if (code !== undefined) end(code ? new Trouble(code, message) : undefined);
+      if (code !== undefined) end(code ? new DroverError(code, message) : undefined);
     };
     const begin = (): void => {
-      say(JSON.stringify({ ...call.headers, authorization: `Bearer ${token}` }));
+      send(JSON.stringify({ ...call.headers, authorization: `Bearer ${token}` }));
       call.onOpen({
-        send: (message) => say(frame(toBinary(method.input, create(method.input, message)))),
-        finish: () => say(new Uint8Array()),
+        send: (message) => send(frame(toBinary(method.input, create(method.input, message)))),
+        finish: () => send(new Uint8Array()),
       });
     };
     socket.binaryType = 'arraybuffer';
     socket.addEventListener('open', begin, listening);
-    socket.addEventListener('message', hear, listening);
-    socket.addEventListener('close', lose, listening);
+    socket.addEventListener('message', receive, listening);
+    socket.addEventListener('close', endAsLost, listening);
     call.signal.addEventListener('abort', () => end(), listening);
   });
 }
 
 /** Resolves when the relay ends the call well, or the signal fires. */
-export async function converse<I extends DescMessage, O extends DescMessage>(
+export async function openCall<I extends DescMessage, O extends DescMessage>(
   method: Method<I, O>,
   call: Call<I, O>,
 ): Promise<void> {
   const token = await accessToken();
   try {
-    await once(method, call, token);
+    await callOnce(method, call, token);
   } catch (error) {
-    if (Trouble.of(error).code !== 'not_signed_in') throw error;
-    await once(method, call, await accessToken(token));
+    if (DroverError.of(error).code !== 'not_signed_in') throw error;
+    await callOnce(method, call, await accessToken(token));
   }
 }
 
 /** Opens the call again after each break, until the signal fires or the relay refuses it. */
-export async function persist<I extends DescMessage, O extends DescMessage>(
+export async function keepCallOpen<I extends DescMessage, O extends DescMessage>(
   method: Method<I, O>,
   call: Call<I, O> & { onBreak?(): void },
 ): Promise<void> {
@@ -131,9 +133,9 @@ export async function persist<I extends DescMessage, O extends DescMessage>(
     call.onMessage(message);
   };
   while (!call.signal.aborted) {
-    await converse(method, { ...call, onMessage }).catch((error: unknown) => {
+    await openCall(method, { ...call, onMessage }).catch((error: unknown) => {
       // A stream can be asked for just before its node has started it, or just after its end.
-      if (!Trouble.of(error).isPassing && Trouble.of(error).code !== 'ended') throw error;
+      if (!DroverError.of(error).isTransient && DroverError.of(error).code !== 'ended') throw error;
     });
     if (!call.signal.aborted) call.onBreak?.();
     await backOff(failures++, call.signal);

@@ -5,17 +5,17 @@ import { createStore, get, set } from 'idb-keyval';
 
 export interface Tokens {
   version: 1;
-  /** The same throughout one sign-in. */
+  /** This stays the same throughout one sign-in. */
   id: string;
   access: string;
   refresh: string;
   renewAt: number;
 }
 
-export interface Kept {
-  /** Absent when signed out. */
+export interface StoredSignIn {
+  /** This is absent when the person is signed out. */
   tokens?: Tokens;
-  /** The digest of the last one-click link that was followed. */
+  /** This is the digest of the last one-click link that was followed. */
   link?: string;
 }
 
@@ -24,8 +24,8 @@ const FORMER_LINK = 'drover.link';
 const store = createStore('drover', 'sign-in');
 const otherTabs = new BroadcastChannel(NAME);
 
-/** Earlier versions of the console kept the sign-in in localStorage. */
-function former(): Kept {
+/** A browser that signed in with an earlier release has its sign-in in localStorage. */
+function readFromLocalStorage(): StoredSignIn {
   const tokens = JSON.parse(localStorage.getItem(NAME) ?? 'null') as Tokens | null;
   return {
     tokens: tokens?.version === 1 ? tokens : undefined,
@@ -33,21 +33,21 @@ function former(): Kept {
   };
 }
 
-export async function readKept(): Promise<Kept> {
-  return (await get<Kept>(NAME, store)) ?? former();
+export async function readSignIn(): Promise<StoredSignIn> {
+  return (await get<StoredSignIn>(NAME, store)) ?? readFromLocalStorage();
 }
 
-/** Call it only within `inTurn`. */
-export async function writeKept(kept: Kept): Promise<void> {
-  await set(NAME, kept, store);
+/** Call it only within `withSignInLock`. */
+export async function writeSignIn(stored: StoredSignIn): Promise<void> {
+  await set(NAME, stored, store);
   localStorage.removeItem(NAME);
   localStorage.removeItem(FORMER_LINK);
   otherTabs.postMessage(undefined);
 }
 
 /** No other tab changes what is kept while `work` runs. */
-export function inTurn<T>(work: (kept: Kept) => Promise<T>): Promise<T> {
-  return navigator.locks.request(NAME, async () => work(await readKept()));
+export function withSignInLock<T>(work: (stored: StoredSignIn) => Promise<T>): Promise<T> {
+  return navigator.locks.request(NAME, async () => work(await readSignIn()));
 }
 
 export function whenAnotherTabWrites(listener: () => void): void {

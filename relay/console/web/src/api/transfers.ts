@@ -4,42 +4,46 @@
 import { Outcome } from '@proto/common_pb';
 import type { NodeResult } from '@proto/operator_pb';
 
-import { isSettled, outcomeOf, toneOf, verdict } from '../text/outcomes';
+import { describeResult, isSettled, outcomeOf, toneOf } from '../text/outcomes';
 import { operator } from './client';
 import { type OnProgress, receive, send } from './copy';
-import { type Sender, until } from './jobs';
+import { DroverError } from './errors';
+import { type Sender, waitForResult } from './jobs';
+import { ResumableStream } from './resumableStream';
 import { Store } from './store';
-import { Tether } from './tether';
-import { pause, Trouble } from './trouble';
+import { sleep } from './wait';
 
-/** For a cancelled upload's last word, which waits behind the pieces that are under way. */
-const ABANDON_PATIENCE_MS = 10_000;
-/** For a node that has told of a failure to end its job as well. */
-const ENDING_PATIENCE_MS = 3000;
+/**
+ * A cancelled upload's last part has this long to leave, since it waits behind the pieces that are
+ * under way.
+ */
+const ABANDON_TIMEOUT_MS = 10_000;
+/** A node that has reported a failure has this long to end its job as well. */
+const JOB_END_TIMEOUT_MS = 3000;
 
 export interface Transfer {
-  /** The node's name, and the file's whole path there. */
+  /** These are the node's name, and the file's whole path there. */
   node: string;
   path: string;
-  /** Only for an upload. */
+  /** Only an upload has a file. */
   file?: File;
   progress?: [done: number, total: number];
   /** One of these is there once it has ended. */
   outcome?: Outcome;
-  trouble?: Trouble;
+  failure?: DroverError;
   cancelling: AbortController;
 }
 
-type Place = Pick<Transfer, 'node' | 'path'>;
-type Work = (tether: Tether, onProgress: OnProgress) => Promise<void>;
+type RemoteFile = Pick<Transfer, 'node' | 'path'>;
+type CopyWork = (stream: ResumableStream, onProgress: OnProgress) => Promise<void>;
 
 export const transfers = new Store<Transfer[]>([]);
 
-export function isUnderWay({ outcome, trouble }: Transfer): boolean {
-  return outcome === undefined && trouble === undefined;
+export function isUnderWay({ outcome, failure }: Transfer): boolean {
+  return outcome === undefined && failure === undefined;
 }
 
-export function nameOf({ path }: Place): string {
+export function nameOf({ path }: RemoteFile): string {
   return path.split('/').pop() ?? '';
 }
 
@@ -61,46 +65,50 @@ addEventListener('beforeunload', (event) => {
 async function copy(
   id: string,
   transfer: Transfer,
-  work: (tether: Tether) => Promise<void>,
+  work: (stream: ResumableStream) => Promise<void>,
 ): Promise<NodeResult> {
   const { signal } = transfer.cancelling;
-  const over = new AbortController();
-  let tether: Tether | undefined;
+  const controller = new AbortController();
+  let stream: ResumableStream | undefined;
   let ending: Promise<NodeResult> | undefined;
-  const giveUp = (): void => {
+  const abandon = (): void => {
     // A node keeps what it has of an interrupted upload, unless it hears that nobody will resume
     // it.
     if (transfer.file)
-      tether?.push({ case: 'failure', value: { code: 'abandoned', message: 'it was cancelled' } });
-    setTimeout(() => over.abort(), transfer.file ? ABANDON_PATIENCE_MS : 0);
+      stream?.push({ case: 'failure', value: { code: 'abandoned', message: 'it was cancelled' } });
+    setTimeout(() => controller.abort(), transfer.file ? ABANDON_TIMEOUT_MS : 0);
   };
   try {
-    const first = await until(id, (result) => outcomeOf(result) !== Outcome.WAITING, signal);
-    tether = new Tether(id, first.nodeId);
-    signal.addEventListener('abort', giveUp);
-    ending = until(id, isSettled, over.signal);
-    const working = work(tether);
+    const first = await waitForResult(
+      id,
+      (result) => outcomeOf(result) !== Outcome.WAITING,
+      signal,
+    );
+    stream = new ResumableStream(id, first.nodeId);
+    signal.addEventListener('abort', abandon);
+    ending = waitForResult(id, isSettled, controller.signal);
+    const working = work(stream);
     await Promise.race([working, ending]);
     const last = await ending;
     if (toneOf(outcomeOf(last)) !== 'good')
-      throw new Trouble(last.report?.error?.code ?? 'failed', verdict(last), id);
+      throw new DroverError(last.report?.error?.code ?? 'failed', describeResult(last), id);
     if (!transfer.file) {
       // A node's word is not enough for a file to have arrived.
-      tether.close(
-        new Trouble('not_received', 'the node ended the copy before all of it had arrived', id),
+      stream.close(
+        new DroverError('not_received', 'the node ended the copy before all of it had arrived', id),
       );
       await working;
     }
     return last;
   } catch (error) {
-    const ended = await Promise.race([ending?.catch(() => undefined), pause(ENDING_PATIENCE_MS)]);
+    const ended = await Promise.race([ending?.catch(() => undefined), sleep(JOB_END_TIMEOUT_MS)]);
     if (!ended) await operator.cancel({ job: id }).catch(() => undefined);
     throw signal.aborted
-      ? new Trouble('cancelled', 'cancelled; the job tells how far it came', id)
+      ? new DroverError('cancelled', 'cancelled; the job tells how far it came', id)
       : error;
   } finally {
-    over.abort();
-    tether?.close();
+    controller.abort();
+    stream?.close();
   }
 }
 
@@ -109,13 +117,14 @@ async function copy(
  * well.
  */
 async function track(
-  wanted: Place & { file?: File },
+  wanted: RemoteFile & { file?: File },
   start: () => Promise<string>,
-  work: Work,
+  work: CopyWork,
 ): Promise<void> {
-  const isSame = ({ node, path }: Place): boolean => node === wanted.node && path === wanted.path;
+  const isSame = ({ node, path }: RemoteFile): boolean =>
+    node === wanted.node && path === wanted.path;
   if (transfers.get().some((other) => isSame(other) && isUnderWay(other)))
-    throw new Trouble(
+    throw new DroverError(
       'copying',
       `${nameOf(wanted)} is being copied already; wait for that, or cancel it`,
     );
@@ -124,19 +133,21 @@ async function track(
     ...transfers.get().filter((other) => !isSame(other) && other.outcome === undefined),
     transfer,
   ]);
-  const note = (news: Partial<Transfer>): void =>
+  const update = (changes: Partial<Transfer>): void =>
     transfers.set(
       transfers
         .get()
-        .map((other) => (other.cancelling === transfer.cancelling ? { ...other, ...news } : other)),
+        .map((other) =>
+          other.cancelling === transfer.cancelling ? { ...other, ...changes } : other,
+        ),
     );
   try {
-    const result = await copy(await start(), transfer, (tether) =>
-      work(tether, (...progress) => note({ progress })),
+    const result = await copy(await start(), transfer, (stream) =>
+      work(stream, (...progress) => update({ progress })),
     );
-    note({ outcome: outcomeOf(result) });
+    update({ outcome: outcomeOf(result) });
   } catch (error) {
-    note({ trouble: Trouble.of(error) });
+    update({ failure: DroverError.of(error) });
     throw error;
   }
 }
@@ -147,7 +158,7 @@ async function track(
  */
 export function upload(
   sender: Sender,
-  { node, path }: Place,
+  { node, path }: RemoteFile,
   file: File,
   { replaces = false, mode = 0o644 } = {},
 ): Promise<void> {
@@ -157,23 +168,23 @@ export function upload(
   return track(
     { node, path, file },
     () => sender.start({ selector: node, operation: 'upload', params }),
-    (tether, onProgress) => send(tether, file, onProgress, mode),
+    (stream, onProgress) => send(stream, file, onProgress, mode),
   );
 }
 
 export function download(
   sender: Sender,
-  place: Place,
+  remoteFile: RemoteFile,
   onArrival: (content: Blob) => void,
 ): Promise<void> {
   return track(
-    place,
+    remoteFile,
     () =>
       sender.start({
-        selector: place.node,
+        selector: remoteFile.node,
         operation: 'download-files',
-        params: { path: place.path },
+        params: { path: remoteFile.path },
       }),
-    async (tether, onProgress) => onArrival(await receive(tether, nameOf(place), onProgress)),
+    async (stream, onProgress) => onArrival(await receive(stream, nameOf(remoteFile), onProgress)),
   );
 }

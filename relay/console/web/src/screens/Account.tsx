@@ -11,11 +11,11 @@ import { useStore } from '../api/store';
 import { cli } from '../text/cli';
 import { inert } from '../text/format';
 import { className } from '../text/outcomes';
-import { Action, quietly } from '../ui/Action';
-import { Button, Cli, Copyable } from '../ui/Button';
+import { Action, showNothing } from '../ui/Action';
+import { Button, CliEquivalent, Copyable } from '../ui/Button';
 import { Field, type FieldSpec } from '../ui/Fields';
 import { Badge, Facts, Page, Section } from '../ui/Page';
-import { usePress } from '../ui/press';
+import { useSubmitOnce } from '../ui/press';
 import { QrCode } from '../ui/QrCode';
 import { Failure, Fetched } from '../ui/States';
 import { SCREEN_READER, theme, THEMES } from '../ui/theme';
@@ -40,7 +40,7 @@ function Enrolment({
   onDone(): void;
 }): ReactNode {
   const [code, setCode] = useState('');
-  const confirming = usePress(async () => {
+  const confirming = useSubmitOnce(async () => {
     await people.confirmTotp({ code });
     await refresh();
     onDone();
@@ -50,7 +50,7 @@ function Enrolment({
       className="card stack narrow"
       onSubmit={(event) => {
         event.preventDefault();
-        confirming.press();
+        confirming.trigger();
       }}
     >
       <p>
@@ -65,10 +65,10 @@ function Enrolment({
       <QrCode label="The key as a QR code" text={uri} />
       <Copyable label="The key" text={secret} />
       <Field {...CODE} value={code} onChange={setCode} />
-      <Cli command={cli(['totp', 'confirm', code.replaceAll(' ', '') || 'CODE'])} />
+      <CliEquivalent command={cli(['totp', 'confirm', code.replaceAll(' ', '') || 'CODE'])} />
       <Failure error={confirming.error} />
       <div className="buttons">
-        <Button type="submit" look="primary" isPending={confirming.isPending}>
+        <Button type="submit" variant="primary" isPending={confirming.isPending}>
           Switch on
         </Button>
       </div>
@@ -78,7 +78,7 @@ function Enrolment({
 
 function SecondFactor({ isOn }: { isOn: boolean }): ReactNode {
   const [totpKey, setTotpKey] = useDraft<TotpKey | undefined>('second factor', undefined);
-  const enrolling = usePress(async () => setTotpKey(await people.enrolTotp({})));
+  const enrolling = useSubmitOnce(async () => setTotpKey(await people.enrolTotp({})));
   return (
     <Section title="Second factor">
       <p className="row" role="status">
@@ -92,7 +92,7 @@ function SecondFactor({ isOn }: { isOn: boolean }): ReactNode {
           <Button
             icon={Smartphone}
             isPending={enrolling.isPending}
-            onPress={() => enrolling.press()}
+            onPress={() => enrolling.trigger()}
           >
             Set up an app
           </Button>
@@ -106,7 +106,7 @@ function SecondFactor({ isOn }: { isOn: boolean }): ReactNode {
             confirm="Switch off"
             isDanger
             command={({ code = '' }) => cli(['totp', 'remove', code.replaceAll(' ', '') || 'CODE'])}
-            run={({ code }) => quietly(people.removeTotp({ code }))}
+            run={({ code }) => showNothing(people.removeTotp({ code }))}
           />
         )}
       </div>
@@ -167,7 +167,7 @@ export function Account(): ReactNode {
           ['Allowed somewhere', me?.classes.map(className).join(', ')],
         ]}
       />
-      <Cli command="drover whoami" />
+      <CliEquivalent command="drover whoami" />
       <Fetched query={account}>{(account) => <Credentials account={account} />}</Fetched>
       <Section title="This browser">
         <div className="stack narrow">

@@ -5,22 +5,22 @@ import { type ReactNode, useEffect, useState } from 'react';
 import { Link, useSearchParams } from 'wouter';
 
 import { access } from '../api/client';
+import { DroverError } from '../api/errors';
 import { useMe } from '../api/queries';
-import { persist } from '../api/socket';
-import { Trouble } from '../api/trouble';
+import { keepCallOpen } from '../api/socket';
 import { cli } from '../text/cli';
 import { inert, words } from '../text/format';
 import { Action } from '../ui/Action';
-import { Button, Cli } from '../ui/Button';
+import { Button, CliEquivalent } from '../ui/Button';
 import { Fields, type FieldSpec, type Values } from '../ui/Fields';
-import { save, useSettled } from '../ui/hooks';
+import { save, useDebounced } from '../ui/hooks';
 import { Badge, Page } from '../ui/Page';
 import { Empty, Failed, Forbidden, Loading } from '../ui/States';
 import { type Column, Table } from '../ui/Table';
 
 const PAGE = 100;
 const MAX_SHOWN = 6400;
-/** Named as the CLI's flags are. */
+/** They are named as the CLI's flags are. */
 const FILTERS: FieldSpec[] = [
   { name: 'by', label: 'By' },
   { name: 'action', label: 'Action', placeholder: 'job, approve, recording' },
@@ -31,14 +31,14 @@ const FILTERS: FieldSpec[] = [
   { name: 'grep', label: 'Any column has' },
 ];
 
-/** Unix milliseconds for a date or a time in UTC, and 0 for none. */
+/** Returns Unix milliseconds for a date or a time in UTC, and 0 for none. */
 function momentOf(text = ''): bigint {
   if (!text.trim()) return 0n;
   const [, date, time = '00:00'] =
     /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d)?))?$/.exec(text.trim()) ?? [];
   const ms = date ? Date.parse(`${date}T${time}Z`) : NaN;
   if (Number.isNaN(ms))
-    throw new Trouble('invalid', 'Write a date as 2030-01-31, or a time as 2030-01-31 14:00.');
+    throw new DroverError('invalid', 'Write a date as 2030-01-31, or a time as 2030-01-31 14:00.');
   return BigInt(Math.max(ms, 1));
 }
 
@@ -112,22 +112,22 @@ const COLUMNS: Column<AuditEntry>[] = [
   },
 ];
 
-/** Newest first. After a break it carries on from the last entry. */
+/** Shows the newest entry first. After a break it carries on from the last entry. */
 function Entries({ filters }: { filters: string }): ReactNode {
   const [entries, setEntries] = useState<AuditEntry[]>();
   const [error, setError] = useState<unknown>();
   const [last, setLast] = useState(PAGE);
   useEffect(() => {
-    const over = new AbortController();
+    const controller = new AbortController();
     let known = [] as AuditEntry[];
     let isCaughtUp = false;
     const follow = async (): Promise<void> => {
       const request = requestOf(Object.fromEntries(new URLSearchParams(filters)));
-      await persist(Access.method.audit, {
-        signal: over.signal,
-        onOpen(line) {
-          line.send({ ...request, last, after: known[0]?.number ?? 0n, follow: true });
-          line.finish();
+      await keepCallOpen(Access.method.audit, {
+        signal: controller.signal,
+        onOpen(writer) {
+          writer.send({ ...request, last, after: known[0]?.number ?? 0n, follow: true });
+          writer.finish();
         },
         onMessage(page) {
           known = [...page.entries.toReversed(), ...known].slice(0, last);
@@ -137,7 +137,7 @@ function Entries({ filters }: { filters: string }): ReactNode {
       });
     };
     follow().catch(setError);
-    return () => over.abort();
+    return () => controller.abort();
   }, [filters, last]);
   if (error) return <Failed error={error} />;
   if (!entries) return <Loading />;
@@ -160,7 +160,9 @@ function Entries({ filters }: { filters: string }): ReactNode {
   );
 }
 
-/** In the form of `drover audit --jsonl`, so that `drover audit --verify` reads it. */
+/**
+ * Saves the log in the form of `drover audit --jsonl`, so that `drover audit --verify` reads it.
+ */
 async function download(values: Values): Promise<undefined> {
   const pages: string[] = [];
   const lineOf = ({
@@ -184,7 +186,7 @@ export function Audit(): ReactNode {
   const me = useMe();
   const [search, setSearch] = useSearchParams();
   const values = Object.fromEntries(FILTERS.map(({ name }) => [name, search.get(name) ?? '']));
-  const filters = useSettled(String(search), 250);
+  const filters = useDebounced(String(search), 250);
   if (!me.may('AUDIT'))
     return (
       <Page title="Audit">
@@ -225,7 +227,7 @@ export function Audit(): ReactNode {
         />
       </div>
       <Entries key={filters} filters={filters} />
-      <Cli command={cli(['audit'], { ...flags, follow: true })} />
+      <CliEquivalent command={cli(['audit'], { ...flags, follow: true })} />
     </Page>
   );
 }

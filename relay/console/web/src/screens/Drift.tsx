@@ -4,18 +4,25 @@ import { Check, GitCompareArrows, RefreshCw, Undo2 } from 'lucide-react';
 import { type ReactNode, useEffect, useEffectEvent } from 'react';
 import { Form } from 'react-aria-components';
 
-import { type Board, listOf, type Params, recordOf, useBoard, valueOf } from '../api/jobs';
-import { useEndedWork, useLook } from '../api/looks';
+import {
+  type JobSnapshot,
+  listOf,
+  type Params,
+  recordOf,
+  useJobSnapshot,
+  valueOf,
+} from '../api/jobs';
+import { useEndedJobs, useLook } from '../api/looks';
 import { useMe } from '../api/queries';
 import { cli } from '../text/cli';
 import { count, inert } from '../text/format';
 import { foldNames } from '../text/names';
 import { outcomeOf } from '../text/outcomes';
-import { Again, Button, Cli } from '../ui/Button';
-import { useKeptParam, useParam } from '../ui/hooks';
+import { Button, CliEquivalent, RetryButton } from '../ui/Button';
+import { useParam, useRememberedParam } from '../ui/hooks';
 import { Badge, Page, Section, When } from '../ui/Page';
-import { usePress } from '../ui/press';
-import { SelectorBox, useChosen } from '../ui/SelectorBox';
+import { useSubmitOnce } from '../ui/press';
+import { SelectorBox, useMatchedNodes } from '../ui/SelectorBox';
 import { Empty, Failure, Fetched, Forbidden, Notice } from '../ui/States';
 import { Diff } from '../ui/Text';
 import { type Group, Results } from './job/Results';
@@ -80,9 +87,9 @@ export function NodeDrift({ node }: { node: Node }): ReactNode {
     <Section
       title="Drift"
       actions={
-        <Again icon={RefreshCw} isPending={look.isFetching} ask={look.refetch}>
+        <RetryButton icon={RefreshCw} isPending={look.isFetching} onRetry={look.refetch}>
           Check again
-        </Again>
+        </RetryButton>
       }
     >
       <Fetched query={look} what={`Asking ${node.name}`}>
@@ -92,7 +99,7 @@ export function NodeDrift({ node }: { node: Node }): ReactNode {
           </div>
         )}
       </Fetched>
-      <Cli command={cli(['drift', node.name])} />
+      <CliEquivalent command={cli(['drift', node.name])} />
     </Section>
   );
 }
@@ -102,9 +109,12 @@ interface CheckProps {
 }
 
 /** A check can be of a whole fleet, so only the person's own changes repeat it by themselves. */
-function Freshness({ board: { job }, check }: CheckProps & { board: Board }): ReactNode {
+function Freshness({
+  snapshot: { job },
+  check,
+}: CheckProps & { snapshot: JobSnapshot }): ReactNode {
   const me = useMe();
-  const since = (useEndedWork().data ?? []).filter(
+  const since = (useEndedJobs().data ?? []).filter(
     (work) => (work.finishedUnixMs ?? 0n) > job.createdUnixMs,
   );
   const isOutdated =
@@ -122,9 +132,9 @@ function Freshness({ board: { job }, check }: CheckProps & { board: Board }): Re
 
 function Checked({ id, check }: CheckProps & { id: string }): ReactNode {
   return (
-    <Fetched query={useBoard(id)}>
-      {(board) => {
-        const { job, results } = board;
+    <Fetched query={useJobSnapshot(id)}>
+      {(snapshot) => {
+        const { job, results } = snapshot;
         const drifted = results.filter((result) => listOf(valueOf(result).drift).length > 0).length;
         const answered = results.filter((result) => outcomeOf(result) === Outcome.SUCCEEDED).length;
         return (
@@ -136,7 +146,7 @@ function Checked({ id, check }: CheckProps & { id: string }): ReactNode {
               </span>
             }
           >
-            <Freshness {...{ board, check }} />
+            <Freshness {...{ snapshot, check }} />
             <Results results={results} body={driftBody} />
           </Section>
         );
@@ -147,11 +157,11 @@ function Checked({ id, check }: CheckProps & { id: string }): ReactNode {
 
 export function Drift(): ReactNode {
   const me = useMe();
-  const [typed, setTyped] = useKeptParam('on', 'drift on');
+  const [typed, setTyped] = useRememberedParam('on', 'drift on');
   const [id, setId] = useParam('job');
   const selector = typed.trim() || 'all';
-  const chosen = useChosen(selector, Kind.SERVER);
-  const checking = usePress(async (sender, selector: string) =>
+  const chosen = useMatchedNodes(selector, Kind.SERVER);
+  const checking = useSubmitOnce(async (sender, selector: string) =>
     setId(await sender.start({ selector, operation: 'drift', params: {} })),
   );
   if (!me.may('LOOK'))
@@ -171,23 +181,23 @@ export function Drift(): ReactNode {
         className="search-row"
         onSubmit={(event) => {
           event.preventDefault();
-          checking.press(selector);
+          checking.trigger(selector);
         }}
       >
         <SelectorBox label="Servers" value={typed} onChange={setTyped} chosen={chosen} isSearch />
-        <Button type="submit" look="primary" isPending={checking.isPending}>
+        <Button type="submit" variant="primary" isPending={checking.isPending}>
           Check
         </Button>
       </Form>
       <Failure error={checking.error} />
       {id ? (
-        <Checked key={id} id={id} check={checking.press} />
+        <Checked key={id} id={id} check={checking.trigger} />
       ) : (
         <Empty icon={GitCompareArrows} title="Not checked yet">
           A check only reads, and asks each node now.
         </Empty>
       )}
-      <Cli command={cli(['drift', selector])} />
+      <CliEquivalent command={cli(['drift', selector])} />
     </Page>
   );
 }

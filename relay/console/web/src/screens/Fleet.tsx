@@ -12,10 +12,10 @@ import { cli } from '../text/cli';
 import { count, inert, millis, words } from '../text/format';
 import { nodePath } from '../text/names';
 import { Action } from '../ui/Action';
-import { Cli, Copyable } from '../ui/Button';
+import { CliEquivalent, Copyable } from '../ui/Button';
 import { useParam } from '../ui/hooks';
 import { Page, When } from '../ui/Page';
-import { SelectorBox, useChosen } from '../ui/SelectorBox';
+import { SelectorBox, useMatchedNodes } from '../ui/SelectorBox';
 import { Empty, Loading } from '../ui/States';
 import { type Column, Table } from '../ui/Table';
 import { LabelAction, labelsOf } from './node/actions';
@@ -55,7 +55,7 @@ function AddNode(): ReactNode {
     <Action
       label="Add a node"
       icon={Plus}
-      look="primary"
+      variant="primary"
       title="Add a node"
       about="A node dials out to the relay, so it needs no open port."
       fields={[
@@ -127,7 +127,7 @@ export function Fleet(): ReactNode {
   const { nodes, loaded } = useStore(fleet);
   const me = useMe();
   const [typed, setTyped] = useParam('on');
-  const chosen = useChosen(typed, undefined, true);
+  const chosen = useMatchedNodes(typed, undefined, true);
   const shown = chosen.nodes ?? nodes;
   const selector = chosen.selector || 'all';
   const actions = (
@@ -167,7 +167,7 @@ export function Fleet(): ReactNode {
           ) : (
             <Empty icon={SearchX} title="No node matches" />
           )}
-          <Cli command={cli(['nodes', ...(chosen.selector ? [selector] : [])])} />
+          <CliEquivalent command={cli(['nodes', ...(chosen.selector ? [selector] : [])])} />
         </>
       )}
     </Page>

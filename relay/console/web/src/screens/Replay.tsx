@@ -7,30 +7,30 @@ import { type ReactNode, useEffect, useRef, useState } from 'react';
 import { Link } from 'wouter';
 
 import { streams } from '../api/client';
-import { useBoard } from '../api/jobs';
-import { Trouble } from '../api/trouble';
+import { DroverError } from '../api/errors';
+import { useJobSnapshot } from '../api/jobs';
 import { cli } from '../text/cli';
 import { inert } from '../text/format';
-import { Button, Cli } from '../ui/Button';
+import { Button, CliEquivalent } from '../ui/Button';
 import { save } from '../ui/hooks';
 import { Badge, Page, When } from '../ui/Page';
-import { Fetched, Notice, Said } from '../ui/States';
+import { Fetched, Notice, RelayMessage } from '../ui/States';
 import { openTerminal } from '../ui/terminal';
 
 const MAX_PAUSE_S = 2;
 const TICK_MS = 50;
 
-type Event = [seconds: number, kind: string, data: string];
+type CastEvent = [seconds: number, kind: string, data: string];
 
 interface Recording {
   file: Blob;
-  /** With long pauses shortened. The first is the terminal's size. */
-  events: Event[];
+  /** Long pauses are shortened. The first event is the terminal's size. */
+  events: CastEvent[];
   isSealed: boolean;
   shortfall: string;
 }
 
-function parse(text: string): Event[] {
+function parse(text: string): CastEvent[] {
   const [header, ...lines] = text
     .split('\n')
     .filter(Boolean)
@@ -38,11 +38,12 @@ function parse(text: string): Event[] {
   const { width = 80, height = 24 } = (header ?? {}) as { width?: number; height?: number };
   let before = 0;
   let clock = 0;
-  const shorten = ([seconds, kind, data]: Event): Event => {
-    [before, clock] = [seconds, clock + Math.max(0, Math.min(MAX_PAUSE_S, seconds - before))];
+  const shorten = ([seconds, kind, data]: CastEvent): CastEvent => {
+    clock += Math.max(0, Math.min(MAX_PAUSE_S, seconds - before));
+    before = seconds;
     return [clock, kind, data];
   };
-  return [[0, 'r', `${width}x${height}`], ...(lines as Event[]).map(shorten)];
+  return [[0, 'r', `${width}x${height}`], ...(lines as CastEvent[]).map(shorten)];
 }
 
 async function fetchRecording(job: string): Promise<Recording> {
@@ -56,23 +57,23 @@ async function fetchRecording(job: string): Promise<Recording> {
       const file = new Blob(pieces);
       const { sha256: sealed, shortfall } = piece.value;
       if (sealed && sealed !== bytesToHex(sum.digest()))
-        throw new Trouble(
+        throw new DroverError(
           'altered',
           'the recording is not the one that the audit log names; it has been changed',
         );
       return { file, events: parse(await file.text()), isSealed: sealed !== '', shortfall };
     }
   }
-  throw Trouble.unreachable();
+  throw DroverError.unreachable();
 }
 
 /** Draws the recording as far as any moment. */
-class Projector {
+class RecordingRenderer {
   private next = 0;
 
   constructor(
     private readonly terminal: Terminal,
-    private readonly events: Event[],
+    private readonly events: CastEvent[],
   ) {}
 
   show(seconds: number): void {
@@ -80,14 +81,24 @@ class Projector {
       this.terminal.write('\x1bc');
       this.next = 0;
     }
-    for (let event; (event = this.events[this.next]) && event[0] <= seconds; this.next++) {
-      const [columns = 80, rows = 24] = event[1] === 'r' ? event[2].split('x').map(Number) : [];
-      if (event[1] === 'r')
-        this.terminal.write('', () =>
-          this.terminal.resize(Math.min(columns, 1000), Math.min(rows, 500)),
-        );
-      if (event[1] === 'o') this.terminal.write(event[2]);
+    for (
+      let event = this.events[this.next];
+      event && event[0] <= seconds;
+      event = this.events[this.next]
+    ) {
+      const [, kind, data] = event;
+      if (kind === 'r') this.resize(data);
+      if (kind === 'o') this.terminal.write(data);
+      this.next++;
     }
+  }
+
+  /** The terminal is resized only once it has drawn all that came before. */
+  private resize(size: string): void {
+    const [columns = 80, rows = 24] = size.split('x').map(Number);
+    this.terminal.write('', () =>
+      this.terminal.resize(Math.min(columns, 1000), Math.min(rows, 500)),
+    );
   }
 }
 
@@ -95,9 +106,9 @@ function clock(seconds: number): string {
   return `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, '0')}`;
 }
 
-function Player({ events }: { events: Event[] }): ReactNode {
+function Player({ events }: { events: CastEvent[] }): ReactNode {
   const parent = useRef<HTMLDivElement>(null);
-  const projector = useRef<Projector>(undefined);
+  const renderer = useRef<RecordingRenderer>(undefined);
   const length = Math.ceil((events.at(-1)?.[0] ?? 0) * 10) / 10;
   const [at, setAt] = useState(0);
   const [speed, setSpeed] = useState(1);
@@ -107,10 +118,10 @@ function Player({ events }: { events: Event[] }): ReactNode {
     if (!parent.current) return undefined;
     const { terminal } = openTerminal(parent.current, true);
     terminal.attachCustomKeyEventHandler(() => false);
-    projector.current = new Projector(terminal, events);
+    renderer.current = new RecordingRenderer(terminal, events);
     return () => terminal.dispose();
   }, [events]);
-  useEffect(() => projector.current?.show(at), [at, events]);
+  useEffect(() => renderer.current?.show(at), [at, events]);
   useEffect(() => {
     const timer = isPlaying
       ? setInterval(() => setAt((at) => Math.min(length, at + (TICK_MS / 1000) * speed)), TICK_MS)
@@ -125,7 +136,7 @@ function Player({ events }: { events: Event[] }): ReactNode {
     <>
       <div className="player">
         <Button
-          look="primary"
+          variant="primary"
           icon={isPlaying ? Pause : Play}
           aria-label={isPlaying ? 'Pause' : 'Play'}
           onPress={toggle}
@@ -171,7 +182,7 @@ export default function Replay({ id }: { id: string }): ReactNode {
     gcTime: 0,
   });
   const { data } = recording;
-  const board = useBoard(id).data;
+  const snapshot = useJobSnapshot(id).data;
   return (
     <Page
       title="Shell replay"
@@ -183,10 +194,10 @@ export default function Replay({ id }: { id: string }): ReactNode {
         )
       }
       about={
-        board && (
+        snapshot && (
           <>
-            {inert(board.job.operator)} on {inert(board.results[0]?.node)},{' '}
-            <When ms={board.job.createdUnixMs} /> ·{' '}
+            {inert(snapshot.job.operator)} on {inert(snapshot.results[0]?.node)},{' '}
+            <When ms={snapshot.job.createdUnixMs} /> ·{' '}
             <Link className="mono" href={`/jobs/${id}`}>
               {id}
             </Link>
@@ -206,14 +217,14 @@ export default function Replay({ id }: { id: string }): ReactNode {
           <>
             {shortfall && (
               <Notice tone="warn">
-                <Said text={shortfall} />
+                <RelayMessage text={shortfall} />
               </Notice>
             )}
             <Player events={events} />
           </>
         )}
       </Fetched>
-      <Cli command={cli(['replay', id])} />
+      <CliEquivalent command={cli(['replay', id])} />
     </Page>
   );
 }

@@ -3,20 +3,20 @@ import { Eye, KeyRound, LockOpen, Pencil, Plus, Trash2 } from 'lucide-react';
 import type { ReactNode } from 'react';
 
 import { operator } from '../api/client';
+import { DroverError } from '../api/errors';
 import { useMe, useStored } from '../api/queries';
-import { Trouble } from '../api/trouble';
 import { cli } from '../text/cli';
 import { inert } from '../text/format';
 import { foldNames } from '../text/names';
-import { Action, quietly } from '../ui/Action';
-import { Cli, Copyable } from '../ui/Button';
+import { Action, showNothing } from '../ui/Action';
+import { CliEquivalent, Copyable } from '../ui/Button';
 import type { FieldSpec, Values } from '../ui/Fields';
 import { Badge, Page, Section, When } from '../ui/Page';
 import { Empty, Fetched, Forbidden, Warnings } from '../ui/States';
 import { type Column, Table } from '../ui/Table';
 import { askFirst, REPLACE } from './access/replacing';
 
-/** What a change that names the secret meets once this value is gone. */
+/** Says what happens to a change that names the secret once this value is gone. */
 function afterDeleting({ nodes, fallbackNodes }: Secret): string {
   if (!nodes.length) return 'No node is given this value now.';
   const fallingBack = new Set(fallbackNodes);
@@ -38,7 +38,7 @@ const NODES: FieldSpec = {
   required: true,
 };
 
-function tellReplaced({ selector, setBy }: Secret): string {
+function describeReplaced({ selector, setBy }: Secret): string {
   return `It replaced the value for ${selector} that ${setBy} set.`;
 }
 
@@ -52,15 +52,21 @@ async function editSecret(
     (other) => other.name === name && other.id !== id,
   );
   if (others.some((other) => other.selector === nodes))
-    throw new Trouble(
+    throw new DroverError(
       'exists',
       `${name} has another value for ${nodes}, so nothing was changed; edit or delete that one`,
     );
-  const kept = value ? value.replace(/\n$/, '') : (await operator.revealSecret({ name, id })).value;
-  const { replaced, warnings } = await operator.setSecret({ name, selector: nodes, value: kept });
+  const newValue = value
+    ? value.replace(/\n$/, '')
+    : (await operator.revealSecret({ name, id })).value;
+  const { replaced, warnings } = await operator.setSecret({
+    name,
+    selector: nodes,
+    value: newValue,
+  });
   // Without other values, the warnings can only be of the old one, which goes now.
   const notes = [
-    ...replaced.filter((old) => old.id !== id).map(tellReplaced),
+    ...replaced.filter((old) => old.id !== id).map(describeReplaced),
     ...(others.length ? warnings : []),
   ];
   if (!replaced.some((old) => old.id === id))
@@ -110,7 +116,7 @@ function columnsOf(all: Secret[]): Column<Secret>[] {
           confirm="Delete"
           isDanger
           command={() => cli(['secret', 'delete', name], flags)}
-          run={() => quietly(operator.deleteSecret({ name, id }))}
+          run={() => showNothing(operator.deleteSecret({ name, id }))}
         />
       </div>
     );
@@ -150,7 +156,7 @@ function Vault(): ReactNode {
       confirm="Unlock"
       command={() => 'drover vault unlock'}
       run={({ passphrase = '' }) =>
-        quietly(operator.vault({ order: { case: 'unlock', value: passphrase } }))
+        showNothing(operator.vault({ order: { case: 'unlock', value: passphrase } }))
       }
     />
   );
@@ -174,9 +180,9 @@ async function setSecret({
   replace,
 }: Values): Promise<ReactNode> {
   if (generate && value)
-    throw new Trouble('invalid', 'Either give a value or have one made up, not both.');
+    throw new DroverError('invalid', 'Either give a value or have one made up, not both.');
   if (!generate && !value)
-    throw new Trouble('invalid', 'Give a value, or tick “Make one up instead”.');
+    throw new DroverError('invalid', 'Give a value, or tick “Make one up instead”.');
   if (!replace) {
     const { secrets } = await operator.listSecrets({});
     const scopes = secrets.filter((old) => old.name === name).map((old) => old.selector);
@@ -191,7 +197,7 @@ async function setSecret({
     value: generate ? undefined : value.replace(/\n$/, ''),
     replace: Boolean(replace),
   });
-  const notes = [...replaced.map(tellReplaced), ...warnings];
+  const notes = [...replaced.map(describeReplaced), ...warnings];
   return notes.length ? <Warnings warnings={notes} /> : undefined;
 }
 
@@ -200,7 +206,7 @@ function SetSecret(): ReactNode {
     <Action
       label="Set a secret"
       icon={Plus}
-      look="primary"
+      variant="primary"
       title="Set a secret"
       fields={[
         { name: 'name', label: 'Name', type: 'code', placeholder: 'api_key', required: true },
@@ -260,7 +266,7 @@ export function Secrets(): ReactNode {
       actions={<SetSecret />}
     >
       <List />
-      <Cli command="drover secret list" />
+      <CliEquivalent command="drover secret list" />
       {me.admin && <Vault />}
     </Page>
   );

@@ -3,7 +3,7 @@
 // something that only a terminal can do stays as it is. A cause often quotes a program or a page,
 // so only Drover's own sentences are known here, and each only as a whole.
 
-/** Where the console has what a command has, by the command's first word. */
+/** This says where the console has what a command has, by the command's first word. */
 const PLACES: Record<string, string> = {
   chat: 'Assistant',
   grants: 'Access › Grants',

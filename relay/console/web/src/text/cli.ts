@@ -1,12 +1,12 @@
 // The command that does what an action does.
 
-import type { Order, Pace, Params } from '../api/jobs';
+import type { JobRequest, Pace, Params } from '../api/jobs';
 
 type Flags = Record<string, unknown>;
 
 /**
- * As one word for a POSIX shell. What a terminal would act on while it is pasted is written as an
- * escape.
+ * Quotes text as one word for a POSIX shell. What a terminal would act on while it is pasted is
+ * written as an escape.
  */
 export function quote(word: string): string {
   if (/^[\w@%+=:,./-]+$/.test(word)) return word;
@@ -59,7 +59,7 @@ const FILE_STEPS = [
   'restore',
 ];
 
-/** The words and flags of the command that makes this one step, if there is one. */
+/** Returns the words and flags of the command that makes this one step, if there is one. */
 function stepCommand(selector: string, { step, ...fields }: Params): [string[], Flags] | undefined {
   const kind = String(step);
   const { path, target, service, action, packages, only, ...rest } = fields as Record<
@@ -85,7 +85,7 @@ function stepCommand(selector: string, { step, ...fields }: Params): [string[], 
   return kind === 'reboot' ? [['reboot', selector], {}] : undefined;
 }
 
-function changeCommand({ selector, params, pace }: Order): string {
+function changeCommand({ selector, params, pace }: JobRequest): string {
   const { steps, title, ...options } = params as Params & { steps: Params[] };
   const paced = pace ? paceFlags(pace, true) : {};
   const direct =
@@ -94,9 +94,9 @@ function changeCommand({ selector, params, pace }: Order): string {
   return `${cli(['apply', selector], paced)} <(printf %s ${quote(JSON.stringify(params))})`;
 }
 
-export function commandOf(order: Order): string {
-  const { selector, operation, params, pace = {} } = order;
-  if (operation === 'change') return changeCommand(order);
+export function commandOf(request: JobRequest): string {
+  const { selector, operation, params, pace = {} } = request;
+  if (operation === 'change') return changeCommand(request);
   if (operation === 'drift') return cli(['drift', selector]);
   if (operation === 'look') {
     const { at, argument, ...flags } = params;

@@ -29,28 +29,28 @@ export function bytes(size: number): string {
 
 const UNITS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 };
 
-/** In its largest unit, such as `3h`. */
-export function span(ms: number): string {
+/** Writes a duration in its largest unit, such as `3h`. */
+export function formatDuration(ms: number): string {
   const [unit, length] = Object.entries(UNITS).find(([, length]) => ms >= length) ?? ['ms', 1];
   return `${Math.floor(ms / length)}${unit}`;
 }
 
-/** Reads what `span` writes. */
+/** Reads what `formatDuration` writes. */
 export function millis(text: string): number {
   return parseInt(text) * UNITS[text.slice(-1) as keyof typeof UNITS];
 }
 
-/** The words of a comma list. */
+/** Splits a list at its commas and spaces. */
 export function words(list = ''): string[] {
   return list.split(/[\s,]+/).filter(Boolean);
 }
 
-/** The lines that are not blank. */
+/** Returns the lines that are not blank. */
 export function lines(text = ''): string[] {
   return text.split('\n').filter((line) => line.trim() !== '');
 }
 
-/** A value's field as a heading: `used_percent` is `Used`. */
+/** Turns a field's name into a heading: `used_percent` becomes `Used`. */
 export function heading(key: string): string {
   const text = inert(key)
     .replace(/_(bytes|seconds|percent|ms)$/, '')
@@ -67,6 +67,6 @@ export function cell(key: string, value: unknown): string {
   if (typeof value === 'boolean') return value ? 'yes' : 'no';
   if (typeof value !== 'number') return inert(value);
   if (key.endsWith('_bytes')) return bytes(value);
-  if (key.endsWith('_seconds') && value >= 1) return span(value * 1000);
+  if (key.endsWith('_seconds') && value >= 1) return formatDuration(value * 1000);
   return key.endsWith('_percent') ? `${value}%` : String(value);
 }

@@ -2,7 +2,7 @@
 
 interface Line {
   text: string;
-  /** Empty for the last. */
+  /** The last line's end is empty. */
   end: string;
 }
 
@@ -17,13 +17,15 @@ export function forTextBox(content: string): string {
 
 /** A line that was there keeps its own end, and a new one gets the end that most lines have. */
 export function withLineEndsOf(original: string, edited: string): string {
-  const [before, after] = [linesOf(original), linesOf(edited)];
+  const before = linesOf(original);
+  const after = linesOf(edited);
   const having = (end: string): number => before.filter((line) => line.end === end).length;
   const usual = having('\r\n') > having('\n') ? '\r\n' : '\n';
   // Lines that repeat, such as blank ones, are told apart by their distance from the start or from
   // the end.
   const shorter = Math.min(before.length, after.length);
-  let [head, tail] = [0, 0];
+  let head = 0;
+  let tail = 0;
   while (head < shorter && before[head]?.text === after[head]?.text) head++;
   while (head + tail < shorter && before.at(-1 - tail)?.text === after.at(-1 - tail)?.text) tail++;
   const between = Map.groupBy(before.slice(head, before.length - tail), (line) => line.text);

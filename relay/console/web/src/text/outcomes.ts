@@ -11,7 +11,7 @@ export function outcomeOf(result: NodeResult): Outcome {
   return outcome && outcome in Outcome ? outcome : Outcome.UNCERTAIN;
 }
 
-/** Such as `timed out`. */
+/** Returns a name such as `timed out`. */
 export function nameOf(outcome: Outcome): string {
   return Outcome[outcome].toLowerCase().replace('_', ' ');
 }
@@ -20,12 +20,12 @@ export function isSettled(result: NodeResult): boolean {
   return ![Outcome.WAITING, Outcome.RUNNING].includes(outcomeOf(result));
 }
 
-/** The relay has given the node up for now, yet a shell or a copy may well go on there. */
+/** A lost node does not count as an end, since a shell or a copy may well go on there. */
 export function hasEnded(result: NodeResult): boolean {
   return isSettled(result) && result.report?.error?.code !== 'node_lost';
 }
 
-/** Whether a shell was ever opened, and so has a recording. */
+/** Says whether a shell was ever opened, and so has a recording. */
 export function wasOpened(result: NodeResult): boolean {
   const outcome = outcomeOf(result);
   const { exitCode, signal } = result.report ?? {};
@@ -43,7 +43,7 @@ export function toneOf(outcome: Outcome): Tone {
   return outcome === Outcome.RUNNING ? 'busy' : 'warn';
 }
 
-/** All that explains an outcome. */
+/** Returns all that explains an outcome, in one line. */
 export function explanation(result: NodeResult): string {
   const outcome = outcomeOf(result);
   const { exitCode, signal, phase, error } =
@@ -59,16 +59,16 @@ export function explanation(result: NodeResult): string {
   return inert(parts.filter(Boolean).join('; '));
 }
 
-export function verdict(result: NodeResult): string {
+export function describeResult(result: NodeResult): string {
   return [nameOf(outcomeOf(result)), explanation(result)].filter(Boolean).join(': ');
 }
 
-/** Such as `page-read`. */
-export function className(work: PermissionClass): string {
-  return (PermissionClass[work] ?? 'unknown').toLowerCase().replace('_', '-');
+/** Returns a name such as `page-read`. */
+export function className(permission: PermissionClass): string {
+  return (PermissionClass[permission] ?? 'unknown').toLowerCase().replace('_', '-');
 }
 
 export const CLASSES = Object.values(PermissionClass).filter(
-  (work): work is PermissionClass =>
-    typeof work === 'number' && work !== PermissionClass.UNSPECIFIED,
+  (permission): permission is PermissionClass =>
+    typeof permission === 'number' && permission !== PermissionClass.UNSPECIFIED,
 );

@@ -2,17 +2,17 @@ import { type LucideIcon, X } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import { Dialog, DialogTrigger, Form, Heading, Modal, ModalOverlay } from 'react-aria-components';
 
-import { draftOf, keepDraft } from '../api/drafts';
+import { draftOf, saveDraft } from '../api/drafts';
 import type { Sender } from '../api/jobs';
 import { refresh } from '../api/queries';
-import { Button, Cli, type Look } from './Button';
+import { Button, type ButtonVariant, CliEquivalent } from './Button';
 import { Fields, type FieldSpec, initialValues, type Values } from './Fields';
-import { usePress } from './press';
+import { useSubmitOnce } from './press';
 import { Failure } from './States';
 
-export interface Deed {
+export interface ActionSpec {
   title: string;
-  /** What it will do. */
+  /** This says what it will do. */
   about?: ReactNode | ((values: Values) => ReactNode);
   fields?: FieldSpec[] | ((values: Values) => FieldSpec[]);
   confirm: string;
@@ -24,17 +24,17 @@ export interface Deed {
   run(values: Values, sender: Sender): Promise<ReactNode | undefined>;
 }
 
-/** For a deed that has nothing to show afterwards. */
-export async function quietly(work: Promise<unknown>): Promise<undefined> {
+/** Wraps the work of an action that has nothing to show afterwards. */
+export async function showNothing(work: Promise<unknown>): Promise<undefined> {
   await work;
   return undefined;
 }
 
-function fieldsOf({ fields = [] }: Deed, values: Values): FieldSpec[] {
+function fieldsOf({ fields = [] }: ActionSpec, values: Values): FieldSpec[] {
   return typeof fields === 'function' ? fields(values) : fields;
 }
 
-function isKept({ type, required, isConsent }: FieldSpec): boolean {
+function isSavedInDraft({ type, required, isConsent }: FieldSpec): boolean {
   return type !== 'password' && type !== 'otp' && !isConsent && !(type === 'check' && required);
 }
 
@@ -53,17 +53,17 @@ interface DialogValues {
 /**
  * What is typed into a dialog is there again when it is next opened, unless it has been discarded.
  */
-function useDialogValues(deed: Deed): DialogValues {
+function useDialogValues(action: ActionSpec): DialogValues {
   const [key] = useState(
-    () => `dialog ${location.pathname}?${new URLSearchParams(location.search)} ${deed.title}`,
+    () => `dialog ${location.pathname}?${new URLSearchParams(location.search)} ${action.title}`,
   );
-  const specs = fieldsOf(deed, {});
+  const specs = fieldsOf(action, {});
   const fresh = initialValues(specs);
   const [{ values, isResumed }, setState] = useState(() => {
     const draft = draftOf<Values>(key);
     const isResumed =
       draft !== undefined &&
-      specs.some((it) => isTypedInto(it) && draft[it.name] !== fresh[it.name]);
+      specs.some((spec) => isTypedInto(spec) && draft[spec.name] !== fresh[spec.name]);
     return { values: isResumed ? { ...fresh, ...draft } : fresh, isResumed };
   });
   return {
@@ -71,21 +71,21 @@ function useDialogValues(deed: Deed): DialogValues {
     isResumed,
     change(values) {
       setState({ values, isResumed });
-      const kept = fieldsOf(deed, values).filter(isKept);
-      keepDraft(key, Object.fromEntries(kept.map(({ name }) => [name, values[name] ?? ''])));
+      const saved = fieldsOf(action, values).filter(isSavedInDraft);
+      saveDraft(key, Object.fromEntries(saved.map(({ name }) => [name, values[name] ?? ''])));
     },
     discard() {
       setState({ values: fresh, isResumed: false });
-      keepDraft(key);
+      saveDraft(key);
     },
   };
 }
 
-function DeedForm({ deed, close }: { deed: Deed; close(): void }): ReactNode {
-  const { title, confirm, isDanger, keepsDraft, command, run } = deed;
-  const { values, isResumed, change, discard } = useDialogValues(deed);
-  const about = typeof deed.about === 'function' ? deed.about(values) : deed.about;
-  const doing = usePress(async (sender, values: Values) => {
+function ActionForm({ action, close }: { action: ActionSpec; close(): void }): ReactNode {
+  const { title, confirm, isDanger, keepsDraft, command, run } = action;
+  const { values, isResumed, change, discard } = useDialogValues(action);
+  const about = typeof action.about === 'function' ? action.about(values) : action.about;
+  const submission = useSubmitOnce(async (sender, values: Values) => {
     const shown = await run(values, sender);
     void refresh();
     if (!keepsDraft) discard();
@@ -100,13 +100,13 @@ function DeedForm({ deed, close }: { deed: Deed; close(): void }): ReactNode {
     <>
       <div className="dialog-head">
         <Heading slot="title">{title}</Heading>
-        <Button look="plain" icon={X} aria-label="Close" onPress={close} />
+        <Button variant="plain" icon={X} aria-label="Close" onPress={close} />
       </div>
-      {doing.data ? (
+      {submission.data ? (
         <div className="stack">
-          {doing.data}
+          {submission.data}
           <div className="buttons end">
-            <Button look="primary" autoFocus onPress={close}>
+            <Button variant="primary" autoFocus onPress={close}>
               Done
             </Button>
           </div>
@@ -116,7 +116,7 @@ function DeedForm({ deed, close }: { deed: Deed; close(): void }): ReactNode {
           className="stack"
           onSubmit={(event) => {
             event.preventDefault();
-            doing.press(values);
+            submission.trigger(values);
           }}
         >
           {about && <div className="soft">{about}</div>}
@@ -126,15 +126,15 @@ function DeedForm({ deed, close }: { deed: Deed; close(): void }): ReactNode {
               <Button onPress={discard}>Start again</Button>
             </div>
           )}
-          <Fields specs={fieldsOf(deed, values)} values={values} onChange={change} autoFocus />
-          <Cli command={command(values)} />
-          <Failure error={doing.error} />
+          <Fields specs={fieldsOf(action, values)} values={values} onChange={change} autoFocus />
+          <CliEquivalent command={command(values)} />
+          <Failure error={submission.error} />
           <div className="buttons end">
             <Button onPress={cancel}>Cancel</Button>
             <Button
               type="submit"
-              look={isDanger ? 'danger' : 'primary'}
-              isPending={doing.isPending}
+              variant={isDanger ? 'danger' : 'primary'}
+              isPending={submission.isPending}
             >
               {confirm}
             </Button>
@@ -145,29 +145,29 @@ function DeedForm({ deed, close }: { deed: Deed; close(): void }): ReactNode {
   );
 }
 
-interface Props extends Deed {
+interface Props extends ActionSpec {
   /** Without one the button has only its icon, and is named by the title. */
   label?: string;
   icon?: LucideIcon;
-  look?: Look;
+  variant?: ButtonVariant;
   isDisabled?: boolean;
 }
 
 /** A button that asks first, and shows the command that would do the same. */
-export function Action({ label, icon, look, isDisabled, ...deed }: Props): ReactNode {
+export function Action({ label, icon, variant, isDisabled, ...action }: Props): ReactNode {
   return (
     <DialogTrigger>
       <Button
         {...{ icon, isDisabled }}
-        look={look ?? (label ? 'usual' : 'plain')}
-        aria-label={label ? undefined : deed.title}
+        variant={variant ?? (label ? 'usual' : 'plain')}
+        aria-label={label ? undefined : action.title}
       >
         {label}
       </Button>
       <ModalOverlay className="overlay">
         <Modal className="modal">
           <Dialog className="dialog">
-            {({ close }) => <DeedForm deed={deed} close={close} />}
+            {({ close }) => <ActionForm action={action} close={close} />}
           </Dialog>
         </Modal>
       </ModalOverlay>

@@ -2,19 +2,19 @@ import { Check, Copy, type LucideIcon } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import { Button as Pressable, type ButtonProps } from 'react-aria-components';
 
-import { usePress } from './press';
+import { useSubmitOnce } from './press';
 
-export type Look = 'primary' | 'danger' | 'plain' | 'usual';
+export type ButtonVariant = 'primary' | 'danger' | 'plain' | 'usual';
 
 export interface Props extends Omit<ButtonProps, 'children' | 'className'> {
-  look?: Look;
+  variant?: ButtonVariant;
   icon?: LucideIcon;
   children?: ReactNode;
 }
 
-export function Button({ look = 'usual', icon: Icon, children, ...props }: Props): ReactNode {
+export function Button({ variant = 'usual', icon: Icon, children, ...props }: Props): ReactNode {
   return (
-    <Pressable {...props} className={`button ${look}${children ? '' : ' square'}`}>
+    <Pressable {...props} className={`button ${variant}${children ? '' : ' square'}`}>
       {Icon && <Icon aria-hidden />}
       {children}
     </Pressable>
@@ -22,10 +22,18 @@ export function Button({ look = 'usual', icon: Icon, children, ...props }: Props
 }
 
 /** Asks for something anew, which may take a job. */
-export function Again({ ask, isPending, ...props }: Props & { ask(): unknown }): ReactNode {
-  const asking = usePress(async () => void (await ask()));
+export function RetryButton({
+  onRetry,
+  isPending,
+  ...props
+}: Props & { onRetry(): unknown }): ReactNode {
+  const retrying = useSubmitOnce(async () => void (await onRetry()));
   return (
-    <Button {...props} isPending={isPending || asking.isPending} onPress={() => asking.press()} />
+    <Button
+      {...props}
+      isPending={isPending || retrying.isPending}
+      onPress={() => retrying.trigger()}
+    />
   );
 }
 
@@ -37,7 +45,7 @@ export function Copyable({ text, label }: { text: string; label: string }): Reac
     <div className="copyable" role="group" aria-label={label}>
       <code tabIndex={text.length > 100 ? 0 : undefined}>{text}</code>
       <Button
-        look="plain"
+        variant="plain"
         icon={copied === text ? Check : Copy}
         aria-label={copied === text ? 'Copied' : 'Copy'}
         onPress={copy}
@@ -46,7 +54,7 @@ export function Copyable({ text, label }: { text: string; label: string }): Reac
   );
 }
 
-export function Cli({ command }: { command: string }): ReactNode {
+export function CliEquivalent({ command }: { command: string }): ReactNode {
   return (
     <div className="cli">
       <Copyable text={command} label="The same from a terminal" />

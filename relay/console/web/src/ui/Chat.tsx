@@ -9,7 +9,9 @@ import { Button } from './Button';
 import { Field } from './Fields';
 import { Markdown } from './Markdown';
 
-/** What the person `by` has typed, as they typed it; or else a model's answer. */
+/**
+ * Shows what the person `by` has typed, as they typed it. Without `by`, it shows a model's answer.
+ */
 export function Prose({ text, by }: { text: string; by?: string }): ReactNode {
   if (!text.trim()) return null;
   return (
@@ -25,7 +27,7 @@ interface Props {
   onChange(value: string): void;
   onSend(): void;
   isBusy: boolean;
-  /** Further buttons. */
+  /** These are further buttons. */
   children?: ReactNode;
 }
 
@@ -45,7 +47,7 @@ export function MessageBox({ value, onChange, onSend, isBusy, children }: Props)
       </div>
       <div className="buttons end">
         {children}
-        <Button type="submit" look="primary" icon={SendHorizontal} isDisabled={!isReady}>
+        <Button type="submit" variant="primary" icon={SendHorizontal} isDisabled={!isReady}>
           Send
         </Button>
       </div>

@@ -105,7 +105,7 @@ export function Field(props: FieldProps): ReactNode {
   );
 }
 
-/** The browser's own, since a phone has a better picker than any page. */
+/** This uses the browser's own `select`, since a phone has a better picker than any page. */
 function Choice({ label, hint, options, value, onChange, autoFocus }: FieldProps): ReactNode {
   const id = useId();
   return (

@@ -1,13 +1,13 @@
 import { type ReactNode, useEffect } from 'react';
 import { Link } from 'wouter';
 
-import { inert, span } from '../text/format';
+import { formatDuration, inert } from '../text/format';
 import type { Tone } from '../text/outcomes';
 import { useNow } from './hooks';
 
 interface Props {
   title: string;
-  /** Beside the title, and under it. */
+  /** The badge goes beside the title, and `about` goes under it. */
   badge?: ReactNode;
   about?: ReactNode;
   actions?: ReactNode;
@@ -84,12 +84,16 @@ export function Badge({ tone, children }: { tone: Tone; children: ReactNode }): 
   return <span className={`badge ${tone}`}>{children}</span>;
 }
 
-/** Such as `3m ago` or `in 2h`. */
+/** Shows a time such as `3m ago` or `in 2h`. */
 export function When({ ms }: { ms: bigint | number }): ReactNode {
   const date = new Date(Number(ms));
   const ahead = Number(ms) - useNow();
   const text =
-    Math.abs(ahead) < 10_000 ? 'just now' : ahead > 0 ? `in ${span(ahead)}` : `${span(-ahead)} ago`;
+    Math.abs(ahead) < 10_000
+      ? 'just now'
+      : ahead > 0
+        ? `in ${formatDuration(ahead)}`
+        : `${formatDuration(-ahead)} ago`;
   return (
     <time dateTime={date.toJSON() ?? undefined} title={date.toLocaleString()}>
       {text}
@@ -97,7 +101,7 @@ export function When({ ms }: { ms: bigint | number }): ReactNode {
   );
 }
 
-/** Those without a value are left out. */
+/** Facts without a value are left out. */
 export function Facts({ facts }: { facts: [name: string, value: ReactNode][] }): ReactNode {
   return (
     <dl className="facts">

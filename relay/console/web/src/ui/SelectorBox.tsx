@@ -4,17 +4,17 @@ import { Search } from 'lucide-react';
 import { type ReactNode, useMemo } from 'react';
 import { Input, Label, Text, TextField } from 'react-aria-components';
 
+import { DroverError } from '../api/errors';
 import { fleet, useMatches } from '../api/fleet';
 import { useStore } from '../api/store';
-import { Trouble } from '../api/trouble';
 import { count } from '../text/format';
 import { foldNames } from '../text/names';
-import { Said } from './States';
+import { RelayMessage } from './States';
 
-export interface Chosen {
-  /** Absent until the relay has answered. */
+export interface MatchedNodes {
+  /** This is absent until the relay has answered. */
   nodes?: Node[];
-  /** What was asked of the relay, which may be wider than what was typed. */
+  /** This is what the relay was asked, which may be wider than what was typed. */
   selector: string;
   remark?: string;
 }
@@ -23,13 +23,13 @@ export interface Chosen {
  * With `widens`, a bare word finds every name that holds it. That is for looking, and never for a
  * job.
  */
-export function useChosen(typed: string, kind?: Kind, widens = false): Chosen {
+export function useMatchedNodes(typed: string, kind?: Kind, widens = false): MatchedNodes {
   const selector = typed.trim();
   const { byId } = useStore(fleet);
   const { data, error } = useMatches(selector, kind, widens);
   return useMemo(() => {
     if (!selector) return { selector };
-    if (error) return { selector, nodes: [], remark: Trouble.of(error).message };
+    if (error) return { selector, nodes: [], remark: DroverError.of(error).message };
     return {
       selector: data?.selector ?? selector,
       nodes: data?.ids.flatMap((id) => byId.get(id) ?? []),
@@ -38,9 +38,9 @@ export function useChosen(typed: string, kind?: Kind, widens = false): Chosen {
   }, [selector, data, error, byId]);
 }
 
-function Summary({ nodes, remark, lists }: Chosen & { lists: boolean }): ReactNode {
+function Summary({ nodes, remark, lists }: MatchedNodes & { lists: boolean }): ReactNode {
   if (!nodes) return 'Names, globs and ranges add up; labels narrow; ! excludes.';
-  if (!nodes.length) return remark ? <Said text={remark} /> : 'Nothing matches.';
+  if (!nodes.length) return remark ? <RelayMessage text={remark} /> : 'Nothing matches.';
   const offline = nodes.filter((node) => node.state === NodeState.OFFLINE).length;
   const names = lists ? foldNames(nodes.slice(0, 500).map((node) => node.name)) : '';
   return (
@@ -58,7 +58,7 @@ function Summary({ nodes, remark, lists }: Chosen & { lists: boolean }): ReactNo
       )}
       {remark && (
         <>
-          . <Said text={remark} />
+          . <RelayMessage text={remark} />
         </>
       )}
     </>
@@ -69,7 +69,7 @@ interface Props {
   label: string;
   value: string;
   onChange(value: string): void;
-  chosen: Chosen;
+  chosen: MatchedNodes;
   /** The matches are shown below anyway. */
   isSearch?: boolean;
   required?: boolean;

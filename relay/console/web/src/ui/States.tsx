@@ -5,14 +5,14 @@ import { CircleAlert, LoaderCircle, Lock, type LucideIcon, SearchX, WifiOff } fr
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 
-import { Trouble } from '../api/trouble';
+import { DroverError } from '../api/errors';
 import { inConsoleTerms } from '../text/advice';
 import { inert } from '../text/format';
 import type { Tone } from '../text/outcomes';
-import { Again } from './Button';
+import { RetryButton } from './Button';
 
-/** A message of the relay's, which marks commands and names with backticks. */
-export function Said({ text }: { text: string }): ReactNode {
+/** Shows a message of the relay's, which marks commands and names with backticks. */
+export function RelayMessage({ text }: { text: string }): ReactNode {
   const parts = inConsoleTerms(inert(text)).split(/`([^`]*)`/);
   // A file's or a node's name keeps its small letter.
   const isName = /^\S*[\d._/-]\w|^\S+ could not/.test(text);
@@ -31,21 +31,23 @@ export function Notice({ tone, children }: { tone: Tone; children: ReactNode }):
   );
 }
 
-function Told({ trouble }: { trouble: Trouble }): ReactNode {
+function ErrorMessage({ failure }: { failure: DroverError }): ReactNode {
   return (
     <>
-      <Said text={trouble.message} />{' '}
-      {trouble.job && <Link href={`/jobs/${trouble.job}`}>See the job</Link>}
+      <RelayMessage text={failure.message} />{' '}
+      {failure.job && <Link href={`/jobs/${failure.job}`}>See the job</Link>}
     </>
   );
 }
 
-/** Beside an action that has failed. `about` says which, where that is not plain. */
+/**
+ * Shows an error beside the action that has failed. `about` says which, where that is not plain.
+ */
 export function Failure({ error, about }: { error: unknown; about?: string }): ReactNode {
   return error ? (
     <Notice tone="bad">
       {about && `${about}: `}
-      <Told trouble={Trouble.of(error)} />
+      <ErrorMessage failure={DroverError.of(error)} />
     </Notice>
   ) : null;
 }
@@ -53,7 +55,7 @@ export function Failure({ error, about }: { error: unknown; about?: string }): R
 export function Warnings({ warnings = [] }: { warnings?: string[] }): ReactNode {
   return warnings.map((warning) => (
     <Notice key={warning} tone="warn">
-      <Said text={warning} />
+      <RelayMessage text={warning} />
     </Notice>
   ));
 }
@@ -93,30 +95,34 @@ export function Forbidden({ children }: { children: ReactNode }): ReactNode {
   );
 }
 
-/** In place of what could not be had. */
+/** Shows an error in place of what could not be fetched. */
 export function Failed({ error, retry }: { error: unknown; retry?: () => unknown }): ReactNode {
-  const trouble = Trouble.of(error);
-  if (trouble.code === 'not_allowed')
+  const failure = DroverError.of(error);
+  if (failure.code === 'not_allowed')
     return (
       <Forbidden>
-        <Told trouble={trouble} />
+        <ErrorMessage failure={failure} />
       </Forbidden>
     );
   const known: Record<string, [LucideIcon, string]> = {
     no_match: [SearchX, 'Not found'],
     unreachable: [WifiOff, 'No answer from the relay'],
   };
-  const [icon, title] = known[trouble.code] ?? [CircleAlert, 'That did not work'];
+  const [icon, title] = known[failure.code] ?? [CircleAlert, 'That did not work'];
   return (
-    <Empty {...{ icon, title }} role="alert" action={retry && <Again ask={retry}>Try again</Again>}>
-      <Told trouble={trouble} />
+    <Empty
+      {...{ icon, title }}
+      role="alert"
+      action={retry && <RetryButton onRetry={retry}>Try again</RetryButton>}
+    >
+      <ErrorMessage failure={failure} />
     </Empty>
   );
 }
 
 /** What was fetched stays on the screen through a break, and goes when the right to it does. */
 export function usable<T>({ data, error }: UseQueryResult<T>): T | undefined {
-  return !error || Trouble.of(error).isPassing ? data : undefined;
+  return !error || DroverError.of(error).isTransient ? data : undefined;
 }
 
 export function Fetched<T>({

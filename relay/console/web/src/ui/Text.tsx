@@ -72,7 +72,7 @@ function Rows({ name, rows }: { name: string; rows: Params[] }): ReactNode {
   return <Table label={heading(name)} {...{ rows, columns }} keyOf={(_, index) => index} />;
 }
 
-/** Any operation's value: its lists as tables, and its other fields as facts. */
+/** Shows any operation's value, with its lists as tables and its other fields as facts. */
 export function Value({ value }: { value: Params }): ReactNode {
   const { content, ...rest } = value;
   const isTable = (field: unknown): boolean =>

@@ -2,7 +2,7 @@ import { type RefCallback, useCallback, useEffect, useEffectEvent, useState } fr
 import { useSearchParams } from 'wouter';
 import { usePathname } from 'wouter/use-browser-location';
 
-import { keepDraft, useDraft } from '../api/drafts';
+import { saveDraft, useDraft } from '../api/drafts';
 import { Store, useStore } from '../api/store';
 
 const now = new Store(Date.now());
@@ -12,8 +12,8 @@ export function useNow(): number {
   return useStore(now);
 }
 
-/** A value that lives in the page's address, so that the address can be shared. */
-export function useParam(name: string, usual = ''): [string, (value: string) => void] {
+/** Keeps a value in the page's address, so that the address can be shared. */
+export function useParam(name: string, fallback = ''): [string, (value: string) => void] {
   const [params, setParams] = useSearchParams();
   const path = usePathname();
   const set = (value: string): void => {
@@ -21,38 +21,39 @@ export function useParam(name: string, usual = ''): [string, (value: string) => 
     // address.
     if (location.pathname !== path) return;
     const next = new URLSearchParams(location.search);
-    if (value === usual) next.delete(name);
+    if (value === fallback) next.delete(name);
     else next.set(name, value);
     setParams(next, { replace: true });
   };
-  return [params.get(name) ?? usual, set];
+  return [params.get(name) ?? fallback, set];
 }
 
 /**
- * The same, and a draft as well: an address that does not give the value gets back the last one.
+ * Works like `useParam`, and keeps a draft as well: an address that does not give the value gets
+ * back the last one.
  */
-export function useKeptParam(
+export function useRememberedParam(
   name: string,
   key: string,
-  usual = '',
+  fallback = '',
 ): [string, (value: string) => void] {
-  const isGiven = useSearchParams()[0].has(name);
-  const [given, give] = useParam(name, usual);
-  const [kept, keep] = useDraft(key, usual);
-  const restore = useEffectEvent(() => kept !== usual && give(kept));
+  const isInAddress = useSearchParams()[0].has(name);
+  const [inAddress, setInAddress] = useParam(name, fallback);
+  const [remembered, remember] = useDraft(key, fallback);
+  const restore = useEffectEvent(() => remembered !== fallback && setInAddress(remembered));
   useEffect(() => {
-    if (isGiven) keepDraft(key, given);
+    if (isInAddress) saveDraft(key, inAddress);
     else restore();
-  }, [key, isGiven, given]);
+  }, [key, isInAddress, inAddress]);
   const set = (value: string): void => {
-    keep(value);
-    give(value);
+    remember(value);
+    setInAddress(value);
   };
-  return [isGiven ? given : kept, set];
+  return [isInAddress ? inAddress : remembered, set];
 }
 
-/** The value, once it has stopped changing. */
-export function useSettled<T>(value: T, ms: number): T {
+/** Returns the value once it has stopped changing. */
+export function useDebounced<T>(value: T, ms: number): T {
   const [settled, setSettled] = useState(value);
   useEffect(() => {
     const timer = setTimeout(() => setSettled(value), ms);
@@ -61,7 +62,7 @@ export function useSettled<T>(value: T, ms: number): T {
   return settled;
 }
 
-/** The `ref` of an image that shows the data. */
+/** Returns the `ref` for an image that shows the data. */
 export function useImage(
   data: Uint8Array | undefined,
   type: string,

@@ -51,7 +51,7 @@ export function paramsOf({ properties, required }: Schema, values: Values): Para
   return params;
 }
 
-/** What a form shows for these parameters, so that `paramsOf` gives them back. */
+/** Returns what a form shows for these parameters, so that `paramsOf` gives them back. */
 export function valuesOf(params: Params): Values {
   const textOf = (name: string, value: unknown): string => {
     if (Array.isArray(value)) return value.join(LISTS_OF_WORDS.includes(name) ? ' ' : '\n');

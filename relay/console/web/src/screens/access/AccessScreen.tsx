@@ -23,7 +23,7 @@ const FOR_ADMINS = ['people', 'invites', 'policies'];
 
 export function AccessScreen({ tab }: { tab?: string }): ReactNode {
   const { admin } = useMe();
-  const [current, Shown] =
+  const [current, CurrentTab] =
     Object.entries(TABS).find(([name]) => name === tab) ??
     (admin ? ['people', People] : ['tokens', Tokens]);
   return (
@@ -34,7 +34,7 @@ export function AccessScreen({ tab }: { tab?: string }): ReactNode {
         tabs={Object.keys(TABS).map((name) => [heading(name), `/access/${name}`])}
       />
       {admin || !FOR_ADMINS.includes(current) ? (
-        <Shown />
+        <CurrentTab />
       ) : (
         <Forbidden>Only an admin manages {current}.</Forbidden>
       )}

@@ -6,17 +6,19 @@ import { access } from '../../api/client';
 import { useMe, useStored } from '../../api/queries';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
-import { Action, quietly } from '../../ui/Action';
-import { Cli } from '../../ui/Button';
+import { Action, showNothing } from '../../ui/Action';
+import { CliEquivalent } from '../../ui/Button';
 import { Section, When } from '../../ui/Page';
 import { Empty, Fetched } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
-import { NODES, placeOf, useRoleNames, warned } from './Roles';
+import { NODES, selectorOf, showWarnings, useRoleNames } from './Roles';
 
 export function GrantAction({ holder }: { holder?: string }): ReactNode {
   return (
     <Action
-      {...(holder ? { icon: ShieldPlus } : { icon: Plus, label: 'Grant a role', look: 'primary' })}
+      {...(holder
+        ? { icon: ShieldPlus }
+        : { icon: Plus, label: 'Grant a role', variant: 'primary' })}
       title={holder ? `Grant ${holder} a role` : 'Grant a role'}
       fields={[
         ...(holder
@@ -28,7 +30,7 @@ export function GrantAction({ holder }: { holder?: string }): ReactNode {
       confirm="Grant"
       command={({ who = holder ?? '', role = '', nodes }) => cli(['grant', who, role], { nodes })}
       run={({ who = holder, role, nodes }) =>
-        warned(access.addGrant({ holder: who, role, selector: nodes }))
+        showWarnings(access.addGrant({ holder: who, role, selector: nodes }))
       }
     />
   );
@@ -50,14 +52,14 @@ function Withdraw({
       isDanger
       command={() =>
         sharedBy
-          ? cli(['unshare', placeOf(reach)], { with: who })
-          : cli(['ungrant', who, role], { nodes: placeOf(reach) })
+          ? cli(['unshare', selectorOf(reach)], { with: who })
+          : cli(['ungrant', who, role], { nodes: selectorOf(reach) })
       }
       run={() =>
-        quietly(
+        showNothing(
           sharedBy
             ? access.unshare({ holder, selector })
-            : access.removeGrant({ holder, role, selector: placeOf(reach) }),
+            : access.removeGrant({ holder, role, selector: selectorOf(reach) }),
         )
       }
     />
@@ -74,7 +76,7 @@ export function Grants(): ReactNode {
       cell: ({ holder, holderName }) => <strong>{inert(holderName || holder)}</strong>,
     },
     { name: 'Role', cell: ({ role }) => inert(role) },
-    { name: 'On', cell: ({ reach }) => <span className="mono">{inert(placeOf(reach))}</span> },
+    { name: 'On', cell: ({ reach }) => <span className="mono">{inert(selectorOf(reach))}</span> },
     {
       name: 'Origin',
       cell: (grant) => (
@@ -110,7 +112,7 @@ export function Grants(): ReactNode {
           )
         }
       </Fetched>
-      <Cli command="drover grants" />
+      <CliEquivalent command="drover grants" />
     </Section>
   );
 }

@@ -6,8 +6,8 @@ import { operator } from '../../api/client';
 import { useStored } from '../../api/queries';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
-import { Action, quietly } from '../../ui/Action';
-import { Cli } from '../../ui/Button';
+import { Action, showNothing } from '../../ui/Action';
+import { CliEquivalent } from '../../ui/Button';
 import { Section, When } from '../../ui/Page';
 import { Empty, Fetched } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
@@ -27,7 +27,7 @@ function Revoke({ id }: { id: string }): ReactNode {
       confirm="Revoke"
       isDanger
       command={() => cli(['invites', 'revoke', id])}
-      run={() => quietly(operator.revokeInvite({ name: id }))}
+      run={() => showNothing(operator.revokeInvite({ name: id }))}
     />
   );
 }
@@ -55,7 +55,7 @@ export function Invites(): ReactNode {
           )
         }
       </Fetched>
-      <Cli command="drover invites" />
+      <CliEquivalent command="drover invites" />
     </Section>
   );
 }

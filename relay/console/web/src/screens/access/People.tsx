@@ -6,15 +6,15 @@ import { access, people } from '../../api/client';
 import { useMe, useStored } from '../../api/queries';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
-import { Action, quietly } from '../../ui/Action';
-import { Cli, Copyable } from '../../ui/Button';
+import { Action, showNothing } from '../../ui/Action';
+import { CliEquivalent, Copyable } from '../../ui/Button';
 import type { FieldSpec } from '../../ui/Fields';
 import { Badge, Section } from '../../ui/Page';
 import { Fetched } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
 import { GrantAction } from './Grants';
 import { REVOKE_TOKENS, revokeTokensOf } from './leftoverTokens';
-import { placeOf } from './Roles';
+import { selectorOf } from './Roles';
 
 const ACTS = {
   'sign-out': 'signOut',
@@ -104,10 +104,10 @@ function Manage({ person: { id, name, active, issuer } }: { person: ListedPerson
       }
       run={async ({ act, revokeTokens }) => {
         if (revokeTokens) await revokeTokensOf(id);
-        if (isOwnReset(act)) return quietly(reset(ownPassword));
+        if (isOwnReset(act)) return showNothing(reset(ownPassword));
         return act === 'reset-password'
           ? withPassword(name, reset)
-          : quietly(
+          : showNothing(
               people.changePerson({
                 person: id,
                 act: { case: ACTS[act as keyof typeof ACTS], value: {} },
@@ -129,7 +129,7 @@ export function People(): ReactNode {
     );
     return [
       ...(name === 'owner' ? ['admin'] : []),
-      ...held.map(({ role, reach }) => `${role} on ${placeOf(reach)}`),
+      ...held.map(({ role, reach }) => `${role} on ${selectorOf(reach)}`),
     ].join('; ');
   };
   const columns: Column<ListedPerson>[] = [
@@ -168,7 +168,7 @@ export function People(): ReactNode {
     <Action
       label="Add a person"
       icon={UserPlus}
-      look="primary"
+      variant="primary"
       title="Add a person"
       about="They sign in with a password, and have no rights until you grant some. People from your provider appear by themselves."
       fields={[{ name: 'name', label: 'Name', required: true }]}
@@ -186,7 +186,7 @@ export function People(): ReactNode {
           <Table label="People" {...{ rows, columns }} keyOf={({ id }) => id} />
         )}
       </Fetched>
-      <Cli command="drover people" />
+      <CliEquivalent command="drover people" />
     </Section>
   );
 }

@@ -7,19 +7,19 @@ import { useStored } from '../../api/queries';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
 import { CLASSES, className } from '../../text/outcomes';
-import { Action, quietly } from '../../ui/Action';
-import { Cli, Copyable } from '../../ui/Button';
+import { Action, showNothing } from '../../ui/Action';
+import { CliEquivalent, Copyable } from '../../ui/Button';
 import type { FieldSpec, Values } from '../../ui/Fields';
 import { Section } from '../../ui/Page';
 import { Empty, Fetched, Warnings } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
 import { askFirst, beganFrom, REPLACE, requireUnchanged, withName } from './replacing';
-import { classesOf, NODES, placeOf } from './Roles';
+import { classesOf, NODES, selectorOf } from './Roles';
 
 const COLUMNS: Column<Policy>[] = [
   { name: 'Name', kind: 'lead', cell: ({ name }) => <strong>{inert(name)}</strong> },
   { name: 'Covers', cell: ({ classes }) => classes.map(className).join(', ') },
-  { name: 'On', cell: ({ reach }) => <span className="mono">{inert(placeOf(reach))}</span> },
+  { name: 'On', cell: ({ reach }) => <span className="mono">{inert(selectorOf(reach))}</span> },
   { name: 'Webhook', cell: ({ webhook }) => inert(webhook) },
   {
     name: 'Actions',
@@ -36,7 +36,7 @@ const COLUMNS: Column<Policy>[] = [
           confirm="Delete"
           isDanger
           command={() => cli(['policy', 'delete', policy.name])}
-          run={() => quietly(access.deletePolicy({ name: policy.name }))}
+          run={() => showNothing(access.deletePolicy({ name: policy.name }))}
         />
       </div>
     ),
@@ -44,7 +44,7 @@ const COLUMNS: Column<Policy>[] = [
 ];
 
 /** Reading the audit log is no job, so it cannot wait for anybody. */
-const OF_JOBS = CLASSES.filter((work) => work !== PermissionClass.AUDIT);
+const OF_JOBS = CLASSES.filter((permission) => permission !== PermissionClass.AUDIT);
 const COVERS: FieldSpec = {
   name: 'on',
   label: 'Covers',
@@ -59,7 +59,7 @@ const WEBHOOK: FieldSpec = {
 };
 
 function coverage({ classes, reach, webhook }: Policy): string {
-  return `${classes.map(className).join(', ')} on ${placeOf(reach)}${webhook && `, with a webhook at ${webhook}`}`;
+  return `${classes.map(className).join(', ')} on ${selectorOf(reach)}${webhook && `, with a webhook at ${webhook}`}`;
 }
 
 async function setPolicy({ name, on, nodes, webhook, replace }: Values): Promise<ReactNode> {
@@ -67,12 +67,12 @@ async function setPolicy({ name, on, nodes, webhook, replace }: Values): Promise
     const old = withName((await access.listPolicies({})).policies, name);
     if (old) throw askFirst(`The policy ${old.name} exists, and covers ${coverage(old)}.`);
   }
-  return told(
+  return showOutcome(
     await access.setPolicy({ name, classes: classesOf(on), reach: { selector: nodes }, webhook }),
   );
 }
 
-function told({ policies, replaced, warnings }: PolicyList): ReactNode {
+function showOutcome({ policies, replaced, warnings }: PolicyList): ReactNode {
   const notes = [...warnings];
   if (replaced)
     notes.unshift(`It replaced the policy ${replaced.name}, which covered ${coverage(replaced)}.`);
@@ -111,7 +111,7 @@ function EditPolicy({ policy }: { policy: Policy }): ReactNode {
       keepWebhook: Boolean(keep),
     };
     const answer = await access.setPolicy(edited);
-    return told({ ...answer, replaced: undefined, policies: keep ? [] : answer.policies });
+    return showOutcome({ ...answer, replaced: undefined, policies: keep ? [] : answer.policies });
   };
   return (
     <Action
@@ -138,7 +138,7 @@ export function Policies(): ReactNode {
     <Action
       label="Set a policy"
       icon={Plus}
-      look="primary"
+      variant="primary"
       title="Set a policy"
       about="Such work then waits for a second person. A policy on changes also covers commands, shells and uploads."
       fields={[
@@ -168,7 +168,7 @@ export function Policies(): ReactNode {
           )
         }
       </Fetched>
-      <Cli command="drover policy list" />
+      <CliEquivalent command="drover policy list" />
     </Section>
   );
 }

@@ -9,8 +9,8 @@ import { useMe, useStored } from '../../api/queries';
 import { cli } from '../../text/cli';
 import { inert, words } from '../../text/format';
 import { CLASSES, className } from '../../text/outcomes';
-import { Action, quietly } from '../../ui/Action';
-import { Cli } from '../../ui/Button';
+import { Action, showNothing } from '../../ui/Action';
+import { CliEquivalent } from '../../ui/Button';
 import type { FieldSpec, Values } from '../../ui/Fields';
 import { Badge, Section } from '../../ui/Page';
 import { Fetched, Warnings } from '../../ui/States';
@@ -25,16 +25,16 @@ export const NODES: FieldSpec = {
   placeholder: 'env=prod',
 };
 
-export function placeOf(reach?: NodeSet): string {
+export function selectorOf(reach?: NodeSet): string {
   return reach?.selector || 'all';
 }
 
 export function classesOf(list?: string): PermissionClass[] {
-  return CLASSES.filter((work) => words(list).includes(className(work)));
+  return CLASSES.filter((permission) => words(list).includes(className(permission)));
 }
 
 /** Shows the answer's warnings, if it has any. */
-export async function warned(work: Promise<{ warnings: string[] }>): Promise<ReactNode> {
+export async function showWarnings(work: Promise<{ warnings: string[] }>): Promise<ReactNode> {
   const { warnings } = await work;
   return warnings.length ? (
     <>
@@ -53,7 +53,7 @@ export function useRoleNames(): string[] {
 }
 
 function describe({ classes, reach, users }: Rule): string {
-  return `${classes.map(className).join(', ')} on ${placeOf(reach)}${users.length ? ` as ${users.join(' or ')}` : ''}`;
+  return `${classes.map(className).join(', ')} on ${selectorOf(reach)}${users.length ? ` as ${users.join(' or ')}` : ''}`;
 }
 
 function ruleOf({ allow, nodes, as }: Partial<Values>): MessageInitShape<typeof RuleSchema> {
@@ -85,7 +85,7 @@ function SetRole(): ReactNode {
     <Action
       label="Set a role"
       icon={Plus}
-      look="primary"
+      variant="primary"
       title="Set a role"
       about="Whoever holds it is affected at once."
       fields={[
@@ -111,7 +111,7 @@ function SetRole(): ReactNode {
   );
 }
 
-/** The fields of one rule. Their names end in its number. */
+/** Returns the fields of one rule. Their names end in its number. */
 function ruleFields(rule: Rule | undefined, index: number): FieldSpec[] {
   const label = rule ? `Rule ${index + 1}` : 'A new rule';
   const initial = rule?.classes.map(className).join(',');
@@ -146,7 +146,7 @@ function EditRole({ role: { name, rules } }: { role: Role }): ReactNode {
   const save = async (values: Values): Promise<ReactNode> => {
     const now = withName((await access.listRoles({})).roles, name);
     requireUnchanged(`the role ${name}`, values.began, now?.rules.map(describe).join('; '));
-    return warned(access.setRole({ role: { name, rules: rulesOf(values).map(ruleOf) } }));
+    return showWarnings(access.setRole({ role: { name, rules: rulesOf(values).map(ruleOf) } }));
   };
   return (
     <Action
@@ -181,7 +181,7 @@ export function Roles(): ReactNode {
           confirm="Delete"
           isDanger
           command={() => cli(['role', 'delete', role.name])}
-          run={() => quietly(access.deleteRole({ name: role.name }))}
+          run={() => showNothing(access.deleteRole({ name: role.name }))}
         />
       </div>
     );
@@ -215,7 +215,7 @@ export function Roles(): ReactNode {
           <Table label="Roles" {...{ rows, columns }} keyOf={({ name }) => name} />
         )}
       </Fetched>
-      <Cli command="drover role list" />
+      <CliEquivalent command="drover role list" />
     </Section>
   );
 }

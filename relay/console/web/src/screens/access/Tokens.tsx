@@ -6,20 +6,20 @@ import { access } from '../../api/client';
 import { useStored } from '../../api/queries';
 import { cli } from '../../text/cli';
 import { inert, millis } from '../../text/format';
-import { Action, quietly } from '../../ui/Action';
-import { Cli, Copyable } from '../../ui/Button';
+import { Action, showNothing } from '../../ui/Action';
+import { CliEquivalent, Copyable } from '../../ui/Button';
 import { useNow } from '../../ui/hooks';
 import { Badge, Section, When } from '../../ui/Page';
 import { Empty, Fetched, Warnings } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
-import { NODES, placeOf, useRoleNames } from './Roles';
+import { NODES, selectorOf, useRoleNames } from './Roles';
 
 function Create(): ReactNode {
   return (
     <Action
       label="Make a token"
       icon={Plus}
-      look="primary"
+      variant="primary"
       title="Make a token"
       about="It can never do more than you can."
       fields={[
@@ -79,7 +79,7 @@ export function Tokens(): ReactNode {
       confirm="Revoke"
       isDanger
       command={() => cli(['token', 'revoke', id])}
-      run={() => quietly(access.revokeToken({ name: id }))}
+      run={() => showNothing(access.revokeToken({ name: id }))}
     />
   );
   const columns: Column<Token>[] = [
@@ -94,7 +94,7 @@ export function Tokens(): ReactNode {
         </span>
       ),
     },
-    { name: 'Role', cell: ({ role, reach }) => inert(`${role} on ${placeOf(reach)}`) },
+    { name: 'Role', cell: ({ role, reach }) => inert(`${role} on ${selectorOf(reach)}`) },
     { name: 'Of', cell: ({ creator }) => inert(creator) },
     { name: 'Expires', cell: (token) => !token.revoked && <When ms={token.expiresUnixMs} /> },
     { name: 'Actions', kind: 'actions', cell: (token) => !endOf(token) && revoke(token) },
@@ -112,7 +112,7 @@ export function Tokens(): ReactNode {
           )
         }
       </Fetched>
-      <Cli command="drover token list" />
+      <CliEquivalent command="drover token list" />
     </Section>
   );
 }

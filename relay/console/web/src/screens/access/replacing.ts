@@ -1,6 +1,6 @@
 // A form that sets something by name asks before it replaces what has that name.
 
-import { Trouble } from '../../api/trouble';
+import { DroverError } from '../../api/errors';
 import type { FieldSpec } from '../../ui/Fields';
 
 export const REPLACE: FieldSpec = {
@@ -11,8 +11,8 @@ export const REPLACE: FieldSpec = {
 };
 
 /** `existing` is a sentence that says what would be replaced. */
-export function askFirst(existing: string): Trouble {
-  return new Trouble(
+export function askFirst(existing: string): DroverError {
+  return new DroverError(
     'exists',
     `${existing} Nothing was changed. To go on, tick “${REPLACE.label}”.`,
   );
@@ -27,7 +27,7 @@ export function beganFrom(description: string): FieldSpec {
 export function requireUnchanged(what: string, began?: string, now?: string): void {
   if (now === began) return;
   const how = now === undefined ? 'deleted' : `changed to “${now}”`;
-  throw new Trouble(
+  throw new DroverError(
     'stale',
     `${what} has been ${how} since this edit began, so nothing was saved; cancel, and edit again`,
   );

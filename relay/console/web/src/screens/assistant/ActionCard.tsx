@@ -14,11 +14,11 @@ import { objectOf, recordOf } from '../../api/jobs';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
 import type { Tone } from '../../text/outcomes';
-import { Action, quietly } from '../../ui/Action';
+import { Action, showNothing } from '../../ui/Action';
 import { Button } from '../../ui/Button';
 import { Badge } from '../../ui/Page';
-import { usePress } from '../../ui/press';
-import { Failure, Said, Warnings } from '../../ui/States';
+import { useSubmitOnce } from '../../ui/press';
+import { Failure, RelayMessage, Warnings } from '../../ui/States';
 import { Diff, Output } from '../../ui/Text';
 import { PROTECTED } from '../job/controls';
 import { MODES } from './settings';
@@ -51,7 +51,7 @@ interface Props {
 }
 
 function Decision({ conversation, entry, action }: Props): ReactNode {
-  const refusing = usePress((_, verdict: Verdict) =>
+  const refusing = useSubmitOnce((_, verdict: Verdict) =>
     assistant.respond({ conversation, entry, verdict }),
   );
   const mode = { name: 'mode', label: 'From now on, in this mode', options: ['', 'plan', 'auto'] };
@@ -61,13 +61,13 @@ function Decision({ conversation, entry, action }: Props): ReactNode {
       <div className="buttons end verdict">
         {action.state === State.ASKING ? (
           <>
-            <Button icon={X} onPress={() => refusing.press(Verdict.DENY)}>
+            <Button icon={X} onPress={() => refusing.trigger(Verdict.DENY)}>
               Deny
             </Button>
             <Action
               label="Approve"
               icon={Check}
-              look="primary"
+              variant="primary"
               title={action.steps.length ? 'Approve this plan' : 'Approve this action'}
               about={inert(action.headline)}
               fields={action.protected ? [PROTECTED, mode] : [mode]}
@@ -76,7 +76,7 @@ function Decision({ conversation, entry, action }: Props): ReactNode {
                 cli(['approve', `${conversation}:${entry}`], { allowProtected: Boolean(sure) })
               }
               run={({ sure, mode = '' }) =>
-                quietly(
+                showNothing(
                   assistant.respond({
                     conversation,
                     entry,
@@ -89,7 +89,7 @@ function Decision({ conversation, entry, action }: Props): ReactNode {
             />
           </>
         ) : (
-          <Button icon={Square} onPress={() => refusing.press(Verdict.STOP)}>
+          <Button icon={Square} onPress={() => refusing.trigger(Verdict.STOP)}>
             Stop this action
           </Button>
         )}
@@ -138,7 +138,7 @@ export function ActionCard(props: Props): ReactNode {
         <StateBadge action={props.action} />
       </div>
       {reason && <p className="soft">The model’s reason: {inert(reason)}</p>}
-      {why ? <Said text={String(why)} /> : null}
+      {why ? <RelayMessage text={String(why)} /> : null}
       {isAsking ? (
         <>
           <Preview action={props.action} />

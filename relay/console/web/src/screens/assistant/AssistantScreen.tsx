@@ -6,15 +6,15 @@ import { Link, useLocation } from 'wouter';
 
 import { assistant, useConversations } from '../../api/assistant';
 import { useDraft } from '../../api/drafts';
-import { Trouble } from '../../api/trouble';
+import { DroverError } from '../../api/errors';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
-import { Button, Cli } from '../../ui/Button';
+import { Button, CliEquivalent } from '../../ui/Button';
 import { Field, Fields, initialValues } from '../../ui/Fields';
-import { useKeptParam } from '../../ui/hooks';
+import { useRememberedParam } from '../../ui/hooks';
 import { Badge, Page, Section, Tabs, When } from '../../ui/Page';
-import { usePress } from '../../ui/press';
-import { SelectorBox, useChosen } from '../../ui/SelectorBox';
+import { useSubmitOnce } from '../../ui/press';
+import { SelectorBox, useMatchedNodes } from '../../ui/SelectorBox';
 import { Empty, Failure, Fetched } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
 import { Conversation } from './Conversation';
@@ -53,11 +53,11 @@ function describe(provider?: ModelProvider): string {
 
 function Start({ providers }: { providers: ModelProvider[] }): ReactNode {
   const [, navigate] = useLocation();
-  const [on, setOn] = useKeptParam('on', 'question on', 'all');
+  const [on, setOn] = useRememberedParam('on', 'question on', 'all');
   const [text, setText] = useDraft('question', '');
   const [values, setValues] = useDraft('question settings', initialValues(SETTINGS));
-  const chosen = useChosen(on);
-  const starting = usePress(async (sender) => {
+  const chosen = useMatchedNodes(on);
+  const starting = useSubmitOnce(async (sender) => {
     const { id } = sender.idFor('c', [on, values, text]);
     await assistant.startConversation({
       id,
@@ -68,7 +68,7 @@ function Start({ providers }: { providers: ModelProvider[] }): ReactNode {
     try {
       await assistant.say({ conversation: id, id, text });
     } catch (error) {
-      if (!Trouble.of(error).isUnanswered)
+      if (!DroverError.of(error).isUnanswered)
         await assistant.deleteConversation({ name: id }).catch(() => undefined);
       throw error;
     }
@@ -89,7 +89,7 @@ function Start({ providers }: { providers: ModelProvider[] }): ReactNode {
       className="card stack"
       onSubmit={(event) => {
         event.preventDefault();
-        starting.press();
+        starting.trigger();
       }}
     >
       <SelectorBox label="About these nodes" value={on} onChange={setOn} chosen={chosen} required />
@@ -107,10 +107,12 @@ function Start({ providers }: { providers: ModelProvider[] }): ReactNode {
       <p className="soft">
         {meaningOf(values)} What it reads goes to {describe(provider ?? providers[0])}.
       </p>
-      <Cli command={cli(['ask', on, text], { ...values, explain: Boolean(values.explain) })} />
+      <CliEquivalent
+        command={cli(['ask', on, text], { ...values, explain: Boolean(values.explain) })}
+      />
       <Failure error={starting.error} />
       <div className="buttons end">
-        <Button type="submit" look="primary" icon={Sparkles} isPending={starting.isPending}>
+        <Button type="submit" variant="primary" icon={Sparkles} isPending={starting.isPending}>
           Ask
         </Button>
       </div>
@@ -163,10 +165,9 @@ const TABS: Record<string, () => ReactNode> = { Conversations, Memory, Providers
 
 export default function AssistantScreen({ tab = '' }: { tab?: string }): ReactNode {
   if (tab.startsWith('c_')) return <Conversation id={tab} />;
-  const [current, Shown] = Object.entries(TABS).find(([name]) => name.toLowerCase() === tab) ?? [
-    'Conversations',
-    Conversations,
-  ];
+  const [current, CurrentTab] = Object.entries(TABS).find(
+    ([name]) => name.toLowerCase() === tab,
+  ) ?? ['Conversations', Conversations];
   return (
     <Page title="Assistant" about="A model that looks, explains, and asks before it acts.">
       <Tabs
@@ -174,7 +175,7 @@ export default function AssistantScreen({ tab = '' }: { tab?: string }): ReactNo
         current={current.toLowerCase()}
         tabs={Object.keys(TABS).map((name) => [name, `/assistant/${name.toLowerCase()}`])}
       />
-      <Shown />
+      <CurrentTab />
     </Page>
   );
 }

@@ -14,14 +14,14 @@ import { assistant, useConversation } from '../../api/assistant';
 import { useDraft } from '../../api/drafts';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
-import { Action, quietly } from '../../ui/Action';
-import { Button, Cli } from '../../ui/Button';
+import { Action, showNothing } from '../../ui/Action';
+import { Button, CliEquivalent } from '../../ui/Button';
 import { MessageBox, Prose } from '../../ui/Chat';
 import { Fields, type Values } from '../../ui/Fields';
 import { Badge, Page, When } from '../../ui/Page';
-import { usePress } from '../../ui/press';
-import { useChosen } from '../../ui/SelectorBox';
-import { Failed, Failure, Loading, Notice, Said } from '../../ui/States';
+import { useSubmitOnce } from '../../ui/press';
+import { useMatchedNodes } from '../../ui/SelectorBox';
+import { Failed, Failure, Loading, Notice, RelayMessage } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
 import { ActionCard, StateBadge } from './ActionCard';
 import { attach } from './attach';
@@ -46,7 +46,7 @@ const Entry = memo(function Entry({
     case 'notice':
       return (
         <Notice tone={kind.value.error ? 'warn' : 'quiet'}>
-          <Said text={kind.value.text} />
+          <RelayMessage text={kind.value.text} />
         </Notice>
       );
     case 'summary':
@@ -91,33 +91,33 @@ function CommandLog({ entries }: { entries: ChatEntry[] }): ReactNode {
 
 function Composer({ head: { id, selector, answering, settings } }: { head: Head }): ReactNode {
   const [text, setText] = useDraft(`message ${id}`, '');
-  const servers = useChosen(selector, Kind.SERVER).nodes ?? [];
-  const doing = useMutation({ mutationFn: (work: () => Promise<unknown>) => work() });
+  const servers = useMatchedNodes(selector, Kind.SERVER).nodes ?? [];
+  const adjusting = useMutation({ mutationFn: (work: () => Promise<unknown>) => work() });
   const values = valuesOf(settings);
-  const saying = usePress(async (sender, text: string) => {
+  const sending = useSubmitOnce(async (sender, text: string) => {
     await assistant.say({ conversation: id, id: sender.idFor('m', text).id, text });
     setText((now) => (now === text ? '' : now));
   });
-  const attaching = usePress(async (sender, file: File) => {
-    const told = await attach(sender, id, servers, file);
-    setText((text) => `${text}\n${told}`);
+  const attaching = useSubmitOnce(async (sender, file: File) => {
+    const note = await attach(sender, id, servers, file);
+    setText((text) => `${text}\n${note}`);
   });
   const adjust = (changed: Values): void => {
     const only = Object.fromEntries(
       Object.entries(changed).filter(([name, value]) => values[name] !== value),
     );
-    doing.mutate(() => assistant.adjust({ conversation: id, settings: settingsOf(only) }));
+    adjusting.mutate(() => assistant.adjust({ conversation: id, settings: settingsOf(only) }));
   };
   return (
     <div className="card stack">
       <MessageBox
         value={text}
         onChange={setText}
-        isBusy={answering || saying.isPending || attaching.isPending}
-        onSend={() => saying.press(text)}
+        isBusy={answering || sending.isPending || attaching.isPending}
+        onSend={() => sending.trigger(text)}
       >
         {servers.length > 0 && (
-          <FileTrigger onSelect={(files) => files?.[0] && attaching.press(files[0])}>
+          <FileTrigger onSelect={(files) => files?.[0] && attaching.trigger(files[0])}>
             <Button icon={Paperclip} isPending={attaching.isPending}>
               Attach
             </Button>
@@ -126,15 +126,15 @@ function Composer({ head: { id, selector, answering, settings } }: { head: Head 
         {answering && (
           <Button
             icon={Square}
-            onPress={() => doing.mutate(() => assistant.stopAnswer({ name: id }))}
+            onPress={() => adjusting.mutate(() => assistant.stopAnswer({ name: id }))}
           >
             Stop
           </Button>
         )}
       </MessageBox>
-      <Failure error={saying.error} />
+      <Failure error={sending.error} />
       <Failure error={attaching.error} />
-      <Failure error={doing.error} />
+      <Failure error={adjusting.error} />
       <div className="chat-settings">
         <Fields specs={SETTINGS} values={values} onChange={adjust} />
       </div>
@@ -148,10 +148,8 @@ export function Conversation({ id }: { id: string }): ReactNode {
   const { head, entries, error } = useConversation(id);
   const end = useRef<HTMLDivElement>(null);
   const last = entries.at(-1)?.kind;
-  const [count, isAsking] = [
-    entries.length,
-    last?.case === 'action' && last.value.state === State.ASKING,
-  ];
+  const count = entries.length;
+  const isAsking = last?.case === 'action' && last.value.state === State.ASKING;
   useEffect(() => {
     const newest = end.current?.previousElementSibling?.lastElementChild;
     // A question is read from its top, and its buttons stay in view. Otherwise, whoever has
@@ -173,7 +171,7 @@ export function Conversation({ id }: { id: string }): ReactNode {
         isDanger
         command={() => cli(['chat', id], { delete: true })}
         run={() =>
-          quietly(assistant.deleteConversation({ name: id }).then(() => navigate('/assistant')))
+          showNothing(assistant.deleteConversation({ name: id }).then(() => navigate('/assistant')))
         }
       />
     </>
@@ -207,7 +205,7 @@ export function Conversation({ id }: { id: string }): ReactNode {
         <Composer key={id} head={head} />
       </div>
       <CommandLog entries={entries} />
-      <Cli command={cli(['chat', id])} />
+      <CliEquivalent command={cli(['chat', id])} />
     </Page>
   );
 }

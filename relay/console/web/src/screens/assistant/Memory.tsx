@@ -5,26 +5,88 @@ import { Link, useLocation } from 'wouter';
 import { assistant } from '../../api/assistant';
 import { useStored } from '../../api/queries';
 import { cli } from '../../text/cli';
-import { Action, quietly } from '../../ui/Action';
-import { Cli } from '../../ui/Button';
+import { Action, showNothing } from '../../ui/Action';
+import { CliEquivalent } from '../../ui/Button';
 import { Field } from '../../ui/Fields';
-import { useParam, useSettled } from '../../ui/hooks';
+import { useDebounced, useParam } from '../../ui/hooks';
 import { Section } from '../../ui/Page';
 import { Empty, Fetched } from '../../ui/States';
 import { Output } from '../../ui/Text';
 
-export function Memory(): ReactNode {
+function addressOf(node: string, page: string): string {
+  return `/assistant/memory?${new URLSearchParams({ node, page })}`;
+}
+
+function memoryCommand(node: string, page?: string, edit = true): string {
+  return cli(['memory', ...(node ? [node] : [])], { page, edit });
+}
+
+/** A page is stored only once it has text, so this just checks the name and opens it. */
+function NewPage({ node }: { node: string }): ReactNode {
   const [, navigate] = useLocation();
+  return (
+    <Action
+      label="New page"
+      icon={Plus}
+      title="Add a page"
+      fields={[
+        {
+          name: 'name',
+          label: 'Name',
+          hint: '1 to 40 of a-z 0-9 -',
+          type: 'code',
+          required: true,
+        },
+      ]}
+      confirm="Add"
+      command={({ name }) => memoryCommand(node, name)}
+      run={({ name = '' }) =>
+        showNothing(
+          assistant.readMemory({ node, page: name }).then(() => navigate(addressOf(node, name))),
+        )
+      }
+    />
+  );
+}
+
+interface EditProps {
+  node: string;
+  /** This is the name in the address, which is empty for the index. */
+  page: string;
+  /** This is the name as the relay gives it. */
+  shown: string;
+  text: string;
+  version: string;
+}
+
+function EditPage({ node, page, shown, text, version }: EditProps): ReactNode {
+  return (
+    <Action
+      label="Edit"
+      icon={NotebookPen}
+      variant="primary"
+      title={`Edit ${shown}.md`}
+      about="Everybody’s assistant reads it. An empty page is removed."
+      fields={[
+        { name: 'text', label: 'Markdown', type: 'lines', initial: text },
+        { name: 'read', label: '', type: 'hidden', initial: version },
+      ]}
+      confirm="Save"
+      command={() => memoryCommand(node, page)}
+      run={({ text, read }) =>
+        showNothing(assistant.writeMemory({ node, page, text, version: read }))
+      }
+    />
+  );
+}
+
+export function Memory(): ReactNode {
   const [typed, setTyped] = useParam('node');
   const [page] = useParam('page');
-  const node = useSettled(typed.trim(), 250);
+  const node = useDebounced(typed.trim(), 250);
   const query = useStored(['memory', node, page], (signal) =>
     assistant.readMemory({ node, page }, { signal }),
   );
-  const address = (page: string): string =>
-    `/assistant/memory?${new URLSearchParams({ node, page })}`;
-  const command = (page?: string, edit = true): string =>
-    cli(['memory', ...(node ? [node] : [])], { page, edit });
   return (
     <>
       <div className="narrow">
@@ -42,46 +104,9 @@ export function Memory(): ReactNode {
             title={`${shown}.md`}
             actions={
               <>
-                <Action
-                  label="New page"
-                  icon={Plus}
-                  title="Add a page"
-                  fields={[
-                    {
-                      name: 'name',
-                      label: 'Name',
-                      hint: '1 to 40 of a-z 0-9 -',
-                      type: 'code',
-                      required: true,
-                    },
-                  ]}
-                  confirm="Add"
-                  command={({ name }) => command(name)}
-                  run={({ name = '' }) =>
-                    quietly(
-                      assistant
-                        .readMemory({ node, page: name })
-                        .then(() => navigate(address(name))),
-                    )
-                  }
-                />
+                <NewPage node={node} />
                 {!(node && shown === 'server') && (
-                  <Action
-                    label="Edit"
-                    icon={NotebookPen}
-                    look="primary"
-                    title={`Edit ${shown}.md`}
-                    about="Everybody’s assistant reads it. An empty page is removed."
-                    fields={[
-                      { name: 'text', label: 'Markdown', type: 'lines', initial: text },
-                      { name: 'read', label: '', type: 'hidden', initial: version },
-                    ]}
-                    confirm="Save"
-                    command={() => command(page)}
-                    run={({ text, read }) =>
-                      quietly(assistant.writeMemory({ node, page, text, version: read }))
-                    }
-                  />
+                  <EditPage {...{ node, page, shown, text, version }} />
                 )}
               </>
             }
@@ -90,7 +115,7 @@ export function Memory(): ReactNode {
               {pages.map((name) => (
                 <Link
                   key={name}
-                  href={address(name)}
+                  href={addressOf(node, name)}
                   aria-current={name === shown ? 'page' : undefined}
                 >
                   {name}
@@ -107,7 +132,7 @@ export function Memory(): ReactNode {
           </Section>
         )}
       </Fetched>
-      <Cli command={command(page, false)} />
+      <CliEquivalent command={memoryCommand(node, page, false)} />
     </>
   );
 }

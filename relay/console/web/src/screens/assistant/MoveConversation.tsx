@@ -4,7 +4,7 @@ import type { ReactNode } from 'react';
 
 import { assistant } from '../../api/assistant';
 import { cli } from '../../text/cli';
-import { Action, quietly } from '../../ui/Action';
+import { Action, showNothing } from '../../ui/Action';
 import { useProviders } from './Providers';
 
 /** Shows nothing when there is nowhere else to go. */
@@ -22,7 +22,7 @@ export function MoveConversation({ head }: { head: Conversation }): ReactNode {
       fields={[{ name: 'provider', label: 'Provider', options: others.map(({ name }) => name) }]}
       confirm="Move"
       command={({ provider }) => cli(['ask', head.id], { provider })}
-      run={({ provider }) => quietly(assistant.adjust({ conversation: head.id, provider }))}
+      run={({ provider }) => showNothing(assistant.adjust({ conversation: head.id, provider }))}
     />
   );
 }

@@ -7,13 +7,13 @@ import { assistant } from '../../api/assistant';
 import { useMe, useStored } from '../../api/queries';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
-import { Action, quietly } from '../../ui/Action';
-import { Cli } from '../../ui/Button';
+import { Action, showNothing } from '../../ui/Action';
+import { CliEquivalent } from '../../ui/Button';
 import { Badge, Section } from '../../ui/Page';
-import { Empty, Fetched, Notice, Said } from '../../ui/States';
+import { Empty, Fetched, Notice, RelayMessage } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
 import { Output } from '../../ui/Text';
-import { warned } from '../access/Roles';
+import { showWarnings } from '../access/Roles';
 
 export function useProviders(): UseQueryResult<ModelProvider[]> {
   return useStored(
@@ -30,7 +30,7 @@ async function check(name: string): Promise<ReactNode> {
   return (
     <>
       <Notice tone={state === 'ready' ? 'good' : 'bad'}>
-        <Said
+        <RelayMessage
           text={
             message +
             (callsTools === undefined
@@ -46,7 +46,7 @@ async function check(name: string): Promise<ReactNode> {
   );
 }
 
-function Orders({ name }: { name: string }): ReactNode {
+function ProviderActions({ name }: { name: string }): ReactNode {
   return (
     <div className="buttons">
       <Action
@@ -65,7 +65,7 @@ function Orders({ name }: { name: string }): ReactNode {
           confirm="Remove"
           isDanger
           command={() => cli(['provider', 'remove', name])}
-          run={() => quietly(assistant.deleteProvider({ name }))}
+          run={() => showNothing(assistant.deleteProvider({ name }))}
         />
       )}
     </div>
@@ -82,7 +82,7 @@ const COLUMNS: Column<ModelProvider>[] = [
   { name: 'Model', cell: ({ model }) => <span className="mono">{inert(model)}</span> },
   { name: 'Address', cell: ({ url }) => inert(url) },
   { name: 'Key', cell: ({ keyInVault, keyEnv }) => (keyInVault ? 'in the vault' : inert(keyEnv)) },
-  { name: 'Actions', kind: 'actions', cell: ({ name }) => <Orders name={name} /> },
+  { name: 'Actions', kind: 'actions', cell: ({ name }) => <ProviderActions name={name} /> },
 ];
 
 export function Providers(): ReactNode {
@@ -90,7 +90,7 @@ export function Providers(): ReactNode {
     <Action
       label="Set a provider"
       icon={Plus}
-      look="primary"
+      variant="primary"
       title="Set a provider"
       about="Whatever the assistant reads is sent to it. For one that exists, what you leave empty stays as it is."
       fields={[
@@ -115,7 +115,7 @@ export function Providers(): ReactNode {
         })
       }
       run={({ name, model, url, key, contextWindow, default: isDefault }) =>
-        warned(
+        showWarnings(
           assistant.setProvider({
             key: key?.trim(),
             provider: {
@@ -148,7 +148,7 @@ export function Providers(): ReactNode {
           )
         }
       </Fetched>
-      <Cli command="drover provider" />
+      <CliEquivalent command="drover provider" />
     </Section>
   );
 }

@@ -2,9 +2,9 @@
 
 import type { Node } from '@proto/operator_pb';
 
+import { DroverError } from '../../api/errors';
 import type { Sender } from '../../api/jobs';
 import { upload } from '../../api/transfers';
-import { Trouble } from '../../api/trouble';
 import { foldNames } from '../../text/names';
 
 const MAX_BYTES = 2 ** 31;
@@ -19,14 +19,15 @@ export async function attach(
   file: File,
 ): Promise<string> {
   if (file.size > MAX_BYTES || servers.length > MAX_SERVERS)
-    throw new Trouble(
+    throw new DroverError(
       'invalid',
       `the console attaches at most 2 GiB, on at most ${MAX_SERVERS} servers; use \`drover cp\``,
     );
   // A later file of the same name must not replace one that the conversation has spoken of.
   const mark = sender.idFor('f', file.name).id.slice(-4);
   const path = `/var/tmp/drover-${conversation}-${mark}-${file.name.replace(/[^\w.-]/g, '_').slice(0, 200)}`;
-  const [reached, missed]: [string[], string[]] = [[], []];
+  const reached: string[] = [];
+  const missed: string[] = [];
   let failure: unknown;
   for (const { name } of servers) {
     await upload(sender, { node: name, path }, file, { mode: 0o600 }).then(

@@ -4,40 +4,64 @@ import '../../styles/live.css';
 
 import type { Node } from '@proto/operator_pb';
 import { MousePointer2 } from 'lucide-react';
-import { type ReactNode, useEffect, useRef, useState } from 'react';
+import { type ComponentProps, type ReactNode, useEffect, useRef, useState } from 'react';
 import { ToggleButton } from 'react-aria-components';
 
 import { useMe } from '../../api/queries';
 import { commandOf } from '../../text/cli';
 import { inert } from '../../text/format';
-import { Cli } from '../../ui/Button';
+import { CliEquivalent } from '../../ui/Button';
 import { Failure, Forbidden, Notice } from '../../ui/States';
-import { Hands } from './Hands';
+import { useBrowserControls } from './browserControls';
+import { InputOverlay } from './InputOverlay';
 import { Panels } from './Panels';
 import { Picker } from './Picker';
-import { isThere, Picture } from './Picture';
-import { useSteering } from './steering';
+import { isReachable, Picture } from './Picture';
 import { AddressBar, PageDialog, TabStrip } from './Toolbar';
 import { useView } from './view';
+
+/**
+ * Takes the person's input while they are in control, and shows the picker that the page has open.
+ */
+function RemoteInput(props: ComponentProps<typeof InputOverlay>): ReactNode {
+  const { view, fieldRef } = props;
+  return (
+    <>
+      <InputOverlay {...props} />
+      {view.picker && (
+        <Picker
+          key={inert(view.picker.number)}
+          picker={view.picker}
+          view={view}
+          onDone={() => fieldRef.current?.focus()}
+        />
+      )}
+    </>
+  );
+}
 
 export function Live({ node }: { node: Node }): ReactNode {
   const me = useMe();
   const [control, setControl] = useState(false);
   const [epoch, setEpoch] = useState(0);
   const toggle = useRef<HTMLButtonElement>(null);
-  const hands = useRef<HTMLTextAreaElement>(null);
+  const inputField = useRef<HTMLTextAreaElement>(null);
   const [maxWidth] = useState(() => (innerWidth < 700 ? 800 : 1280));
   const params = { logs: true, max_width: maxWidth, control: control || undefined };
-  const view = useView(node.name, isThere(node) && me.may('PAGE_READ') ? params : undefined, epoch);
+  const view = useView(
+    node.name,
+    isReachable(node) && me.may('PAGE_READ') ? params : undefined,
+    epoch,
+  );
   // Only taking control gives the page the keyboard. A device that comes back must not catch what
   // is typed elsewhere.
-  useEffect(() => hands.current?.focus(), [control, epoch]);
-  const allSteering = useSteering(node.name);
+  useEffect(() => inputField.current?.focus(), [control, epoch]);
+  const ownControls = useBrowserControls(node.name);
   // What a device refused while it was paused or away no longer holds once it is back.
-  const [wasThere, setWasThere] = useState(isThere(node));
-  if (wasThere !== isThere(node)) {
-    setWasThere(isThere(node));
-    allSteering.forgetError();
+  const [wasReachable, setWasReachable] = useState(isReachable(node));
+  if (wasReachable !== isReachable(node)) {
+    setWasReachable(isReachable(node));
+    ownControls.forgetError();
   }
   if (!me.may('PAGE_READ'))
     return (
@@ -46,21 +70,21 @@ export function Live({ node }: { node: Node }): ReactNode {
       </Forbidden>
     );
   const mayAct = me.may('PAGE_ACT') && !node.readOnly;
-  const steering = mayAct && isThere(node) ? allSteering : undefined;
-  const isInControl = control && isThere(node) && !view.trouble;
+  const controls = mayAct && isReachable(node) ? ownControls : undefined;
+  const isInControl = control && isReachable(node) && !view.failure;
   const scene = view.scene ?? {};
   return (
     <>
       <div className="browser" data-control={isInControl}>
-        <TabStrip {...{ scene, steering }} />
+        <TabStrip {...{ scene, controls }} />
         <div className="browser-bar">
-          <AddressBar key={inert(scene.tab)} {...{ scene, steering }} />
+          <AddressBar key={inert(scene.tab)} {...{ scene, controls }} />
           {mayAct && (
             <ToggleButton
               ref={toggle}
               className={`button ${isInControl ? 'primary' : 'usual'}`}
               isSelected={isInControl}
-              isDisabled={!isThere(node)}
+              isDisabled={!isReachable(node)}
               onChange={(isWanted) => {
                 setControl(isWanted);
                 setEpoch(epoch + 1);
@@ -71,25 +95,17 @@ export function Live({ node }: { node: Node }): ReactNode {
             </ToggleButton>
           )}
         </div>
-        <Failure error={allSteering.error} />
+        <Failure error={ownControls.error} />
         {scene.dialog ? (
-          <PageDialog key={JSON.stringify(scene.dialog)} {...{ scene, steering }} />
+          <PageDialog key={JSON.stringify(scene.dialog)} {...{ scene, controls }} />
         ) : null}
         <Picture node={node} view={view} retry={() => setEpoch(epoch + 1)}>
           {isInControl && (
-            <Hands
-              fieldRef={hands}
+            <RemoteInput
+              fieldRef={inputField}
               view={view}
               name={node.name}
               onLeave={() => toggle.current?.focus()}
-            />
-          )}
-          {isInControl && view.picker && (
-            <Picker
-              key={inert(view.picker.number)}
-              picker={view.picker}
-              view={view}
-              onDone={() => hands.current?.focus()}
             />
           )}
           {view.missed && (
@@ -104,9 +120,9 @@ export function Live({ node }: { node: Node }): ReactNode {
           Your mouse and keyboard go to the page. Shift+Esc takes the keyboard back.
         </p>
       )}
-      <Cli
+      <CliEquivalent
         command={commandOf(
-          allSteering.order ?? { selector: node.name, operation: 'screenshot', params: {} },
+          ownControls.request ?? { selector: node.name, operation: 'screenshot', params: {} },
         )}
       />
       <Panels scene={scene} device={node.name} mayAct={mayAct} />

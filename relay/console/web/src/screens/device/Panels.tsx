@@ -7,13 +7,13 @@ import { listOf, type Params, recordOf } from '../../api/jobs';
 import { inert } from '../../text/format';
 import { Button } from '../../ui/Button';
 import { Badge } from '../../ui/Page';
-import { usePress } from '../../ui/press';
+import { useSubmitOnce } from '../../ui/press';
 import { Failure, Loading } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
 
 const TabChat = lazy(() => import('./TabChat'));
 
-/** More than a tab keeps. */
+/** This is more than a tab keeps. */
 const ALL = 100_000;
 
 const NAMES = ['console', 'network'] as const;
@@ -80,7 +80,7 @@ const WHOLE: Record<LogName, { operation: string; rows(value: Params): Params[] 
 
 /** A scene has only the newest entries, and only the start of each. */
 function Log({ name, scene, device }: { name: LogName; scene: Params; device: string }): ReactNode {
-  const reading = usePress(async (sender, isWanted: boolean) => {
+  const reading = useSubmitOnce(async (sender, isWanted: boolean) => {
     const params = { tabId: scene.tab, limit: ALL };
     if (!isWanted) return undefined;
     const value = await sender.ask<Params>({
@@ -105,7 +105,7 @@ function Log({ name, scene, device }: { name: LogName; scene: Params; device: st
       {(whole || shortfall.some(Boolean)) && (
         <div className="log-extent">
           <span className="soft">{whole ? asAsked : shortfall.filter(Boolean).join(' ')}</span>
-          <Button isPending={reading.isPending} onPress={() => reading.press(!whole)}>
+          <Button isPending={reading.isPending} onPress={() => reading.trigger(!whole)}>
             {whole ? 'Follow the newest' : 'Show all in full'}
           </Button>
         </div>

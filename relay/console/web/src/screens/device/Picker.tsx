@@ -11,7 +11,7 @@ import { Failure } from '../../ui/States';
 import type { View } from './view';
 
 const FIELD_TYPES = ['date', 'time', 'datetime-local', 'month', 'week', 'color'];
-/** The device's limits for the files of one upload, and a size that fits in a frame. */
+/** These are the device's limits for the files of one upload, and a size that fits in a frame. */
 const MAX_UPLOAD_BYTES = 20 * 2 ** 20;
 const MAX_FILES = 100;
 const PIECE_BYTES = 256 * 1024;
@@ -23,20 +23,22 @@ interface Props {
   answer(value?: string): void;
 }
 
-/** Beside the field, on whichever side has more room. */
+/** Places the picker beside its field, on whichever side has more room. */
 function placeBeside(rect: Params, size: unknown[]): CSSProperties {
   const [width, height] = size.map(Number);
   if (!width || !height || rect.x === undefined)
     return { left: '50%', top: '25%', translate: '-50%' };
   const part = (value: number): string => `${100 * Math.min(Math.max(value, 0), 1)}%`;
-  const [left, top] = [Number(rect.x) / width, Number(rect.y) / height];
-  const [right, bottom] = [left + Number(rect.width) / width, top + Number(rect.height) / height];
+  const left = Number(rect.x) / width;
+  const top = Number(rect.y) / height;
+  const right = left + Number(rect.width) / width;
+  const bottom = top + Number(rect.height) / height;
   const across = left < 0.5 ? { left: part(left) } : { right: part(1 - right) };
   if (top < 0.5) return { ...across, top: part(bottom), maxHeight: part(1 - bottom) };
   return { ...across, bottom: part(1 - top), maxHeight: part(top) };
 }
 
-function Options({ picker, answer }: Props): ReactNode {
+function OptionPicker({ picker, answer }: Props): ReactNode {
   const options = listOf(picker.options).map(recordOf);
   const groups: [Params, ...Params[]][] = [];
   for (const option of options) {
@@ -86,8 +88,8 @@ function Options({ picker, answer }: Props): ReactNode {
   );
 }
 
-/** This browser's own field of the same type, which brings its own calendar. */
-function Value({ picker, answer }: Props): ReactNode {
+/** Shows this browser's own field of the same type, which brings its own calendar. */
+function ValuePicker({ picker, answer }: Props): ReactNode {
   const [value, setValue] = useState(inert(picker.value));
   const [min, max, step] = [picker.min, picker.max, picker.step].map(
     (limit) => inert(limit) || undefined,
@@ -108,7 +110,7 @@ function Value({ picker, answer }: Props): ReactNode {
         onChange={(event) => setValue(event.target.value)}
       />
       <div className="buttons">
-        <Button look="primary" type="submit">
+        <Button variant="primary" type="submit">
           Set
         </Button>
         <Button onPress={() => answer()}>Cancel</Button>
@@ -117,7 +119,7 @@ function Value({ picker, answer }: Props): ReactNode {
   );
 }
 
-function Files({ picker, view, answer }: Props): ReactNode {
+function FilePicker({ picker, view, answer }: Props): ReactNode {
   const [sent, setSent] = useState<number>();
   const [error, setError] = useState<unknown>();
   async function send(files: File[]): Promise<void> {
@@ -132,7 +134,7 @@ function Files({ picker, view, answer }: Props): ReactNode {
         setSent(done / (size || 1));
         const data = new Uint8Array(await file.slice(offset, offset + PIECE_BYTES).arrayBuffer());
         const value = { name: file.name, mediaType: file.type, offset: BigInt(offset), data };
-        await view.send({ act: { case: 'file', value } });
+        await view.sendWhenReady({ act: { case: 'file', value } });
         done += data.length;
       }
     }
@@ -180,7 +182,8 @@ export function Picker({
     view.answer(value);
     onDone();
   };
-  const Content = picker.kind === 'select' ? Options : picker.kind === 'file' ? Files : Value;
+  const Content =
+    picker.kind === 'select' ? OptionPicker : picker.kind === 'file' ? FilePicker : ValuePicker;
   return (
     <div
       className="picker-cover"

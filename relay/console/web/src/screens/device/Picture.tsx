@@ -3,24 +3,24 @@ import { Camera } from 'lucide-react';
 import type { ReactNode } from 'react';
 
 import { inert } from '../../text/format';
-import { verdict } from '../../text/outcomes';
-import { Again, Button } from '../../ui/Button';
-import { usePress } from '../../ui/press';
-import { Failure, Loading, Said } from '../../ui/States';
+import { describeResult } from '../../text/outcomes';
+import { Button, RetryButton } from '../../ui/Button';
+import { useSubmitOnce } from '../../ui/press';
+import { Failure, Loading, RelayMessage } from '../../ui/States';
 import { Screenshot } from '../job/Results';
 import type { View } from './view';
 
-export function isThere(node: Node): boolean {
+export function isReachable(node: Node): boolean {
   return node.state !== NodeState.OFFLINE && node.state !== NodeState.PAUSED;
 }
 
-/** For a Kelpie app, which has no live view. */
+/** Offers screenshots of a Kelpie app, which has no live view. */
 function OnDemand({ node }: { node: Node }): ReactNode {
-  const taking = usePress(async (sender) => {
+  const taking = useSubmitOnce(async (sender) => {
     const [result] = (
       await sender.carryOut({ selector: node.name, operation: 'screenshot', params: {} })
     ).results;
-    if (!result?.report?.attachment) throw new Error(result && verdict(result));
+    if (!result?.report?.attachment) throw new Error(result && describeResult(result));
     return result;
   });
   return (
@@ -31,7 +31,7 @@ function OnDemand({ node }: { node: Node }): ReactNode {
         <p className="soft">This device has no live view.</p>
       )}
       <Failure error={taking.error} />
-      <Button icon={Camera} isPending={taking.isPending} onPress={() => taking.press()}>
+      <Button icon={Camera} isPending={taking.isPending} onPress={() => taking.trigger()}>
         Take a screenshot
       </Button>
     </div>
@@ -50,22 +50,22 @@ export function Picture({
   retry(): void;
   children?: ReactNode;
 }): ReactNode {
-  const { canvas, hasPicture, isLive, trouble } = view;
-  if (trouble?.code === 'unsupported') return <OnDemand node={node} />;
+  const { canvas, hasPicture, isLive, failure } = view;
+  if (failure?.code === 'unsupported') return <OnDemand node={node} />;
   const why = (): ReactNode => {
-    if (!isThere(node))
+    if (!isReachable(node))
       return (
         <p>
           {inert(node.name)} is {NodeState[node.state].toLowerCase()}.
         </p>
       );
-    if (!trouble) return <Loading what={hasPicture ? 'Reconnecting' : 'Connecting'} />;
+    if (!failure) return <Loading what={hasPicture ? 'Reconnecting' : 'Connecting'} />;
     return (
       <>
         <p role="alert">
-          <Said text={trouble.message} />
+          <RelayMessage text={failure.message} />
         </p>
-        <Again ask={retry}>Try again</Again>
+        <RetryButton onRetry={retry}>Try again</RetryButton>
       </>
     );
   };

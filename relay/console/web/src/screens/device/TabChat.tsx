@@ -5,13 +5,13 @@ import { type ReactNode, useState } from 'react';
 
 import { useDraft } from '../../api/drafts';
 import { listOf, type Params, recordOf } from '../../api/jobs';
-import { useAnswer } from '../../api/looks';
+import { useJobValue } from '../../api/looks';
 import { cli } from '../../text/cli';
 import { inert } from '../../text/format';
-import { Again, Button, Cli } from '../../ui/Button';
+import { Button, CliEquivalent, RetryButton } from '../../ui/Button';
 import { MessageBox, Prose } from '../../ui/Chat';
 import { Field } from '../../ui/Fields';
-import { usePress } from '../../ui/press';
+import { useSubmitOnce } from '../../ui/press';
 import { Empty, Failure, Fetched, Loading } from '../../ui/States';
 
 /** Each question is a job, whose body has a limit. */
@@ -31,13 +31,13 @@ function earlier(turns: Turn[]): Params[] {
   return messages;
 }
 
-function Work({ reply }: { reply: Params }): ReactNode {
+function ToolSummary({ reply }: { reply: Params }): ReactNode {
   const steps = listOf(reply.steps).map(recordOf);
-  const told = steps.map(({ tool, ok }) => inert(tool) + (ok ? '' : ' (failed)')).join(', ');
+  const summary = steps.map(({ tool, ok }) => inert(tool) + (ok ? '' : ' (failed)')).join(', ');
   return (
-    (told || reply.completed === false) && (
+    (summary || reply.completed === false) && (
       <small className="soft">
-        {told}
+        {summary}
         {reply.completed === false && '; it ran out of steps'}
       </small>
     )
@@ -49,16 +49,16 @@ function Turns({ device, tabId, mayAct }: Props): ReactNode {
   const [text, setText] = useDraft(`tab question ${device} ${tabId}`, '');
   const [acts, setActs] = useState('');
   const [plain, setPlain] = useState('');
-  const manner = plain
+  const modeParams = plain
     ? { context: 'page_text' }
     : { agent: true, allowActions: Boolean(acts) || undefined };
-  const asking = usePress(async (sender, question: string) => {
-    const params = { prompt: question, messages: earlier(turns), tabId, ...manner };
+  const asking = useSubmitOnce(async (sender, question: string) => {
+    const params = { prompt: question, messages: earlier(turns), tabId, ...modeParams };
     const reply = await sender.ask<Params>({ selector: device, operation: 'ai-infer', params });
     setTurns((turns) => [...turns, { question, reply }]);
     setText((text) => (text === question ? '' : text));
   });
-  const stopping = usePress((sender) =>
+  const stopping = useSubmitOnce((sender) =>
     sender.ask({ selector: device, operation: 'ai-cancel', params: {} }),
   );
   return (
@@ -67,7 +67,7 @@ function Turns({ device, tabId, mayAct }: Props): ReactNode {
         {turns.map(({ question, reply }, index) => (
           <div key={index} className="stack">
             <Prose by="You" text={question} />
-            <Work reply={reply} />
+            <ToolSummary reply={reply} />
             <Prose text={inert(reply.response)} />
           </div>
         ))}
@@ -78,10 +78,10 @@ function Turns({ device, tabId, mayAct }: Props): ReactNode {
         value={text}
         onChange={setText}
         isBusy={asking.isPending}
-        onSend={() => asking.press(text)}
+        onSend={() => asking.trigger(text)}
       >
         {asking.isPending && mayAct && (
-          <Button icon={Square} onPress={() => stopping.press()}>
+          <Button icon={Square} onPress={() => stopping.trigger()}>
             Stop
           </Button>
         )}
@@ -101,8 +101,8 @@ function Turns({ device, tabId, mayAct }: Props): ReactNode {
           onChange={setActs}
         />
       )}
-      <Cli
-        command={cli(['browser', device, 'ai-infer'], { prompt: text, tab: tabId, ...manner })}
+      <CliEquivalent
+        command={cli(['browser', device, 'ai-infer'], { prompt: text, tab: tabId, ...modeParams })}
       />
     </div>
   );
@@ -116,7 +116,7 @@ interface Props {
 
 export default function TabChat(props: Props): ReactNode {
   const selector = props.device;
-  const status = useAnswer({ selector, operation: 'ai-status', params: {} }, '');
+  const status = useJobValue({ selector, operation: 'ai-status', params: {} }, '');
   return (
     <Fetched query={status}>
       {({ loaded }) =>
@@ -126,7 +126,7 @@ export default function TabChat(props: Props): ReactNode {
           <Empty
             icon={Cpu}
             title="This device has no model"
-            action={<Again ask={status.refetch}>Look again</Again>}
+            action={<RetryButton onRetry={status.refetch}>Look again</RetryButton>}
           >
             Choose one with{' '}
             <code>{cli(['browser', selector, 'ai-load'], { model: 'ollama:qwen3' })}</code>

@@ -9,9 +9,9 @@ import { listOf, type Params, recordOf } from '../../api/jobs';
 import { inert } from '../../text/format';
 import { Button } from '../../ui/Button';
 import { Field } from '../../ui/Fields';
-import type { Steering } from './steering';
+import type { BrowserControls } from './browserControls';
 
-/** As people type it into an address bar. */
+/** Completes an address as people type it into an address bar. */
 export function addressOf(typed: string): string {
   const text = typed.trim();
   if (/^[a-z][a-z0-9+.-]*:(?!\d)/i.test(text) || !text) return text;
@@ -20,11 +20,11 @@ export function addressOf(typed: string): string {
 
 interface Props {
   scene: Params;
-  /** Absent for somebody who may only watch. */
-  steering?: Steering;
+  /** This is absent for somebody who may only watch. */
+  controls?: BrowserControls;
 }
 
-export function TabStrip({ scene, steering }: Props): ReactNode {
+export function TabStrip({ scene, controls }: Props): ReactNode {
   return (
     <div className="tab-strip" role="group" aria-label="The device’s tabs">
       {listOf(scene.tabs)
@@ -33,27 +33,27 @@ export function TabStrip({ scene, steering }: Props): ReactNode {
           <div key={inert(id)} className="browser-tab" data-current={id === scene.tab}>
             <button
               aria-pressed={id === scene.tab}
-              disabled={!steering}
-              onClick={() => steering?.act('switch-tab', { tabId: id })}
+              disabled={!controls}
+              onClick={() => controls?.act('switch-tab', { tabId: id })}
             >
               {inert(title) || 'Untitled'}
             </button>
-            {steering && (
+            {controls && (
               <Button
-                look="plain"
+                variant="plain"
                 icon={X}
                 aria-label={`Close ${inert(title)}`}
-                onPress={() => steering.act('close-tab', { tabId: id, askFirst: true })}
+                onPress={() => controls.act('close-tab', { tabId: id, askFirst: true })}
               />
             )}
           </div>
         ))}
-      {steering && (
+      {controls && (
         <Button
-          look="plain"
+          variant="plain"
           icon={Plus}
           aria-label="New tab"
-          onPress={() => steering.act('new-tab')}
+          onPress={() => controls.act('new-tab')}
         />
       )}
     </div>
@@ -61,11 +61,11 @@ export function TabStrip({ scene, steering }: Props): ReactNode {
 }
 
 /** What has been typed belongs to one tab, so give each tab's bar its own key. */
-export function AddressBar({ scene, steering }: Props): ReactNode {
+export function AddressBar({ scene, controls }: Props): ReactNode {
   const [typed, setTyped] = useState<string>();
   const url = typeof scene.url === 'string' ? scene.url : '';
   const go = (operation: string, params?: Params): void => {
-    steering?.go(operation, { ...params, tabId: scene.tab });
+    controls?.go(operation, { ...params, tabId: scene.tab });
     setTyped(undefined);
   };
   return (
@@ -79,27 +79,27 @@ export function AddressBar({ scene, steering }: Props): ReactNode {
       }}
     >
       <Button
-        look="plain"
+        variant="plain"
         icon={ArrowLeft}
         aria-label="Back"
-        isDisabled={!steering}
+        isDisabled={!controls}
         onPress={() => go('back')}
       />
       <Button
-        look="plain"
+        variant="plain"
         icon={ArrowRight}
         aria-label="Forward"
-        isDisabled={!steering}
+        isDisabled={!controls}
         onPress={() => go('forward')}
       />
-      {steering?.stop ? (
-        <Button look="plain" icon={X} aria-label="Stop loading" onPress={steering.stop} />
+      {controls?.stop ? (
+        <Button variant="plain" icon={X} aria-label="Stop loading" onPress={controls.stop} />
       ) : (
         <Button
-          look="plain"
+          variant="plain"
           icon={RotateCw}
           aria-label="Reload"
-          isDisabled={!steering}
+          isDisabled={!controls}
           onPress={() => go('reload')}
         />
       )}
@@ -108,7 +108,7 @@ export function AddressBar({ scene, steering }: Props): ReactNode {
         inputMode="url"
         autoCapitalize="none"
         spellCheck={false}
-        readOnly={!steering}
+        readOnly={!controls}
         value={typed ?? inert(url)}
         onChange={(event) => setTyped(event.target.value)}
         onKeyDown={(event) => event.key === 'Escape' && setTyped(undefined)}
@@ -120,12 +120,12 @@ export function AddressBar({ scene, steering }: Props): ReactNode {
   );
 }
 
-export function PageDialog({ scene, steering }: Props): ReactNode {
+export function PageDialog({ scene, controls }: Props): ReactNode {
   const { type, message, defaultValue } = recordOf(scene.dialog);
   const [text, setText] = useState<string>();
   const isLeaving = type === 'beforeunload';
   const answer = (action: string): void =>
-    steering?.act('handle-dialog', { tabId: scene.tab, action, promptText: text });
+    controls?.act('handle-dialog', { tabId: scene.tab, action, promptText: text });
   return (
     <Form
       className="notice warn stack"
@@ -138,10 +138,10 @@ export function PageDialog({ scene, steering }: Props): ReactNode {
         {isLeaving ? 'Leave this page? Changes that you made may not be saved.' : 'The page says: '}
         {!isLeaving && <q>{inert(message)}</q>}
       </span>
-      {steering && type === 'prompt' && (
+      {controls && type === 'prompt' && (
         <Field label="Answer" value={text ?? inert(defaultValue)} onChange={setText} />
       )}
-      {steering && (
+      {controls && (
         <div className="buttons">
           <Button type="submit">{isLeaving ? 'Leave' : 'Accept'}</Button>
           <Button onPress={() => answer('dismiss')}>{isLeaving ? 'Stay' : 'Dismiss'}</Button>

@@ -6,24 +6,24 @@ import { Form } from 'react-aria-components';
 import { Link } from 'wouter';
 
 import { useDraft } from '../../api/drafts';
-import { listOf, type Order, recordOf } from '../../api/jobs';
-import { type Declared, useCatalogue, useMe } from '../../api/queries';
+import { type JobRequest, listOf, recordOf } from '../../api/jobs';
+import { type CatalogueEntry, useCatalogue, useMe } from '../../api/queries';
 import { commandOf } from '../../text/cli';
 import { count, inert } from '../../text/format';
 import { nodePath } from '../../text/names';
 import { explanation, outcomeOf } from '../../text/outcomes';
-import { Button, Cli } from '../../ui/Button';
+import { Button, CliEquivalent } from '../../ui/Button';
 import { Field, Fields, type Values } from '../../ui/Fields';
-import { useKeptParam, useSettled } from '../../ui/hooks';
+import { useDebounced, useRememberedParam } from '../../ui/hooks';
 import { Page } from '../../ui/Page';
 import { paramsOf, specsOf } from '../../ui/params';
-import { usePress } from '../../ui/press';
-import { SelectorBox, useChosen } from '../../ui/SelectorBox';
-import { Empty, Failure, Forbidden, Loading, Notice, Said } from '../../ui/States';
-import { OutcomeBadge, Tally, tallyOf } from '../job/Tally';
+import { useSubmitOnce } from '../../ui/press';
+import { SelectorBox, useMatchedNodes } from '../../ui/SelectorBox';
+import { Empty, Failure, Forbidden, Loading, Notice, RelayMessage } from '../../ui/States';
+import { countOutcomes, OutcomeBadge, OutcomeCounts } from '../job/OutcomeCounts';
 import { StateBadge } from '../node/parts';
+import { isReachable, Picture } from './Picture';
 import { addressOf } from './Toolbar';
-import { isThere, Picture } from './Picture';
 import { useView } from './view';
 
 const MAX_TILES = 24;
@@ -42,7 +42,7 @@ const NOT_HERE = [
 
 function Tile({ node, result }: { node: Node; result?: NodeResult }): ReactNode {
   const [epoch, setEpoch] = useState(0);
-  const view = useView(node.name, isThere(node) ? SMALL : undefined, epoch);
+  const view = useView(node.name, isReachable(node) ? SMALL : undefined, epoch);
   const title = listOf(view.scene?.tabs)
     .map(recordOf)
     .find((tab) => tab.id === view.scene?.tab)?.title;
@@ -54,18 +54,18 @@ function Tile({ node, result }: { node: Node; result?: NodeResult }): ReactNode 
         {result ? <OutcomeBadge outcome={outcomeOf(result)} /> : <StateBadge node={node} />}
       </div>
       <small className="soft">
-        {result?.report?.error ? <Said text={explanation(result)} /> : inert(title)}
+        {result?.report?.error ? <RelayMessage text={explanation(result)} /> : inert(title)}
       </small>
     </li>
   );
 }
 
 interface ComposerProps {
-  methods: Declared[];
+  methods: CatalogueEntry[];
   selector: string;
   devices: number;
   isPending: boolean;
-  send(order: Order): void;
+  send(request: JobRequest): void;
 }
 
 function Composer({ methods, selector, devices, isPending, send }: ComposerProps): ReactNode {
@@ -75,7 +75,7 @@ function Composer({ methods, selector, devices, isPending, send }: ComposerProps
     properties: {},
     required: [],
   };
-  const order = {
+  const request = {
     selector,
     operation,
     params: paramsOf(
@@ -96,32 +96,32 @@ function Composer({ methods, selector, devices, isPending, send }: ComposerProps
       className="card stack"
       onSubmit={(event) => {
         event.preventDefault();
-        send(order);
+        send(request);
       }}
     >
       <div className="filters">
         <Field label="Action" options={options} value={operation} onChange={setOperation} />
         <Fields {...{ specs, values }} onChange={setValues} />
-        <Button type="submit" look="primary" icon={Send} isPending={isPending}>
+        <Button type="submit" variant="primary" icon={Send} isPending={isPending}>
           Send to {count(devices, 'device')}
         </Button>
       </div>
-      <Cli command={commandOf(order)} />
+      <CliEquivalent command={commandOf(request)} />
     </Form>
   );
 }
 
 export function Wall(): ReactNode {
   const me = useMe();
-  const [typed, setTyped] = useKeptParam('on', 'wall on');
+  const [typed, setTyped] = useRememberedParam('on', 'wall on');
   const catalogue = useCatalogue();
   const selector = typed.trim() || 'all';
-  const chosen = useChosen(selector, Kind.DEVICE);
+  const chosen = useMatchedNodes(selector, Kind.DEVICE);
   // Each tile is a job, so none is started for a selector that is still being typed.
-  const devices = useChosen(useSettled(selector, 400), Kind.DEVICE).nodes?.filter(
+  const devices = useMatchedNodes(useDebounced(selector, 400), Kind.DEVICE).nodes?.filter(
     (node) => node.kind === Kind.DEVICE,
   );
-  const sending = usePress((sender, order: Order) => sender.carryOut(order));
+  const sending = useSubmitOnce((sender, request: JobRequest) => sender.carryOut(request));
   if (!me.may('PAGE_READ'))
     return (
       <Page title="Wall">
@@ -150,13 +150,13 @@ export function Wall(): ReactNode {
               {...{ methods, selector }}
               devices={chosen.nodes?.length ?? 0}
               isPending={sending.isPending}
-              send={sending.press}
+              send={sending.trigger}
             />
           )}
           <Failure error={sending.error} />
           {sending.data && (
             <div className="row" role="status">
-              <Tally tally={tallyOf(sending.data.results)} />
+              <OutcomeCounts counts={countOutcomes(sending.data.results)} />
               <Link href={`/jobs/${sending.data.id}`}>See the results</Link>
             </div>
           )}

@@ -3,9 +3,9 @@
 
 import type { Gesture } from './view';
 
-/** One view's. The device numbers the page's copies from 1. */
+/** Each view has its own. The device numbers the page's copies from 1. */
 export class SharedClipboard {
-  /** The page's last copy, and its text if that could leave the device. */
+  /** This is the page's last copy, with its text if that could leave the device. */
   private latest = { number: 0, text: undefined as string | undefined };
   /** This computer's clipboard is no older than the copy of this number. */
   private caughtUp = 0;
@@ -16,7 +16,7 @@ export class SharedClipboard {
     for (const type of ['blur', 'copy', 'cut']) addEventListener(type, catchUp, { signal });
   }
 
-  hear(number: number, text: unknown): void {
+  noteCopy(number: number, text: unknown): void {
     this.latest = { number, text: typeof text === 'string' ? text : undefined };
     if (!this.latest.text) return;
     // A browser may refuse this. The text is then only on the device, where it can still be pasted.

@@ -5,11 +5,11 @@ import { Link } from 'wouter';
 import { useQuestions } from '../../api/assistant';
 import { usePending } from '../../api/queries';
 import { count, inert } from '../../text/format';
-import { Cli } from '../../ui/Button';
+import { CliEquivalent } from '../../ui/Button';
 import { Badge, Page, When } from '../../ui/Page';
 import { Empty, Fetched } from '../../ui/States';
 import { isBeyondRoles } from './controls';
-import { StageBadge } from './Tally';
+import { StageBadge } from './OutcomeCounts';
 
 export function Approvals(): ReactNode {
   const questions = useQuestions();
@@ -72,7 +72,7 @@ export function Approvals(): ReactNode {
           )
         }
       </Fetched>
-      <Cli command="drover approvals" />
+      <CliEquivalent command="drover approvals" />
     </Page>
   );
 }

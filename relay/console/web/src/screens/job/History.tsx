@@ -6,14 +6,14 @@ import { Link } from 'wouter';
 import { operator } from '../../api/client';
 import { useStored } from '../../api/queries';
 import { inert } from '../../text/format';
-import { Button, Cli } from '../../ui/Button';
+import { Button, CliEquivalent } from '../../ui/Button';
 import { Field } from '../../ui/Fields';
 import { useParam } from '../../ui/hooks';
 import { Page, When } from '../../ui/Page';
 import { Empty, Fetched, Warnings } from '../../ui/States';
 import { type Column, Table } from '../../ui/Table';
-import { listedTally, StageBadge, Tally } from './Tally';
-import { isWork, WriteUps } from './WriteUps';
+import { listedCounts, OutcomeCounts, StageBadge } from './OutcomeCounts';
+import { isCommandOrChange, WriteUps } from './WriteUps';
 
 const PAGE = 50;
 
@@ -32,7 +32,7 @@ export const JOB_COLUMNS: Column<Job>[] = [
     cell: (job) => (
       <span className="row tight">
         <StageBadge job={job} />
-        <Tally tally={listedTally(job)} />
+        <OutcomeCounts counts={listedCounts(job)} />
       </span>
     ),
   },
@@ -109,7 +109,7 @@ export function History(): ReactNode {
         <input
           type="checkbox"
           aria-label={`Choose ${inert(job.summary)}`}
-          className={isWork(job) ? undefined : 'absent'}
+          className={isCommandOrChange(job) ? undefined : 'absent'}
           checked={chosen.includes(job.id)}
           onChange={toggle}
         />
@@ -124,7 +124,7 @@ export function History(): ReactNode {
       actions={<WriteUps jobs={chosen} />}
     >
       <Jobs columns={JOB_COLUMNS.with(0, { name: 'What', kind: 'lead', cell })} />
-      <Cli command="drover jobs" />
+      <CliEquivalent command="drover jobs" />
     </Page>
   );
 }

@@ -7,39 +7,39 @@ import { Link } from 'wouter';
 
 import { useDraft } from '../../api/drafts';
 import {
-  type Board,
   isOver,
+  type JobSnapshot,
   listOf,
   objectOf,
   type Params,
   recordOf,
-  useBoard,
+  useJobSnapshot,
   valueOf,
 } from '../../api/jobs';
 import { cli } from '../../text/cli';
 import { count, inert } from '../../text/format';
 import { nodePath } from '../../text/names';
 import { isSettled, nameOf, outcomeOf, toneOf, wasOpened } from '../../text/outcomes';
-import { Button, Cli } from '../../ui/Button';
+import { Button, CliEquivalent } from '../../ui/Button';
 import { useParam } from '../../ui/hooks';
 import { Page, Section, When } from '../../ui/Page';
-import { Fetched, Notice, Said, usable, Warnings } from '../../ui/States';
+import { Fetched, Notice, RelayMessage, usable, Warnings } from '../../ui/States';
 import { Output } from '../../ui/Text';
 import { driftBody } from '../Drift';
 import { ChangeAction } from '../run/ChangeAction';
 import { awaitsDecision, Controls, Decision } from './controls';
 import { LiveOutput } from './LiveOutput';
-import { type Group, Results } from './Results';
+import { countOutcomes, OutcomeCounts, StageBadge } from './OutcomeCounts';
 import { EditAgain, RunOnFailed } from './repeating';
-import { StageBadge, Tally, tallyOf } from './Tally';
-import { isWork, WriteUps } from './WriteUps';
+import { type Group, Results } from './Results';
+import { isCommandOrChange, WriteUps } from './WriteUps';
 
 const MAX_NAMED = 60;
 const MAX_TILES = 600;
 /** A change's preview shows these. */
 const PREVIEWED = ['content', 'base64', 'old', 'new'];
 
-function Grid({
+function NodeGrid({
   results,
   chosen,
   choose,
@@ -97,37 +97,42 @@ function Grid({
   );
 }
 
-/** Every parameter, since any of them could be what matters to an approver. */
-function Request({
-  board: { job, rollout },
+/** Text of several lines keeps its quotes, so that none of it can pass for another field. */
+function fieldLine([name, value]: [string, unknown]): string {
+  const isOneLine = typeof value === 'string' && !/[\r\n]/.test(value);
+  return `  ${name}: ${isOneLine ? value : JSON.stringify(value)}`;
+}
+
+function stepLines({ step: kind, ...fields }: Params): string[] {
+  const shown = Object.entries(fields).filter(([name]) => !PREVIEWED.includes(name));
+  return [`${String(kind)}:`, ...shown.map(fieldLine)];
+}
+
+function parameterLines(name: string, value: unknown): string[] {
+  if (name === 'steps') return listOf(value).map(recordOf).flatMap(stepLines);
+  const [only, second] = Array.isArray(value) ? value : [value];
+  return typeof only === 'string' && second === undefined
+    ? only.split('\n')
+    : [JSON.stringify(value)];
+}
+
+function describeRequest(body: JobSnapshot['job']['body'], selector: string): string {
+  const fields = Object.entries(objectOf(body?.params)).map(([name, value]) => {
+    const lines = parameterLines(name, value);
+    return lines.length === 1 ? `${name}: ${lines[0]}` : [`${name}:`, ...lines].join('\n  | ');
+  });
+  return [`operation: ${body?.operation}`, `on: ${selector}`, ...fields].join('\n');
+}
+
+/** Shows every parameter, since any of them could be what matters to an approver. */
+function RequestDetails({
+  snapshot: { job, rollout },
   isOpen,
 }: {
-  board: Board;
+  snapshot: JobSnapshot;
   isOpen: boolean;
 }): ReactNode {
-  const text = useMemo(() => {
-    // Text of several lines keeps its quotes, so that none of it can pass for another field.
-    const field = ([name, value]: [string, unknown]): string =>
-      `  ${name}: ${typeof value === 'string' && !/[\r\n]/.test(value) ? value : JSON.stringify(value)}`;
-    const step = ({ step: kind, ...fields }: Params): string[] => [
-      `${String(kind)}:`,
-      ...Object.entries(fields)
-        .filter(([name]) => !PREVIEWED.includes(name))
-        .map(field),
-    ];
-    const linesOf = (name: string, value: unknown): string[] => {
-      if (name === 'steps') return listOf(value).map(recordOf).flatMap(step);
-      const [only, second] = Array.isArray(value) ? value : [value];
-      return typeof only === 'string' && second === undefined
-        ? only.split('\n')
-        : [JSON.stringify(value)];
-    };
-    const fields = Object.entries(objectOf(job.body?.params)).map(([name, value]) => {
-      const lines = linesOf(name, value);
-      return lines.length === 1 ? `${name}: ${lines[0]}` : [`${name}:`, ...lines].join('\n  | ');
-    });
-    return [`operation: ${job.body?.operation}`, `on: ${job.selector}`, ...fields].join('\n');
-  }, [job.body, job.selector]);
+  const text = useMemo(() => describeRequest(job.body, job.selector), [job.body, job.selector]);
   const isInteractive =
     ['shell', 'upload', 'forward-port', 'listen', 'view'].includes(job.body?.operation ?? '') ||
     (!rollout && objectOf(job.body?.params).raw === true);
@@ -146,8 +151,8 @@ function Request({
   );
 }
 
-/** For each file that the change wrote, on the nodes that kept it. */
-function Restores({ board: { job, results } }: { board: Board }): ReactNode {
+/** Offers to restore each file that the change wrote, on the nodes that kept it. */
+function Restores({ snapshot: { job, results } }: { snapshot: JobSnapshot }): ReactNode {
   const steps = listOf(objectOf(job.body?.params).steps)
     .map(recordOf)
     .filter(({ step }) =>
@@ -171,12 +176,12 @@ function Restores({ board: { job, results } }: { board: Board }): ReactNode {
   );
 }
 
-function Links({ board }: { board: Board }): ReactNode {
+function Links({ snapshot }: { snapshot: JobSnapshot }): ReactNode {
   const {
     job,
     rollout,
     results: [first],
-  } = board;
+  } = snapshot;
   const hasEnded = isOver(job, rollout);
   if (job.body?.operation === 'shell' && first && wasOpened(first)) {
     return (
@@ -197,19 +202,19 @@ function Links({ board }: { board: Board }): ReactNode {
       </>
     );
   }
-  if (!hasEnded || !isWork(job)) return null;
+  if (!hasEnded || !isCommandOrChange(job)) return null;
   return (
     <>
-      <RunOnFailed board={board} />
-      <EditAgain board={board} />
-      {rollout && <Restores board={board} />}
+      <RunOnFailed snapshot={snapshot} />
+      <EditAgain snapshot={snapshot} />
+      {rollout && <Restores snapshot={snapshot} />}
       <WriteUps jobs={[job.id]} />
     </>
   );
 }
 
-function Shown({ board }: { board: Board }): ReactNode {
-  const { job, rollout, results } = board;
+function JobDetails({ snapshot }: { snapshot: JobSnapshot }): ReactNode {
+  const { job, rollout, results } = snapshot;
   const [chosen, choose] = useParam('node');
   const [warnings] = useDraft<string[]>(`warnings ${job.id}`, []);
   const shown = useMemo(
@@ -248,50 +253,52 @@ function Shown({ board }: { board: Board }): ReactNode {
       }
       actions={
         <>
-          <Controls board={board} />
-          <Links board={board} />
+          <Controls snapshot={snapshot} />
+          <Links snapshot={snapshot} />
         </>
       }
     >
       <Warnings warnings={warnings} />
       {rollout?.halted && (
         <Notice tone="warn">
-          Stopped short: <Said text={rollout.halted.message} />
+          Stopped short: <RelayMessage text={rollout.halted.message} />
         </Notice>
       )}
-      <Request
-        board={board}
-        isOpen={awaitsDecision(board) && (job.review !== undefined || !rollout)}
+      <RequestDetails
+        snapshot={snapshot}
+        isOpen={awaitsDecision(snapshot) && (job.review !== undefined || !rollout)}
       />
-      {!awaitsDecision(board) && results.length > 1 && (
+      {!awaitsDecision(snapshot) && results.length > 1 && (
         <Section
           title="Nodes"
           actions={
             <span role="status">
-              <Tally tally={tallyOf(results)} />
+              <OutcomeCounts counts={countOutcomes(results)} />
             </span>
           }
         >
           {!isOver(job, rollout) && (
             <progress aria-label="Nodes that have an outcome" value={settled} max={job.nodes} />
           )}
-          <Grid {...{ results, chosen, choose }} />
+          <NodeGrid {...{ results, chosen, choose }} />
         </Section>
       )}
       <Section
-        title={awaitsDecision(board) && rollout ? 'Preview' : 'Results'}
+        title={awaitsDecision(snapshot) && rollout ? 'Preview' : 'Results'}
         actions={chosen && <Button onPress={() => choose('')}>Show all nodes</Button>}
       >
         <Results results={shown} isChange={rollout !== undefined} body={body} />
       </Section>
-      <Cli command={cli(['job', job.id], { wait: !isOver(job, rollout) })} />
-      {awaitsDecision(board) && <Decision board={board} />}
+      <CliEquivalent command={cli(['job', job.id], { wait: !isOver(job, rollout) })} />
+      {awaitsDecision(snapshot) && <Decision snapshot={snapshot} />}
     </Page>
   );
 }
 
 export function JobScreen({ id }: { id: string }): ReactNode {
-  const board = useBoard(id);
-  const shown = <Fetched query={board}>{(board) => <Shown board={board} />}</Fetched>;
-  return usable(board) ? shown : <Page title="Job">{shown}</Page>;
+  const snapshot = useJobSnapshot(id);
+  const shown = (
+    <Fetched query={snapshot}>{(snapshot) => <JobDetails snapshot={snapshot} />}</Fetched>
+  );
+  return usable(snapshot) ? shown : <Page title="Job">{shown}</Page>;
 }

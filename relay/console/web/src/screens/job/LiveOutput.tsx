@@ -1,32 +1,32 @@
 import { Operator } from '@proto/operator_pb';
 import { type ReactNode, useEffect, useRef, useState } from 'react';
 
-import { persist } from '../../api/socket';
+import { keepCallOpen } from '../../api/socket';
 import { inert } from '../../text/format';
 
 const KEPT_CHARS = 64_000;
 const REDRAW_MS = 100;
 
-/** The end of what a running command has written. Its result then takes the place of this. */
+/** Shows the end of what a running command has written. Its result then takes the place of this. */
 export function LiveOutput({ job, nodeId }: { job: string; nodeId: string }): ReactNode {
   const [text, setText] = useState('');
   const box = useRef<HTMLPreElement>(null);
   useEffect(() => {
-    const over = new AbortController();
+    const controller = new AbortController();
     const have = { stdout: 0n, stderr: 0n };
     const decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
     let kept = '';
     let acknowledge = (): void => undefined;
     const timer = setInterval(() => setText(kept), REDRAW_MS);
-    persist(Operator.method.pipe, {
-      signal: over.signal,
+    keepCallOpen(Operator.method.pipe, {
+      signal: controller.signal,
       headers: { 'drover-job': job, 'drover-node': nodeId },
-      onOpen(line) {
-        acknowledge = () => line.send({ frame: { case: 'have', value: have } });
+      onOpen(writer) {
+        acknowledge = () => writer.send({ frame: { case: 'have', value: have } });
         acknowledge();
       },
       onMessage({ frame }) {
-        if (frame.case === 'end') over.abort();
+        if (frame.case === 'end') controller.abort();
         if (frame.case !== 'stdout' && frame.case !== 'stderr') return;
         const { offset, bytes } = frame.value;
         const cut = offset > have[frame.case] ? '\n[drover: cut here]\n' : '';
@@ -39,7 +39,7 @@ export function LiveOutput({ job, nodeId }: { job: string; nodeId: string }): Re
       // The job's result tells all the same.
     }).catch(() => undefined);
     return () => {
-      over.abort();
+      controller.abort();
       clearInterval(timer);
     };
   }, [job, nodeId]);

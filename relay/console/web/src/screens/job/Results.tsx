@@ -11,10 +11,10 @@ import { explanation, outcomeOf, toneOf } from '../../text/outcomes';
 import { Button } from '../../ui/Button';
 import { useImage } from '../../ui/hooks';
 import { Badge } from '../../ui/Page';
-import { Said } from '../../ui/States';
+import { RelayMessage } from '../../ui/States';
 import { Output, Value } from '../../ui/Text';
-import { Account, isPreview } from './Account';
-import { OutcomeBadge } from './Tally';
+import { ChangeReport, isPreview } from './ChangeReport';
+import { OutcomeBadge } from './OutcomeCounts';
 
 const PAGE = 20;
 
@@ -22,7 +22,7 @@ export interface Group {
   first: NodeResult;
   results: NodeResult[];
   value: Params;
-  why: string;
+  detail: string;
 }
 
 export function textOf(captured?: Captured): string {
@@ -36,7 +36,7 @@ export function textOf(captured?: Captured): string {
  * With `byName`, results that differ only in their own node's name fold too. The odd ones come
  * first, to be seen on a small screen.
  */
-function fold(results: NodeResult[], byName: boolean): Group[] {
+function groupResults(results: NodeResult[], byName: boolean): Group[] {
   const keyOf = (result: NodeResult): string => {
     const { value, stdout, stderr, attachment } = result.report ?? {};
     return JSON.stringify([
@@ -64,7 +64,7 @@ function fold(results: NodeResult[], byName: boolean): Group[] {
         first,
         results: members,
         value: objectOf(shown(first.report?.value)),
-        why: shown(explanation(first)),
+        detail: shown(explanation(first)),
       },
     ];
   });
@@ -95,20 +95,20 @@ function Body({
   isChange: boolean;
 }): ReactNode {
   const { stdout, stderr, error } = first.report ?? {};
-  const sightings = listOf(value.verified).map(recordOf);
+  const verifications = listOf(value.verified).map(recordOf);
   return (
     <>
       <Output text={textOf(stdout)} />
       <Output text={textOf(stderr)} label="stderr" />
-      {isChange ? <Account value={value} /> : !error && <Value value={value} />}
+      {isChange ? <ChangeReport value={value} /> : !error && <Value value={value} />}
       {isChange &&
-        sightings.map((seen, index) => (
+        verifications.map((verification, index) => (
           <p key={index} className="row">
-            <Badge tone={seen.passed ? 'good' : 'bad'}>
-              {seen.passed ? 'verified' : 'not verified'}
+            <Badge tone={verification.passed ? 'good' : 'bad'}>
+              {verification.passed ? 'verified' : 'not verified'}
             </Badge>
-            {inert(seen.device)} at {inert(seen.url)}
-            {seen.error ? `: ${inert(seen.error)}` : ''}
+            {inert(verification.device)} at {inert(verification.url)}
+            {verification.error ? `: ${inert(verification.error)}` : ''}
           </p>
         ))}
       <Screenshot result={first} />
@@ -119,12 +119,12 @@ function Body({
 interface Props {
   results: NodeResult[];
   isChange?: boolean;
-  /** In place of the usual body, unless it gives nothing. */
+  /** This takes the place of the usual body, unless it gives nothing. */
   body?(group: Group): ReactNode;
 }
 
 export function Results({ results, isChange = false, body }: Props): ReactNode {
-  const groups = useMemo(() => fold(results, isChange), [results, isChange]);
+  const groups = useMemo(() => groupResults(results, isChange), [results, isChange]);
   const [limit, setLimit] = useState(PAGE);
   return (
     <>
@@ -153,9 +153,9 @@ export function Results({ results, isChange = false, body }: Props): ReactNode {
               )}
               {group.first.undoneBy && <Badge tone="warn">undone by {group.first.undoneBy}</Badge>}
             </div>
-            {group.why && (
+            {group.detail && (
               <p>
-                <Said text={group.why} />
+                <RelayMessage text={group.detail} />
               </p>
             )}
             {body?.(group) || <Body group={group} isChange={isChange} />}

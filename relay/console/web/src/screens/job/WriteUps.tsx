@@ -12,12 +12,15 @@ import { save } from '../../ui/hooks';
 import { Warnings } from '../../ui/States';
 import { Output } from '../../ui/Text';
 
-/** A command, or a change that was more than a preview. */
-export function isWork(job: Job): boolean {
+/** Says whether the job is a command, or a change that was more than a preview. */
+export function isCommandOrChange(job: Job): boolean {
   return job.rollout ? !job.rollout.consent?.dryRun : job.summary.split(' ')[0] === 'run';
 }
 
-function shown(name: string, { text, warnings }: { text: string; warnings: string[] }): ReactNode {
+function showDocument(
+  name: string,
+  { text, warnings }: { text: string; warnings: string[] },
+): ReactNode {
   return (
     <>
       <Warnings warnings={warnings} />
@@ -33,13 +36,16 @@ function shown(name: string, { text, warnings }: { text: string; warnings: strin
 
 async function report(sender: Sender, jobs: string[], asksNodes: boolean): Promise<ReactNode> {
   const history = await plans.report({ jobs });
-  if (!asksNodes) return shown('report.md', history);
+  if (!asksNodes) return showDocument('report.md', history);
   const { selector } = history;
   const [drift, ports] = await Promise.all([
     sender.carryOut({ selector, operation: 'drift', params: {} }),
     sender.carryOut({ selector, operation: 'look', params: { at: 'ports' } }),
   ]);
-  return shown('report.md', await plans.report({ jobs, driftJob: drift.id, portsJob: ports.id }));
+  return showDocument(
+    'report.md',
+    await plans.report({ jobs, driftJob: drift.id, portsJob: ports.id }),
+  );
 }
 
 export function WriteUps({ jobs }: { jobs: string[] }): ReactNode {
@@ -73,7 +79,7 @@ export function WriteUps({ jobs }: { jobs: string[] }): ReactNode {
         about="What succeeded becomes one plan. Read it before you apply it."
         confirm="Make the plan"
         command={() => cli(['export', ...jobs])}
-        run={async () => shown('plan.yaml', await plans.export({ jobs }))}
+        run={async () => showDocument('plan.yaml', await plans.export({ jobs }))}
       />
     </>
   );

@@ -12,14 +12,20 @@ import type { ReactNode } from 'react';
 
 import { operator } from '../../api/client';
 import { fleet } from '../../api/fleet';
-import { awaitsSecondPerson, type Board, isOver, isUnderReview, valueOf } from '../../api/jobs';
+import {
+  awaitsSecondPerson,
+  isOver,
+  isUnderReview,
+  type JobSnapshot,
+  valueOf,
+} from '../../api/jobs';
 import { type Me, useMe } from '../../api/queries';
 import { useStore } from '../../api/store';
 import { cli } from '../../text/cli';
 import { count, inert } from '../../text/format';
 import { foldNames } from '../../text/names';
 import { outcomeOf } from '../../text/outcomes';
-import { Action, quietly } from '../../ui/Action';
+import { Action, showNothing } from '../../ui/Action';
 import type { FieldSpec } from '../../ui/Fields';
 import { When } from '../../ui/Page';
 import { ChangeAction } from '../run/ChangeAction';
@@ -33,7 +39,7 @@ export const PROTECTED: FieldSpec = {
 };
 
 function decide(
-  { job, rollout }: Board,
+  { job, rollout }: JobSnapshot,
   verdict: Verdict,
   allowProtected = false,
 ): Promise<undefined> {
@@ -44,10 +50,10 @@ function decide(
     digest: job.review?.digest,
     round: rollout?.round,
   };
-  return quietly(operator.decide(decision));
+  return showNothing(operator.decide(decision));
 }
 
-export function awaitsDecision({ job, rollout }: Board): boolean {
+export function awaitsDecision({ job, rollout }: JobSnapshot): boolean {
   return rollout ? rollout.stage === Rollout_Stage.PENDING : isUnderReview(job);
 }
 
@@ -56,13 +62,13 @@ export function isBeyondRoles(job: Job): boolean {
   return job.beyondRoles || job.protectedBeyondRoles;
 }
 
-/** To deny, pause or abort. */
+/** Says whether the person may deny, pause or abort the job. */
 function mayStop(job: Job, me: Me): boolean {
   return !job.beyondRoles || me.admin || job.operator === me.name;
 }
 
-/** Such as `in batches of 1, 9, 9; halting at the first failure`. */
-function orderOf({ rollout }: Board, nodes: number): string {
+/** Returns text such as `: 1 first, then 9 at a time, halting at the first failure`. */
+function describePace({ rollout }: JobSnapshot, nodes: number): string {
   const { canary = 0, batchNodes = 0, batchPercent = 0, maxFailures } = rollout?.pace ?? {};
   const size =
     (batchPercent ? Math.max(1, Math.floor((nodes * batchPercent) / 100)) : batchNodes) || nodes;
@@ -76,8 +82,8 @@ function orderOf({ rollout }: Board, nodes: number): string {
   return `: ${canary ? `${canary} first, then ` : ''}${size} at a time${halting}`;
 }
 
-export function Decision({ board }: { board: Board }): ReactNode {
-  const { job, rollout, results } = board;
+export function Decision({ snapshot }: { snapshot: JobSnapshot }): ReactNode {
+  const { job, rollout, results } = snapshot;
   const me = useMe();
   const waiting = results.filter((result) => outcomeOf(result) === Outcome.WAITING);
   // A node that was offline has no preview yet, and is no part of this approval.
@@ -93,7 +99,7 @@ export function Decision({ board }: { board: Board }): ReactNode {
   // Its submitter agrees first. Only then is it anybody else's to approve.
   const mayApprove = !isBeyondRoles(job) && (isMine ? !(needsOther && isAgreed) : isAgreed);
   const what = rollout
-    ? `${count(nodes, 'node')} will change${orderOf(board, nodes)}.`
+    ? `${count(nodes, 'node')} will change${describePace(snapshot, nodes)}.`
     : `It will run on ${count(nodes, 'node')}.`;
   const verb = needsOther ? 'Ask for approval' : 'Approve';
   const lapses = rollout?.lapsesUnixMs || job.review?.lapsesUnixMs;
@@ -134,21 +140,21 @@ export function Decision({ board }: { board: Board }): ReactNode {
             confirm="Deny"
             isDanger
             command={() => cli(['deny', job.id])}
-            run={() => decide(board, Verdict.DENY)}
+            run={() => decide(snapshot, Verdict.DENY)}
           />
         )}
         {mayApprove && (
           <Action
             label={verb}
             icon={Check}
-            look="primary"
+            variant="primary"
             title={needsOther ? 'Ask a second person' : 'Approve this job'}
             about={what}
             fields={rollout?.protected ? [PROTECTED] : []}
             confirm={verb}
             command={({ sure }) => cli(['approve', job.id], { allowProtected: Boolean(sure) })}
             run={({ sure }) =>
-              decide(board, needsOther ? Verdict.REQUEST : Verdict.APPROVE, Boolean(sure))
+              decide(snapshot, needsOther ? Verdict.REQUEST : Verdict.APPROVE, Boolean(sure))
             }
           />
         )}
@@ -157,7 +163,7 @@ export function Decision({ board }: { board: Board }): ReactNode {
   );
 }
 
-function Undo({ board: { job, results } }: { board: Board }): ReactNode {
+function Undo({ snapshot: { job, results } }: { snapshot: JobSnapshot }): ReactNode {
   const { byId, loaded } = useStore(fleet);
   const mayRemain = (result: NodeResult): boolean =>
     !result.undoneBy &&
@@ -189,11 +195,11 @@ function Undo({ board: { job, results } }: { board: Board }): ReactNode {
   );
 }
 
-export function Controls({ board }: { board: Board }): ReactNode {
-  const { job, rollout, results } = board;
+export function Controls({ snapshot }: { snapshot: JobSnapshot }): ReactNode {
+  const { job, rollout, results } = snapshot;
   const me = useMe();
-  if (isOver(job, rollout)) return rollout && <Undo board={board} />;
-  if (awaitsDecision(board) || !mayStop(job, me)) return null;
+  if (isOver(job, rollout)) return rollout && <Undo snapshot={snapshot} />;
+  if (awaitsDecision(snapshot) || !mayStop(job, me)) return null;
   const isPaused = rollout ? rollout.stage === Rollout_Stage.PAUSED : job.paused;
   const mayPause = rollout
     ? rollout.stage === Rollout_Stage.ROLLING
@@ -209,18 +215,18 @@ export function Controls({ board }: { board: Board }): ReactNode {
           about="Nodes that have begun finish, and no other starts."
           confirm="Pause"
           command={command('pause')}
-          run={() => decide(board, Verdict.PAUSE)}
+          run={() => decide(snapshot, Verdict.PAUSE)}
         />
       )}
       {isPaused && !job.beyondRoles && (
         <Action
           label="Resume"
           icon={Play}
-          look="primary"
+          variant="primary"
           title="Resume this job"
           confirm="Resume"
           command={command('resume')}
-          run={() => decide(board, Verdict.RESUME)}
+          run={() => decide(snapshot, Verdict.RESUME)}
         />
       )}
       <Action
@@ -235,7 +241,7 @@ export function Controls({ board }: { board: Board }): ReactNode {
         confirm="Abort"
         isDanger
         command={command('cancel')}
-        run={() => quietly(operator.cancel({ job: job.id }))}
+        run={() => showNothing(operator.cancel({ job: job.id }))}
       />
     </>
   );

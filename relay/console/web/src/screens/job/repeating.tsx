@@ -6,7 +6,7 @@ import { Pencil, RotateCw } from 'lucide-react';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 
-import { type Board, listOf, objectOf, recordOf } from '../../api/jobs';
+import { type JobSnapshot, listOf, objectOf, recordOf } from '../../api/jobs';
 import { outcomeOf, toneOf } from '../../text/outcomes';
 import { hrefOf } from '../node/files/parts';
 
@@ -18,10 +18,14 @@ function isStale(result: NodeResult): boolean {
 }
 
 /**
- * For the nodes that failed or were never reached. One that is uncertain may have done the work,
- * and is left out.
+ * Runs the job again on the nodes that failed or were never reached. One that is uncertain may have
+ * done the work, and is left out.
  */
-export function RunOnFailed({ board: { job, rollout, results } }: { board: Board }): ReactNode {
+export function RunOnFailed({
+  snapshot: { job, rollout, results },
+}: {
+  snapshot: JobSnapshot;
+}): ReactNode {
   const isBad = (outcome: Outcome): boolean => toneOf(outcome) === 'bad';
   if (!results.some((result) => isBad(outcomeOf(result)) && !isStale(result))) return null;
   const outcomes = [...new Set(results.map(outcomeOf))];
@@ -45,12 +49,13 @@ export function RunOnFailed({ board: { job, rollout, results } }: { board: Board
 }
 
 /**
- * For a stale edit of one file. Its screen shows what it holds now, and its Edit still has what was
- * typed.
+ * Leads back from a stale edit of one file. Its screen shows what it holds now, and its Edit still
+ * has what was typed.
  */
-export function EditAgain({ board: { job, results } }: { board: Board }): ReactNode {
+export function EditAgain({ snapshot: { job, results } }: { snapshot: JobSnapshot }): ReactNode {
   const steps = listOf(objectOf(job.body?.params).steps).map(recordOf);
-  const [[step], [result]] = [steps, results];
+  const [step] = steps;
+  const [result] = results;
   if (!step?.if_sha256 || !result || steps.length > 1 || results.length > 1 || !isStale(result))
     return null;
   const path = String(step.path);

@@ -8,7 +8,7 @@ import type { Params } from '../../api/jobs';
 import { useLook } from '../../api/looks';
 import { commandOf } from '../../text/cli';
 import { heading } from '../../text/format';
-import { Again, Button, Cli } from '../../ui/Button';
+import { Button, CliEquivalent, RetryButton } from '../../ui/Button';
 import { Fields, type FieldSpec, type Values } from '../../ui/Fields';
 import { Section } from '../../ui/Page';
 import { Fetched } from '../../ui/States';
@@ -37,7 +37,7 @@ export function lookFields(at = 'services'): FieldSpec[] {
   ];
 }
 
-/** Only the fields that this look has, and that are filled in. */
+/** Returns only the fields that this look has, and that are filled in. */
 export function lookParams(values: Values): Values {
   const given = lookFields(values.at)
     .map(({ name }) => [name, values[name]])
@@ -56,12 +56,12 @@ export function Look({
 }): ReactNode {
   const look = useLook(node, 'look', params);
   const again = (
-    <Again
-      look="plain"
+    <RetryButton
+      variant="plain"
       icon={RefreshCw}
       aria-label={`Look at ${title.toLowerCase()} again`}
       isPending={look.isFetching}
-      ask={look.refetch}
+      onRetry={look.refetch}
     />
   );
   return (
@@ -69,7 +69,7 @@ export function Look({
       <Fetched query={look} what={`Asking ${node.name}`}>
         {(value) => <Value value={value} />}
       </Fetched>
-      <Cli command={commandOf({ selector: node.name, operation: 'look', params })} />
+      <CliEquivalent command={commandOf({ selector: node.name, operation: 'look', params })} />
     </Section>
   );
 }

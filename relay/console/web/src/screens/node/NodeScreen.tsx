@@ -85,7 +85,7 @@ export function NodeScreen({ name, tab }: { name: string; tab?: string }): React
     );
   }
   const tabs = Object.entries(node.kind === Kind.DEVICE ? DEVICE_TABS : SERVER_TABS);
-  const [current, Shown] = tabs.find(([title]) => title.toLowerCase() === tab) ??
+  const [current, CurrentTab] = tabs.find(([title]) => title.toLowerCase() === tab) ??
     tabs[0] ?? ['', Overview];
   const run = node.kind === Kind.SERVER && (
     <Link className="button usual" href={`/run?on=${encodeURIComponent(node.name)}`}>
@@ -120,7 +120,7 @@ export function NodeScreen({ name, tab }: { name: string; tab?: string }): React
         tabs={tabs.map(([title]) => [title, `${nodePath(node)}/${title.toLowerCase()}`])}
       />
       <Suspense fallback={<Loading />}>
-        <Shown node={node} />
+        <CurrentTab node={node} />
       </Suspense>
     </Page>
   );

@@ -8,21 +8,21 @@ import { Link } from 'wouter';
 
 import { operator } from '../../api/client';
 import { useDraft } from '../../api/drafts';
-import { awaitsSecondPerson, type Board, useBoard } from '../../api/jobs';
+import { DroverError } from '../../api/errors';
+import { awaitsSecondPerson, type JobSnapshot, useJobSnapshot } from '../../api/jobs';
 import { useMe } from '../../api/queries';
-import { Tether } from '../../api/tether';
-import { Trouble } from '../../api/trouble';
+import { ResumableStream } from '../../api/resumableStream';
 import { cli } from '../../text/cli';
-import { hasEnded, outcomeOf, verdict, wasOpened } from '../../text/outcomes';
-import { Button, Cli } from '../../ui/Button';
+import { describeResult, hasEnded, outcomeOf, wasOpened } from '../../text/outcomes';
+import { Button, CliEquivalent } from '../../ui/Button';
 import { Field } from '../../ui/Fields';
-import { useKeptParam, useSettled } from '../../ui/hooks';
+import { useDebounced, useRememberedParam } from '../../ui/hooks';
 import { Badge } from '../../ui/Page';
-import { usePress } from '../../ui/press';
-import { Failure, Fetched, Forbidden, Loading, Notice, Said } from '../../ui/States';
+import { useSubmitOnce } from '../../ui/press';
+import { Failure, Fetched, Forbidden, Loading, Notice, RelayMessage } from '../../ui/States';
 import { openTerminal } from '../../ui/terminal';
 
-/** What a phone's keyboard lacks. */
+/** A phone's keyboard lacks these keys. */
 const KEYS = {
   Esc: '\x1b',
   Tab: '\t',
@@ -36,22 +36,22 @@ const KEYS = {
 const PIECE_BYTES = 16 << 10;
 
 /**
- * Joins the two until either ends. The tether stays open until the job is over: closed at once, it
- * could lose the word that the last output was taken, for which the node waits.
+ * Joins the two until either ends. The stream stays open until the job is over: closed at once, it
+ * could lose the acknowledgement of the last output, for which the node waits.
  */
-async function join(terminal: Terminal, tether: Tether): Promise<void> {
+async function connect(terminal: Terminal, stream: ResumableStream): Promise<void> {
   const resize = (): void =>
-    tether.push({ case: 'window', value: { columns: terminal.cols, rows: terminal.rows } });
+    stream.push({ case: 'window', value: { columns: terminal.cols, rows: terminal.rows } });
   const type = (bytes: Uint8Array): void => {
     for (let at = 0; at < bytes.length; at += PIECE_BYTES)
-      tether.push({ case: 'bytes', value: bytes.subarray(at, at + PIECE_BYTES) });
+      stream.push({ case: 'bytes', value: bytes.subarray(at, at + PIECE_BYTES) });
   };
   resize();
   terminal.onResize(resize);
   terminal.onData((text) => type(new TextEncoder().encode(text)));
   terminal.onBinary((text) => type(Uint8Array.from(text, (character) => character.charCodeAt(0))));
   for (let isOpen = true; isOpen;) {
-    isOpen = await tether.take(async (part) => {
+    isOpen = await stream.take(async (part) => {
       if (part.case === 'bytes')
         await new Promise<void>((drawn) => terminal.write(part.value, drawn));
       return part.case === 'bytes';
@@ -59,7 +59,7 @@ async function join(terminal: Terminal, tether: Tether): Promise<void> {
   }
 }
 
-function Screen({
+function TerminalScreen({
   job,
   nodeId,
   isOver,
@@ -70,15 +70,15 @@ function Screen({
 }): ReactNode {
   const parent = useRef<HTMLDivElement>(null);
   const outside = useRef<HTMLDivElement>(null);
-  const ends = useRef<{ terminal: Terminal; tether: Tether }>(undefined);
+  const ends = useRef<{ terminal: Terminal; stream: ResumableStream }>(undefined);
   const [isLinked, setLinked] = useState(true);
-  const [trouble, setTrouble] = useState<Trouble>();
+  const [failure, setFailure] = useState<DroverError>();
   useEffect(() => {
     if (!parent.current) return undefined;
     const { terminal, fit } = openTerminal(parent.current);
-    const tether = new Tether(job, nodeId);
+    const stream = new ResumableStream(job, nodeId);
     const sizes = new ResizeObserver(fit);
-    ends.current = { terminal, tether };
+    ends.current = { terminal, stream };
     terminal.attachCustomKeyEventHandler((event) => {
       if (event.key === 'Escape' && event.shiftKey) outside.current?.focus();
       return !(event.key === 'Escape' && event.shiftKey);
@@ -86,27 +86,27 @@ function Screen({
     fit();
     sizes.observe(parent.current);
     terminal.focus();
-    tether.linked.subscribe(() => setLinked(tether.linked.get()));
-    join(terminal, tether).catch((error: unknown) => setTrouble(Trouble.of(error)));
+    stream.linked.subscribe(() => setLinked(stream.linked.get()));
+    connect(terminal, stream).catch((error: unknown) => setFailure(DroverError.of(error)));
     return () => {
       sizes.disconnect();
-      tether.close();
+      stream.close();
       terminal.dispose();
     };
   }, [job, nodeId]);
   useEffect(() => {
     // The last output can follow the job's end.
-    const timer = isOver ? setTimeout(() => ends.current?.tether.close(), 3000) : undefined;
+    const timer = isOver ? setTimeout(() => ends.current?.stream.close(), 3000) : undefined;
     return () => clearTimeout(timer);
   }, [isOver]);
-  const isBroken = useSettled(!isLinked, 1000);
+  const isBroken = useDebounced(!isLinked, 1000);
   const hangUp = (): void =>
     void (isLinked
-      ? ends.current?.tether.push({ case: 'end', value: {} })
+      ? ends.current?.stream.push({ case: 'end', value: {} })
       : operator.cancel({ job }));
   return (
     <>
-      {!isOver && trouble && <Failure error={trouble} />}
+      {!isOver && failure && <Failure error={failure} />}
       <div className="terminal-frame">
         <div ref={parent} className="terminal-screen" />
       </div>
@@ -125,7 +125,7 @@ function Screen({
             ))}
           </div>
           <span className="row soft">
-            {trouble ? (
+            {failure ? (
               <Badge tone="quiet">detached</Badge>
             ) : isBroken ? (
               <Badge tone="warn">reconnecting</Badge>
@@ -143,15 +143,15 @@ function Screen({
   );
 }
 
-function Session({
-  board: {
+function ShellSession({
+  snapshot: {
     job,
     results: [result],
   },
   node,
   onNew,
 }: {
-  board: Board;
+  snapshot: JobSnapshot;
   node: Node;
   onNew(): void;
 }): ReactNode {
@@ -169,7 +169,7 @@ function Session({
     );
   return (
     <>
-      {wasRunning && <Screen job={job.id} nodeId={node.id} isOver={isOver} />}
+      {wasRunning && <TerminalScreen job={job.id} nodeId={node.id} isOver={isOver} />}
       {!wasRunning && !isOver && (
         <Loading
           what={
@@ -183,32 +183,32 @@ function Session({
         <div className="section-head">
           {wasOpened(result) ? (
             <Notice tone="quiet">
-              The shell has ended: <Said text={verdict(result)} />.{' '}
+              The shell has ended: <RelayMessage text={describeResult(result)} />.{' '}
               <Link href={`/replay/${job.id}`}>Replay it</Link>
             </Notice>
           ) : (
             <Notice tone="bad">
-              No shell was opened: <Said text={verdict(result)} />.
+              No shell was opened: <RelayMessage text={describeResult(result)} />.
             </Notice>
           )}
-          <Button look="primary" autoFocus onPress={onNew}>
+          <Button variant="primary" autoFocus onPress={onNew}>
             New shell
           </Button>
         </div>
       )}
-      {!isOver && <Cli command={cli(['shell'], { attach: job.id })} />}
+      {!isOver && <CliEquivalent command={cli(['shell'], { attach: job.id })} />}
     </>
   );
 }
 
 function Attached({ id, node, onNew }: { id: string; node: Node; onNew(): void }): ReactNode {
-  const board = useBoard(id);
+  const snapshot = useJobSnapshot(id);
   return (
     <>
-      <Fetched query={board} what="Opening">
-        {(board) => <Session {...{ board, node, onNew }} />}
+      <Fetched query={snapshot} what="Opening">
+        {(snapshot) => <ShellSession {...{ snapshot, node, onNew }} />}
       </Fetched>
-      {board.error && (
+      {snapshot.error && (
         <div className="buttons">
           <Button onPress={onNew}>New shell</Button>
         </div>
@@ -222,10 +222,10 @@ function Attached({ id, node, onNew }: { id: string; node: Node; onNew(): void }
  * takes the same shell up again.
  */
 export default function Shell({ node }: { node: Node }): ReactNode {
-  const [id, setId] = useKeptParam('job', `shell ${node.id}`);
+  const [id, setId] = useRememberedParam('job', `shell ${node.id}`);
   const [user, setUser] = useDraft(`shell user ${node.id}`, '');
   const me = useMe();
-  const opening = usePress(async (sender) => {
+  const opening = useSubmitOnce(async (sender) => {
     const params = { term: 'xterm-256color', user: user.trim() || undefined };
     setId(await sender.start({ selector: node.name, operation: 'shell', params }));
   });
@@ -241,7 +241,7 @@ export default function Shell({ node }: { node: Node }): ReactNode {
       className="card stack narrow"
       onSubmit={(event) => {
         event.preventDefault();
-        opening.press();
+        opening.trigger();
       }}
     >
       <p className="soft">
@@ -255,10 +255,10 @@ export default function Shell({ node }: { node: Node }): ReactNode {
         value={user}
         onChange={setUser}
       />
-      <Cli command={cli(['shell', node.name], { user: user.trim() })} />
+      <CliEquivalent command={cli(['shell', node.name], { user: user.trim() })} />
       <Failure error={opening.error} />
       <div className="buttons">
-        <Button type="submit" look="primary" icon={SquareTerminal} isPending={opening.isPending}>
+        <Button type="submit" variant="primary" icon={SquareTerminal} isPending={opening.isPending}>
           Open a shell
         </Button>
       </div>

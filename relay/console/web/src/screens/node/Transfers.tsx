@@ -13,10 +13,10 @@ import { dismiss, isUnderWay, nameOf, type Transfer, transfers, upload } from '.
 import { cli } from '../../text/cli';
 import { bytes, inert } from '../../text/format';
 import { Action } from '../../ui/Action';
-import { Button, Cli } from '../../ui/Button';
+import { Button, CliEquivalent } from '../../ui/Button';
 import { Failure, Notice } from '../../ui/States';
 
-/** The most that a change can write, and so replace with a backup. */
+/** This is the most that a change can write, and so replace with a backup. */
 const MAX_CHANGED_BYTES = 20 << 20;
 
 function commandOf({ node, path, file }: Transfer): string {
@@ -86,15 +86,15 @@ function Progress({ transfer }: { transfer: Transfer }): ReactNode {
       </span>
       <progress aria-label={name} value={done} max={total} />
       <Button onPress={() => transfer.cancelling.abort()}>Cancel</Button>
-      <Cli command={commandOf(transfer)} />
+      <CliEquivalent command={commandOf(transfer)} />
     </div>
   );
 }
 
-function Ending({ transfer }: { transfer: Transfer }): ReactNode {
-  const { node, file, outcome, trouble } = transfer;
+function TransferResult({ transfer }: { transfer: Transfer }): ReactNode {
+  const { node, file, outcome, failure } = transfer;
   const name = inert(nameOf(transfer));
-  if (file && trouble?.code === 'exists')
+  if (file && failure?.code === 'exists')
     return (
       <div className="notice warn section-head" role="alert">
         <span>
@@ -103,14 +103,14 @@ function Ending({ transfer }: { transfer: Transfer }): ReactNode {
         <Replace {...{ transfer, file }} />
       </div>
     );
-  if (trouble) return <Failure error={trouble} about={name} />;
-  const word =
+  if (failure) return <Failure error={failure} about={name} />;
+  const ending =
     outcome === Outcome.UNCHANGED
       ? 'there already'
       : `${file ? 'uploaded' : 'downloaded'} and checked`;
   return (
     <Notice tone="good">
-      {name} is {word}.
+      {name} is {ending}.
     </Notice>
   );
 }
@@ -125,9 +125,9 @@ export function Transfers(): ReactNode {
         if (isUnderWay(transfer)) return <Progress key={key} transfer={transfer} />;
         return (
           <div key={key} className="ended">
-            <Ending transfer={transfer} />
+            <TransferResult transfer={transfer} />
             <Button
-              look="plain"
+              variant="plain"
               icon={X}
               aria-label={`Dismiss ${inert(nameOf(transfer))}`}
               onPress={() => dismiss(transfer)}

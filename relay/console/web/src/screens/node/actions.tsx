@@ -10,7 +10,7 @@ import { access, operator } from '../../api/client';
 import { useMe } from '../../api/queries';
 import { cli } from '../../text/cli';
 import { millis, words } from '../../text/format';
-import { Action, quietly } from '../../ui/Action';
+import { Action, showNothing } from '../../ui/Action';
 import { Warnings } from '../../ui/States';
 import { useRoleNames } from '../access/Roles';
 
@@ -39,7 +39,7 @@ export function LabelAction({ selector }: { selector: string }): ReactNode {
         cli(['label', selector, ...words(set)], { remove: words(remove) })
       }
       run={async ({ set, remove }) =>
-        quietly(operator.label({ selector, set: labelsOf(set), remove: words(remove) }))
+        showNothing(operator.label({ selector, set: labelsOf(set), remove: words(remove) }))
       }
     />
   );
@@ -62,7 +62,7 @@ function Lease({ node: { id, name, leasedBy } }: { node: Node }): ReactNode {
         about={`It is leased by ${leasedBy}.`}
         confirm="Release"
         command={() => cli(['release', name], { force })}
-        run={() => quietly(operator.release({ selector: id, force: true }))}
+        run={() => showNothing(operator.release({ selector: id, force: true }))}
       />
     );
   }
@@ -109,7 +109,7 @@ function Share({ name }: { name: string }): ReactNode {
       confirm="Share"
       command={(values) => cli(['share', name], values)}
       run={(values) =>
-        quietly(access.share({ selector: name, holder: values.with, role: values.role }))
+        showNothing(access.share({ selector: name, holder: values.with, role: values.role }))
       }
     />
   );
@@ -133,7 +133,7 @@ export function NodeActions({ node }: { node: Node }): ReactNode {
           fields={[{ name: 'to', label: 'New name', type: 'code', initial: name, required: true }]}
           confirm="Rename"
           command={({ to = '' }) => cli(['rename', name, to])}
-          run={({ to }) => quietly(operator.rename({ node: id, name: to }))}
+          run={({ to }) => showNothing(operator.rename({ node: id, name: to }))}
         />
       )}
       {(me.admin || isOwn) && (
@@ -145,7 +145,7 @@ export function NodeActions({ node }: { node: Node }): ReactNode {
           confirm="Revoke"
           isDanger
           command={() => cli(['revoke', name])}
-          run={() => quietly(operator.revoke({ selector: id }).then(() => navigate('/')))}
+          run={() => showNothing(operator.revoke({ selector: id }).then(() => navigate('/')))}
         />
       )}
     </>

@@ -2,10 +2,10 @@ import type { LucideIcon } from 'lucide-react';
 import type { ReactNode } from 'react';
 import { useLocation } from 'wouter';
 
-import { type Order, type Params } from '../../api/jobs';
+import { type JobRequest, type Params } from '../../api/jobs';
 import { useMe } from '../../api/queries';
 import { commandOf } from '../../text/cli';
-import { Action, type Deed, quietly } from '../../ui/Action';
+import { Action, type ActionSpec, showNothing } from '../../ui/Action';
 import type { Values } from '../../ui/Fields';
 
 interface Props {
@@ -13,7 +13,7 @@ interface Props {
   icon?: LucideIcon;
   title: string;
   about?: string;
-  fields?: Deed['fields'];
+  fields?: ActionSpec['fields'];
   selector: string;
   step(values: Values): Params;
 }
@@ -22,7 +22,7 @@ interface Props {
 export function ChangeAction({ selector, step, about = '', ...shown }: Props): ReactNode {
   const [, navigate] = useLocation();
   const me = useMe();
-  const orderOf = (values: Values): Order => ({
+  const requestOf = (values: Values): JobRequest => ({
     selector,
     operation: 'change',
     params: JSON.parse(JSON.stringify({ steps: [step(values)] })) as Params,
@@ -34,9 +34,9 @@ export function ChangeAction({ selector, step, about = '', ...shown }: Props): R
       about={`${about} Nothing changes until you approve the preview.`}
       confirm="Preview"
       keepsDraft
-      command={(values) => commandOf(orderOf(values))}
+      command={(values) => commandOf(requestOf(values))}
       run={(values, sender) =>
-        quietly(sender.start(orderOf(values)).then((id) => navigate(`/jobs/${id}`)))
+        showNothing(sender.start(requestOf(values)).then((id) => navigate(`/jobs/${id}`)))
       }
     />
   );

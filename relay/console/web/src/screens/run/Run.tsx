@@ -4,21 +4,23 @@ import type { ReactNode } from 'react';
 import { Form } from 'react-aria-components';
 import { useLocation } from 'wouter';
 
-import { type Board, listOf, objectOf, recordOf, useBoard } from '../../api/jobs';
+import { type JobSnapshot, listOf, objectOf, recordOf, useJobSnapshot } from '../../api/jobs';
 import { useMe } from '../../api/queries';
 import { count, heading } from '../../text/format';
 import { className } from '../../text/outcomes';
-import { Button, Cli } from '../../ui/Button';
-import { useKeptParam, useParam } from '../../ui/hooks';
+import { Button, CliEquivalent } from '../../ui/Button';
+import { useParam, useRememberedParam } from '../../ui/hooks';
 import { Page, Tabs } from '../../ui/Page';
-import { usePress } from '../../ui/press';
-import { SelectorBox, useChosen } from '../../ui/SelectorBox';
+import { useSubmitOnce } from '../../ui/press';
+import { SelectorBox, useMatchedNodes } from '../../ui/SelectorBox';
 import { Failure, Fetched, Forbidden, Notice } from '../../ui/States';
 import { useChange, useCommand, useLook } from './composers';
 import { usePlan } from './plan';
 
-/** Why a form that was filled in from this job would not do the same again, if it would not. */
-function whyUnlike({ job }: Board): string | undefined {
+/**
+ * Says why a form that was filled in from this job would not do the same again, if it would not.
+ */
+function whyNotRepeatable({ job }: JobSnapshot): string | undefined {
   // The relay has masked such a job's text.
   if (job.holdsSecret) return 'A secret’s value was typed into that job';
   const params = objectOf(job.body?.params);
@@ -32,34 +34,34 @@ function whyUnlike({ job }: Board): string | undefined {
     : undefined;
 }
 
-function Composers({ tab, earlier }: { tab?: string; earlier?: Board }): ReactNode {
+function Composers({ tab, earlier }: { tab?: string; earlier?: JobSnapshot }): ReactNode {
   const me = useMe();
   const [, navigate] = useLocation();
   // Repeating a job has drafts of its own, so that it takes the place of nothing that was typed.
   const from = earlier?.job.id ?? '';
-  const [typed, setTyped] = useKeptParam('on', `run ${from} on`);
-  const unlike = earlier && whyUnlike(earlier);
-  const model = unlike ? undefined : earlier;
+  const [typed, setTyped] = useRememberedParam('on', `run ${from} on`);
+  const notRepeatable = earlier && whyNotRepeatable(earlier);
+  const template = notRepeatable ? undefined : earlier;
   const selector = typed.trim();
-  const chosen = useChosen(typed, Kind.SERVER);
+  const chosen = useMatchedNodes(typed, Kind.SERVER);
   const composers = {
-    command: useCommand(selector, from, model),
-    change: useChange(selector, from, model),
+    command: useCommand(selector, from, template),
+    change: useChange(selector, from, template),
     plan: usePlan(selector),
     look: useLook(selector),
   };
   const current = (Object.keys(composers).find((name) => name === tab) ??
     (me.may('COMMAND') ? 'command' : 'look')) as keyof typeof composers;
   const composer = composers[current];
-  const starting = usePress(async (sender, name: keyof typeof composers) =>
-    navigate(`/jobs/${await sender.start(await composers[name].order())}`),
+  const starting = useSubmitOnce(async (sender, name: keyof typeof composers) =>
+    navigate(`/jobs/${await sender.start(await composers[name].request())}`),
   );
   const search = new URLSearchParams(
     Object.entries({ on: typed, from }).filter(([, value]) => value),
   );
   return (
     <>
-      {unlike && <Notice tone="warn">{unlike}, so it is not filled in.</Notice>}
+      {notRepeatable && <Notice tone="warn">{notRepeatable}, so it is not filled in.</Notice>}
       <Tabs
         label="What to run"
         current={current}
@@ -73,7 +75,7 @@ function Composers({ tab, earlier }: { tab?: string; earlier?: Board }): ReactNo
           className="card stack composer"
           onSubmit={(event) => {
             event.preventDefault();
-            starting.press(current);
+            starting.trigger(current);
           }}
         >
           <SelectorBox
@@ -86,10 +88,10 @@ function Composers({ tab, earlier }: { tab?: string; earlier?: Board }): ReactNo
           <div className="stack" key={current}>
             {composer.fields}
           </div>
-          {(selector || current === 'plan') && <Cli command={composer.command} />}
+          {(selector || current === 'plan') && <CliEquivalent command={composer.command} />}
           {starting.argument === current && <Failure error={starting.error} />}
           <div className="buttons">
-            <Button type="submit" look="primary" isPending={starting.isPending}>
+            <Button type="submit" variant="primary" isPending={starting.isPending}>
               {composer.verb}
               {chosen.nodes?.length ? ` on ${count(chosen.nodes.length, 'node')}` : ''}
             </Button>
@@ -119,6 +121,8 @@ export function Run({ tab }: { tab?: string }): ReactNode {
 
 function Repeating({ tab, from }: { tab?: string; from: string }): ReactNode {
   return (
-    <Fetched query={useBoard(from)}>{(board) => <Composers tab={tab} earlier={board} />}</Fetched>
+    <Fetched query={useJobSnapshot(from)}>
+      {(snapshot) => <Composers tab={tab} earlier={snapshot} />}
+    </Fetched>
   );
 }

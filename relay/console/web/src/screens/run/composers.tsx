@@ -7,15 +7,15 @@ import { type ReactNode, useState } from 'react';
 
 import { useDraft } from '../../api/drafts';
 import {
-  type Board,
+  type JobRequest,
+  type JobSnapshot,
   listOf,
   objectOf,
-  type Order,
   type Pace,
   type Params,
   recordOf,
 } from '../../api/jobs';
-import { type Declared, useCatalogue } from '../../api/queries';
+import { type CatalogueEntry, useCatalogue } from '../../api/queries';
 import { commandOf, quote } from '../../text/cli';
 import { lines, millis } from '../../text/format';
 import { Button } from '../../ui/Button';
@@ -29,7 +29,7 @@ export interface Composer {
   verb: string;
   fields: ReactNode;
   command: string;
-  order(): Order | Promise<Order>;
+  request(): JobRequest | Promise<JobRequest>;
 }
 
 function paceFields(canary: string, batch: string): FieldSpec[] {
@@ -63,16 +63,22 @@ function paceOf({ canary, batch = '', failures }: Values, isChange: boolean): Pa
 }
 
 /** A batch that cannot be read must not turn into no batches at all. */
-function checked(order: Order, { canary = '', batch = '', failures = '' }: Values): Order {
+function withCheckedPace(
+  request: JobRequest,
+  { canary = '', batch = '', failures = '' }: Values,
+): JobRequest {
   if (!/^([1-9]\d{0,8}|([1-9]\d?|100) ?%)?$/.test(batch.trim()))
     throw new Error('a batch is a number of nodes, or a share from 1% to 100%');
   if (![canary, failures].every((text) => /^\d{0,9}$/.test(text)))
     throw new Error('the canary and the failures are whole numbers');
-  return order;
+  return request;
 }
 
 /** It starts open if a draft has filled any of it in, so that nothing applies unseen. */
-function More({ title, ...fields }: { title: string } & Parameters<typeof Fields>[0]): ReactNode {
+function MoreFields({
+  title,
+  ...fields
+}: { title: string } & Parameters<typeof Fields>[0]): ReactNode {
   const [isOpen] = useState(() =>
     Object.entries(initialValues(fields.specs)).some(
       ([name, usual]) => (fields.values[name] ?? usual) !== usual,
@@ -88,8 +94,8 @@ function More({ title, ...fields }: { title: string } & Parameters<typeof Fields
   );
 }
 
-/** The parameters of the job that is repeated, if it is of this operation. */
-function earlierParams(operation: string, earlier?: Board): Params | undefined {
+/** Returns the parameters of the job that is repeated, if it is of this operation. */
+function earlierParams(operation: string, earlier?: JobSnapshot): Params | undefined {
   return earlier?.job.body?.operation === operation ? objectOf(earlier.job.body.params) : undefined;
 }
 
@@ -122,7 +128,7 @@ function commandValues({ argv, timeout_ms, ...rest }: Params): Values {
   };
 }
 
-export function useCommand(selector: string, from: string, earlier?: Board): Composer {
+export function useCommand(selector: string, from: string, earlier?: JobSnapshot): Composer {
   const initial = commandValues(earlierParams('run', earlier) ?? {});
   const [values, setValues] = useDraft(`run ${from} command`, initial);
   const { script = '', user, cwd, env, timeout = '1h', keep_children } = values;
@@ -135,7 +141,7 @@ export function useCommand(selector: string, from: string, earlier?: Board): Com
     timeout_ms: timeout === '1h' ? undefined : millis(timeout),
     keep_children: Boolean(keep_children) || undefined,
   };
-  const order = { selector, operation: 'run', params, pace: paceOf(values, false) };
+  const request = { selector, operation: 'run', params, pace: paceOf(values, false) };
   const fields = (
     <>
       <Field
@@ -147,7 +153,7 @@ export function useCommand(selector: string, from: string, earlier?: Board): Com
         value={script}
         onChange={(script) => setValues({ ...values, script })}
       />
-      <More
+      <MoreFields
         title="User, time limit and batches"
         specs={commandOptions(initial.timeout)}
         values={values}
@@ -159,20 +165,26 @@ export function useCommand(selector: string, from: string, earlier?: Board): Com
     needs: 'COMMAND',
     verb: 'Run',
     fields,
-    command: commandOf(order),
-    order: () => checked(order, values),
+    command: commandOf(request),
+    request: () => withCheckedPace(request, values),
   };
 }
 
 export function useLook(selector: string): Composer {
   const [values, setValues] = useDraft<Values>('run look', { at: 'disks' });
-  const order = { selector, operation: 'look', params: lookParams(values) };
+  const request = { selector, operation: 'look', params: lookParams(values) };
   const fields = (
     <div className="field-grid">
       <Fields specs={lookFields(values.at)} values={values} onChange={setValues} />
     </div>
   );
-  return { needs: 'LOOK', verb: 'Look', fields, command: commandOf(order), order: () => order };
+  return {
+    needs: 'LOOK',
+    verb: 'Look',
+    fields,
+    command: commandOf(request),
+    request: () => request,
+  };
 }
 
 /**
@@ -187,14 +199,14 @@ interface StepDraft {
 const NEW_STEP: StepDraft = { kind: 'service', byKind: {} };
 
 interface StepProps {
-  kinds: Declared[];
+  kinds: CatalogueEntry[];
   number: number;
   step: StepDraft;
   setStep(step?: StepDraft): void;
-  mayGo: boolean;
+  canRemove: boolean;
 }
 
-function Step({ kinds, number, step, setStep, mayGo }: StepProps): ReactNode {
+function Step({ kinds, number, step, setStep, canRemove }: StepProps): ReactNode {
   const values = step.byKind[step.kind] ?? {};
   const onChange = (values: Values): void =>
     setStep({ ...step, byKind: { ...step.byKind, [step.kind]: values } });
@@ -218,9 +230,9 @@ function Step({ kinds, number, step, setStep, mayGo }: StepProps): ReactNode {
           value={step.kind}
           onChange={choose}
         />
-        {mayGo && (
+        {canRemove && (
           <Button
-            look="plain"
+            variant="plain"
             icon={Trash2}
             aria-label={`Remove step ${number}`}
             onPress={() => setStep()}
@@ -231,7 +243,12 @@ function Step({ kinds, number, step, setStep, mayGo }: StepProps): ReactNode {
         <Fields specs={specs.filter(isMain)} {...{ values, onChange }} />
       </div>
       {rest.length > 0 && (
-        <More key={step.kind} title="More of this step" specs={rest} {...{ values, onChange }} />
+        <MoreFields
+          key={step.kind}
+          title="More of this step"
+          specs={rest}
+          {...{ values, onChange }}
+        />
       )}
     </fieldset>
   );
@@ -242,7 +259,7 @@ function paceValues({ canary, batchNodes, batchPercent, maxFailures }: Pace): Va
   return { canary: String(canary), batch, failures: String(maxFailures || '') };
 }
 
-export function useChange(selector: string, from: string, earlier?: Board): Composer {
+export function useChange(selector: string, from: string, earlier?: JobSnapshot): Composer {
   const catalogue = useCatalogue();
   const pace = paceFields('1', '25%');
   const { steps: earlierSteps, ...settings } = earlierParams('change', earlier) ?? {};
@@ -267,7 +284,7 @@ export function useChange(selector: string, from: string, earlier?: Board): Comp
       byKind[kind] ?? {},
     ),
   });
-  const order = {
+  const request = {
     selector,
     operation: 'change',
     params: { steps: steps.map(stepOf), ...paramsOf(schema, values) },
@@ -283,7 +300,7 @@ export function useChange(selector: string, from: string, earlier?: Board): Comp
               kinds={kinds}
               number={index + 1}
               step={step}
-              mayGo={steps.length > 1}
+              canRemove={steps.length > 1}
               setStep={(next) => setSteps(steps.toSpliced(index, 1, ...(next ? [next] : [])))}
             />
           ))}
@@ -292,13 +309,13 @@ export function useChange(selector: string, from: string, earlier?: Board): Comp
               Add a step
             </Button>
           </div>
-          <More
+          <MoreFields
             title="Checks and undo"
             specs={specsOf(schema, ['steps', 'title'])}
             values={values}
             onChange={setValues}
           />
-          <More title="Batches" specs={pace} values={values} onChange={setValues} />
+          <MoreFields title="Batches" specs={pace} values={values} onChange={setValues} />
         </>
       )}
     </Fetched>
@@ -307,7 +324,7 @@ export function useChange(selector: string, from: string, earlier?: Board): Comp
     needs: 'CHANGE',
     verb: 'Preview',
     fields,
-    command: commandOf(order),
-    order: () => checked(order, values),
+    command: commandOf(request),
+    request: () => withCheckedPace(request, values),
   };
 }

@@ -6,7 +6,7 @@ import { FileTrigger } from 'react-aria-components';
 
 import { plans } from '../../api/client';
 import { useDraft } from '../../api/drafts';
-import { objectOf, type Order } from '../../api/jobs';
+import { type JobRequest, objectOf } from '../../api/jobs';
 import { cli } from '../../text/cli';
 import { bytes, inert } from '../../text/format';
 import { Button } from '../../ui/Button';
@@ -44,7 +44,7 @@ function Attachments({
         onChange={(path) => onChange(all.with(index, { path, file }))}
       />
       <Button
-        look="plain"
+        variant="plain"
         icon={Trash2}
         aria-label={`Remove file ${index + 1}`}
         onPress={() => onChange(all.toSpliced(index, 1))}
@@ -92,7 +92,7 @@ export function usePlan(selector: string): Composer {
     const added = chosen.filter((file) => file !== plan).map((file) => ({ path: file.name, file }));
     setAttachments([...attachments, ...added]);
   };
-  const order = async (): Promise<Order> => {
+  const request = async (): Promise<JobRequest> => {
     const files = await contentsOf(attachments);
     const plan = await plans.readPlan({ name, text: new TextEncoder().encode(text), files });
     if (!selector && !plan.selector) throw new Error('the plan has no `nodes`; name them above');
@@ -131,5 +131,5 @@ export function usePlan(selector: string): Composer {
     </>
   );
   const command = cli(['apply', ...(selector ? [selector] : []), name]);
-  return { needs: 'CHANGE', verb: 'Preview', fields, command, order };
+  return { needs: 'CHANGE', verb: 'Preview', fields, command, request };
 }

@@ -3,23 +3,23 @@ import type { ReactNode } from 'react';
 import { FileTrigger } from 'react-aria-components';
 import { Link, Redirect } from 'wouter';
 
+import { DroverError } from '../../../api/errors';
 import { listOf, type Params, recordOf } from '../../../api/jobs';
 import { useLook } from '../../../api/looks';
 import { useMe } from '../../../api/queries';
 import { upload } from '../../../api/transfers';
-import { Trouble } from '../../../api/trouble';
 import { commandOf } from '../../../text/cli';
 import { cell, inert } from '../../../text/format';
-import { Button, Cli } from '../../../ui/Button';
+import { Button, CliEquivalent } from '../../../ui/Button';
 import { Field } from '../../../ui/Fields';
-import { useParam, useSettled } from '../../../ui/hooks';
+import { useDebounced, useParam } from '../../../ui/hooks';
 import { When } from '../../../ui/Page';
-import { usePress } from '../../../ui/press';
+import { useSubmitOnce } from '../../../ui/press';
 import { Empty, Failure, Fetched } from '../../../ui/States';
 import { type Column, Table } from '../../../ui/Table';
 import { Crumbs, DownloadButton, hrefOf, join, PathBox, type Props, turnsOutToBe } from './parts';
 
-/** As many as a node lists at once. */
+/** A node lists so many at once. */
 const PAGE = 500;
 
 function columnsOf({ node, path }: Props): Column<Params>[] {
@@ -56,15 +56,15 @@ function columnsOf({ node, path }: Props): Column<Params>[] {
 }
 
 function UploadButton({ node, path }: Props): ReactNode {
-  const sending = usePress((sender, file: File) =>
+  const sending = useSubmitOnce((sender, file: File) =>
     upload(sender, { node: node.name, path: join(path, file.name) }, file),
   );
   if (!useMe().may('COPY')) return null;
   return (
     <>
       {/* The transfer tells of any other failure itself. */}
-      {Trouble.of(sending.error).code === 'copying' && <Failure error={sending.error} />}
-      <FileTrigger onSelect={(files) => files?.[0] && sending.press(files[0])}>
+      {DroverError.of(sending.error).code === 'copying' && <Failure error={sending.error} />}
+      <FileTrigger onSelect={(files) => files?.[0] && sending.trigger(files[0])}>
         <Button icon={Upload} isPending={sending.isPending}>
           Upload
         </Button>
@@ -107,7 +107,7 @@ export function Listing({ node, path }: Props): ReactNode {
   const [typed, setTyped] = useParam('name');
   const [skipped, setSkipped] = useParam('skip', '0');
   // Each listing is a job, so none is started for a filter that is still being typed.
-  const name = useSettled(typed, 400);
+  const name = useDebounced(typed, 400);
   const skip = parseInt(skipped) || 0;
   const params = { at: 'folder', argument: path, name: name || undefined, skip: skip || undefined };
   const look = useLook(node, 'look', params);
@@ -149,7 +149,7 @@ export function Listing({ node, path }: Props): ReactNode {
           );
         }}
       </Fetched>
-      <Cli command={commandOf({ selector: node.name, operation: 'look', params })} />
+      <CliEquivalent command={commandOf({ selector: node.name, operation: 'look', params })} />
     </>
   );
 }

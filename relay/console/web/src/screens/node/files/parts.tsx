@@ -13,7 +13,7 @@ import { nodePath } from '../../../text/names';
 import { Button } from '../../../ui/Button';
 import { Field } from '../../../ui/Fields';
 import { save } from '../../../ui/hooks';
-import { usePress } from '../../../ui/press';
+import { useSubmitOnce } from '../../../ui/press';
 
 export interface Props {
   node: Node;
@@ -72,8 +72,8 @@ export function PathBox({ node, path }: Props): ReactNode {
 }
 
 /**
- * Whether a look failed only because the path is of the other kind, which a link or a typed path
- * does not tell.
+ * Says whether a look failed only because the path is of the other kind, which a link or a typed
+ * path does not tell.
  */
 export function turnsOutToBe(kind: 'folder' | 'file', error: Error | null): boolean {
   return (
@@ -84,16 +84,16 @@ export function turnsOutToBe(kind: 'folder' | 'file', error: Error | null): bool
 /** The transfer itself tells how it ends. */
 export function DownloadButton({ node, path, isTerse }: Props & { isTerse?: boolean }): ReactNode {
   const place = { node: node.name, path };
-  const fetching = usePress((sender) =>
+  const fetching = useSubmitOnce((sender) =>
     download(sender, place, (content) => save(nameOf(place), content)),
   );
   if (!useMe().may('COPY')) return null;
   return (
     <Button
       icon={Download}
-      {...(isTerse && { look: 'plain', 'aria-label': `Download ${inert(nameOf(place))}` })}
+      {...(isTerse && { variant: 'plain', 'aria-label': `Download ${inert(nameOf(place))}` })}
       isPending={fetching.isPending}
-      onPress={() => fetching.press()}
+      onPress={() => fetching.trigger()}
     >
       {!isTerse && 'Download'}
     </Button>

@@ -52,7 +52,7 @@ function Entry({ entry }: { entry: Params }): ReactNode {
   );
 }
 
-export function Account({ value }: { value: Params }): ReactNode {
+export function ChangeReport({ value }: { value: Params }): ReactNode {
   const entries = listOf(value.steps).map(recordOf);
   return (
     <>

@@ -9,7 +9,7 @@ import { useLook } from '../../../api/looks';
 import { cli } from '../../../text/cli';
 import { cell, inert } from '../../../text/format';
 import { forTextBox, withLineEndsOf } from '../../../text/lineEnds';
-import { Cli } from '../../../ui/Button';
+import { CliEquivalent } from '../../../ui/Button';
 import type { FieldSpec, Values } from '../../../ui/Fields';
 import { Section, When } from '../../../ui/Page';
 import { Fetched } from '../../../ui/States';
@@ -92,7 +92,7 @@ function Backups({ node, path }: Props): ReactNode {
   );
 }
 
-export function OneFile({ node, path }: Props): ReactNode {
+export function FileView({ node, path }: Props): ReactNode {
   const look = useLook(node, 'look', { at: 'file', argument: path });
   const content = look.data?.content;
   if (turnsOutToBe('folder', look.error))
@@ -110,7 +110,7 @@ export function OneFile({ node, path }: Props): ReactNode {
       <Fetched query={look} what={`Asking ${node.name}`}>
         {(value) => <Value value={value} />}
       </Fetched>
-      <Cli command={cli(['look', node.name, 'file', path])} />
+      <CliEquivalent command={cli(['look', node.name, 'file', path])} />
       <Backups node={node} path={path} />
     </>
   );

@@ -8,13 +8,13 @@ import { Badge } from '../../ui/Page';
 
 type Counts = [outcome: Outcome, count: number][];
 
-export function tallyOf(results: NodeResult[]): Counts {
+export function countOutcomes(results: NodeResult[]): Counts {
   const counts = new Map<Outcome, number>();
-  results.map(outcomeOf).forEach((outcome) => counts.set(outcome, (counts.get(outcome) ?? 0) + 1));
+  for (const outcome of results.map(outcomeOf)) counts.set(outcome, (counts.get(outcome) ?? 0) + 1);
   return [...counts];
 }
 
-export function listedTally(job: Job): Counts {
+export function listedCounts(job: Job): Counts {
   return Object.entries(job.outcomes).map(([name, count]) => [
     Outcome[name.toUpperCase() as keyof typeof Outcome] ?? Outcome.UNCERTAIN,
     count,
@@ -25,12 +25,12 @@ export function OutcomeBadge({ outcome }: { outcome: Outcome }): ReactNode {
   return <Badge tone={toneOf(outcome)}>{nameOf(outcome)}</Badge>;
 }
 
-export function Tally({ tally }: { tally: Counts }): ReactNode {
+export function OutcomeCounts({ counts }: { counts: Counts }): ReactNode {
   const place = ([outcome]: Counts[number]): number =>
     outcome <= Outcome.RUNNING ? 100 - outcome : outcome;
   return (
     <span className="row tight">
-      {tally
+      {counts
         .toSorted((a, b) => place(a) - place(b))
         .map(([outcome, count]) => (
           <Badge key={outcome} tone={toneOf(outcome)}>
@@ -50,7 +50,7 @@ const STAGES: Record<Rollout_Stage, [Tone, string]> = {
   [Rollout_Stage.DONE]: ['quiet', 'ended'],
 };
 
-/** Nothing for a job that has simply ended, since its outcomes say the rest. */
+/** Shows nothing for a job that has simply ended, since its outcomes say the rest. */
 export function StageBadge({
   job,
   rollout = job.rollout,

@@ -4,30 +4,30 @@ import { Outcome } from '@proto/common_pb';
 import { useRef, useState } from 'react';
 
 import { operator } from '../../api/client';
-import { ask, type Order, type Params, start, until } from '../../api/jobs';
-import { Trouble } from '../../api/trouble';
-import { isSettled, outcomeOf, verdict } from '../../text/outcomes';
-import { usePress } from '../../ui/press';
+import { DroverError } from '../../api/errors';
+import { ask, type JobRequest, type Params, start, waitForResult } from '../../api/jobs';
+import { describeResult, isSettled, outcomeOf } from '../../text/outcomes';
+import { useSubmitOnce } from '../../ui/press';
 
-/** The longest that a device allows. */
+/** This is the longest that a device allows. */
 const LOAD_TIMEOUT_MS = 120_000;
 
-export interface Steering {
+export interface BrowserControls {
   act(operation: string, params?: Params): void;
   /** Takes a tab to another page, and gives up the one that it was loading. */
   go(operation: string, params: Params): void;
-  /** Present while a page that was asked for here is loading. */
+  /** This is present while a page that was asked for here is loading. */
   stop?: () => void;
-  /** The last job, and why it failed if it did. */
-  order?: Order;
+  /** These are the last job, and why it failed if it did. */
+  request?: JobRequest;
   error?: unknown;
   forgetError(): void;
 }
 
-export function useSteering(device: string): Steering {
-  const [order, setOrder] = useState<Order>();
+export function useBrowserControls(device: string): BrowserControls {
+  const [request, setRequest] = useState<JobRequest>();
   const [error, setError] = useState<unknown>();
-  /** The job that is loading a page, by the id of its tab. */
+  /** This holds the job that is loading a page, by the id of its tab. */
   const loads = useRef(new Map<unknown, string>());
   const underWay = useRef(new Set<string>());
   const [latestLoad, setLatestLoad] = useState<string>();
@@ -36,11 +36,11 @@ export function useSteering(device: string): Steering {
     loads.current.set(tab, id);
     setLatestLoad(id);
     try {
-      const result = await until(id, isSettled, AbortSignal.timeout(2 * LOAD_TIMEOUT_MS));
+      const result = await waitForResult(id, isSettled, AbortSignal.timeout(2 * LOAD_TIMEOUT_MS));
       if (outcomeOf(result) === Outcome.TIMED_OUT)
         throw new Error('the page was still loading after 2 minutes, and was stopped');
       if (![Outcome.SUCCEEDED, Outcome.CANCELLED].includes(outcomeOf(result)))
-        throw new Trouble(result.report?.error?.code ?? 'failed', verdict(result), id);
+        throw new DroverError(result.report?.error?.code ?? 'failed', describeResult(result), id);
     } finally {
       if (loads.current.get(tab) === id) loads.current.delete(tab);
       setLatestLoad((latest) => (latest === id ? undefined : latest));
@@ -48,7 +48,7 @@ export function useSteering(device: string): Steering {
   }
 
   const cancel = (job: string): Promise<unknown> => operator.cancel({ job }).catch(setError);
-  async function send(next: Order, isLoad: boolean): Promise<void> {
+  async function send(next: JobRequest, isLoad: boolean): Promise<void> {
     const earlier = isLoad ? loads.current.get(next.params.tabId) : undefined;
     if (earlier) await cancel(earlier);
     if (isLoad) follow(await start(next), next.params.tabId).catch(setError);
@@ -58,28 +58,30 @@ export function useSteering(device: string): Steering {
   // One button's job leaves the others usable, as in any browser. Only the same request has to wait
   // for itself. A press is over before its job is sent, so its sender would keep that job's id for
   // the next such press.
-  const pressing = usePress(async (_, { isLoad, ...next }: Order & { isLoad: boolean }) => {
-    const request = JSON.stringify(next);
-    if (underWay.current.has(request)) return;
-    underWay.current.add(request);
-    setOrder(next);
-    setError(undefined);
-    send(next, isLoad)
-      .catch(setError)
-      .finally(() => underWay.current.delete(request));
-  });
+  const pressing = useSubmitOnce(
+    async (_, { isLoad, ...next }: JobRequest & { isLoad: boolean }) => {
+      const key = JSON.stringify(next);
+      if (underWay.current.has(key)) return;
+      underWay.current.add(key);
+      setRequest(next);
+      setError(undefined);
+      send(next, isLoad)
+        .catch(setError)
+        .finally(() => underWay.current.delete(key));
+    },
+  );
   return {
     act: (operation, params = {}) =>
-      pressing.press({ selector: device, operation, params, isLoad: false }),
+      pressing.trigger({ selector: device, operation, params, isLoad: false }),
     go: (operation, params) =>
-      pressing.press({
+      pressing.trigger({
         selector: device,
         operation,
         params: { ...params, askFirst: true, timeout: LOAD_TIMEOUT_MS },
         isLoad: true,
       }),
     stop: latestLoad ? () => void cancel(latestLoad) : undefined,
-    order,
+    request,
     error,
     forgetError: () => setError(undefined),
   };
