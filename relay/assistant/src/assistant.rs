@@ -72,15 +72,6 @@ impl Assistant {
         }
     }
 
-    // TEMPORARY
-    pub fn new(
-        host: impl Host + 'static,
-        store: (Database, watch::Sender<()>),
-        memory_dir: PathBuf,
-    ) -> Self {
-        Self::open(host, store.0, store.1, memory_dir)
-    }
-
     /// Settles the turns that a stop or a crash of the relay cut off.
     pub async fn recover(&self) -> Result<(), Problem> {
         recovery::record_missing_providers(&self.store).await?;

@@ -354,14 +354,4 @@ impl Authority {
     pub async fn person_at(&self, issuer: &str, subject: &str) -> Result<Option<Person>, Problem> {
         federation::person_at(&self.cx, issuer, subject).await
     }
-
-    // TEMPORARY
-    pub fn provider_trouble(&self) -> Option<String> {
-        self.provider_warning()
-    }
-
-    // TEMPORARY
-    pub async fn keep_vouched(self) {
-        self.run_rechecks().await;
-    }
 }

@@ -59,5 +59,3 @@ pub use federation::RecheckPolicy;
 pub use oauth::origin_of;
 pub use sealing::SealingKeys;
 pub use types::{Caller, Grant, OWNER, Person, Scope, Ticket};
-
-pub type Reliance = RecheckPolicy; // TEMPORARY

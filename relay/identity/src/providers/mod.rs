@@ -18,8 +18,6 @@ pub(crate) use uoa::account::{AccountReply, AccountRequest};
 pub use uoa::{Uoa, UoaClient};
 use url::Url;
 
-pub type Admission = AdmissionRules; // TEMPORARY
-
 pub enum Provider {
     Oidc(Box<Oidc>),
     Uoa(Box<UoaClient>),
