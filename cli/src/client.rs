@@ -219,7 +219,8 @@ impl Client {
 
     /// For a model, whose every call the relay then holds to `model_limits`.
     pub fn line(self: &Arc<Self>, model_limits: &ModelLimits) -> Line {
-        let (client, model) = (self.clone(), model_limits.to_header());
+        let client = self.clone();
+        let model = model_limits.to_header();
         Line::new(service_fn(move |request| {
             client.clone().pass(request, model.clone())
         }))

@@ -59,7 +59,8 @@ fn every_command_in_the_docs_is_accepted() {
         .unwrap()
         .map(|page| page.unwrap().path())
         .filter(|page| page.is_file());
-    let (mut wrong, mut count) = (Vec::new(), 0);
+    let mut wrong = Vec::new();
+    let mut count = 0;
     for page in pages.chain([Path::new(ROOT).join("README.md")]) {
         for words in commands(&fs::read_to_string(&page).unwrap()) {
             let error = match words[0].as_str() {

@@ -26,7 +26,8 @@ fn main() {
     let code = match Cli::try_parse_from(arguments) {
         _ if process::was_given("--llm-help") => u8::from(commands::explain::llm_help().is_err()),
         Ok(cli) => {
-            let (json, raw) = (cli.format().is_json(), cli.is_raw());
+            let json = cli.format().is_json();
+            let raw = cli.is_raw();
             run(cli).unwrap_or_else(|error| own_failure(process::fail(&error, json), raw))
         }
         Err(error) => own_failure(process::fail_usage(&error), process::was_given("--raw")),

@@ -64,10 +64,8 @@ pub async fn whoami(client: &Client, format: Format) -> anyhow::Result<()> {
     let person = client
         .call(async |rpc| rpc.who_am_i(Empty {}).await)
         .await?;
-    let (relay, transport) = (
-        client.relay(),
-        client.connection().await?.transport().name(),
-    );
+    let relay = client.relay();
+    let transport = client.connection().await?.transport().name();
     let document = json!({ "name": person.name, "id": person.id, "relay": relay, "transport": transport, "roles": person.roles, "groups": person.groups });
     let roles = match person.roles.join("; ") {
         none if none.is_empty() => {

@@ -67,17 +67,16 @@ pub async fn run(Order::Fleet(args): Order, format: Format) -> anyhow::Result<()
          --first"
     );
     ensure!(wanted <= most, Problem::invalid(why));
-    let (shutdown, begun) = (process::shutdown_signal()?, Instant::now());
+    let shutdown = process::shutdown_signal()?;
+    let begun = Instant::now();
     // A node would try for ever, and say nothing.
     let transport = if args.transport == Preference::Only(Transport::Quic) {
         " (--transport tcp goes without UDP)"
     } else {
         ""
     };
-    let (url, trust) = (
-        token.relay_url.parse().map_err(Problem::invalid)?,
-        drover_transport::Trust::from_wire(&token.pins),
-    );
+    let url = token.relay_url.parse().map_err(Problem::invalid)?;
+    let trust = drover_transport::Trust::from_wire(&token.pins);
     let reached = drover_transport::Dialer::new(url, trust)
         .preferring(args.transport)
         .connect()
@@ -88,18 +87,19 @@ pub async fn run(Order::Fleet(args): Order, format: Format) -> anyhow::Result<()
         .close()
         .await;
 
-    let (mut numbers, mut nodes, (tell, mut told)) = (
-        args.first..args.first + args.nodes,
-        JoinSet::new(),
-        mpsc::unbounded_channel(),
-    );
-    let (mut linked, mut failure) = (0, None);
+    let mut numbers = args.first..args.first + args.nodes;
+    let mut nodes = JoinSet::new();
+    let (tell, mut told) = mpsc::unbounded_channel();
+    let mut linked = 0;
+    let mut failure = None;
     loop {
         while !shutdown.is_cancelled()
             && args.nodes - (numbers.len() as u32) < linked + JOINING
             && let Some(number) = numbers.next()
         {
-            let (token, shutdown, tell) = (token.clone(), shutdown.child_token(), tell.clone());
+            let token = token.clone();
+            let shutdown = shutdown.child_token();
+            let tell = tell.clone();
             let on_link = move || tell.send(()).unwrap_or_default();
             nodes.spawn(async move {
                 simulation::run(

@@ -66,16 +66,15 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
             .map(show::json::node)
             .collect::<Value>()
     };
-    let (version, path) = (env!("CARGO_PKG_VERSION"), std::env::current_exe()?);
+    let version = env!("CARGO_PKG_VERSION");
+    let path = std::env::current_exe()?;
     let mut mcp = json!({
         "available": client.is_ok(), "serverVersion": version, "stdio": {"command": path, "args": ["mcp"]},
         "http": {"command": path, "args": ["mcp", "--http"], "defaultPort": DEFAULT_PORT, "defaultBind": DEFAULT_BIND},
     });
     if let Err(problem) = &client {
-        (mcp["reason"], mcp["detail"]) = (
-            problem.code.as_str().into(),
-            problem.message.as_str().into(),
-        );
+        mcp["reason"] = problem.code.as_str().into();
+        mcp["detail"] = problem.message.as_str().into();
     }
     let document = json!({
         "schemaVersion": 1, "generatedAt": iso(unix_ms()), "cli": {"version": version, "path": path}, "mcp": mcp,
@@ -123,7 +122,8 @@ fn tools(with_catalogue: bool) -> Value {
     let essence = |tool: Value| json!({"name": tool["name"], "description": tool["description"], "inputSchema": tool["inputSchema"]});
     let mut listed: Vec<Value> = catalogue::for_mcp(false).into_iter().map(essence).collect();
     listed.sort_by_key(|tool| tool["name"].as_str().map(str::to_owned));
-    let (count, mut listed) = (listed.len(), Value::from(listed));
+    let count = listed.len();
+    let mut listed = Value::from(listed);
     listed.sort_all_objects();
     let digest = format!(
         "sha256:{}",
@@ -138,7 +138,8 @@ fn tools(with_catalogue: bool) -> Value {
 }
 
 async fn discovery(home: &Path, scan_ms: u64) -> Result<Value, Problem> {
-    let (lan, time) = (lan::Client::new(home), Duration::from_millis(scan_ms));
+    let lan = lan::Client::new(home);
+    let time = Duration::from_millis(scan_ms);
     let (devices, servers) = match scan_ms {
         0 => Default::default(),
         _ => tokio::try_join!(lan.discover(time), pairing::discover(home, time))?,

@@ -87,13 +87,11 @@ pub fn llm_help() -> io::Result<()> {
 
 /// A name that is both a command and a method or a step is explained as each.
 pub fn run(words: &[String], format: Format) -> anyhow::Result<()> {
-    let (root, words) = (
-        whole(),
-        words
-            .iter()
-            .map(|word| word.trim().to_ascii_lowercase())
-            .collect::<Vec<_>>(),
-    );
+    let root = whole();
+    let words = words
+        .iter()
+        .map(|word| word.trim().to_ascii_lowercase())
+        .collect::<Vec<_>>();
     let command = Some(find(&root, &words))
         .filter(|(_, depth)| *depth == words.len())
         .map(|(command, _)| command);

@@ -115,11 +115,9 @@ pub async fn invite(client: &Client, args: Invite, format: Format) -> anyhow::Re
     let invitation = client
         .call(async |rpc| rpc.invite(request.clone()).await)
         .await?;
-    let (token, relay, install) = (
-        invitation.token,
-        invitation.relay_url,
-        Some(invitation.install).filter(|line| !line.is_empty()),
-    );
+    let token = invitation.token;
+    let relay = invitation.relay_url;
+    let install = Some(invitation.install).filter(|line| !line.is_empty());
     format.print(
         &json!({ "id": invitation.id, "token": token, "relay": relay, "uses": args.uses, "expires": iso(invitation.expires_unix_ms), "install": install }),
         &token,
@@ -130,7 +128,8 @@ pub async fn invite(client: &Client, args: Invite, format: Format) -> anyhow::Re
         } else {
             format!("{} nodes", args.uses)
         };
-        let (until, id) = (iso(invitation.expires_unix_ms), &invitation.id);
+        let until = iso(invitation.expires_unix_ms);
+        let id = &invitation.id;
         show::note(&format!(
             "It admits {nodes} until {until:.19}Z; `drover invites revoke {id}` ends it sooner."
         ));

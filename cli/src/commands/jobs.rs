@@ -173,7 +173,8 @@ pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::
     } else {
         Verdict::Approve
     };
-    let (approval, digest) = (job::decision(&id, verdict), digest.unwrap_or_default());
+    let approval = job::decision(&id, verdict);
+    let digest = digest.unwrap_or_default();
     let round = job::pending_round(&board).unwrap_or(0);
     job::decide(
         client,

@@ -134,10 +134,8 @@ async fn find(home: &Path, lan: &lan::Client, wanted: &str) -> Result<Found, Pro
 
 async fn resolve(lan: &lan::Client, wanted: &str) -> Result<Device, Problem> {
     let with_port = wanted.parse().ok();
-    let (devices, lowered) = (
-        lan.discover(IMPLICIT_SCAN).await?,
-        wanted.trim().to_lowercase(),
-    );
+    let devices = lan.discover(IMPLICIT_SCAN).await?;
+    let lowered = wanted.trim().to_lowercase();
     let names = |device: &Device| [device.name.to_lowercase(), device.title.to_lowercase()];
     let tests: [&dyn Fn(&Device) -> bool; 4] = [
         &|device| device.id.eq_ignore_ascii_case(wanted),

@@ -75,7 +75,8 @@ pub async fn lease(
         Profile::Clean => LeaseProfile::Clean,
         Profile::Shared => LeaseProfile::Shared,
     };
-    let (duration_ms, wait_ms) = (millis(time), wait.map_or(0, millis));
+    let duration_ms = millis(time);
+    let wait_ms = wait.map_or(0, millis);
     let request = LeaseRequest {
         selector,
         duration_ms,

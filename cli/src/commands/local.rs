@@ -58,10 +58,8 @@ pub async fn run(home: &Path, order: Order, format: Format) -> anyhow::Result<()
     let lan = lan::Client::new(home);
     let (name, removes) = match order {
         Order::List => {
-            let (locals, none) = (
-                lan.locals(),
-                "There is none; `drover local launch NAME` starts one.",
-            );
+            let locals = lan.locals();
+            let none = "There is none; `drover local launch NAME` starts one.";
             let rows: Vec<_> = locals.iter().map(describe).collect();
             return Ok(show::lists::records(
                 "browsers",
@@ -116,7 +114,8 @@ async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Re
         return Ok(local);
     }
     let name = find(lan, name).map_or(name.to_owned(), |local| local.name);
-    let (home, program) = (lan.local_homes().join(&name), std::env::current_exe()?);
+    let home = lan.local_homes().join(&name);
+    let program = std::env::current_exe()?;
     private_file::create_dir(&home)?;
     // With one left from a killed run, looking for the new process would contend with it for its
     // lock.

@@ -122,7 +122,8 @@ impl Bounds {
         model_limits
             .denied
             .extend(self.deny.into_iter().map(i32::from));
-        let (selectors, max_nodes) = (nodes.into_iter().collect(), self.max_nodes.unwrap_or(0));
+        let selectors = nodes.into_iter().collect();
+        let max_nodes = self.max_nodes.unwrap_or(0);
         drover_ops::model_limits::checked(ModelLimits {
             selectors,
             max_nodes,

@@ -44,7 +44,8 @@ use crate::{
 
 /// Returns the exit code.
 pub async fn run(cli: Cli) -> anyhow::Result<u8> {
-    let (home, format) = (cli.home.resolve(&settings::SERVICE_HOMES)?, cli.format());
+    let home = cli.home.resolve(&settings::SERVICE_HOMES)?;
+    let format = cli.format();
     let json = format.is_json();
     cli.context
         .as_deref()

@@ -125,7 +125,8 @@ async fn pull(home: &Path, wanted: &str, format: Format) -> anyhow::Result<()> {
             }
             _ => return Err(unknown().into()),
         }
-        let (mut opened, mut start) = (File::open(&part)?, [0; 4]);
+        let mut opened = File::open(&part)?;
+        let mut start = [0; 4];
         if opened.read_exact(&mut start).is_err() || start != *MAGIC {
             fs::remove_file(&part)?;
             return Err(Problem::invalid(
@@ -183,10 +184,8 @@ async fn download(repo: &str, name: &str, part: &Path) -> anyhow::Result<()> {
                 .to_owned(),
         )
     };
-    let (sum, size) = (
-        told("x-linked-etag").filter(|sum| sum.len() == 64),
-        told("x-linked-size").and_then(|size| size.parse().ok()),
-    );
+    let sum = told("x-linked-etag").filter(|sum| sum.len() == 64);
+    let size = told("x-linked-size").and_then(|size| size.parse().ok());
     let mut file = File::options().append(true).create(true).open(part)?;
     // Without a checksum, nothing would show that the two halves belong together.
     let had = if sum.is_some() {
@@ -234,11 +233,9 @@ async fn download(repo: &str, name: &str, part: &Path) -> anyhow::Result<()> {
 }
 
 fn sha256_of(path: &Path) -> io::Result<String> {
-    let (mut file, mut sum, mut buffer) = (
-        File::open(path)?,
-        digest::Context::new(&digest::SHA256),
-        vec![0; 1 << 20],
-    );
+    let mut file = File::open(path)?;
+    let mut sum = digest::Context::new(&digest::SHA256);
+    let mut buffer = vec![0; 1 << 20];
     while let length @ 1.. = file.read(&mut buffer)? {
         sum.update(&buffer[..length]);
     }

@@ -132,13 +132,11 @@ pub async fn people(client: &Client, order: Option<Order>, format: Format) -> an
             )
         }
     };
-    let (removes, request) = (
-        matches!(act, Act::Remove(_)),
-        ChangePersonRequest {
-            person: name,
-            act: Some(act),
-        },
-    );
+    let removes = matches!(act, Act::Remove(_));
+    let request = ChangePersonRequest {
+        person: name,
+        act: Some(act),
+    };
     let person = client
         .ask(async |channel| {
             PeopleClient::new(channel)
@@ -190,10 +188,8 @@ fn report(
     leftovers: Option<Leftovers>,
     format: Format,
 ) -> anyhow::Result<()> {
-    let (mut document, mut line) = (
-        json!({ key: record(person) }),
-        format!("{} {done}.", person.name),
-    );
+    let mut document = json!({ key: record(person) });
+    let mut line = format!("{} {done}.", person.name);
     if let Some(password) = made_up {
         line += &format!(" The password, shown only now, is {password}");
         document["password"] = password.into();
@@ -241,7 +237,8 @@ fn row(person: &ListedPerson) -> Value {
         (issuer, _) => format!("{} at {issuer}", person.subject),
     };
     let mut row = record(person);
-    (row["by"], row["groups"]) = (by.into(), person.groups.join(",").into());
+    row["by"] = by.into();
+    row["groups"] = person.groups.join(",").into();
     row["sign-ins"] = person.sign_ins.to_string().into();
     row
 }

@@ -32,19 +32,15 @@ pub struct Args {
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<()> {
     let all = args.period.fetch(client).await?;
-    let (selector, ports) = (
-        report::selector(&all),
-        Look {
-            at: "ports".to_owned(),
-            ..Look::default()
-        },
-    );
+    let selector = report::selector(&all);
+    let ports = Look {
+        at: "ports".to_owned(),
+        ..Look::default()
+    };
     let mut now = None;
     if !args.history_only && !selector.is_empty() {
-        let (drift, ports) = (
-            Call::new(DRIFT.name, Params::new())?,
-            Call::of(&LOOK, &ports)?,
-        );
+        let drift = Call::new(DRIFT.name, Params::new())?;
+        let ports = Call::of(&LOOK, &ports)?;
         let (drift, ports) = tokio::try_join!(
             ask(client, &selector, &drift),
             ask(client, &selector, &ports)

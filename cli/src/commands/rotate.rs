@@ -40,10 +40,8 @@ pub async fn run(client: &Client, order: Order, format: Format) -> anyhow::Resul
         .call(async |rpc| rpc.rotate(RotateRequest { key: key.into() }).await)
         .await?;
     client.follow(&relay_info).await?;
-    let (pins, release_key) = (
-        Trust::from_wire(&relay_info.pins).pins,
-        relay_info.release_keys.last().map(|it| &it.key),
-    );
+    let pins = Trust::from_wire(&relay_info.pins).pins;
+    let release_key = relay_info.release_keys.last().map(|it| &it.key);
     Ok(format.print(
         &json!({ "ca_fingerprints": pins, "release_key": release_key }),
         line,

@@ -188,7 +188,10 @@ pub async fn secret(client: &Client, order: Secret, format: Format) -> anyhow::R
 /// Says what setting a secret has replaced.
 pub fn note_replaced(reply: &SecretList) {
     for old in &reply.replaced {
-        let (name, nodes, by, at) = (&old.name, &old.selector, &old.set_by, iso(old.set_unix_ms));
+        let name = &old.name;
+        let nodes = &old.selector;
+        let by = &old.set_by;
+        let at = iso(old.set_unix_ms);
         show::note(&format!(
             "Replaced the value of {name} for {nodes}, which {by} set at {at:.19}Z."
         ));

@@ -61,7 +61,8 @@ pub async fn relay(home: &Path, args: Serve, json: bool) -> anyhow::Result<()> {
 /// Keeps the home's sign-in up with the relay's roots and the cluster's addresses, until the relay
 /// is to end.
 async fn attend(home: &Path, relay: &mut Relay) -> anyhow::Result<Ending> {
-    let (mut relay_info, url) = (relay.relay_info(), relay.local_url.clone());
+    let mut relay_info = relay.relay_info();
+    let url = relay.local_url.clone();
     loop {
         tokio::select! {
             ending = relay.ending() => return ending,
@@ -151,7 +152,8 @@ async fn start_relay(
     process::allow_many_files();
     let shutdown = process::shutdown_signal()?;
     let relay = Relay::start(home, options).await?;
-    let (store, grant) = (Store::new(home), relay.sign_in_owner().await?);
+    let store = Store::new(home);
+    let grant = relay.sign_in_owner().await?;
     if let Ok(other) = store.current()
         && other.url != relay.local_url
         && !other.trust.overlaps(&relay.local_trust())
@@ -194,13 +196,13 @@ impl LocalNodes<'_> {
             ..Default::default()
         };
         if !drover_runtime::is_enrolled::<E>(self.home) {
-            (options.join, options.name) = (
-                Some(relay.invite_local_node().await?),
-                Some(name.to_owned()),
-            );
+            options.join = Some(relay.invite_local_node().await?);
+            options.name = Some(name.to_owned());
         }
-        let ((is_ready, ready), (has_failed, failed)) = (oneshot::channel(), oneshot::channel());
-        let (home, shutdown) = (self.home.to_owned(), self.shutdown.clone());
+        let (is_ready, ready) = oneshot::channel();
+        let (has_failed, failed) = oneshot::channel();
+        let home = self.home.to_owned();
+        let shutdown = self.shutdown.clone();
         let node = async move {
             let ended = drover_runtime::run::<E>(&home, options, own, shutdown, |ready| {
                 drop(is_ready.send(ready.name))
@@ -232,7 +234,8 @@ impl LocalNodes<'_> {
 
 fn announce(relay: &Relay, node: Option<String>, console: &str, json: bool) {
     drop(process::notify_ready());
-    let (url, fingerprint) = (&relay.public_url, relay.trust().pins.first().copied());
+    let url = &relay.public_url;
+    let fingerprint = relay.trust().pins.first().copied();
     if json {
         let mut line = json!({ "relay": url, "console": console, "node": node, "ca_fingerprint": fingerprint, "metrics": relay.metrics.map(|it| format!("http://{it}/metrics")) });
         line.as_object_mut()

@@ -100,7 +100,8 @@ pub async fn choose(home: &Path, via: Via, selector: Option<&str>) -> anyhow::Re
 }
 
 async fn open(home: &Path, selector: Option<&Selector>) -> anyhow::Result<Client> {
-    let (dir, mut wanted) = (relay_home(home), Keyring::load(home)?.servers);
+    let dir = relay_home(home);
+    let mut wanted = Keyring::load(home)?.servers;
     let none =
         "this computer is paired with no server; start one with --lan, and run `drover pair NAME`";
     ensure!(!wanted.is_empty(), Problem::new(ErrorCode::NoMatch, none));
@@ -114,7 +115,8 @@ async fn open(home: &Path, selector: Option<&Selector>) -> anyhow::Result<Client
         .map(drop)
         .map(|()| start(home, &dir))
         .transpose()?;
-    let (deadline, mut turn) = (Instant::now() + START_PATIENCE, Some(turn));
+    let deadline = Instant::now() + START_PATIENCE;
+    let mut turn = Some(turn);
     loop {
         if let Some(Ready { url, servers }) = private_file::read_json(&dir.join(READY), VERSION)? {
             drop(turn.take());

@@ -41,10 +41,8 @@ pub struct Sighting {
 
 impl Sighting {
     pub fn of(record: &Record) -> Option<Self> {
-        let (name, key) = (
-            names::coerce(&record.field("name")?),
-            record.field("key")?.parse().ok()?,
-        );
+        let name = names::coerce(&record.field("name")?);
+        let key = record.field("key")?.parse().ok()?;
         Some(Self {
             name,
             key,
@@ -73,7 +71,8 @@ async fn scan(time: Duration) -> Vec<Sighting> {
 
 /// Those that announce themselves, and those that are paired.
 pub async fn discover(home: &Path, time: Duration) -> Result<Vec<Value>, Problem> {
-    let (seen, paired) = (scan(time).await, Keyring::load(home)?.servers);
+    let seen = scan(time).await;
+    let paired = Keyring::load(home)?.servers;
     let describe = |name: &str, key: Fingerprint, address: SocketAddr, state: &str| {
         let paired = paired.iter().any(|server| server.key == key);
         let state = if paired { state } else { "needs_pairing" };
@@ -192,11 +191,9 @@ pub async fn pair(home: &Path, addresses: &[SocketAddr], format: Format) -> anyh
         name: own_name(),
         ..LanRequest::default()
     };
-    let (name, key, address) = (
-        knock(&mut channel, &request).await?.name,
-        channel.peer,
-        channel.address,
-    );
+    let name = knock(&mut channel, &request).await?.name;
+    let key = channel.peer;
+    let address = channel.address;
     ensure!(
         keyring
             .servers

@@ -60,18 +60,17 @@ struct Keeper<'a> {
 
 pub async fn run(home: &Path) -> anyhow::Result<()> {
     process::start_logging()?;
-    let (dir, shutdown) = (relay_home(home), process::shutdown_signal()?);
+    let dir = relay_home(home);
+    let shutdown = process::shutdown_signal()?;
     let _lock = private_file::claim(&dir, "relay")?;
     let relay = Relay::start(
         &dir,
         Defaults::parse_from(["relay", "--listen=127.0.0.1:0", "--no-http"]).relay,
     )
     .await?;
-    let (grant, url, trust) = (
-        relay.sign_in_owner().await?,
-        relay.local_url.clone(),
-        relay.local_trust(),
-    );
+    let grant = relay.sign_in_owner().await?;
+    let url = relay.local_url.clone();
+    let trust = relay.local_trust();
     Store::new(&dir)
         .adopt(
             url.clone(),
@@ -110,7 +109,9 @@ pub async fn run(home: &Path) -> anyhow::Result<()> {
 impl Keeper<'_> {
     /// Follows the keyring, until there is nothing more to do.
     async fn keep(&self, dir: &Path) -> anyhow::Result<()> {
-        let (mut links, mut followed, mut said) = (FuturesUnordered::new(), BTreeSet::new(), None);
+        let mut links = FuturesUnordered::new();
+        let mut followed = BTreeSet::new();
+        let mut said = None;
         let mut ticks = interval(TICK);
         loop {
             let tick = async {
@@ -127,10 +128,8 @@ impl Keeper<'_> {
                 nodes = tick => nodes,
                 Some(()) = links.next() => continue,
             };
-            let (servers, unused) = (
-                Keyring::load(self.home)?.servers,
-                dir.join(WANTED).metadata()?.modified()?.elapsed(),
-            );
+            let servers = Keyring::load(self.home)?.servers;
+            let unused = dir.join(WANTED).metadata()?.modified()?.elapsed();
             if servers.is_empty()
                 || unused.is_ok_and(|unused| unused > IDLE) && self.relay.is_idle()
             {
@@ -213,7 +212,8 @@ impl Keeper<'_> {
             pairing: server.pairing.clone(),
             ..LanRequest::default()
         };
-        let (name, address) = (knock(&mut channel, &request).await?.name, channel.address);
+        let name = knock(&mut channel, &request).await?.name;
+        let address = channel.address;
         if (&name, address) != (&server.name, server.address) {
             self.moved(
                 server,

@@ -69,24 +69,21 @@ impl Approval {
         board: &Sender<Board>,
         Manner { format, wait, .. }: &Manner,
     ) -> anyhow::Result<()> {
-        let (mut changes, format) = (board.subscribe(), *format);
+        let mut changes = board.subscribe();
+        let format = *format;
         let nothing = if round == 0 {
             "nothing was changed"
         } else {
             "the late nodes were not changed"
         };
-        let (id, protected) = (
-            board.borrow().id().to_owned(),
-            board
-                .borrow()
-                .rollout
-                .as_ref()
-                .is_some_and(|rollout| rollout.protected),
-        );
-        let (lacks_flag, asks) = (
-            protected && !self.allow_protected,
-            !self.yes && stdin().is_terminal(),
-        );
+        let id = board.borrow().id().to_owned();
+        let protected = board
+            .borrow()
+            .rollout
+            .as_ref()
+            .is_some_and(|rollout| rollout.protected);
+        let lacks_flag = protected && !self.allow_protected;
+        let asks = !self.yes && stdin().is_terminal();
         show::progress::hide();
         if format == Format::People || asks {
             show::changes::preview(&board.borrow(), format.is_json() || !wait)?;
@@ -172,7 +169,8 @@ pub fn decision(id: &str, verdict: Verdict) -> Decision {
 
 /// Keeps trying for a while, since deciding twice is deciding once.
 pub async fn decide(client: &Client, decision: Decision) -> Result<(), Problem> {
-    let (id, mut failed_at) = (&decision.job, None);
+    let id = &decision.job;
+    let mut failed_at = None;
     client.connection().await?;
     loop {
         match client

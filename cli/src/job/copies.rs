@@ -71,11 +71,9 @@ impl Copies<'_> {
         on_result: impl Fn(&Board, &NodeResult),
     ) -> anyhow::Result<(Board, Option<anyhow::Error>)> {
         self.client.connection().await?;
-        let (board, images, progress) = (
-            Sender::<Board>::default(),
-            Images::new(None),
-            Arc::<Progress>::default(),
-        );
+        let board = Sender::<Board>::default();
+        let images = Images::new(None);
+        let progress = Arc::<Progress>::default();
         // A line of `--jsonl` must wait for this end's verdict.
         let quiet = Manner::watching(if format.is_json() {
             Format::Json
@@ -108,7 +106,9 @@ impl Copies<'_> {
         progress: &Arc<Progress>,
         on_result: impl Fn(&NodeResult),
     ) -> Vec<NodeResult> {
-        let (mut changes, mut seen, mut results) = (board.subscribe(), BTreeSet::new(), Vec::new());
+        let mut changes = board.subscribe();
+        let mut seen = BTreeSet::new();
+        let mut results = Vec::new();
         let mut serving = FuturesUnordered::new();
         loop {
             let closed = changes.borrow_and_update().closed;
@@ -143,12 +143,10 @@ impl Copies<'_> {
             return self.judge(first, None);
         }
         let attachment = Attachment::new(board.borrow().id(), &first);
-        let (work, tether, node, runtime) = (
-            self.work.clone(),
-            attachment.tether.clone(),
-            first.node.clone(),
-            Handle::current(),
-        );
+        let work = self.work.clone();
+        let tether = attachment.tether.clone();
+        let node = first.node.clone();
+        let runtime = Handle::current();
         let thread = spawn_blocking(move || {
             work(
                 &Line {

@@ -6,6 +6,7 @@ use drover_proto::{
     limits::{KEPT_OUTPUT_BYTES, RAW_READER_GRACE},
     v1::{Data, Offsets, Outcome, PipeDown, PipeUp, Report, pipe_down::Frame},
 };
+use drover_render::transcript::Transcript;
 use tokio::{
     io::AsyncWriteExt,
     sync::{mpsc, watch},
@@ -20,8 +21,6 @@ use super::{
     stdin::Feeder,
     watch::RETRY,
 };
-use drover_render::transcript::Transcript;
-
 use crate::client::Client;
 
 /// A command that ends sooner needs no pipe: its result carries its output.
@@ -88,7 +87,8 @@ impl<'a> Live<'a> {
         let mut feeder = self.raw.then(Feeder::new);
         let mut last_hope = None;
         while !is_whole(&self.board.borrow()) {
-            let (was_over, mut board) = (self.board.borrow().closed, self.board.clone());
+            let was_over = self.board.borrow().closed;
+            let mut board = self.board.clone();
             let opened = tokio::select! {
                 opened = self.open() => opened,
                 _ = board.wait_for(is_whole) => break,
@@ -111,10 +111,8 @@ impl<'a> Live<'a> {
     }
 
     async fn open(&self) -> Option<Pipe> {
-        let (job, node) = (
-            self.board.borrow().id().to_owned(),
-            self.board.borrow().single()?.node_id.clone(),
-        );
+        let job = self.board.borrow().id().to_owned();
+        let node = self.board.borrow().single()?.node_id.clone();
         pipe::open(self.client, &job, &node, self.have()).await
     }
 

@@ -44,7 +44,8 @@ pub struct Attachment {
 
 impl Attachment {
     pub(super) fn new(job: &str, result: &NodeResult) -> Self {
-        let (node, node_id) = (result.node.clone(), result.node_id.clone());
+        let node = result.node.clone();
+        let node_id = result.node_id.clone();
         Self {
             job: job.to_owned(),
             node,
@@ -56,7 +57,8 @@ impl Attachment {
 
     /// Opens the stream again after every break. A refusal closes the tether.
     pub(super) async fn carry(&self, client: &Client) -> Infallible {
-        let (session, mut broken_at) = (u64::from_ne_bytes(ids::random()), Instant::now());
+        let session = u64::from_ne_bytes(ids::random());
+        let mut broken_at = Instant::now();
         loop {
             let Err(problem) = self.carry_once(client, session).await;
             if self.linked.send_replace(false) {
@@ -177,11 +179,9 @@ impl Attendant<'_> {
         } else {
             Format::People
         };
-        let (manner, images, mut changes) = (
-            Manner::watching(format),
-            Images::new(None),
-            board.subscribe(),
-        );
+        let manner = Manner::watching(format);
+        let images = Images::new(None);
+        let mut changes = board.subscribe();
         let is_running =
             |result: &&NodeResult| outcome(result) == Outcome::Running || is_lost(result);
         tokio::select! {
@@ -269,18 +269,16 @@ pub fn has_ended(result: &NodeResult) -> bool {
 
 /// Waits for as long as it takes, since whoever is attached can always leave.
 async fn until_settled(client: &Client, job: &str, board: &Sender<Board>) -> Result<(), Problem> {
-    let (watcher, source) = (
-        Watcher {
-            client,
-            board,
-            wait: true,
-            on_result: &|_, _| {},
-        },
-        Source::Existing {
-            id: job.to_owned(),
-            cancelled: false,
-        },
-    );
+    let watcher = Watcher {
+        client,
+        board,
+        wait: true,
+        on_result: &|_, _| {},
+    };
+    let source = Source::Existing {
+        id: job.to_owned(),
+        cancelled: false,
+    };
     loop {
         match watcher.run(&source).await {
             Ok(()) if !board.borrow().single().is_some_and(is_lost) => return Ok(()),

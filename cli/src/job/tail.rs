@@ -75,14 +75,16 @@ async fn read(
     node: &NodeResult,
     entries: mpsc::Sender<Value>,
 ) {
-    let (job, mut changes) = (board.borrow().id().to_owned(), board.clone());
+    let job = board.borrow().id().to_owned();
+    let mut changes = board.clone();
     let state = |board: &Board| {
         board
             .result_of(&node.node_id)
             .map_or(Outcome::Waiting, outcome)
     };
     let reading = async {
-        let (mut have, mut line) = (Offsets::default(), Vec::new());
+        let mut have = Offsets::default();
+        let mut line = Vec::new();
         while changes
             .wait_for(|board| state(board) == Outcome::Running)
             .await

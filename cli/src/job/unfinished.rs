@@ -15,7 +15,8 @@ use super::Board;
 /// Takes in the error that has ended the following of a job, and returns the one to show.
 pub(super) fn lose_sight(board: &mut Board, error: anyhow::Error) -> anyhow::Error {
     doubt_what_may_be_rolled_back(board);
-    let (problem, id) = (problem_of(&error), board.id().to_owned());
+    let problem = problem_of(&error);
+    let id = board.id().to_owned();
     if board.job.is_none()
         || ![ErrorCode::NoMatch, ErrorCode::NotSignedIn].contains(&problem.code())
     {

@@ -35,7 +35,8 @@ pub(super) struct Watcher<'a> {
 
 impl Watcher<'_> {
     pub(super) async fn run(&self, source: &Source) -> Result<(), Problem> {
-        let (mut again, mut lost_at) = (false, None);
+        let mut again = false;
+        let mut lost_at = None;
         loop {
             let problem = match self.open(source, again).await {
                 Ok(events) => {
@@ -82,10 +83,8 @@ impl Watcher<'_> {
     }
 
     async fn open(&self, source: &Source, again: bool) -> Result<Streaming<JobEvent>, Problem> {
-        let (confirmed, after) = (
-            self.board.borrow().job.is_some(),
-            self.board.borrow().cursor,
-        );
+        let confirmed = self.board.borrow().job.is_some();
+        let after = self.board.borrow().cursor;
         if let (Source::New(request), false) = (source, confirmed) {
             return self
                 .client

@@ -75,7 +75,8 @@ pub(super) fn finish(board: &Board, results: &[(&NodeResult, Option<PathBuf>)]) 
         describe(result, report, file, board.previewed)
     });
     io::stdout().write_all(text.as_bytes())?;
-    let (id, rollout) = (board.id(), board.rollout.clone().unwrap_or_default());
+    let id = board.id();
+    let rollout = board.rollout.clone().unwrap_or_default();
     // Only the nodes that it has skipped say so themselves.
     if let Some(why) = rollout
         .halted
@@ -111,7 +112,8 @@ pub fn announce_phase(board: &Board, result: &NodeResult, waiting: bool) {
             .map(|report| report.phase.clone())
             .unwrap_or_default()
     };
-    let (now, before) = (phase(result), board.result_of(&result.node_id).map(phase));
+    let now = phase(result);
+    let before = board.result_of(&result.node_id).map(phase);
     let is_news = !crate::job::board::outcome(result).is_settled()
         && !["", "running"].contains(&now.as_str())
         && before.as_ref() != Some(&now);

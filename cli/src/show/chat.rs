@@ -104,7 +104,8 @@ impl Teller {
             if entry.is_open() {
                 break;
             }
-            (self.done, self.state) = (self.done + 1, None);
+            self.done = self.done + 1;
+            self.state = None;
             self.said.clear();
         }
         let now = |at: &usize| {
@@ -316,7 +317,8 @@ pub fn entry_json(entry: &ChatEntry) -> Value {
         }),
         None => json!({"kind": "unknown"}),
     };
-    (fields["entry"], fields["at"]) = (entry.number.into(), iso(entry.at_unix_ms).into());
+    fields["entry"] = entry.number.into();
+    fields["at"] = iso(entry.at_unix_ms).into();
     fields
 }
 

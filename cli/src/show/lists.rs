@@ -93,7 +93,8 @@ pub fn jobs(jobs: &[Job], name: &str, none: &str, format: Format) -> io::Result<
             None if job.paused && job.finished_unix_ms.is_none() => format!("paused: {outcomes}"),
             _ => outcomes + &drover_render::board::undoings(job),
         };
-        let (selector, summary) = (inert_line(&job.selector), inert_line(&job.summary));
+        let selector = inert_line(&job.selector);
+        let summary = inert_line(&job.summary);
         let short = |text: &str, width| truncate_str(text, width, "…").into_owned();
         [
             inert_line(&job.id),

@@ -21,10 +21,8 @@ const PREVIEWED: [&str; 4] = ["content", "base64", "old", "new"];
 /// The job's nodes and every one of its parameters, since any of them could be what matters.
 pub fn describe(board: &Board) -> String {
     let job = board.job.clone().unwrap_or_default();
-    let (body, nodes) = (
-        job.body.unwrap_or_default(),
-        fold_names(board.results().iter().map(|it| it.node.as_str())),
-    );
+    let body = job.body.unwrap_or_default();
+    let nodes = fold_names(board.results().iter().map(|it| it.node.as_str()));
     let mut text = inert_line(&format!(
         "{} asks for `{}` on {nodes} ({})",
         job.operator, body.operation, job.id
@@ -68,7 +66,8 @@ fn step(mut step: Value) -> String {
 
 pub fn announce(job: &Job) {
     if let Some(review) = open_review(job).filter(|review| !review.policies.is_empty()) {
-        let (policies, id) = (review.policies.join(", "), &job.id);
+        let policies = review.policies.join(", ");
+        let id = &job.id;
         super::note(&format!(
             "By the policy {policies}, this waits until a second person runs `drover approve \
              {id}`."

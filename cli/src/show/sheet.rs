@@ -54,10 +54,8 @@ impl DrawTarget for Pen<'_> {
 fn write(sheet: &mut RgbImage, text: &str, (x, y): (u32, u32), ink: Rgb<u8>, lines: u32) {
     let chars: Vec<char> = text.chars().collect();
     for (row, line) in (0..lines).zip(chars.chunks(CHARS_IN_LINE)) {
-        let (line, corner) = (
-            String::from_iter(line),
-            Point::new(x as i32, (y + row * LINE) as i32),
-        );
+        let line = String::from_iter(line);
+        let corner = Point::new(x as i32, (y + row * LINE) as i32);
         let style = MonoTextStyle::new(&FONT_10X20, BinaryColor::On);
         let Ok(_) =
             Text::with_baseline(&line, corner, style, Baseline::Top).draw(&mut Pen(sheet, ink));
@@ -68,10 +66,8 @@ fn write(sheet: &mut RgbImage, text: &str, (x, y): (u32, u32), ink: Rgb<u8>, lin
 pub fn draw(results: &[&NodeResult]) -> ImageResult<Vec<u8>> {
     let (shown, rest) = results.split_at(results.len().min(MAX_TILES));
     let columns = (shown.len() as f64).sqrt().ceil().max(1.0) as u32;
-    let (rows, pitch) = (
-        (shown.len() as u32).div_ceil(columns),
-        (TILE.0 + GAP, TILE.1 + LINE + GAP),
-    );
+    let rows = (shown.len() as u32).div_ceil(columns);
+    let pitch = (TILE.0 + GAP, TILE.1 + LINE + GAP);
     let footer = if rest.is_empty() { 0 } else { LINE };
     let mut sheet = RgbImage::from_pixel(
         GAP + columns * pitch.0,
@@ -79,10 +75,8 @@ pub fn draw(results: &[&NodeResult]) -> ImageResult<Vec<u8>> {
         PAPER,
     );
     for (index, result) in (0..).zip(shown) {
-        let (x, y) = (
-            GAP + index % columns * pitch.0,
-            GAP + index / columns * pitch.1,
-        );
+        let x = GAP + index % columns * pitch.0;
+        let y = GAP + index / columns * pitch.1;
         let attachment = result
             .report
             .as_ref()

@@ -129,10 +129,8 @@ pub async fn logout(store: &Store) -> Result<Option<RelayUrl>, Problem> {
 
 /// As [`logout`], for any of the store's sign-ins.
 pub async fn end(store: &Store, sign_in: SignIn) -> Result<RelayUrl, Problem> {
-    let (revoked, url) = (
-        revoke(&sign_in.dialer(), &sign_in.tokens).await,
-        sign_in.url,
-    );
+    let revoked = revoke(&sign_in.dialer(), &sign_in.tokens).await;
+    let url = sign_in.url;
     store.forget(&url).await?;
     revoked.map(|()| url).map_err(|problem| {
         let state = "signed out on this machine, but the relay was not told and keeps the sign-in \

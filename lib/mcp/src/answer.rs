@@ -168,7 +168,8 @@ impl Answer {
     /// Cuts the text to `limit` bytes. The first page also has the end, since the odd nodes come
     /// last.
     pub fn paged(mut self, limit: usize) -> Self {
-        let (text, start) = (&self.text, self.text.floor_char_boundary(self.offset));
+        let text = &self.text;
+        let start = self.text.floor_char_boundary(self.offset);
         if text.len() - start <= limit {
             return Self {
                 text: text[start..].to_owned(),
@@ -253,14 +254,12 @@ mod tests {
     #[test]
     fn a_thousand_different_results_fit_a_page_that_shows_the_failure() {
         let mut board = Board::default();
-        (board.closed, board.job) = (
-            true,
-            Some(Job {
-                summary: "run id".into(),
-                nodes: 1000,
-                ..Job::default()
-            }),
-        );
+        board.closed = true;
+        board.job = Some(Job {
+            summary: "run id".into(),
+            nodes: 1000,
+            ..Job::default()
+        });
         for n in 1..=1000 {
             let stdout = Some(Captured {
                 head: format!("{n:0200}\n").into(),
@@ -291,17 +290,18 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-        #[test]
-        fn the_pages_of_a_text_add_up_to_it(text in "[aé𝄞\n]{0,300}", limit in 16..64usize) {
-            let (mut read, mut offset) = (String::new(), Some(0));
-            while let Some(at) = offset {
-                let page = Answer { offset: at, ..Answer::plain(text.clone()) }.paged(limit);
-                read += page.text.split("\n[").next().unwrap();
-                offset = page.head["next_offset"].as_u64().map(|next| next as usize);
+            #[test]
+            fn the_pages_of_a_text_add_up_to_it(text in "[aé𝄞\n]{0,300}", limit in 16..64usize) {
+                let mut read = String::new();
+    let mut offset = Some(0);
+                while let Some(at) = offset {
+                    let page = Answer { offset: at, ..Answer::plain(text.clone()) }.paged(limit);
+                    read += page.text.split("\n[").next().unwrap();
+                    offset = page.head["next_offset"].as_u64().map(|next| next as usize);
+                }
+                prop_assert_eq!(read, text);
             }
-            prop_assert_eq!(read, text);
         }
-    }
 }

@@ -55,11 +55,9 @@ fn with(mut own: Value, operation: &Operation, names: &[&str]) -> Value {
 }
 
 pub fn own() -> Vec<Value> {
-    let (nodes, flag, number) = (
-        text("A selector"),
-        json!({"type": "boolean"}),
-        json!({"type": "integer"}),
-    );
+    let nodes = text("A selector");
+    let flag = json!({"type": "boolean"});
+    let number = json!({"type": "integer"});
     let at =
         json!({"type": "string", "enum": SUBJECTS.iter().chain(&["drift"]).collect::<Vec<_>>()});
     let steps = json!({"type": "array", "items": {"type": "object"}});
@@ -163,10 +161,8 @@ pub fn own() -> Vec<Value> {
 
 /// A browser method under Kelpie's name for it.
 pub(crate) fn of_method(operation: &Operation) -> Value {
-    let (mut schema, read_only) = (
-        operation.schema(),
-        !(operation.mutates)(&Params::new()) && operation.name != "ai-infer",
-    );
+    let mut schema = operation.schema();
+    let read_only = !(operation.mutates)(&Params::new()) && operation.name != "ai-infer";
     schema["properties"]["device"] = text("A device's name or id");
     let mut listed = tool(
         &mcp::tool_name(operation),

@@ -92,7 +92,8 @@ impl Fleet {
     /// A submission whose reply is lost is made again under the same id, which starts nothing
     /// twice.
     pub async fn submit(&self, id: &str, order: &Order) -> Result<Following, Problem> {
-        let (request, begun) = (order.submission(id)?, Instant::now());
+        let request = order.submission(id)?;
+        let begun = Instant::now();
         let mut again = false;
         loop {
             match self

@@ -181,7 +181,8 @@ pub(crate) fn enveloped(board: &Board, max_chars: usize, usual: Answer) -> Answe
             .take(max_chars)
             .collect::<String>()
             .into();
-        (value["truncated"], value["totalChars"]) = (true.into(), total.into());
+        value["truncated"] = true.into();
+        value["totalChars"] = total.into();
     }
     let is_control = board.operation() == "control" && value["version"] == control::VERSION;
     // The protocol fixes the text of its errors, so what went wrong comes beside the envelope.

@@ -143,7 +143,8 @@ impl Request {
 }
 
 fn on_servers(tool: &str, mut given: Arguments, defaults: &Defaults) -> Result<Order, Problem> {
-    let (selector, mut dry_run) = (given.servers(defaults)?, false);
+    let selector = given.servers(defaults)?;
+    let mut dry_run = false;
     let call = match tool {
         LOOK_AT if given.0.get("at").is_some_and(|at| at == DRIFT.name) => {
             Call::new(DRIFT.name, Params::new())?
@@ -160,11 +161,9 @@ fn on_servers(tool: &str, mut given: Arguments, defaults: &Defaults) -> Result<O
                     "a command has at most 8 KiB; write a file with a change, and run that",
                 ));
             }
-            let (cwd, user, timeout_ms) = (
-                given.take("cwd")?,
-                given.take("user")?,
-                given.take("timeout_ms")?,
-            );
+            let cwd = given.take("cwd")?;
+            let user = given.take("user")?;
+            let timeout_ms = given.take("timeout_ms")?;
             let env = given.take("env")?.unwrap_or_default();
             given.finish()?;
             Command {
@@ -243,7 +242,8 @@ impl Order {
             params.0.entry("resolution").or_insert("viewport".into());
         }
         let named: Option<String> = outer.take("device")?;
-        let (any, signed_in) = (named.is_none(), outer.take("signed_in")?.unwrap_or(false));
+        let any = named.is_none();
+        let signed_in = outer.take("signed_in")?.unwrap_or(false);
         let selector = named
             .or_else(|| defaults.device.clone())
             .unwrap_or_else(|| "kind=device".to_owned());
@@ -256,13 +256,11 @@ impl Order {
 
     /// The call with its cookie values put back, for a way on which nothing is stored.
     pub fn plain_call(&self) -> Result<Call, Problem> {
-        let (mut call, node_context) = (
-            self.call.clone(),
-            NodeContext {
-                secrets: self.secrets.clone(),
-                ..NodeContext::default()
-            },
-        );
+        let mut call = self.call.clone();
+        let node_context = NodeContext {
+            secrets: self.secrets.clone(),
+            ..NodeContext::default()
+        };
         secrets::Known::default()
             .fill(&mut call, Some(&node_context))
             .map(|()| call)

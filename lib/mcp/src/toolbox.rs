@@ -236,7 +236,8 @@ impl Toolbox {
             answer.head["via"] = "lan".into();
         }
         if is_pending(board) {
-            let (id, review) = (board.id(), board.job.as_ref().and_then(open_review));
+            let id = board.id();
+            let review = board.job.as_ref().and_then(open_review);
             let second = if review.is_some_and(|it| !it.policies.is_empty()) {
                 ", and a policy wants a second person too"
             } else {

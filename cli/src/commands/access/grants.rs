@@ -84,10 +84,8 @@ impl Grant {
 
 impl Ungrant {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
-        let (role, selector) = (
-            self.role.unwrap_or_default(),
-            self.nodes.unwrap_or_default(),
-        );
+        let role = self.role.unwrap_or_default();
+        let selector = self.nodes.unwrap_or_default();
         let request = GrantRequest {
             holder: self.holder,
             role,

@@ -122,10 +122,8 @@ impl Order {
 
 fn rows(role: &Role) -> impl Iterator<Item = Value> {
     role.rules.iter().map(|rule| {
-        let (nodes, allows) = (
-            NodeSet::describe(&rule.reach),
-            PermissionClass::list(rule.classes()),
-        );
+        let nodes = NodeSet::describe(&rule.reach);
+        let allows = PermissionClass::list(rule.classes());
         json!({ "role": role.name, "nodes": nodes, "as": rule.users.join(", "), "allows": allows })
     })
 }

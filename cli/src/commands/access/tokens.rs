@@ -66,7 +66,8 @@ impl Order {
                     Problem::invalid("only a model has those bounds; add --for-model")
                 );
                 let model = for_model.then(|| bounds.model_limits(None)).transpose()?;
-                let (selector, name) = (nodes.unwrap_or_default(), name.unwrap_or_default());
+                let selector = nodes.unwrap_or_default();
+                let name = name.unwrap_or_default();
                 let request = TokenRequest {
                     role,
                     selector,

@@ -154,13 +154,14 @@ async fn attend(
     waits: bool,
     format: Format,
 ) -> anyhow::Result<()> {
-    let (mut teller, mut interrupt, asks) = (
-        Teller::default(),
-        signal(SignalKind::interrupt())?,
-        io::stdin().is_terminal(),
-    );
-    let (mut asked, mut typed, mut is_stopping, mut was_lost, mut lines_out) =
-        (0, None, false, false, 0);
+    let mut teller = Teller::default();
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let asks = io::stdin().is_terminal();
+    let mut asked = 0;
+    let mut typed = None;
+    let mut is_stopping = false;
+    let mut was_lost = false;
+    let mut lines_out = 0;
     loop {
         let question = {
             let known = news.borrow_and_update();
@@ -249,10 +250,8 @@ fn report(
     trouble: Option<anyhow::Error>,
     format: Format,
 ) -> anyhow::Result<u8> {
-    let (entries, head) = (
-        answer_of(known, start),
-        known.head.clone().unwrap_or_default(),
-    );
+    let entries = answer_of(known, start);
+    let head = known.head.clone().unwrap_or_default();
     let ended = entries.iter().find_map(|entry| {
         if let Some(Kind::Notice(it)) = &entry.kind {
             it.error.clone()

@@ -42,13 +42,12 @@ pub async fn upload(
     file: &Path,
     folder: &str,
 ) -> anyhow::Result<String> {
-    let (bytes, name) = (
-        check(file)?,
-        file.file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .replace(|c| !is_name_char(c), "_"),
-    );
+    let bytes = check(file)?;
+    let name = file
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .replace(|c| !is_name_char(c), "_");
     let path = format!(
         "{}/drover-{conversation}-{name:.200}",
         folder.trim_end_matches('/')

@@ -189,7 +189,8 @@ impl Talk<'_> {
                         None => known.entries.push(entry),
                     }
                 }
-                (known.head, known.lost) = (Some(head), None);
+                known.head = Some(head);
+                known.lost = None;
             });
         }
         Err(Problem::new(
@@ -295,7 +296,8 @@ pub fn response(entry: u32, action: &ChatAction, typed: &str) -> Option<RespondR
         ("auto", false) => (Verdict::Approve, Mode::Auto),
         _ => return None,
     };
-    let (verdict, mode) = (verdict.into(), mode.into());
+    let verdict = verdict.into();
+    let mode = mode.into();
     Some(RespondRequest {
         entry,
         verdict,

@@ -71,7 +71,8 @@ pub async fn run(way: &Way, group: &Group, keep_going: bool, format: Format) -> 
     manner.out = manner
         .out
         .filter(|_| !format.is_json() || group.out.is_some());
-    let (mut input, mut worst) = (BufReader::new(tokio::io::stdin()), 0);
+    let mut input = BufReader::new(tokio::io::stdin());
+    let mut worst = 0;
     for number in 1.. {
         let at_line =
             |problem: Problem| Problem::new(problem.code(), format!("line {number}: {problem}"));

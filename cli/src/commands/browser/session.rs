@@ -152,7 +152,9 @@ pub(super) async fn serve(
         .await?;
     crate::commands::secrets::note_replaced(&set);
     way.close().await;
-    let (origin, cookies, items) = (&saved["origin"], &saved["cookies"], &saved["items"]);
+    let origin = &saved["origin"];
+    let cookies = &saved["cookies"];
+    let items = &saved["items"];
     let document = json!({"secret": name, "node": result.node, "origin": origin, "cookies": cookies, "items": items});
     let line = format!(
         "Saved {cookies} cookies and {items} stored items for {origin} from {}, as the secret \

@@ -50,11 +50,9 @@ impl Args {
             .title
             .or_else(|| Some(Path::new(&file).file_name()?.to_string_lossy().into_owned()));
         let job = &mut self.flags.job;
-        (job.canary, job.batch, job.max_failures) = (
-            job.canary.or(plan.canary),
-            job.batch.or(plan.batch),
-            job.max_failures.or(plan.max_failures),
-        );
+        job.canary = job.canary.or(plan.canary);
+        job.batch = job.batch.or(plan.batch);
+        job.max_failures = job.max_failures.or(plan.max_failures);
         Ok(Request {
             selector,
             change: plan.change,

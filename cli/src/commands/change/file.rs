@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use drover_proto::v1::Problem;
+use drover_render::plan::content_of;
 use serde_json::json;
 
 use super::{Flags, Request, fields, help};
-use drover_render::plan::content_of;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -197,8 +197,8 @@ impl Args {
                 Some(care),
             ),
         };
-        let (Ownership { mode, owner, group }, Care { validate, literal }) =
-            (ownership.unwrap_or_default(), care.unwrap_or_default());
+        let Ownership { mode, owner, group } = ownership.unwrap_or_default();
+        let Care { validate, literal } = care.unwrap_or_default();
         let (owner, group) = match owner
             .as_deref()
             .and_then(|owner| owner.split_once(':'))

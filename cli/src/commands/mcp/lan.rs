@@ -52,8 +52,8 @@ impl Lan {
         model: ModelLimits,
     ) -> Option<Self> {
         let is_allowed = via != Via::Relay && !Client::has_token();
-        let (relay, (unreachable_at, visited)) =
-            (relay.filter(|_| via == Via::Auto), Default::default());
+        let relay = relay.filter(|_| via == Via::Auto);
+        let (unreachable_at, visited) = Default::default();
         is_allowed.then(|| Self {
             lan: lan::Client::new(home),
             relay,
@@ -144,10 +144,12 @@ impl Lan {
                 format!("{why}; nothing was sent"),
             ))
         };
-        let (call, model) = (&order.call, &self.model);
+        let call = &order.call;
+        let model = &self.model;
         let is_own =
             !order.signed_in && sandbox::receives(call) && devices.iter().all(Device::is_drover);
-        let (is_held, is_fenced) = (is_own && sandbox::holds(call), !model.origins.is_empty());
+        let is_held = is_own && sandbox::holds(call);
+        let is_fenced = !model.origins.is_empty();
         if has_read && !is_fenced {
             return refuse(
                 "you have read from servers, and on the LAN no person can approve an origin; ask \
@@ -247,7 +249,8 @@ impl Nearby for Lan {
                 .position(|answers| answers);
             devices = vec![devices.swap_remove(first.unwrap_or(0))];
         }
-        let (is_own, call) = (self.admit(order, &devices, has_read)?, order.plain_call()?);
+        let is_own = self.admit(order, &devices, has_read)?;
+        let call = order.plain_call()?;
         let mut board = Board::default();
         let id = format!("lan-{:.8}", ids::secret());
         board.job = Some(Job {

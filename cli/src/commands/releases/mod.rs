@@ -99,12 +99,10 @@ pub fn sign(
             folder.display()
         ))
     );
-    let (key, programs) = (
-        std::path::absolute(key)?,
-        files
-            .into_iter()
-            .map(|(name, path)| Ok((name, std::fs::File::open(&path).and_then(Program::of)?))),
-    );
+    let key = std::path::absolute(key)?;
+    let programs = files
+        .into_iter()
+        .map(|(name, path)| Ok((name, std::fs::File::open(&path).and_then(Program::of)?)));
     let signer = match private_file::read_json::<Signer>(&key, FORMAT)? {
         Some(signer) if !rotate => signer,
         earlier => {
@@ -115,10 +113,8 @@ pub fn sign(
     let release = signer.release(programs.collect::<std::io::Result<_>>()?);
     std::fs::write(folder.join(INDEX), serde_json::to_vec_pretty(&release)?)
         .with_context(|| format!("cannot write {INDEX}"))?;
-    let (names, public) = (
-        release.programs.keys().cloned().collect::<Vec<_>>(),
-        signer.public_key(),
-    );
+    let names = release.programs.keys().cloned().collect::<Vec<_>>();
+    let public = signer.public_key();
     Ok(format.print(
         &json!({ "programs": names, "key": public }),
         &format!("Signed {} with the key {public}", names.join(", ")),

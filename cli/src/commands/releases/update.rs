@@ -75,14 +75,12 @@ impl Source {
                     .read_timeout(SILENCE)
                     .build()?
                     .get(format!("{}/{name}", address.trim_end_matches('/')));
-                let (mut response, mut body) = (
-                    request
-                        .send()
-                        .await
-                        .and_then(reqwest::Response::error_for_status)
-                        .map_err(failed)?,
-                    Vec::new(),
-                );
+                let mut response = request
+                    .send()
+                    .await
+                    .and_then(reqwest::Response::error_for_status)
+                    .map_err(failed)?;
+                let mut body = Vec::new();
                 while let Some(chunk) = response.chunk().await.map_err(failed)? {
                     body.extend(chunk);
                     ensure!(
@@ -126,7 +124,8 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
         .or(known_key)
         .or(offered)
         .ok_or_else(|| Problem::invalid("give --key, which `drover sign-release` printed"))?;
-    let (program, own) = (release.verified(CLI, &key)?, std::env::current_exe()?);
+    let program = release.verified(CLI, &key)?;
+    let own = std::env::current_exe()?;
     private_file::create_dir(home)?;
     private_file::write_json(
         &home.join(FILE),

@@ -149,7 +149,8 @@ impl Args {
             sources.iter().map(|source| remote(source)).collect();
         let (selectors, paths): (Vec<&str>, Vec<&str>) =
             places.ok_or_else(not_one_side)?.into_iter().unzip();
-        let (selector, first) = (selectors[0], paths[0]);
+        let selector = selectors[0];
+        let first = paths[0];
         if selectors.iter().any(|other| *other != selector) {
             return Err(Problem::invalid(
                 "all sources must be on the same nodes; make one copy for each selector",

@@ -47,7 +47,8 @@ impl Escapes {
     pub(super) fn read(&mut self, input: &[u8], waited: Duration) -> (Vec<u8>, Option<Escape>) {
         let continues_paste = self.is_between_marks || self.was_paste && waited < PASTE_GAP;
         self.was_paste = continues_paste || !could_be_typed(input);
-        let (mut passed, mut asked) = (Vec::with_capacity(input.len()), None);
+        let mut passed = Vec::with_capacity(input.len());
+        let mut asked = None;
         for &key in input {
             self.watch_for_marks(key);
             if self.was_paste {
@@ -116,7 +117,8 @@ mod tests {
         reads: impl IntoIterator<Item = &'a [u8]>,
         waited: Duration,
     ) -> (Vec<u8>, Option<Escape>) {
-        let (mut escapes, mut all) = (Escapes::default(), Vec::new());
+        let mut escapes = Escapes::default();
+        let mut all = Vec::new();
         for input in reads {
             let (passed, asked) = escapes.read(input, waited);
             all.extend(passed);

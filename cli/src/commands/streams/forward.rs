@@ -173,7 +173,8 @@ fn parse_route(route: &str) -> Result<(String, String), Problem> {
         [address, local, host, port] => (address, local, host, port),
         _ => ("", "", "", ""),
     };
-    let (from, to) = (format!("{address}:{local}"), format!("{host}:{port}"));
+    let from = format!("{address}:{local}");
+    let to = format!("{host}:{port}");
     if split_address(&from).is_err() || !split_address(&to).is_ok_and(|(_, port)| port > 0) {
         return Err(Problem::invalid(format!(
             "{route:.80?} is not a route; write LOCAL:HOST:PORT, such as 15432:localhost:5432"

@@ -109,7 +109,8 @@ async fn fetch(client: &Client, job: &str) -> Result<(Vec<u8>, RecordingEnd), Pr
             })
             .await
     });
-    let (mut pieces, mut cast) = (asking.await?, Vec::new());
+    let mut pieces = asking.await?;
+    let mut cast = Vec::new();
     while let Some(piece) = pieces
         .message()
         .await?
@@ -136,16 +137,16 @@ async fn play(cast: &[u8], args: &Args) -> anyhow::Result<()> {
         .map(serde_json::from_slice)
         .transpose()?
         .unwrap_or_default();
-    let ([columns, rows], here) = (
-        ["width", "height"].map(|name| header[name].as_u64().unwrap_or(0)),
-        Terminal::window(),
-    );
+    let [columns, rows] = ["width", "height"].map(|name| header[name].as_u64().unwrap_or(0));
+    let here = Terminal::window();
     if io::stdout().is_terminal() && (columns > here.columns.into() || rows > here.rows.into()) {
         show::warn(&[format!(
             "it was recorded at {columns}x{rows}, which is larger than this terminal"
         )]);
     }
-    let (mut harmless, mut due, mut last_s) = (Harmless::default(), Instant::now(), 0.0);
+    let mut harmless = Harmless::default();
+    let mut due = Instant::now();
+    let mut last_s = 0.0;
     for line in lines {
         let (at_s, kind, text): (f64, String, String) = serde_json::from_slice(line)?;
         due += Duration::try_from_secs_f64((at_s - last_s) / args.speed)

@@ -102,12 +102,10 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         on_signal: Parting::Detach,
     };
     let (board, parting) = attendant.attend(&source, converse).await?;
-    let (id, has_ended) = (
-        board.id(),
-        board
-            .single()
-            .is_some_and(|result| outcome(result).is_settled()),
-    );
+    let id = board.id();
+    let has_ended = board
+        .single()
+        .is_some_and(|result| outcome(result).is_settled());
     match parting {
         _ if has_ended => {
             return conclude(
@@ -153,7 +151,8 @@ async fn running_shell(client: &Client, id: String) -> anyhow::Result<Source> {
 }
 
 async fn converse(attachment: &Attachment) -> anyhow::Result<Parting> {
-    let (tether, mut resizes) = (&attachment.tether, signal(SignalKind::window_change())?);
+    let tether = &attachment.tether;
+    let mut resizes = signal(SignalKind::window_change())?;
     let terminal = Terminal::take()?;
     tether.push(Part::Window(Terminal::window()));
     let resizing = async {

@@ -99,7 +99,8 @@ impl Store {
 impl Contents {
     /// As [`Self::insert`], but a current relay stays current.
     pub(super) fn insert_as(&mut self, name: &str, sign_in: SignIn) -> Option<SignIn> {
-        let (url, current) = (sign_in.url.clone(), self.current.clone());
+        let url = sign_in.url.clone();
+        let current = self.current.clone();
         let replaced = self.insert(sign_in);
         self.current = current.or(Some(url.clone()));
         if self.check_name(name, &url).is_ok() {

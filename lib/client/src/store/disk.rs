@@ -77,7 +77,9 @@ impl Disk {
     pub(super) async fn write(&self, lock: &Lock, contents: &Contents) -> Result<(), Problem> {
         let path = self.home.join(FILE);
         let bytes = serde_json::to_vec_pretty(contents).map_err(Problem::invalid)?;
-        let (lock, writer, target) = (lock.clone(), self.writer.clone(), path.clone());
+        let lock = lock.clone();
+        let writer = self.writer.clone();
+        let target = path.clone();
         let written = tokio::task::spawn_blocking(move || {
             // Held by the thread, which goes on even if the caller is cancelled.
             let _lock = lock;
@@ -115,7 +117,8 @@ fn failed(verb: &str, path: &Path, error: &io::Error) -> Problem {
 }
 
 fn still_locked(path: &Path) -> Problem {
-    let (path, waited) = (path.display(), rough(LOCK_TIMEOUT));
+    let path = path.display();
+    let waited = rough(LOCK_TIMEOUT);
     let message = format!(
         "{path} stayed locked for {waited}; resume or end the Drover process that holds it, and \
          try again"

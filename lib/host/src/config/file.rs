@@ -50,10 +50,8 @@ pub(super) fn read<'a>(
     entries.sort_by_key(|(name, _)| name.span().start);
     let mut settings: Vec<Setting<'_>> = Vec::new();
     for (name, value) in entries {
-        let (at, name) = (
-            name.span().start,
-            name.get_ref().to_lowercase().replace('-', "_"),
-        );
+        let at = name.span().start;
+        let name = name.get_ref().to_lowercase().replace('-', "_");
         if name == "version" {
             let is_known = scalar(value.get_ref()).is_some_and(|version| version == VERSION);
             is_known.then_some(()).ok_or_else(|| {

@@ -74,10 +74,8 @@ fn differ_by_one_slip(one: &str, other: &str) -> bool {
         .zip(other.bytes())
         .take_while(|(a, b)| a == b)
         .count();
-    let (one, other) = (
-        &one.as_bytes()[same_start..],
-        &other.as_bytes()[same_start..],
-    );
+    let one = &one.as_bytes()[same_start..];
+    let other = &other.as_bytes()[same_start..];
     let same_end = one
         .iter()
         .rev()

@@ -44,7 +44,9 @@ pub async fn run(
     let draft = NamedTempFile::new_in(folder).with_context(unwritable)?;
     let mut writer = BufWriter::new(draft.as_file());
 
-    let (mut count, mut last, mut is_past_end) = (0_u64, Head::default(), false);
+    let mut count = 0_u64;
+    let mut last = Head::default();
+    let mut is_past_end = false;
     let write = |entry: &AuditEntry| {
         // Only the start of the log can be cut, even if the clock was put back later.
         is_past_end |= before_ms.is_some_and(|before_ms| entry.at_unix_ms >= before_ms);

@@ -77,7 +77,8 @@ pub async fn verify_relay(
     expected: Option<Head>,
     mut take: impl FnMut(&AuditEntry) -> anyhow::Result<()>,
 ) -> anyhow::Result<Chain> {
-    let (path, relay) = (home.join(HEADS_FILE), client.relay().to_string());
+    let path = home.join(HEADS_FILE);
+    let relay = client.relay().to_string();
     let mut heads: Heads = private_file::read_json(&path, VERSION)?.unwrap_or_default();
     let mut chain = Chain {
         expected: expected.or_else(|| heads.relays.get(&relay).cloned()),

@@ -120,7 +120,9 @@ async fn list(client: &Client, filters: Filters, format: Format) -> anyhow::Resu
         !filters.follow || format != Format::Json,
         Problem::invalid(endless)
     );
-    let (request, mut all, mut count) = (filters.request(format), Vec::new(), 0);
+    let request = filters.request(format);
+    let mut all = Vec::new();
+    let mut count = 0;
     let last = request.last;
     let is_export = request
         == AuditRequest {
@@ -233,7 +235,8 @@ async fn read(
     mut request: AuditRequest,
     mut take: impl FnMut(AuditEntry) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let (mut has_begun, mut is_lost) = (false, false);
+    let mut has_begun = false;
+    let mut is_lost = false;
     loop {
         let problem = match ask(client, async |rpc| rpc.audit(request.clone()).await).await {
             Ok(mut pages) => loop {
@@ -247,7 +250,9 @@ async fn read(
                     }
                     Err(status) => break status.into(),
                 };
-                (has_begun, is_lost, request.last) = (true, false, 0);
+                has_begun = true;
+                is_lost = false;
+                request.last = 0;
                 request.after = page
                     .entries
                     .last()

@@ -69,17 +69,15 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
             .iter()
             .map(show::chat::conversation_json)
             .collect();
-        let (keys, none) = (
-            [
-                "conversation",
-                "updated",
-                "nodes",
-                "state",
-                "provider",
-                "title",
-            ],
-            "No conversations yet; `drover ask` starts one.",
-        );
+        let keys = [
+            "conversation",
+            "updated",
+            "nodes",
+            "state",
+            "provider",
+            "title",
+        ];
+        let none = "No conversations yet; `drover ask` starts one.";
         return Ok(show::lists::records(
             "conversations",
             &rows,
@@ -106,16 +104,13 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
             .map_or("all".to_owned(), |it| it.id),
     };
     let id = talk::open(client, &subject, args.settings, ChatSettings::FIRST).await?;
-    let (talk, (transcript, news), (side, beside)) = (
-        Talk { client, id: &id },
-        watch::channel(Transcript::default()),
-        watch::channel(Side::default()),
-    );
-    let (inline, shutdown) = (
-        args.inline
-            .unwrap_or(std::env::var_os("SSH_CONNECTION").is_some()),
-        process::shutdown_signal()?,
-    );
+    let talk = Talk { client, id: &id };
+    let (transcript, news) = watch::channel(Transcript::default());
+    let (side, beside) = watch::channel(Side::default());
+    let inline = args
+        .inline
+        .unwrap_or(std::env::var_os("SSH_CONNECTION").is_some());
+    let shutdown = process::shutdown_signal()?;
     tokio::select! {
         problem = talk.follow(&transcript) => return Err(problem.into()),
         never = watch_fleet(client, &side) => match never {},
@@ -179,9 +174,11 @@ async fn converse(
         .await
         .map(drop)?;
     let mut screen = Screen::open(inline)?;
-    let (mut teller, mut field, attached) =
-        (Teller::default(), Field::default(), RefCell::default());
-    let (mut under_way, mut begun_under) = (FuturesUnordered::new(), None);
+    let mut teller = Teller::default();
+    let mut field = Field::default();
+    let attached = RefCell::default();
+    let mut under_way = FuturesUnordered::new();
+    let mut begun_under = None;
     screen.add(orders::help())?;
     loop {
         {
@@ -209,7 +206,8 @@ async fn converse(
                 continue;
             }
         };
-        let (known, mut typed) = (news.borrow(), String::new());
+        let known = news.borrow();
+        let mut typed = String::new();
         let order = match event {
             Event::Paste(text) => {
                 field.insert(&text);
@@ -260,7 +258,8 @@ async fn converse(
         if matches!(order, Ok(Order::Quit)) {
             return Ok(());
         }
-        let (head, attached) = (known.head.clone().unwrap_or_default(), &attached);
+        let head = known.head.clone().unwrap_or_default();
+        let attached = &attached;
         screen.show_end();
         under_way.push(async move {
             (

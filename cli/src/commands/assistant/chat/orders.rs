@@ -44,7 +44,8 @@ impl Order {
             .trim()
             .split_once(' ')
             .map_or((typed.trim(), ""), |(word, rest)| (word, rest.trim()));
-        let (none, word) = (ChatSettings::default(), word.to_lowercase());
+        let none = ChatSettings::default();
+        let word = word.to_lowercase();
         Ok(match (word.as_str(), question) {
             ("/access", _) => Self::Adjust(ChatSettings {
                 access: rest.parse::<Access>().map_err(Problem::invalid)?.into(),

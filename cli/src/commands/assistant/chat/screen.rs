@@ -63,7 +63,8 @@ impl Side {
         nodes
             .iter()
             .for_each(|node| by_state.entry(node.state()).or_default().push(&node.name));
-        let (mut lines, mut brief) = (vec![Line::from("Fleet").bold()], Vec::new());
+        let mut lines = vec![Line::from("Fleet").bold()];
+        let mut brief = Vec::new();
         for (state, names) in by_state {
             let tone = match state {
                 NodeState::Ready => Tone::Good,
@@ -164,10 +165,8 @@ impl Screen {
             self.is_midline = !part.ends_with('\n');
         }
         if self.inline {
-            let (whole, width) = (
-                self.log.len() - usize::from(self.is_midline),
-                self.terminal.size()?.width,
-            );
+            let whole = self.log.len() - usize::from(self.is_midline);
+            let width = self.terminal.size()?.width;
             let rows: Vec<Line<'_>> = self
                 .log
                 .drain(..whole)
@@ -282,10 +281,8 @@ impl View<'_> {
 
     fn facts(&self, has_side: bool) -> Line<'static> {
         let head = self.known.head.clone().unwrap_or_default();
-        let (settings, tokens) = (
-            head.settings.unwrap_or_default().describe(),
-            head.input_tokens + head.output_tokens,
-        );
+        let settings = head.settings.unwrap_or_default().describe();
+        let tokens = head.input_tokens + head.output_tokens;
         let fleet = if has_side {
             String::new()
         } else {
