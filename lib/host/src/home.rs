@@ -34,7 +34,7 @@ impl HomeOption {
         let is_own = |home: &&&str| {
             Path::new(home)
                 .metadata()
-                .is_ok_and(|it| it.uid() == nix::unistd::geteuid().as_raw())
+                .is_ok_and(|metadata| metadata.uid() == nix::unistd::geteuid().as_raw())
         };
         let chosen = self
             .home

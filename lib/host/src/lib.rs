@@ -1,11 +1,17 @@
 //! What every Drover program needs of the machine that it runs on: its home folder, settings,
-//! private files, logging and signals.
+//! private files, logging, signals and exit codes.
 //!
 //! It may use only `drover-proto`. Start at [`HomeOption`], and then [`config`].
 
 pub mod config;
+pub mod exit;
+pub mod logging;
+pub mod output;
 pub mod private_file;
-pub mod process;
+pub mod process; // TEMPORARY
+pub mod readiness;
+pub mod resources;
+pub mod signals;
 pub mod witness;
 
 mod home;

@@ -42,9 +42,12 @@ pub fn read_json<T: serde::de::DeserializeOwned>(
     let problem =
         |why: String| Problem::new(ErrorCode::BadHome, format!("{} {why}", path.display()));
     let text = match std::fs::read_to_string(path) {
+        Ok(text) => text,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        read => {
-            read.map_err(|error| problem(format!("cannot be read ({error}); check its owner")))?
+        Err(error) => {
+            return Err(problem(format!(
+                "cannot be read ({error}); check its owner"
+            )));
         }
     };
     let damaged = |error| {

@@ -45,7 +45,8 @@ pub fn hide_secret_flags() -> Result<(), Problem> {
 fn take_secrets(
     mut words: impl Iterator<Item = OsString>,
 ) -> (BTreeMap<&'static str, String>, Vec<OsString>) {
-    let (mut variables, mut others) = (BTreeMap::<&str, String>::new(), Vec::new());
+    let mut variables: BTreeMap<&str, String> = BTreeMap::new();
+    let mut others = Vec::new();
     while let Some(word) = words.next() {
         let text = word.to_string_lossy().into_owned();
         let (flag, attached) = match text.split_once('=') {

@@ -1,12 +1,12 @@
 //! The TOML file of a role.
 
-use std::{fmt::Write, fs::File, io::Read, path::Path};
+use std::{fs::File, io::Read, path::Path};
 
 use clap::{Arg, Command};
 use drover_proto::v1::Problem;
 use toml::de::{DeTable, DeValue};
 
-use super::{Setting, checked, flags, is_list, is_switch, key};
+use super::{Setting, check_value, flags, is_list, is_switch, key};
 
 const VERSION: &str = "1";
 const MAX_BYTES: u64 = 256 << 10;
@@ -17,68 +17,64 @@ pub(super) fn read<'a>(
     command: &'a Command,
     path: &Path,
 ) -> Result<Vec<Setting<'a>>, Problem> {
-    let mut text = String::new();
-    match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text)) {
-        Ok(length) if length as u64 <= MAX_BYTES => {}
-        Ok(_) => {
-            return Err(Problem::invalid(format!(
-                "{} has more than 256 KiB; is it the right file?",
-                path.display()
-            )));
-        }
-        Err(error) => {
-            return Err(Problem::invalid(format!(
-                "cannot read {}: {error}; it must be UTF-8 text that this user may read",
-                path.display()
-            )));
-        }
-    }
-    let wrong = |at: usize, why: String| {
-        let line = text.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1;
+    let text = read_text(path)?;
+    let error_at = |offset: usize, why: String| {
+        let line = text
+            .bytes()
+            .take(offset)
+            .filter(|byte| *byte == b'\n')
+            .count()
+            + 1;
         Problem::invalid(format!("{}, line {line}: {why}", path.display()))
     };
     let table = DeTable::parse(&text).map_err(|error| {
-        wrong(
-            error.span().map_or(0, |span| span.start),
-            format!(
-                "{}; write each setting like name = \"value\"",
-                error.message()
-            ),
-        )
+        let why = format!(
+            "{}; write each setting like name = \"value\"",
+            error.message()
+        );
+        error_at(error.span().map_or(0, |span| span.start), why)
     })?;
     let mut entries: Vec<_> = table.get_ref().iter().collect();
     entries.sort_by_key(|(name, _)| name.span().start);
     let mut settings: Vec<Setting<'_>> = Vec::new();
     for (name, value) in entries {
-        let at = name.span().start;
+        let offset = name.span().start;
         let name = name.get_ref().to_lowercase().replace('-', "_");
         if name == "version" {
-            let is_known = scalar(value.get_ref()).is_some_and(|version| version == VERSION);
-            is_known.then_some(()).ok_or_else(|| {
-                wrong(
-                    at,
-                    format!("this Drover reads only version {VERSION}; upgrade it"),
-                )
-            })?;
+            if scalar(value.get_ref()).as_deref() != Some(VERSION) {
+                let why = format!("this Drover reads only version {VERSION}; upgrade it");
+                return Err(error_at(offset, why));
+            }
             continue;
         }
-        let unknown = || {
-            wrong(
-                at,
-                format!("there is no setting `{name:.60}`; `drover config {role}` lists them"),
-            )
+        let Some(flag) = flags(command).find(|flag| key(flag) == name) else {
+            let why =
+                format!("there is no setting `{name:.60}`; `drover config {role}` lists them");
+            return Err(error_at(offset, why));
         };
-        let flag = flags(command)
-            .find(|flag| key(flag) == name)
-            .ok_or_else(unknown)?;
-        if settings.iter().any(|(earlier, _)| *earlier == flag) {
-            return Err(wrong(at, format!("`{name}` is set twice; keep one")));
+        if settings.iter().any(|earlier| earlier.flag == flag) {
+            return Err(error_at(offset, format!("`{name}` is set twice; keep one")));
         }
         let values = values(flag, value.get_ref(), path)
-            .map_err(|why| wrong(at, format!("{name}: {why}")))?;
-        settings.push((flag, values));
+            .map_err(|why| error_at(offset, format!("{name}: {why}")))?;
+        settings.push(Setting { flag, values });
     }
     Ok(settings)
+}
+
+fn read_text(path: &Path) -> Result<String, Problem> {
+    let mut text = String::new();
+    match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text)) {
+        Ok(length) if length as u64 <= MAX_BYTES => Ok(text),
+        Ok(_) => Err(Problem::invalid(format!(
+            "{} has more than 256 KiB; is it the right file?",
+            path.display()
+        ))),
+        Err(error) => Err(Problem::invalid(format!(
+            "cannot read {}: {error}; it must be UTF-8 text that this user may read",
+            path.display()
+        ))),
+    }
 }
 
 fn scalar(value: &DeValue<'_>) -> Option<String> {
@@ -86,14 +82,14 @@ fn scalar(value: &DeValue<'_>) -> Option<String> {
         DeValue::String(text) => Some(text.to_string()),
         DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
             .ok()
-            .map(|it| it.to_string()),
+            .map(|value| value.to_string()),
         DeValue::Float(number) => Some(number.as_str().to_owned()),
         DeValue::Boolean(flag) => Some(flag.to_string()),
         _ => None,
     }
 }
 
-/// A path counts from the file's own folder.
+/// A relative path starts at the file's own folder.
 fn values(flag: &Arg, value: &DeValue<'_>, file: &Path) -> Result<Vec<String>, String> {
     let texts: Option<Vec<String>> = match value {
         DeValue::Array(items) if is_list(flag) => {
@@ -106,7 +102,7 @@ fn values(flag: &Arg, value: &DeValue<'_>, file: &Path) -> Result<Vec<String>, S
         one => scalar(one).map(|text| vec![text]),
     };
     let is_path = ["FILE", "DIR"].contains(&placeholder(flag));
-    let placed = |text: String| {
+    let resolve = |text: String| {
         if is_path && !text.is_empty() {
             file.with_file_name(text).to_string_lossy().into_owned()
         } else {
@@ -116,7 +112,7 @@ fn values(flag: &Arg, value: &DeValue<'_>, file: &Path) -> Result<Vec<String>, S
     texts
         .ok_or_else(|| format!("write it like {}", example(flag)))?
         .into_iter()
-        .map(|text| checked(flag, &placed(text)))
+        .map(|text| check_value(flag, &resolve(text)))
         .collect()
 }
 
@@ -130,17 +126,21 @@ fn example(flag: &Arg) -> String {
     let value = flag
         .get_default_values()
         .first()
-        .and_then(|it| it.to_str())
+        .and_then(|value| value.to_str())
         .unwrap_or(placeholder(flag));
-    match () {
-        () if is_switch(flag) => format!("{} = false", key(flag)),
-        () if is_list(flag) => format!("{} = [{value:?}]", key(flag)),
-        () if value.parse::<u64>().is_ok() => format!("{} = {value}", key(flag)),
-        () => format!("{} = {value:?}", key(flag)),
+    let key = key(flag);
+    if is_switch(flag) {
+        format!("{key} = false")
+    } else if is_list(flag) {
+        format!("{key} = [{value:?}]")
+    } else if value.parse::<u64>().is_ok() {
+        format!("{key} = {value}")
+    } else {
+        format!("{key} = {value:?}")
     }
 }
 
-/// Every setting with its help, commented out.
+/// Writes a file that has every setting with its help, commented out.
 pub fn template(role: &str, command: &Command) -> String {
     let mut text = format!(
         "# Settings of Drover's {role}. Each is also a flag and a variable, which override this \
@@ -149,25 +149,27 @@ pub fn template(role: &str, command: &Command) -> String {
     );
     let mut heading = None;
     for flag in flags(command) {
-        if let Some(new) = flag
-            .get_help_heading()
-            .filter(|new| heading.replace(*new) != Some(*new))
+        if let Some(new) = flag.get_help_heading()
+            && heading != Some(new)
         {
-            let _ = write!(text, "\n# ---- {new}\n");
+            heading = Some(new);
+            text += &format!("\n# ---- {new}\n");
         }
-        let mut line = "\n#".to_owned();
-        for word in flag
-            .get_help()
-            .map(ToString::to_string)
-            .unwrap_or_default()
-            .split_whitespace()
-        {
-            if line.len() + word.len() > WIDTH {
-                text += &std::mem::replace(&mut line, "\n#".to_owned());
-            }
-            line = format!("{line} {word}");
-        }
-        let _ = write!(text, "{line}\n#{}\n", example(flag));
+        let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
+        text += &format!("{}\n#{}\n", as_comment(&help), example(flag));
     }
     text
+}
+
+/// Fills comment lines with the words, and begins each line with a line break.
+fn as_comment(words: &str) -> String {
+    let mut full_lines = String::new();
+    let mut line = "\n#".to_owned();
+    for word in words.split_whitespace() {
+        if line.len() + word.len() > WIDTH {
+            full_lines += &std::mem::replace(&mut line, "\n#".to_owned());
+        }
+        line = format!("{line} {word}");
+    }
+    full_lines + &line
 }

@@ -4,7 +4,7 @@
 //! Whatever the environment or the file sets is added to the command line before that is parsed.
 
 mod file;
-mod strays;
+mod unknown_variables;
 
 use std::{
     error::Error,
@@ -15,11 +15,11 @@ use std::{
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, parser::ValueSource};
 use drover_proto::v1::Problem;
 pub use file::template;
-pub(crate) use strays::log_unused;
+pub(crate) use unknown_variables::log_unused;
 
 use crate::{AGENT_HOME, DEVICE_HOME, HomeOption, RELAY_HOME, SETTINGS};
 
-/// They are for one start, or say where the settings are.
+/// These flags are no settings: they are for one start, or say where the settings are.
 const ONLY_FLAGS: [&str; 9] = [
     "config",
     "help",
@@ -40,39 +40,49 @@ pub struct ConfigOption {
     pub config: Option<PathBuf>,
 }
 
-/// A flag with what it is to be given. A switch has `true` or `false`.
-type Setting<'a> = (&'a Arg, Vec<String>);
+/// A flag with the values that it is to be given. A switch has `true` or `false`.
+struct Setting<'a> {
+    flag: &'a Arg,
+    values: Vec<String>,
+}
 
-/// The words to add to the command line of `role`, which has been parsed as far as possible into
-/// `given`.
+/// Returns the arguments to add to the command line of `role`, which has been parsed as far as
+/// possible into `given`.
 pub fn complete(
     role: &str,
     command: &Command,
     given: &ArgMatches,
     services: &[&str],
 ) -> Result<Vec<OsString>, Problem> {
-    let path = match given.get_one::<PathBuf>("config") {
-        Some(path) => Some(path.clone()),
-        None => {
-            let home = HomeOption::from_arg_matches(given)
-                .map_err(Problem::invalid)?
-                .resolve(services)?;
-            let is_service = [RELAY_HOME, AGENT_HOME, DEVICE_HOME]
-                .iter()
-                .any(|it| home == Path::new(it));
-            Some(if is_service { SETTINGS.into() } else { home }.join(format!("{role}.toml")))
-                .filter(|path| path.exists())
-        }
+    let from_file = match find_file(role, given, services)? {
+        Some(path) => file::read(role, command, &path)?,
+        None => Vec::new(),
     };
-    let from_file = path
-        .map(|path| file::read(role, command, &path))
-        .transpose()?
-        .unwrap_or_default();
     Ok(merge(
         command,
         given,
         [all_from_environment(command)?, from_file],
     ))
+}
+
+/// A file that `--config` names must exist. The default one need not.
+fn find_file(
+    role: &str,
+    given: &ArgMatches,
+    services: &[&str],
+) -> Result<Option<PathBuf>, Problem> {
+    if let Some(path) = given.get_one::<PathBuf>("config") {
+        return Ok(Some(path.clone()));
+    }
+    let home = HomeOption::from_arg_matches(given)
+        .map_err(Problem::invalid)?
+        .resolve(services)?;
+    let is_service = [RELAY_HOME, AGENT_HOME, DEVICE_HOME]
+        .iter()
+        .any(|service| home == Path::new(service));
+    let folder = if is_service { SETTINGS.into() } else { home };
+    let path = folder.join(format!("{role}.toml"));
+    Ok(path.exists().then_some(path))
 }
 
 /// As [`complete`], for a command that reads no file.
@@ -112,7 +122,7 @@ pub fn refuse_flags_before(
 pub fn check(role: &str, command: &Command, path: &Path) -> Result<Vec<OsString>, Problem> {
     Ok(file::read(role, command, path)?
         .iter()
-        .flat_map(words)
+        .flat_map(arguments)
         .collect())
 }
 
@@ -121,33 +131,33 @@ fn merge(command: &Command, given: &ArgMatches, sources: [Vec<Setting<'_>>; 2]) 
     let is_given = |flag: &&Arg| {
         given
             .value_source(flag.get_id().as_str())
-            .is_some_and(|it| it != ValueSource::DefaultValue)
+            .is_some_and(|source| source != ValueSource::DefaultValue)
     };
     let rules_out = |one: &Arg, other: &Arg| command.get_arg_conflicts_with(one).contains(&other);
-    let (mut taken, mut added): (Vec<&Arg>, _) =
-        (flags(command).filter(is_given).collect(), Vec::new());
+    let mut taken: Vec<&Arg> = flags(command).filter(is_given).collect();
+    let mut added = Vec::new();
     for mut source in sources {
-        source.retain(|(flag, _)| {
-            !taken
-                .iter()
-                .any(|it| it == flag || rules_out(it, flag) || rules_out(flag, it))
+        source.retain(|Setting { flag, .. }| {
+            !taken.iter().any(|stronger| {
+                stronger == flag || rules_out(stronger, flag) || rules_out(flag, stronger)
+            })
         });
-        added.extend(source.iter().flat_map(words));
-        taken.extend(source.iter().map(|(flag, _)| flag));
+        added.extend(source.iter().flat_map(arguments));
+        taken.extend(source.iter().map(|setting| setting.flag));
     }
     added
 }
 
-fn words((flag, values): &Setting<'_>) -> Vec<OsString> {
+fn arguments(Setting { flag, values }: &Setting<'_>) -> Vec<OsString> {
     let long = flag.get_long().unwrap_or_default();
-    let word = |value: &String| {
+    let argument = |value: &String| {
         if is_switch(flag) {
             (value == "true").then(|| format!("--{long}"))
         } else {
             Some(format!("--{long}={value}"))
         }
     };
-    values.iter().filter_map(word).map(Into::into).collect()
+    values.iter().filter_map(argument).map(Into::into).collect()
 }
 
 fn flags(command: &Command) -> impl Iterator<Item = &Arg> {
@@ -178,7 +188,7 @@ fn variable(flag: &Arg) -> String {
 }
 
 fn all_from_environment(command: &Command) -> Result<Vec<Setting<'_>>, Problem> {
-    strays::check(&flags(command).map(variable).collect::<Vec<String>>())?;
+    unknown_variables::check(&flags(command).map(variable).collect::<Vec<String>>())?;
     flags(command)
         .filter_map(|flag| from_environment(flag).transpose())
         .collect()
@@ -200,16 +210,14 @@ fn from_environment(flag: &Arg) -> Result<Option<Setting<'_>>, Problem> {
     };
     let values = values
         .into_iter()
-        .map(|value| checked(flag, value.trim()))
-        .collect::<Result<_, _>>();
-    Ok(Some((
-        flag,
-        values.map_err(|why| Problem::invalid(format!("{name}: {why}")))?,
-    )))
+        .map(|value| check_value(flag, value.trim()))
+        .collect::<Result<_, _>>()
+        .map_err(|why| Problem::invalid(format!("{name}: {why}")))?;
+    Ok(Some(Setting { flag, values }))
 }
 
 /// The error does not repeat the value, which may be a secret, unless the flag's own parser does.
-fn checked(flag: &Arg, value: &str) -> Result<String, String> {
+fn check_value(flag: &Arg, value: &str) -> Result<String, String> {
     if is_switch(flag) {
         return match value.to_ascii_lowercase().as_str() {
             "true" | "1" => Ok("true".to_owned()),
@@ -235,14 +243,13 @@ fn checked(flag: &Arg, value: &str) -> Result<String, String> {
     Err(match error.source() {
         Some(why) => why.to_string(),
         None if !choices.is_empty() => format!("choose one of {}", choices.join(", ")),
-        None => error
-            .to_string()
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .rsplit("<value>: ")
-            .next()
-            .unwrap_or_default()
-            .to_owned(),
+        None => {
+            let message = error.to_string();
+            let first_line = message.lines().next().unwrap_or_default();
+            let reason = first_line
+                .rsplit_once("<value>: ")
+                .map_or(first_line, |(_, reason)| reason);
+            reason.to_owned()
+        }
     })
 }

@@ -30,7 +30,7 @@ const NOT_SETTINGS: [&str; 17] = [
     "VIA",
 ];
 
-/// They are found before there is a log to write to.
+/// The unused variables are kept here, because they are found before there is a log to write to.
 static UNUSED: OnceLock<Vec<String>> = OnceLock::new();
 
 /// `settings` are the names of the role's own variables.
@@ -47,7 +47,7 @@ pub(super) fn check(settings: &[String]) -> Result<(), Problem> {
         let upper_case = name.to_ascii_uppercase();
         if let Some(meant) = settings
             .iter()
-            .find(|setting| differ_by_one_slip(setting, &upper_case))
+            .find(|setting| differ_by_one_typo(setting, &upper_case))
         {
             return Err(Problem::invalid(format!(
                 "{name} is no setting; rename it to {meant}, or unset it"
@@ -68,7 +68,7 @@ pub(crate) fn log_unused() {
 }
 
 /// Whether at most one character was added, dropped or changed, or two neighbours were swapped.
-fn differ_by_one_slip(one: &str, other: &str) -> bool {
+fn differ_by_one_typo(one: &str, other: &str) -> bool {
     let same_start = one
         .bytes()
         .zip(other.bytes())
