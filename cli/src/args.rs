@@ -7,12 +7,11 @@ use drover_transport::RelayUrl;
 
 use crate::{
     commands::{
-        access, account, assistant, bench, bridge, browser, change, contexts, describe, export,
-        fleet, host, jobs, lan, lease, local, look, mcp, models, open, people, releases, report,
-        rotate, run, secrets, serve, streams,
+        access, account, assistant, bench, bridge, browser, change, config, contexts, describe,
+        export, fleet, host, jobs, lan, lease, look, mcp, open, people, relay, releases, report,
+        rotate, run, secrets, streams,
     },
     direct::Via,
-    settings,
     show::Format,
 };
 
@@ -104,8 +103,9 @@ pub enum Command {
     /// Free leased devices
     Release(lease::Release),
     /// Launch, list and stop named browsers on this machine
+    #[cfg(feature = "device")]
     #[command(subcommand)]
-    Local(local::Order),
+    Local(crate::commands::local::Command),
     /// List the devices and servers on the local network
     Discover(lan::Discover),
     /// Ask a device or a server on the local network to let this computer in
@@ -133,8 +133,9 @@ pub enum Command {
     /// Serve the fleet to an MCP client, as tools that ask a person before they change anything
     Mcp(mcp::Args),
     /// List, download and delete the models that this home's device can run
+    #[cfg(feature = "device")]
     #[command(subcommand)]
-    Ai(models::Order),
+    Ai(crate::commands::models::Command),
     /// Say what this installation offers and reaches, for a program
     Describe(describe::Args),
     /// Explain a command, a browser method, or a step of a plan
@@ -189,7 +190,7 @@ pub enum Command {
     /// Show or change how the relay's vault of secrets opens
     Vault {
         #[command(subcommand)]
-        order: Option<secrets::Vault>,
+        subcommand: Option<secrets::Vault>,
     },
 
     /// Make a token with which nodes join the fleet
@@ -221,7 +222,7 @@ pub enum Command {
         /// The relay [default: the last one]
         url: Option<RelayUrl>,
         #[command(flatten)]
-        how: drover_client::Login,
+        how: drover_client::sign_in::LoginOptions,
     },
     /// End this home's sign-in
     Logout,
@@ -234,7 +235,7 @@ pub enum Command {
   drover context use staging")]
     Context {
         #[command(subcommand)]
-        order: Option<contexts::Order>,
+        subcommand: Option<contexts::Command>,
     },
     /// Set your password, ending your other sign-ins
     Passwd(account::Passwd),
@@ -247,7 +248,7 @@ pub enum Command {
   drover people disable ada")]
     People {
         #[command(subcommand)]
-        order: Option<people::Order>,
+        subcommand: Option<people::Command>,
     },
     /// On the relay's host: give the owner a new password, and remove their second factor
     RecoverOwner {
@@ -257,16 +258,18 @@ pub enum Command {
     },
 
     /// Start a relay, the server `local` and the device `browser`, and sign in
-    Up(serve::Up),
+    #[cfg(feature = "agent")]
+    Up(crate::commands::up::Args),
     /// Start a relay, and sign in
     #[command(after_help = "Examples:
   drover relay --public-url https://relay.example:8443
   drover relay --listen :443 --public-url https://relay.example --cert fullchain.pem --key key.pem")]
-    Relay(serve::Serve),
+    Relay(relay::RelayArgs),
     /// Make this machine a server node, as drover-agent does
     #[command(after_help = "Examples:
   DROVER_JOIN=TOKEN drover agent --name web-01
   drover agent --sign-in https://relay.example:8443 --access read-only")]
+    #[cfg(feature = "agent")]
     Agent {
         #[command(flatten)]
         node: drover_runtime::Options,
@@ -278,6 +281,7 @@ pub enum Command {
   DROVER_JOIN=TOKEN drover device --name kiosk --headless
   drover device --sign-in https://relay.example:8443
   drover device --lan --name kiosk                    With no relay")]
+    #[cfg(feature = "device")]
     Device {
         #[command(flatten)]
         device: drover_device::Options,
@@ -292,7 +296,7 @@ pub enum Command {
     /// On a node with --lan: list who asks to pair and who is paired; answer, or revoke
     Pairing {
         #[command(subcommand)]
-        order: Option<drover_runtime::lan::PairingOrder>,
+        subcommand: Option<drover_runtime::lan::PairingOrder>,
     },
     /// This home's own relay for servers on the local network, which `--via lan` starts
     #[command(hide = true)]
@@ -303,23 +307,25 @@ pub enum Command {
     Host(host::Command),
     /// Replace one of the relay's own keys, without nodes joining again
     #[command(subcommand)]
-    Rotate(rotate::Order),
+    Rotate(rotate::Command),
     /// Print a role's settings file, or check one
-    Config(settings::Args),
+    Config(config::Args),
     /// Replace this program by the signed one that the relay, or another source, has
     Update(releases::update::Args),
     /// Sign a folder of programs with a key that the relay does not have
     SignRelease(releases::Sign),
     /// Remove Drover from this machine
+    #[cfg(feature = "agent")]
     Cleanup(drover_server::setup::Cleanup),
     /// Write man pages and completions, for a package
     #[command(hide = true)]
+    #[cfg(feature = "agent")]
     Manual { folder: std::path::PathBuf },
     /// Say why this home's sign-in or its nodes cannot reach their relay
     Doctor(drover_runtime::doctor::Args),
     /// Put a relay under load, to size it
     #[command(subcommand)]
-    Bench(bench::Order),
+    Bench(bench::Command),
 
     /// Print a shell's completion script
     #[command(after_help = "Examples:
@@ -331,7 +337,62 @@ pub enum Command {
     },
 }
 
+/// What has to be settled about a command before it runs.
+#[derive(Default)]
+pub struct Startup {
+    /// It has flags that may hold a secret. Any other command may have such a flag among the words
+    /// that it passes on, which must stay there.
+    pub hides_secret_flags: bool,
+    /// It never acts with `DROVER_TOKEN`.
+    pub ignores_token: bool,
+    /// It gains more from a thread on each core than starting those threads costs.
+    pub uses_every_core: bool,
+}
+
+impl Startup {
+    const RELAY: Self = Self {
+        hides_secret_flags: true,
+        ignores_token: true,
+        uses_every_core: true,
+    };
+}
+
 impl Command {
+    pub fn startup(&self) -> Startup {
+        match self {
+            Self::Relay(_) => Startup::RELAY,
+            #[cfg(feature = "agent")]
+            Self::Up(_) => Startup::RELAY,
+            #[cfg(feature = "agent")]
+            Self::Agent { .. } => Startup {
+                uses_every_core: false,
+                ..Startup::RELAY
+            },
+            #[cfg(feature = "device")]
+            Self::Device { .. } => Startup {
+                uses_every_core: false,
+                ..Startup::RELAY
+            },
+            Self::LanRelay => Startup {
+                hides_secret_flags: false,
+                ..Startup::RELAY
+            },
+            Self::Bench(_) => Startup {
+                ignores_token: false,
+                ..Startup::RELAY
+            },
+            Self::Bridge(_) | Self::Doctor(_) | Self::Host(_) => Startup {
+                hides_secret_flags: true,
+                ..Startup::default()
+            },
+            Self::Login { .. } | Self::Logout | Self::Context { .. } => Startup {
+                ignores_token: true,
+                ..Startup::default()
+            },
+            _ => Startup::default(),
+        }
+    }
+
     /// The selector of a command that starts a job on servers.
     pub fn servers(&self) -> Option<&str> {
         Some(match self {
@@ -355,20 +416,13 @@ impl Cli {
         match (self.json, self.jsonl) {
             (_, true) => Format::JsonLines,
             (true, _) => Format::Json,
-            _ => Format::People,
+            _ => Format::Text,
         }
     }
 
     pub fn is_raw(&self) -> bool {
         matches!(&self.command, Command::Run(args) if args.raw)
             || matches!(&self.command, Command::Stream(command) if command.is_raw())
-    }
-
-    pub fn needs_every_core(&self) -> bool {
-        matches!(
-            self.command,
-            Command::Bench(_) | Command::Up(_) | Command::Relay(_) | Command::LanRelay
-        )
     }
 }
 

@@ -3,18 +3,23 @@
 use std::{env, fmt::Display, path::Path, sync::Arc};
 
 use axum::{body, http};
-use drover_client::{SignIn, Store};
-use drover_mcp::Line;
+use drover_client::{
+    job::JobApi,
+    sign_in::{SignIn, Store},
+};
 use drover_proto::{
     ErrorCode, header,
     join::ApiToken,
     limits::MAX_REPLY_BYTES,
-    v1::{ModelLimits, Problem, RelayInfo, operator_client::OperatorClient},
+    v1::{
+        CancelRequest, Decision, JobEvent, ListNodesRequest, ModelLimits, NodeList, Problem,
+        RelayInfo, SubmitRequest, WatchRequest, operator_client::OperatorClient,
+    },
 };
 use drover_transport::{Connection, Dialer, Preference, RelayUrl, Transport, Trust};
 use tokio::sync::{Mutex, watch};
 use tonic::{
-    Request, Response, Status,
+    Request, Response, Status, Streaming,
     body::Body,
     service::{Interceptor, interceptor::InterceptedService},
 };
@@ -42,9 +47,10 @@ enum Credential {
 pub struct Client {
     credential: Credential,
     dialer: Dialer,
-    /// Set if the relay is this home's own, for servers on the LAN.
+    /// This is `lan` if the relay is this home's own, for servers on the LAN.
     pub via: Option<&'static str>,
-    /// Held while dialling, so that calls which find the connection dead share the next one.
+    /// This is held while dialling, so that calls which find the connection dead share the next
+    /// one.
     dialling: Mutex<()>,
     connection: watch::Sender<Option<Connection>>,
 }
@@ -61,7 +67,7 @@ impl Client {
     pub fn new(home: &Path) -> Result<Self, Problem> {
         let Some(text) = env::var_os("DROVER_TOKEN") else {
             let client = Self::signed_in(home)?;
-            crate::settings::refuse_other_relay(client.relay())?;
+            refuse_other_relay(client.relay())?;
             return Ok(client);
         };
         let wrong = |variable: &str, why: &dyn Display| {
@@ -75,21 +81,22 @@ impl Client {
         let url = url.parse().map_err(|why| wrong("DROVER_RELAY", &why))?;
         let dialer = Dialer::new(url, Trust::from_wire(&token.0.pins))
             .or_else(&RelayUrl::from_wire(&token.0.others));
-        Self::with(Credential::Token(token.to_string()), dialer)
+        Self::with_dialer(Credential::Token(token.to_string()), dialer)
     }
 
     pub fn signed_in(home: &Path) -> Result<Self, Problem> {
         let store = Store::new(home);
         let sign_in = store.current()?;
         let dialer = sign_in.dialer();
-        Self::with(Credential::SignIn(store, sign_in), dialer)
+        Self::with_dialer(Credential::SignIn(store, sign_in), dialer)
     }
 
     pub fn has_token() -> bool {
         env::var_os("DROVER_TOKEN").is_some()
     }
 
-    /// QUIC, so that no proxy is asked for the way to loopback.
+    /// Connects to this home's own relay for the LAN. It uses QUIC, so that no proxy is asked for
+    /// the way to loopback.
     pub fn over_lan(relay_home: &Path, url: &RelayUrl) -> Result<Self, Problem> {
         let store = Store::new(relay_home);
         let sign_in = store.get(url)?.ok_or_else(|| {
@@ -104,18 +111,17 @@ impl Client {
         Ok(Self {
             dialer: dialer.clone(),
             via: Some("lan"),
-            ..Self::with(Credential::SignIn(store, sign_in), dialer)?
+            ..Self::with_dialer(Credential::SignIn(store, sign_in), dialer)?
         })
     }
 
-    fn with(credential: Credential, dialer: Dialer) -> Result<Self, Problem> {
-        let (dialling, connection) = Default::default();
+    fn with_dialer(credential: Credential, dialer: Dialer) -> Result<Self, Problem> {
         Ok(Self {
             credential,
             dialer: dialer.preferring(preference()?),
             via: None,
-            dialling,
-            connection,
+            dialling: Mutex::default(),
+            connection: watch::Sender::default(),
         })
     }
 
@@ -124,25 +130,24 @@ impl Client {
     }
 
     /// A sign-in takes note of the relay's present roots and addresses. A token cannot.
-    pub async fn follow(&self, relay_info: &RelayInfo) -> Result<(), Problem> {
+    pub async fn update_relay_info(&self, relay_info: &RelayInfo) -> Result<(), Problem> {
         match &self.credential {
             Credential::SignIn(store, sign_in) => store.follow(&sign_in.url, relay_info).await,
             Credential::Token(_) => Ok(()),
         }
     }
 
+    /// Whether the relay is on this machine.
     pub fn is_beside_relay(&self) -> bool {
-        self.dialer.url.host() == "localhost"
-            || self
-                .dialer
-                .url
-                .host()
-                .parse()
-                .is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+        let host = self.dialer.url.host();
+        host == "localhost"
+            || host
+                .parse::<std::net::IpAddr>()
+                .is_ok_and(|address| address.is_loopback())
     }
 
     pub async fn connection(&self) -> Result<Connection, Problem> {
-        let _turn = self.dialling.lock().await;
+        let _dialling = self.dialling.lock().await;
         let last = self.connection.borrow().clone();
         let preference = match last {
             Some(connection) if !connection.is_closed() => return Ok(connection),
@@ -171,19 +176,27 @@ impl Client {
         &self,
         rpc: impl AsyncFn(&mut Rpc) -> Result<Response<T>, Status>,
     ) -> Result<T, Problem> {
-        self.ask(async |channel| {
+        self.call_service(async |channel| {
             rpc(&mut Rpc::new(channel).max_decoding_message_size(MAX_REPLY_BYTES)).await
         })
         .await
     }
 
+    pub async fn list_nodes(&self, selector: &str) -> Result<NodeList, Problem> {
+        let request = ListNodesRequest {
+            selector: selector.to_owned(),
+        };
+        self.call(async |rpc| rpc.list_nodes(request.clone()).await)
+            .await
+    }
+
     /// Makes one call to any service. It is repeated only if the relay refused its token, and so
     /// did nothing.
-    pub async fn ask<T>(
+    pub async fn call_service<T>(
         &self,
         rpc: impl AsyncFn(Channel) -> Result<Response<T>, Status>,
     ) -> Result<T, Problem> {
-        self.signed(|channel| async {
+        self.with_credential(|channel| async {
             rpc(channel)
                 .await
                 .map(Response::into_inner)
@@ -192,41 +205,31 @@ impl Client {
         .await
     }
 
-    async fn signed<T, F: Future<Output = Result<T, Problem>>>(
+    async fn with_credential<T, F: Future<Output = Result<T, Problem>>>(
         &self,
         work: impl Fn(Channel) -> F,
     ) -> Result<T, Problem> {
         let connection = self.connection().await?;
         let attempt =
             |token: &str| work(Channel::new(connection.clone(), Bearer(token.to_owned())));
-        let (store, sign_in) = match &self.credential {
-            Credential::SignIn(store, sign_in) => (store, sign_in),
-            Credential::Token(token) => return attempt(token).await,
-        };
-        let token = store.access_token(sign_in, &connection).await?;
-        match attempt(&token).await {
-            Err(problem) if problem.code() == ErrorCode::NotSignedIn => {
-                attempt(
-                    &store
-                        .replace_rejected(&self.dialer.url, &token, &connection)
-                        .await?,
-                )
-                .await
+        match &self.credential {
+            Credential::SignIn(store, sign_in) => {
+                store.with_access_token(sign_in, &connection, attempt).await
             }
-            answer => answer,
+            Credential::Token(token) => attempt(token).await,
         }
     }
 
-    /// For a model, whose every call the relay then holds to `model_limits`.
-    pub fn line(self: &Arc<Self>, model_limits: &ModelLimits) -> Line {
+    /// Makes a channel for a model, whose every call the relay then holds to `model_limits`.
+    pub fn model_channel(self: &Arc<Self>, model_limits: &ModelLimits) -> drover_mcp::Channel {
         let client = self.clone();
         let model = model_limits.to_header();
-        Line::new(service_fn(move |request| {
-            client.clone().pass(request, model.clone())
+        drover_mcp::Channel::new(service_fn(move |request| {
+            client.clone().forward_for_model(request, model.clone())
         }))
     }
 
-    async fn pass(
+    async fn forward_for_model(
         self: Arc<Self>,
         request: http::Request<Body>,
         model: String,
@@ -234,6 +237,7 @@ impl Client {
         let (mut head, message) = request.into_parts();
         head.headers
             .insert(header::MODEL, model.parse().map_err(Problem::invalid)?);
+        // The request is read whole, since it may have to be sent twice.
         let message = body::to_bytes(body::Body::new(message), usize::MAX)
             .await
             .map_err(Problem::invalid)?;
@@ -244,14 +248,14 @@ impl Client {
             );
             async move {
                 let response = channel.oneshot(request).await.map_err(Status::from_error)?;
-                let refusal = Status::from_header_map(response.headers())
-                    .filter(|status| status.code() != tonic::Code::Ok);
-                refusal.map_or(Ok(response.map(Body::new)), |status| {
-                    Err(Problem::from(status))
-                })
+                // A refusal becomes an error here, so that a rejected token is renewed.
+                match Status::from_header_map(response.headers()) {
+                    Some(status) if status.code() != tonic::Code::Ok => Err(Problem::from(status)),
+                    _ => Ok(response.map(Body::new)),
+                }
             }
         };
-        Ok(self.signed(send).await?)
+        Ok(self.with_credential(send).await?)
     }
 
     /// Ends every call that is under way. A later one dials again.
@@ -260,4 +264,54 @@ impl Client {
             connection.close().await;
         }
     }
+}
+
+impl JobApi for &Client {
+    type Events = Streaming<JobEvent>;
+
+    async fn submit(&self, request: SubmitRequest) -> Result<Self::Events, Problem> {
+        self.call(async |rpc| rpc.submit(request.clone()).await)
+            .await
+    }
+
+    async fn watch(&self, request: WatchRequest) -> Result<Self::Events, Problem> {
+        self.call(async |rpc| rpc.watch(request.clone()).await)
+            .await
+    }
+
+    async fn cancel(&self, request: CancelRequest) -> Result<(), Problem> {
+        self.call(async |rpc| rpc.cancel(request.clone()).await)
+            .await?;
+        Ok(())
+    }
+
+    async fn decide(&self, decision: Decision) -> Result<(), Problem> {
+        self.call(async |rpc| rpc.decide(decision.clone()).await)
+            .await?;
+        Ok(())
+    }
+}
+
+/// A sign-in keeps to its own relay, so a command must not seem to have gone to the one in
+/// `DROVER_RELAY`.
+fn refuse_other_relay(signed_in: &RelayUrl) -> Result<(), Problem> {
+    let named = env::var("DROVER_RELAY").unwrap_or_default();
+    let named = named.trim();
+    if named.is_empty() || named.parse::<RelayUrl>().is_ok_and(|url| url == *signed_in) {
+        return Ok(());
+    }
+    Err(Problem::invalid(format!(
+        "DROVER_RELAY counts only with DROVER_TOKEN, and this home is signed in to {signed_in}; \
+         unset it, or choose a relay with --context"
+    )))
+}
+
+/// A token leads to its own relay, so a command must not seem to have gone to the context's.
+pub fn refuse_context_with_token(context: Option<&str>) -> Result<(), Problem> {
+    if !Client::has_token() || context.is_none_or(str::is_empty) {
+        return Ok(());
+    }
+    Err(Problem::invalid(
+        "DROVER_TOKEN names its own relay; unset it, or leave out --context and DROVER_CONTEXT",
+    ))
 }

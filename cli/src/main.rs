@@ -1,67 +1,84 @@
-//! The `drover` command.
+//! The `drover` command: arguments and the terminal. It may use every other crate.
+//!
+//! Start at [`dispatch`], which leads from a parsed command line to its module in [`commands`].
+//! Each module here uses only those that come after it in this list:
+//!
+//! - [`dispatch`] hands a command to the module that serves it.
+//! - [`settings`] adds a role's settings to the command line.
+//! - [`args`] declares the command line.
+//! - [`commands`] has one module for each group of commands, with their flags.
+//! - [`direct`] reaches paired servers on the LAN, through a small relay of this home's own.
+//! - [`job`] submits a job, follows it, and reports its results.
+//! - [`client`] holds the connection to the relay, and the credential.
+//! - [`show`] writes to stdout and stderr.
+//!
+//! The cargo features `agent` and `device` add the commands that make this machine a node.
 
 mod args;
 mod client;
 mod commands;
 mod direct;
-#[cfg(test)]
+mod dispatch;
+#[cfg(all(test, feature = "agent", feature = "device"))]
 mod docs;
 mod job;
 mod settings;
 mod show;
 
-use args::{Cli, Command};
-use clap::Parser;
-use drover_host::process;
+use clap::{CommandFactory, Parser};
+use drover_host::{exit, resources::map_large_blocks};
 
-/// With `--raw` every other exit code is the remote command's.
-const RAW_FAILURE: u8 = 255;
+use crate::args::Cli;
 
 fn main() {
+    #[cfg(feature = "agent")]
     drover_server::supervise_if_asked();
-    process::map_large_blocks();
-    let arguments = settings::arguments().unwrap_or_else(|problem| {
-        std::process::exit(process::fail(&problem.into(), process::was_given("--json")).into())
-    });
-    let code = match Cli::try_parse_from(arguments) {
-        _ if process::was_given("--llm-help") => u8::from(commands::explain::llm_help().is_err()),
-        Ok(cli) => {
-            let json = cli.format().is_json();
-            let raw = cli.is_raw();
-            run(cli).unwrap_or_else(|error| own_failure(process::fail(&error, json), raw))
-        }
-        Err(error) => own_failure(process::fail_usage(&error), process::was_given("--raw")),
-    };
-    std::process::exit(code.into());
+    map_large_blocks();
+    std::process::exit(parse_and_run().into());
 }
 
+/// Returns the exit code.
+fn parse_and_run() -> u8 {
+    let arguments = match settings::arguments() {
+        Ok(arguments) => arguments,
+        Err(problem) => return exit::fail(&problem.into(), exit::was_given("--json")),
+    };
+    if exit::was_given("--llm-help") {
+        return u8::from(commands::explain::llm_help(Cli::command()).is_err());
+    }
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(error) => return own_failure(exit::fail_usage(&error), exit::was_given("--raw")),
+    };
+    let json = cli.format().is_json();
+    let raw = cli.is_raw();
+    run(cli).unwrap_or_else(|error| own_failure(exit::fail(&error, json), raw))
+}
+
+/// A raw command's exit codes are the remote side's, so Drover's own failures share a single one.
 fn own_failure(code: u8, raw: bool) -> u8 {
-    if raw && code != 0 { RAW_FAILURE } else { code }
+    if raw && code != 0 {
+        job::RAW_FAILURE
+    } else {
+        code
+    }
 }
 
 fn run(cli: Cli) -> anyhow::Result<u8> {
-    settings::refuse_context_with_token(&cli)?;
-    // Any other command may have such a flag among the words that it passes on.
-    if matches!(
-        cli.command,
-        Command::Relay(_)
-            | Command::Up(_)
-            | Command::Agent { .. }
-            | Command::Device { .. }
-            | Command::Bridge(_)
-            | Command::Bench(_)
-            | Command::Doctor(_)
-            | Command::Host(_)
-    ) {
+    let startup = cli.command.startup();
+    if !startup.ignores_token {
+        client::refuse_context_with_token(cli.context.as_deref())?;
+    }
+    if startup.hides_secret_flags {
         drover_host::hide_secret_flags()?;
     }
-    let mut builder = if cli.needs_every_core() {
+    let mut builder = if startup.uses_every_core {
         tokio::runtime::Builder::new_multi_thread()
     } else {
         tokio::runtime::Builder::new_current_thread()
     };
     let runtime = builder.enable_all().build()?;
-    let outcome = runtime.block_on(commands::run(cli));
+    let outcome = runtime.block_on(dispatch::run(cli));
     // A read of stdin cannot be interrupted, so it is not waited for.
     runtime.shutdown_background();
     outcome

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use drover_client::{Login, Scope, Store, read_password};
+use drover_client::sign_in::{LoginOptions, Scope, Store, read_password};
 use drover_proto::{
     ErrorCode,
     v1::{Empty, Problem, SetPasswordRequest},
@@ -20,20 +20,23 @@ use crate::{
 pub async fn login(
     home: &Path,
     url: Option<RelayUrl>,
-    how: &Login,
+    options: &LoginOptions,
     format: Format,
 ) -> anyhow::Result<()> {
     let store = Store::new(home);
-    let url = url.map_or_else(|| store.last_relay(), |url| Ok(Some(url)))?;
+    let url = match url {
+        Some(url) => Some(url),
+        None => store.last_relay()?,
+    };
     let url = url.ok_or_else(|| {
         Problem::invalid("name the relay, as in `drover login https://relay.example:8443`")
     })?;
-    drover_client::login(
+    drover_client::sign_in::login(
         &store,
         url.clone(),
         client::preference()?,
         Scope::Operator,
-        how,
+        options,
     )
     .await?;
     if let Some(other) = store
@@ -53,7 +56,7 @@ pub async fn login(
 }
 
 pub async fn logout(home: &Path, format: Format) -> anyhow::Result<()> {
-    let relay = drover_client::logout(&Store::new(home)).await?;
+    let relay = drover_client::sign_in::logout(&Store::new(home)).await?;
     let text = relay.as_ref().map_or("Not signed in.".to_owned(), |relay| {
         format!("Signed out of {relay}.")
     });
@@ -87,9 +90,12 @@ pub async fn whoami(client: &Client, format: Format) -> anyhow::Result<()> {
 
 pub fn new_password(from_stdin: bool) -> Result<String, Problem> {
     let password = read_password(from_stdin, "New password: ")?;
-    let confirmed = from_stdin || read_password(false, "Again: ")? == password;
-    let differ = || Problem::invalid("the two passwords differ, so nothing was changed; try again");
-    confirmed.then_some(password).ok_or_else(differ)
+    if !from_stdin && read_password(false, "Again: ")? != password {
+        return Err(Problem::invalid(
+            "the two passwords differ, so nothing was changed; try again",
+        ));
+    }
+    Ok(password)
 }
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::Path, time::Duration};
 
 use anyhow::bail;
-use drover_host::process;
+use drover_host::{logging::start_logging, signals::shutdown_signal};
 use drover_kelpie::bridge::{self, App};
 use drover_proto::{
     time::millis,
@@ -88,7 +88,7 @@ fn describe(
 }
 
 async fn serve(home: &Path, options: bridge::Options, format: Format) -> anyhow::Result<()> {
-    process::start_logging()?;
+    start_logging()?;
     let (client, relay) = match options
         .join
         .as_deref()
@@ -107,36 +107,31 @@ async fn serve(home: &Path, options: bridge::Options, format: Format) -> anyhow:
             )),
         },
     };
-    let invite = || {
-        let inviting = async {
-            let client = client.as_ref().ok_or_else(|| {
-                Problem::invalid("to enrol a new app, start the bridge with --join TOKEN")
-            })?;
-            let request = InviteRequest {
-                uses: 1,
-                expires_in_ms: millis(INVITE_LIFETIME),
-                ..InviteRequest::default()
-            };
-            Ok(client
-                .call(async |rpc| rpc.invite(request.clone()).await)
-                .await?
-                .token)
-        };
-        inviting.boxed_local()
-    };
+    let invite = || invite_one(client.as_ref()).boxed_local();
     let announce = || {
-        drop(format.print(
+        // The bridge serves on even if nobody reads its stdout.
+        let _ = format.print(
             &json!({"relay": relay, "bridge": true}),
             "Looking for Kelpie's apps. Admit each with `drover bridge admit`, and approve the \
              bridge on it. Ctrl-C stops it.",
-        ))
+        );
     };
-    bridge::run(
-        home,
-        &options,
-        &invite,
-        process::shutdown_signal()?,
-        announce,
-    )
-    .await
+    bridge::run(home, &options, &invite, shutdown_signal()?, announce).await
+}
+
+async fn invite_one(client: Option<&Client>) -> Result<String, Problem> {
+    let Some(client) = client else {
+        return Err(Problem::invalid(
+            "to enrol a new app, start the bridge with --join TOKEN",
+        ));
+    };
+    let request = InviteRequest {
+        uses: 1,
+        expires_in_ms: millis(INVITE_LIFETIME),
+        ..InviteRequest::default()
+    };
+    Ok(client
+        .call(async |rpc| rpc.invite(request.clone()).await)
+        .await?
+        .token)
 }

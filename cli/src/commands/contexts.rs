@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use drover_client::{Context, Store};
+use drover_client::sign_in::{Context, Store};
 use serde_json::{Value, json};
 
 use crate::show::{self, Format};
 
 #[derive(clap::Subcommand)]
-pub enum Order {
+pub enum Command {
     /// List the relays that this home knows
     List,
     /// Send commands to this one from now on
@@ -19,22 +19,19 @@ pub enum Order {
     Remove { name: String },
 }
 
-pub async fn run(home: &Path, order: Option<Order>, format: Format) -> anyhow::Result<()> {
+pub async fn run(home: &Path, subcommand: Option<Command>, format: Format) -> anyhow::Result<()> {
     let store = Store::new(home);
-    let (context, done) = match order.unwrap_or(Order::List) {
-        Order::List => return list(&store, format),
-        Order::Use { name } => (
-            store
-                .use_context(&name)
-                .await
-                .and_then(|()| store.context(&name))?,
-            "is current",
-        ),
-        Order::Rename { name, new_name } => {
+    let (context, done) = match subcommand.unwrap_or(Command::List) {
+        Command::List => return list(&store, format),
+        Command::Use { name } => {
+            store.use_context(&name).await?;
+            (store.context(&name)?, "is current")
+        }
+        Command::Rename { name, new_name } => {
             store.rename_context(&name, &new_name).await?;
             (store.context(&new_name)?, "has its new name")
         }
-        Order::Remove { name } => (remove(&store, &name).await?, "is removed"),
+        Command::Remove { name } => (remove(&store, &name).await?, "is removed"),
     };
     Ok(format.print(
         &json!({"context": record(&context)}),
@@ -45,7 +42,7 @@ pub async fn run(home: &Path, order: Option<Order>, format: Format) -> anyhow::R
 async fn remove(store: &Store, name: &str) -> anyhow::Result<Context> {
     let mut context = store.context(name)?;
     if let Some(sign_in) = context.sign_in.take()
-        && let Err(problem) = drover_client::end(store, sign_in).await
+        && let Err(problem) = drover_client::sign_in::logout_from(store, sign_in).await
     {
         show::warn(&[problem.message]);
     }
@@ -59,8 +56,9 @@ async fn remove(store: &Store, name: &str) -> anyhow::Result<Context> {
 fn list(store: &Store, format: Format) -> anyhow::Result<()> {
     let mut rows: Vec<Value> = store.contexts()?.iter().map(record).collect();
     if !format.is_json() {
-        rows.iter_mut()
-            .for_each(|row| row["current"] = if row["current"] == true { "*" } else { "" }.into());
+        for row in &mut rows {
+            row["current"] = if row["current"] == true { "*" } else { "" }.into();
+        }
     }
     let none = "This home knows no relay; `drover login URL` adds one.";
     Ok(show::lists::records(

@@ -3,13 +3,13 @@
 use std::{path::Path, time::Duration};
 
 use data_encoding::HEXLOWER;
-use drover_host::process::print_json;
+use drover_host::output::print_json;
 use drover_kelpie::client as lan;
 use drover_mcp::catalogue;
 use drover_proto::{
     ErrorCode, ids,
     time::{iso, unix_ms},
-    v1::{Kind, ListNodesRequest, Node, Problem},
+    v1::{Kind, Node, Problem},
 };
 use futures_util::future::join_all;
 use serde_json::{Value, json};
@@ -20,6 +20,8 @@ use crate::{
     direct::pairing,
     show::{self, Format},
 };
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
 #[command(
@@ -37,85 +39,85 @@ pub struct Args {
 
 pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> {
     let client = Client::new(home);
-    let fleet = async {
-        let client = client.as_ref().map_err(Problem::clone)?;
-        let list = client
-            .call(async |rpc| {
-                rpc.list_nodes(ListNodesRequest {
-                    selector: "all".into(),
-                })
-                .await
-            })
-            .await;
-        client.close().await;
-        list.map(|list| list.nodes).or_else(|problem| {
-            if problem.code() == ErrorCode::NoMatch {
-                Ok(Vec::new())
-            } else {
-                Err(problem)
-            }
-        })
-    };
-    let (fleet, discovery): (Result<Vec<Node>, Problem>, _) =
-        tokio::join!(fleet, discovery(home, args.scan_timeout));
+    let (fleet, discovery) = tokio::join!(fleet(&client), discovery(home, args.scan_timeout));
     let of_kind = |kind| {
-        fleet
-            .iter()
-            .flatten()
-            .filter(|node| node.kind() == kind)
-            .map(show::json::node)
-            .collect::<Value>()
+        let nodes = fleet.iter().flatten().filter(|node| node.kind() == kind);
+        nodes.map(show::json::node).collect::<Value>()
     };
-    let version = env!("CARGO_PKG_VERSION");
-    let path = std::env::current_exe()?;
-    let mut mcp = json!({
-        "available": client.is_ok(), "serverVersion": version, "stdio": {"command": path, "args": ["mcp"]},
-        "http": {"command": path, "args": ["mcp", "--http"], "defaultPort": DEFAULT_PORT, "defaultBind": DEFAULT_BIND},
-    });
-    if let Err(problem) = &client {
-        mcp["reason"] = problem.code.as_str().into();
-        mcp["detail"] = problem.message.as_str().into();
-    }
+    let program = std::env::current_exe()?;
     let document = json!({
-        "schemaVersion": 1, "generatedAt": iso(unix_ms()), "cli": {"version": version, "path": path}, "mcp": mcp,
-        "tools": tools(args.include_tools), "discovery": discovery?,
+        "schemaVersion": 1,
+        "generatedAt": iso(unix_ms()),
+        "cli": {"version": VERSION, "path": program},
+        "mcp": mcp_settings(&program, client.as_ref().err()),
+        "tools": tools(args.include_tools),
+        "discovery": discovery?,
         "relay": {
-            "url": client.as_ref().ok().map(Client::relay), "available": fleet.is_ok(),
+            "url": client.as_ref().ok().map(Client::relay),
+            "available": fleet.is_ok(),
             "error": fleet.as_ref().err().map(show::json::problem),
         },
-        "servers": of_kind(Kind::Server), "devices": of_kind(Kind::Device),
+        "servers": of_kind(Kind::Server),
+        "devices": of_kind(Kind::Device),
     });
     if format.is_json() {
         return Ok(print_json(&document)?);
     }
-    let count = |pointer: &str| {
-        document
-            .pointer(pointer)
-            .and_then(Value::as_array)
-            .map_or(0, Vec::len)
+    let through_relay = match fleet {
+        Ok(_) => count_nodes(&document),
+        Err(problem) => problem.message,
     };
-    let counts = |under: &str| {
+    for line in [
+        format!("drover {VERSION}, at {}", program.display()),
+        format!("Through the relay: {through_relay}"),
         format!(
-            "{} servers, {} devices",
-            count(&format!("{under}/servers")),
-            count(&format!("{under}/devices"))
-        )
-    };
-    let lines = [
-        format!("drover {version}, at {}", path.display()),
-        format!(
-            "Through the relay: {}",
-            fleet.map_or_else(|problem| problem.message, |_| counts(""))
+            "On the local network: {}",
+            count_nodes(&document["discovery"])
         ),
-        format!("On the local network: {}", counts("/discovery")),
         format!(
             "MCP: {} tools, from `drover mcp`",
             document["tools"]["count"]
         ),
-    ];
-    Ok(lines
-        .iter()
-        .try_for_each(|line| format.print(&document, line))?)
+    ] {
+        format.print(&document, &line)?;
+    }
+    Ok(())
+}
+
+async fn fleet(client: &Result<Client, Problem>) -> Result<Vec<Node>, Problem> {
+    let client = client.as_ref().map_err(Problem::clone)?;
+    let list = client.list_nodes("all").await;
+    client.close().await;
+    match list {
+        Ok(list) => Ok(list.nodes),
+        Err(problem) if problem.code() == ErrorCode::NoMatch => Ok(Vec::new()),
+        Err(problem) => Err(problem),
+    }
+}
+
+/// Says how to start the MCP server, and why that would fail if it would.
+fn mcp_settings(program: &Path, obstacle: Option<&Problem>) -> Value {
+    let mut settings = json!({
+        "available": obstacle.is_none(),
+        "serverVersion": VERSION,
+        "stdio": {"command": program, "args": ["mcp"]},
+        "http": {
+            "command": program,
+            "args": ["mcp", "--http"],
+            "defaultPort": DEFAULT_PORT,
+            "defaultBind": DEFAULT_BIND,
+        },
+    });
+    if let Some(problem) = obstacle {
+        settings["reason"] = problem.code.as_str().into();
+        settings["detail"] = problem.message.as_str().into();
+    }
+    settings
+}
+
+fn count_nodes(section: &Value) -> String {
+    let count = |key: &str| section[key].as_array().map_or(0, Vec::len);
+    format!("{} servers, {} devices", count("servers"), count("devices"))
 }
 
 fn tools(with_catalogue: bool) -> Value {

@@ -2,27 +2,24 @@
 
 use std::io::{self, Write};
 
-use clap::{Arg, Command, CommandFactory};
-use drover_host::process::print_json;
+use clap::{Arg, Command};
+use drover_host::output::print_json;
 use drover_proto::{ErrorCode, v1::Problem};
 use serde_json::{Value, json};
 
-use crate::{args::Cli, show::Format};
+use crate::show::Format;
 
-/// The command that some of `words` lead to, and how many did.
+/// Returns the command that some of `words` lead to, and how many of them did.
 fn find<'a>(root: &'a Command, words: &[String]) -> (&'a Command, usize) {
-    let descend = |(command, depth): (&'a Command, usize), word: &String| {
-        command
-            .find_subcommand(word)
-            .map_or((command, depth), |inner| (inner, depth + 1))
-    };
-    words.iter().fold((root, 0), descend)
-}
-
-fn whole() -> Command {
-    let mut root = Cli::command();
-    root.build();
-    root
+    let mut command = root;
+    let mut depth = 0;
+    for word in words {
+        if let Some(inner) = command.find_subcommand(word) {
+            command = inner;
+            depth += 1;
+        }
+    }
+    (command, depth)
 }
 
 fn parameter(arg: &Arg) -> Value {
@@ -43,10 +40,9 @@ fn parameter(arg: &Arg) -> Value {
         "default": takes.and(arg.get_default_values().first()).map(|value| value.to_string_lossy()),
         "env": arg.get_env().map(|name| name.to_string_lossy()),
     });
-    described
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    if let Some(fields) = described.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
     described
 }
 
@@ -71,30 +67,27 @@ fn document(command: &Command) -> Value {
     })
 }
 
-/// For the command on this process's own command line, whatever else that lacks.
-pub fn llm_help() -> io::Result<()> {
-    let words = std::env::args_os()
+/// Describes the command on this process's own command line, whatever else that lacks.
+pub fn llm_help(mut root: Command) -> io::Result<()> {
+    root.build();
+    let words: Vec<String> = std::env::args_os()
         .skip(1)
-        .map(|word| word.to_string_lossy().into_owned());
-    print_json(&document(
-        find(
-            &whole(),
-            &words.take_while(|word| word != "--").collect::<Vec<_>>(),
-        )
-        .0,
-    ))
+        .map(|word| word.to_string_lossy().into_owned())
+        .take_while(|word| word != "--")
+        .collect();
+    let (command, _) = find(&root, &words);
+    print_json(&document(command))
 }
 
 /// A name that is both a command and a method or a step is explained as each.
-pub fn run(words: &[String], format: Format) -> anyhow::Result<()> {
-    let root = whole();
-    let words = words
+pub fn run(mut root: Command, words: &[String], format: Format) -> anyhow::Result<()> {
+    root.build();
+    let words: Vec<String> = words
         .iter()
         .map(|word| word.trim().to_ascii_lowercase())
-        .collect::<Vec<_>>();
-    let command = Some(find(&root, &words))
-        .filter(|(_, depth)| *depth == words.len())
-        .map(|(command, _)| command);
+        .collect();
+    let (command, depth) = find(&root, &words);
+    let command = (depth == words.len()).then_some(command);
     let operation = drover_mcp::explain(&words.join("-"));
     let why = format!(
         "there is no command, browser method or step `{:.80}`; `drover --help` lists the commands",
@@ -110,11 +103,6 @@ pub fn run(words: &[String], format: Format) -> anyhow::Result<()> {
         )?);
     }
     let help = command.map(|command| command.clone().render_long_help().to_string());
-    Ok(io::stdout().write_all(
-        help.into_iter()
-            .chain(operation)
-            .collect::<Vec<_>>()
-            .join("\n")
-            .as_bytes(),
-    )?)
+    let sections: Vec<String> = help.into_iter().chain(operation).collect();
+    Ok(io::stdout().write_all(sections.join("\n").as_bytes())?)
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use drover_host::process::print_json;
+use drover_host::output::print_json;
 use drover_render::{export::compose, plan};
 
 use super::past::Period;

@@ -9,10 +9,7 @@ use drover_proto::{
     names::{check_labels, parse_pair},
     text::inert_line,
     time::{iso, millis, parse_duration},
-    v1::{
-        InviteRequest, LabelRequest, ListNodesRequest, NodeList, Problem, RenameRequest,
-        RevokeRequest,
-    },
+    v1::{InviteRequest, LabelRequest, NodeList, Problem, RenameRequest, RevokeRequest},
 };
 use serde_json::json;
 
@@ -71,24 +68,16 @@ pub struct Revoke {
     yes: bool,
 }
 
-async fn list(client: &Client, selector: &str) -> Result<NodeList, Problem> {
-    client
-        .call(async |rpc| {
-            rpc.list_nodes(ListNodesRequest {
-                selector: selector.to_owned(),
-            })
-            .await
-        })
-        .await
-}
-
 pub async fn nodes(
     client: &Client,
     selector: Option<String>,
     allow_empty: bool,
     format: Format,
 ) -> anyhow::Result<()> {
-    let nodes = match list(client, selector.as_deref().unwrap_or("all")).await {
+    let nodes = match client
+        .list_nodes(selector.as_deref().unwrap_or("all"))
+        .await
+    {
         Err(problem) if allow_empty && problem.code() == ErrorCode::NoMatch => {
             // Not even a heading, since cron mails whatever is printed.
             if !format.is_json() {
@@ -134,14 +123,10 @@ pub async fn invite(client: &Client, args: Invite, format: Format) -> anyhow::Re
             "It admits {nodes} until {until:.19}Z; `drover invites revoke {id}` ends it sooner."
         ));
         if let Some(line) = install {
-            [
-                "To install the agent as a service, paste this line on a server:",
-                "",
-                &line,
-                "",
-            ]
-            .into_iter()
-            .for_each(show::note);
+            show::note("To install the agent as a service, paste this line on a server:");
+            show::note("");
+            show::note(&line);
+            show::note("");
         }
         show::note("Where Drover is installed, run one of:");
         show::note("  DROVER_JOIN=TOKEN drover-agent --name NAME");
@@ -190,7 +175,7 @@ pub async fn revoke(client: &Client, args: Revoke, format: Format) -> anyhow::Re
     };
     let mut selector = args.selector;
     if !args.yes && !format.is_json() && std::io::stdin().is_terminal() {
-        let matches = list(client, &selector).await?;
+        let matches = client.list_nodes(&selector).await?;
         if matches.nodes.len() > 1 {
             // What was shown is what goes, even if the selector would match more by then.
             selector = names(&matches);
@@ -199,7 +184,7 @@ pub async fn revoke(client: &Client, args: Revoke, format: Format) -> anyhow::Re
                 matches.nodes.len()
             ));
             ensure!(
-                show::hear_yes().await?,
+                show::read_yes().await?,
                 Problem::new(ErrorCode::Declined, "nothing was revoked")
             );
         }

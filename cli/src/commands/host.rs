@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use drover_host::{HomeOption, RELAY_HOME, process::exit_code};
+use drover_host::{HomeOption, RELAY_HOME, exit::exit_code};
 use drover_proto::{
     ErrorCode,
     time::{iso, rough, unix_ms},
@@ -60,33 +60,29 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, home: &Path, format: Format) -> anyhow::Result<()> {
-        let (document, line) = match self {
-            Self::Down => match home::down(home).await? {
-                true => (
-                    json!({ "stopped": true }),
-                    "The relay has stopped.".to_owned(),
-                ),
-                false => (
-                    json!({ "stopped": false }),
-                    "The relay was not running.".to_owned(),
-                ),
-            },
+        match self {
+            Self::Down => {
+                let stopped = home::down(home).await?;
+                let line = if stopped {
+                    "The relay has stopped."
+                } else {
+                    "The relay was not running."
+                };
+                Ok(format.print(&json!({ "stopped": stopped }), line)?)
+            }
             Self::Backup {
                 file,
                 without_vault_key,
-            } => return back_up(home, &file, !without_vault_key, format).await,
-            Self::Restore { file, yes } => return restore(home, &file, yes, format).await,
+            } => back_up(home, &file, !without_vault_key, format).await,
+            Self::Restore { file, yes } => restore(home, &file, yes, format).await,
             Self::MoveDatabase { database } => {
                 let rows = home::move_database(home, &database).await?;
-                (
-                    json!({ "rows": rows }),
-                    format!(
-                        "Moved {rows} rows to {database}. Start the relay with that --database."
-                    ),
-                )
+                let line = format!(
+                    "Moved {rows} rows to {database}. Start the relay with that --database."
+                );
+                Ok(format.print(&json!({ "rows": rows }), &line)?)
             }
-        };
-        Ok(format.print(&document, &line)?)
+        }
     }
 }
 
@@ -101,11 +97,9 @@ async fn back_up(
             !io::stdout().is_terminal() && !format.is_json(),
             Problem::invalid("a backup is no text; send stdout to a file, or name one")
         );
-        return Ok(io::copy(
-            &mut home::back_up(home, with_vault_key).await?,
-            &mut io::stdout(),
-        )
-        .map(drop)?);
+        let mut backup = home::back_up(home, with_vault_key).await?;
+        io::copy(&mut backup, &mut io::stdout())?;
+        return Ok(());
     }
     // An earlier backup of that name stays until this one is whole.
     let unwritable = || {
@@ -151,29 +145,36 @@ async fn restore(home: &Path, file: &Path, yes: bool, format: Format) -> anyhow:
         Box::new(File::open(file).map_err(unreadable)?)
     };
     if !yes && home::status(home).await?.is_some() {
-        let may_ask = io::stdin().is_terminal() && !format.is_json();
-        may_ask.then(|| {
-            eprint!(
-                "Replace the relay in {}? Its database is set aside there. [y/N] ",
-                home.display()
-            )
-        });
-        let declined = Problem::new(
-            ErrorCode::ApprovalRequired,
-            format!(
-                "{} has a relay, which is unchanged; add --yes to replace it",
-                home.display()
-            ),
-        );
-        ensure!(may_ask && show::hear_yes().await?, declined);
+        confirm_restore(home, format).await?;
     }
+    report_restore(home::restore(home, backup).await?, format)
+}
+
+async fn confirm_restore(home: &Path, format: Format) -> anyhow::Result<()> {
+    if io::stdin().is_terminal() && !format.is_json() {
+        eprint!(
+            "Replace the relay in {}? Its database is set aside there. [y/N] ",
+            home.display()
+        );
+        if show::read_yes().await? {
+            return Ok(());
+        }
+    }
+    let why = format!(
+        "{} has a relay, which is unchanged; add --yes to replace it",
+        home.display()
+    );
+    Err(Problem::new(ErrorCode::ApprovalRequired, why).into())
+}
+
+fn report_restore(restored: home::Restored, format: Format) -> anyhow::Result<()> {
     let home::Restored {
         taken_unix_ms,
         closed_jobs,
         has_vault_key,
         restarted,
         may_be_on_postgres,
-    } = home::restore(home, backup).await?;
+    } = restored;
     let taken = iso(taken_unix_ms);
     let mut warnings = vec![
         format!(
@@ -184,11 +185,10 @@ async fn restore(home: &Path, file: &Path, yes: bool, format: Format) -> anyhow:
          join again"
             .to_owned(),
     ];
-    warnings.extend(
-        (!has_vault_key).then(|| {
-            "the backup has no key file that opens the vault; see `drover vault`".to_owned()
-        }),
-    );
+    if !has_vault_key {
+        warnings
+            .push("the backup has no key file that opens the vault; see `drover vault`".to_owned());
+    }
     if may_be_on_postgres {
         warnings.push(
             "if this relay ran on PostgreSQL, that database is unchanged, and all of the above \
@@ -220,8 +220,8 @@ async fn restore(home: &Path, file: &Path, yes: bool, format: Format) -> anyhow:
     Ok(())
 }
 
-/// The home's relay, if it has one, and its nodes. Returns the exit code: 5 if the relay runs but
-/// cannot take work.
+/// Shows the home's relay, if it has one, and its nodes. Returns the exit code: 5 if the relay runs
+/// but cannot take work.
 pub async fn status(home: &Path, format: Format) -> anyhow::Result<u8> {
     let Some(relay) = home::status(home).await? else {
         return OwnerCommand::Status
@@ -234,18 +234,14 @@ pub async fn status(home: &Path, format: Format) -> anyhow::Result<u8> {
         &json!({ "relay": relay, "nodes": nodes }),
         &describe(relay.live.as_ref()),
     )?;
-    for warning in relay
-        .live
-        .iter()
-        .flat_map(|live| &live.warnings)
-        .filter(|_| !format.is_json())
-    {
-        format.print(&json!(null), &format!("warning: {warning}"))?;
+    if !format.is_json() {
+        for warning in relay.live.iter().flat_map(|live| &live.warnings) {
+            format.print(&json!(null), &format!("warning: {warning}"))?;
+        }
+        for node in &nodes {
+            format.print(&json!(null), &node.to_string())?;
+        }
     }
-    nodes
-        .iter()
-        .filter(|_| !format.is_json())
-        .try_for_each(|node| format.print(&json!(null), &node.to_string()))?;
     let trouble = relay.live.and_then(|live| live.trouble);
     Ok(trouble.map_or(0, |trouble| {
         exit_code(&Problem::new(ErrorCode::Unreachable, trouble))
@@ -302,8 +298,7 @@ pub fn check_not_for_service(option: &HomeOption, home: &Path) -> Result<(), Pro
 }
 
 pub fn point_to_service(option: &HomeOption, home: &Path) {
-    drop(
-        check_not_for_service(option, home)
-            .inspect_err(|problem| note(&format!("note: {problem}"))),
-    );
+    if let Err(problem) = check_not_for_service(option, home) {
+        note(&format!("note: {problem}"));
+    }
 }

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write, stderr, stdin};
 
 use anyhow::ensure;
-use drover_host::process::print_json;
+use drover_host::output::print_json;
 use drover_ops::change::Change;
 use drover_proto::{
     ErrorCode,
@@ -12,19 +12,20 @@ use drover_proto::{
         rollout::Stage,
     },
 };
+use drover_render::{
+    Board,
+    board::{account, outcome},
+};
 use serde_json::{Value, json};
 
 use super::{
-    assistant,
-    change::{Flags, Request},
+    assistant::{self, EntryRef},
+    change::{ChangeFlags, ChangeRequest},
 };
 use crate::{
     client::Client,
-    job::{
-        self, Board, Manner, Source,
-        board::{account, outcome},
-    },
-    show::{self, Format},
+    job::{self, Source},
+    show::{self, Format, OutputOptions},
 };
 
 const MAX_LISTED_APPROVALS: u32 = 500;
@@ -42,19 +43,19 @@ pub struct Args {
     #[arg(long)]
     wait: bool,
     /// End it wherever it is running, send it nowhere else, and report
-    #[arg(long, visible_alias = "abort", group = "order")]
+    #[arg(long, visible_alias = "abort", group = "action")]
     cancel: bool,
     /// Let it finish on the nodes that it has begun, and start on no more
-    #[arg(long, group = "order")]
+    #[arg(long, group = "action")]
     pause: bool,
     /// Let a paused job go on
-    #[arg(long, group = "order")]
+    #[arg(long, group = "action")]
     resume: bool,
     /// Take a change back, as a change of its own; the change and job options are for that
-    #[arg(long, group = "order")]
+    #[arg(long, group = "action")]
     undo: bool,
     #[command(flatten)]
-    flags: Flags,
+    flags: ChangeFlags,
 }
 
 #[derive(clap::Args)]
@@ -75,7 +76,7 @@ pub struct Approve {
     detach: bool,
 }
 
-pub fn tidy_id(id: &str) -> String {
+pub fn normalize_id(id: &str) -> String {
     id.trim().to_ascii_lowercase()
 }
 
@@ -135,7 +136,7 @@ pub async fn approvals(client: &Client, format: Format) -> anyhow::Result<()> {
 }
 
 pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::Result<u8> {
-    if let Some(question) = assistant::named(&args.id) {
+    if let Some(question) = EntryRef::parse(&args.id) {
         ensure!(
             args.digest.is_none(),
             Problem::invalid("--digest is for a job; name a conversation's entry as ID:N")
@@ -148,23 +149,22 @@ pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::
             .await
             .map(|()| 0);
     }
-    let id = tidy_id(&args.id);
-    let board = job::collect(
-        client,
-        &Source::Existing {
-            id: id.clone(),
-            cancelled: false,
-        },
-        false,
-    )
-    .await?;
-    let review = board.job.as_ref().and_then(crate::job::board::open_review);
+    approve_job(client, args, format).await
+}
+
+async fn approve_job(client: &Client, args: Approve, format: Format) -> anyhow::Result<u8> {
+    let id = normalize_id(&args.id);
+    let board = job::snapshot(client, &id).await?;
+    let review = board
+        .job
+        .as_ref()
+        .and_then(drover_render::board::open_review);
     if review.is_some() {
-        inspect(&board, args.yes, format).await?;
+        show_for_review(&board, args.yes, format).await?;
     }
     let digest = args
         .digest
-        .map(|digest| tidy_id(&digest))
+        .map(|digest| normalize_id(&digest))
         .or(review.map(|review| review.digest.clone()));
     let is_first_of_two =
         review.is_some_and(|review| !review.requested && !review.policies.is_empty());
@@ -173,19 +173,13 @@ pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::
     } else {
         Verdict::Approve
     };
-    let approval = job::decision(&id, verdict);
-    let digest = digest.unwrap_or_default();
-    let round = job::pending_round(&board).unwrap_or(0);
-    job::decide(
-        client,
-        Decision {
-            allow_protected: args.allow_protected,
-            digest,
-            round,
-            ..approval
-        },
-    )
-    .await?;
+    let decision = Decision {
+        allow_protected: args.allow_protected,
+        digest: digest.unwrap_or_default(),
+        round: job::pending_round(&board).unwrap_or(0),
+        ..job::decision(&id, verdict)
+    };
+    job::decide(client, decision).await?;
     if is_first_of_two {
         let line =
             format!("By a policy, it now waits until a second person runs `drover approve {id}`.");
@@ -202,24 +196,17 @@ pub async fn approve(client: &Client, args: Approve, format: Format) -> anyhow::
         )?;
         return Ok(0);
     }
-    job::attend(
-        client,
-        Source::Existing {
-            id,
-            cancelled: false,
-        },
-        Manner {
-            out: Some(".".into()),
-            ..Manner::watching(format)
-        },
-    )
-    .await
+    let output = OutputOptions {
+        out: Some(".".into()),
+        ..OutputOptions::watching(format)
+    };
+    job::run(client, Source::existing(&id), output).await
 }
 
 /// Shows a second person what they are about to answer for.
-async fn inspect(board: &Board, yes: bool, format: Format) -> anyhow::Result<()> {
+async fn show_for_review(board: &Board, yes: bool, format: Format) -> anyhow::Result<()> {
     let asks = !yes && stdin().is_terminal();
-    if format == Format::People || asks {
+    if format == Format::Text || asks {
         stderr().write_all(show::review::describe(board).as_bytes())?;
         if board.stage() == Some(Stage::Pending) {
             show::changes::preview(board, format.is_json())?;
@@ -232,7 +219,7 @@ async fn inspect(board: &Board, yes: bool, format: Format) -> anyhow::Result<()>
             board.id()
         );
         ensure!(
-            show::hear_yes().await?,
+            show::read_yes().await?,
             Problem::new(ErrorCode::Declined, why)
         );
     }
@@ -240,20 +227,12 @@ async fn inspect(board: &Board, yes: bool, format: Format) -> anyhow::Result<()>
 }
 
 pub async fn deny(client: &Client, id: &str, format: Format) -> anyhow::Result<()> {
-    if let Some(question) = assistant::named(id) {
+    if let Some(question) = EntryRef::parse(id) {
         return assistant::decide(client, question, None, format).await;
     }
-    let id = tidy_id(id);
+    let id = normalize_id(id);
     job::decide(client, job::decision(&id, Verdict::Deny)).await?;
-    let board = job::collect(
-        client,
-        &Source::Existing {
-            id: id.clone(),
-            cancelled: false,
-        },
-        false,
-    )
-    .await?;
+    let board = job::snapshot(client, &id).await?;
     let line = match board.rollout.is_some_and(|rollout| rollout.round > 0) {
         true => "Denied for the late nodes. The others stay as they are.",
         false => "Denied; nothing was changed.",
@@ -262,7 +241,7 @@ pub async fn deny(client: &Client, id: &str, format: Format) -> anyhow::Result<(
 }
 
 pub async fn show(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
-    let id = tidy_id(&args.id);
+    let id = normalize_id(&args.id);
     if args.undo {
         return undo(client, id, args.flags, format).await;
     }
@@ -276,18 +255,12 @@ pub async fn show(client: &Client, args: Args, format: Format) -> anyhow::Result
             .await?;
     }
     if args.pause || args.resume {
-        job::decide(
-            client,
-            job::decision(
-                &id,
-                if args.pause {
-                    Verdict::Pause
-                } else {
-                    Verdict::Resume
-                },
-            ),
-        )
-        .await?;
+        let verdict = if args.pause {
+            Verdict::Pause
+        } else {
+            Verdict::Resume
+        };
+        job::decide(client, job::decision(&id, verdict)).await?;
         if !args.wait {
             let line = if args.pause {
                 format!("Paused; `drover job {id} --resume` lets it go on.")
@@ -298,32 +271,25 @@ pub async fn show(client: &Client, args: Args, format: Format) -> anyhow::Result
             return Ok(0);
         }
     }
-    let manner = Manner {
+    let output = OutputOptions {
         wait: args.wait || args.cancel,
         out: args.flags.out,
-        ..args.flags.job.manner(format)
+        ..args.flags.job.output(format)
     };
-    job::attend(
-        client,
-        Source::Existing {
-            id,
-            cancelled: args.cancel,
-        },
-        manner,
-    )
-    .await
+    let source = Source::Existing {
+        id,
+        cancelled: args.cancel,
+    };
+    job::run(client, source, output).await
 }
 
-async fn undo(client: &Client, id: String, flags: Flags, format: Format) -> anyhow::Result<u8> {
-    let board = job::collect(
-        client,
-        &Source::Existing {
-            id: id.clone(),
-            cancelled: false,
-        },
-        false,
-    )
-    .await?;
+async fn undo(
+    client: &Client,
+    id: String,
+    flags: ChangeFlags,
+    format: Format,
+) -> anyhow::Result<u8> {
+    let board = job::snapshot(client, &id).await?;
     let stage = board.stage().ok_or_else(|| {
         Problem::invalid("only a change can be undone; Drover cannot know what a command did")
     })?;
@@ -348,7 +314,8 @@ async fn undo(client: &Client, id: String, flags: Flags, format: Format) -> anyh
             "the change left nothing on any node, so there is nothing to undo"
         )
     );
-    // By id, since a name may have passed to another node; and by whichever list is shorter.
+    // The selector has ids, since a name may have passed to another node. It uses whichever list is
+    // shorter.
     let terms: Vec<String> = match changed.len() <= others.len() {
         true => changed
             .iter()
@@ -359,7 +326,7 @@ async fn undo(client: &Client, id: String, flags: Flags, format: Format) -> anyh
             .chain(others.iter().map(|result| format!("!{}", result.node_id)))
             .collect(),
     };
-    Request {
+    ChangeRequest {
         selector: terms.join(","),
         change: Change::reverting(&id),
         flags,

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::bail;
-use drover_host::process;
+use drover_host::output::print_json;
 use drover_kelpie::{
     DEFAULT_PORT,
     client::{self as lan, Device, Filter},
@@ -84,7 +84,7 @@ pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Re
     };
     let found: Vec<_> = devices.iter().zip(contacts).map(describe).collect();
     if format == Format::Json {
-        return Ok(process::print_json(
+        return Ok(print_json(
             &json!({ "devices": found, "servers": servers }),
         )?);
     }
@@ -100,96 +100,86 @@ pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Re
     )?)
 }
 
-enum Found {
+enum PairingTarget {
     Device(Box<Device>),
-    /// Its addresses.
+    /// A server is known only by its addresses until it has been dialled.
     Server(Vec<SocketAddr>),
 }
 
 /// Tries the surest way of naming a node first.
-async fn find(home: &Path, lan: &lan::Client, wanted: &str) -> Result<Found, Problem> {
+async fn find(home: &Path, lan: &lan::Client, wanted: &str) -> Result<PairingTarget, Problem> {
     if let Ok(address) = wanted.parse::<SocketAddr>() {
         if let Some(device) = Device::at(address).await {
-            return Ok(Found::Device(Box::new(device)));
+            return Ok(PairingTarget::Device(Box::new(device)));
         }
-        if servers::is_at(address).await {
-            return Ok(Found::Server(vec![address]));
+        if servers::answers_at(address).await {
+            return Ok(PairingTarget::Server(vec![address]));
         }
     }
-    let (named, device) = tokio::join!(
-        servers::named(home, wanted, IMPLICIT_SCAN),
+    let (servers_of_that_name, device) = tokio::join!(
+        servers::find_by_name(home, wanted, IMPLICIT_SCAN),
         resolve(lan, wanted)
     );
-    match (named?, device) {
-        (addresses, _) if !addresses.is_empty() => Ok(Found::Server(addresses)),
-        (_, Ok(device)) => Ok(Found::Device(Box::new(device))),
+    match (servers_of_that_name?, device) {
+        (addresses, _) if !addresses.is_empty() => Ok(PairingTarget::Server(addresses)),
+        (_, Ok(device)) => Ok(PairingTarget::Device(Box::new(device))),
         (_, Err(problem))
             if problem.code() == ErrorCode::NoMatch && wanted.parse::<IpAddr>().is_ok() =>
         {
-            Ok(Found::Server(servers::at(wanted)))
+            Ok(PairingTarget::Server(servers::parse_address(wanted)))
         }
         (_, Err(problem)) => Err(problem),
     }
 }
 
 async fn resolve(lan: &lan::Client, wanted: &str) -> Result<Device, Problem> {
-    let with_port = wanted.parse().ok();
     let devices = lan.discover(IMPLICIT_SCAN).await?;
-    let lowered = wanted.trim().to_lowercase();
-    let names = |device: &Device| [device.name.to_lowercase(), device.title.to_lowercase()];
-    let tests: [&dyn Fn(&Device) -> bool; 4] = [
-        &|device| device.id.eq_ignore_ascii_case(wanted),
-        &|device| names(device).contains(&lowered),
-        &|device| {
-            device
-                .addresses
-                .iter()
-                .any(|address| address.ip().to_string() == wanted || Some(*address) == with_port)
-        },
-        &|device| !lowered.is_empty() && names(device).iter().any(|name| name.contains(&lowered)),
-    ];
-    match tests
-        .iter()
-        .map(|test| {
-            devices
-                .iter()
-                .filter(|device| test(device))
-                .collect::<Vec<_>>()
-        })
-        .find(|found| !found.is_empty())
-        .as_deref()
-    {
-        Some([device]) => Ok((*device).clone()),
-        Some(several) => {
+    match best_matches(&devices, wanted).as_slice() {
+        [] => {}
+        [device] => return Ok((*device).clone()),
+        several => {
             let ids: Vec<String> = several
                 .iter()
                 .map(|device| format!("{} ({})", device.name, device.id))
                 .collect();
-            Err(Problem::invalid(format!(
+            return Err(Problem::invalid(format!(
                 "that fits {}; give one's id",
                 ids.join(", ")
-            )))
-        }
-        None => {
-            let by_address = join_all(
-                wanted
-                    .parse::<IpAddr>()
-                    .ok()
-                    .map(|ip| Device::at((ip, DEFAULT_PORT).into())),
-            )
-            .await;
-            let missing = || {
-                Problem::new(
-                    ErrorCode::NoMatch,
-                    format!(
-                        "nothing on the LAN answers to `{wanted:.200}`; `drover discover` lists \
-                         them"
-                    ),
-                )
-            };
-            by_address.into_iter().flatten().next().ok_or_else(missing)
+            )));
         }
     }
+    if let Ok(ip) = wanted.parse::<IpAddr>()
+        && let Some(device) = Device::at((ip, DEFAULT_PORT).into()).await
+    {
+        return Ok(device);
+    }
+    Err(Problem::new(
+        ErrorCode::NoMatch,
+        format!("nothing on the LAN answers to `{wanted:.200}`; `drover discover` lists them"),
+    ))
+}
+
+/// Tries the id, the whole name, the address and a part of the name, and stops at the first of
+/// those that fits any device.
+fn best_matches<'a>(devices: &'a [Device], wanted: &str) -> Vec<&'a Device> {
+    let with_port = wanted.parse().ok();
+    let lowered = wanted.trim().to_lowercase();
+    let names = |device: &Device| [device.name.to_lowercase(), device.title.to_lowercase()];
+    let is_address =
+        |address: &SocketAddr| address.ip().to_string() == wanted || Some(*address) == with_port;
+    let tests: [&dyn Fn(&Device) -> bool; 4] = [
+        &|device| device.id.eq_ignore_ascii_case(wanted),
+        &|device| names(device).contains(&lowered),
+        &|device| device.addresses.iter().any(is_address),
+        &|device| !lowered.is_empty() && names(device).iter().any(|name| name.contains(&lowered)),
+    ];
+    for test in tests {
+        let matches: Vec<&Device> = devices.iter().filter(|device| test(device)).collect();
+        if !matches.is_empty() {
+            return matches;
+        }
+    }
+    Vec::new()
 }
 
 pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()> {
@@ -198,12 +188,12 @@ pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()>
         return Ok(());
     }
     let device = match find(home, &lan, &args.device).await? {
-        Found::Device(device) => *device,
-        Found::Server(_) if args.forget => bail!(Problem::new(
+        PairingTarget::Device(device) => *device,
+        PairingTarget::Server(_) if args.forget => bail!(Problem::new(
             ErrorCode::NoMatch,
             "this computer is not paired with that"
         )),
-        Found::Server(addresses) => return servers::pair(home, &addresses, format).await,
+        PairingTarget::Server(addresses) => return servers::pair(home, &addresses, format).await,
     };
     let name = &device.name;
     if args.forget {
@@ -240,15 +230,16 @@ pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()>
     )?)
 }
 
-/// In a home that has both kinds of node, an order goes to the server if the device cannot take it.
+/// In a home that has both kinds of node, a command goes to the server if the device cannot take
+/// it.
 pub async fn pairing(
     home: &Path,
-    order: Option<PairingOrder>,
+    subcommand: Option<PairingOrder>,
     format: Format,
 ) -> anyhow::Result<()> {
-    match answer_pairing(&home.join("device"), order.clone(), format.is_json()).await {
+    match answer_pairing(&home.join("device"), subcommand.clone(), format.is_json()).await {
         Err(_) if home.join("server/lan.json").exists() => {
-            answer_pairing(&home.join("server"), order, format.is_json()).await
+            answer_pairing(&home.join("server"), subcommand, format.is_json()).await
         }
         answered => answered,
     }

@@ -47,7 +47,7 @@ impl TokenChoice {
                 "Also revoke the API tokens {}? [y/N]",
                 names.join(", ")
             ));
-            revokes = show::hear_yes().await?;
+            revokes = show::read_yes().await?;
         }
         if !revokes {
             return Ok(Leftovers {
@@ -58,7 +58,9 @@ impl TokenChoice {
         for token in tokens {
             let name = Name { name: token.id };
             client
-                .ask(async |channel| AccessClient::new(channel).revoke_token(name.clone()).await)
+                .call_service(async |channel| {
+                    AccessClient::new(channel).revoke_token(name.clone()).await
+                })
                 .await?;
         }
         Ok(Leftovers {
@@ -95,11 +97,11 @@ async fn live_tokens(client: &Client, person: &str) -> Result<Vec<Token>, Proble
             .list_tokens(Empty {})
             .await
     };
-    match client.ask(listing).await {
+    match client.call_service(listing).await {
         Ok(list) => Ok(list
             .tokens
             .into_iter()
-            .filter(|it| it.creator == person || it.creator_id == person)
+            .filter(|token| token.creator == person || token.creator_id == person)
             .collect()),
         // The caller has no role, so their tokens have no rights either.
         Err(problem) if problem.code() == ErrorCode::NotAllowed => Ok(Vec::new()),

@@ -13,14 +13,14 @@ use tokio::time::{sleep, timeout};
 use crate::show::{self, Format};
 
 const POLL: Duration = Duration::from_millis(25);
-const PATIENCE: Duration = Duration::from_secs(90);
+const START_STOP_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(clap::Subcommand)]
 #[command(after_help = "Examples:
   drover local launch shop --headless
   drover browser shop navigate --url https://example.com
   drover local stop shop")]
-pub enum Order {
+pub enum Command {
     /// Start a browser in the background; it keeps its profile and tabs under its name
     Launch {
         name: String,
@@ -54,57 +54,52 @@ fn describe(local: &Device) -> serde_json::Value {
     json!({"name": local.name, "state": state, "address": local.addresses.first(), "folder": local.local})
 }
 
-pub async fn run(home: &Path, order: Order, format: Format) -> anyhow::Result<()> {
+pub async fn run(home: &Path, subcommand: Command, format: Format) -> anyhow::Result<()> {
     let lan = lan::Client::new(home);
-    let (name, removes) = match order {
-        Order::List => {
-            let locals = lan.locals();
+    match subcommand {
+        Command::List => {
+            let rows: Vec<_> = lan.locals().iter().map(describe).collect();
             let none = "There is none; `drover local launch NAME` starts one.";
-            let rows: Vec<_> = locals.iter().map(describe).collect();
-            return Ok(show::lists::records(
+            show::lists::records(
                 "browsers",
                 &rows,
                 &["name", "state", "address"],
                 none,
                 format,
-            )?);
+            )?;
         }
-        Order::Launch {
+        Command::Launch {
             name,
             headless,
             allow_scheme,
         } => {
-            let flags = allow_scheme
+            let mut flags: Vec<String> = allow_scheme
                 .iter()
                 .map(|scheme| format!("--allow-scheme={scheme}"))
-                .chain(headless.then(|| "--headless".to_owned()));
-            let local = launch(&lan, &name, flags.collect()).await?;
-            return Ok(format.print(
-                &describe(&local),
-                &format!("{name} is running. Try: drover browser {name} get-tabs"),
-            )?);
+                .collect();
+            if headless {
+                flags.push("--headless".to_owned());
+            }
+            let local = launch(&lan, &name, flags).await?;
+            let line = format!("{name} is running. Try: drover browser {name} get-tabs");
+            format.print(&describe(&local), &line)?;
         }
-        Order::Stop { name } => (name, false),
-        Order::Remove { name } => (name, true),
-    };
-    let missing = || {
-        Problem::new(
-            ErrorCode::NoMatch,
-            format!("there is no local browser `{name:.80}`; `drover local list` shows them"),
-        )
-    };
-    let local = find(&lan, &name).ok_or_else(missing)?;
-    let dir = local.local.as_deref().ok_or_else(missing)?;
-    stop(dir).await?;
-    if removes {
-        std::fs::remove_dir_all(lan.local_homes().join(&local.name))
-            .context("cannot delete its profile")?;
+        Command::Stop { name } => print_state(&stop(&lan, &name).await?, "stopped", format)?,
+        Command::Remove { name } => {
+            let local = stop(&lan, &name).await?;
+            std::fs::remove_dir_all(lan.local_homes().join(&local.name))
+                .context("cannot delete its profile")?;
+            print_state(&local, "removed", format)?;
+        }
     }
-    let state = if removes { "removed" } else { "stopped" };
-    Ok(format.print(
+    Ok(())
+}
+
+fn print_state(local: &Device, state: &str, format: Format) -> std::io::Result<()> {
+    format.print(
         &json!({"name": local.name, "state": state}),
         &format!("{} is {state}.", local.name),
-    )?)
+    )
 }
 
 async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Result<Device> {
@@ -117,9 +112,9 @@ async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Re
     let home = lan.local_homes().join(&name);
     let program = std::env::current_exe()?;
     private_file::create_dir(&home)?;
-    // With one left from a killed run, looking for the new process would contend with it for its
-    // lock.
-    drop(std::fs::remove_file(home.join("device/readiness.json")));
+    // This file is there only after a killed run. With it, looking for the new process would
+    // contend with it for its lock.
+    let _ = std::fs::remove_file(home.join("device/readiness.json"));
     let mut device = tokio::process::Command::new(program);
     device
         .args([
@@ -151,10 +146,14 @@ async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Re
         }
         anyhow::Ok(None)
     };
-    if let Some(local) = timeout(PATIENCE, starting).await.unwrap_or(Ok(None))? {
+    if let Some(local) = timeout(START_STOP_TIMEOUT, starting)
+        .await
+        .unwrap_or(Ok(None))?
+    {
         return Ok(local);
     }
-    drop(device.kill().await);
+    // It has usually exited by itself.
+    let _ = device.kill().await;
     let log = std::fs::read_to_string(home.join("log")).unwrap_or_default();
     bail!(
         "{name} did not start: {}",
@@ -162,7 +161,18 @@ async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Re
     )
 }
 
-async fn stop(dir: &Path) -> anyhow::Result<()> {
+async fn stop(lan: &lan::Client, name: &str) -> anyhow::Result<Device> {
+    if let Some(local) = find(lan, name)
+        && let Some(dir) = &local.local
+    {
+        stop_process(dir).await?;
+        return Ok(local);
+    }
+    let why = format!("there is no local browser `{name:.80}`; `drover local list` shows them");
+    bail!(Problem::new(ErrorCode::NoMatch, why))
+}
+
+async fn stop_process(dir: &Path) -> anyhow::Result<()> {
     let is_held = || dir.exists() && matches!(private_file::lock(dir), Ok(None));
     if is_held() {
         drover_runtime::ask_executor(dir, json!({"order": "exit"})).await?;
@@ -172,7 +182,7 @@ async fn stop(dir: &Path) -> anyhow::Result<()> {
             sleep(POLL).await;
         }
     };
-    timeout(PATIENCE, stopping)
+    timeout(START_STOP_TIMEOUT, stopping)
         .await
         .context("it has not exited; end its process")
 }

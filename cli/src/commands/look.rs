@@ -10,7 +10,11 @@ use drover_ops::operations::{
 };
 use drover_proto::{time::parse_duration, v1::Problem};
 
-use crate::{client::Client, job, show::Format};
+use crate::{
+    client::Client,
+    job,
+    show::{Format, OutputOptions},
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -46,7 +50,7 @@ pub struct Args {
     job: job::Options,
 }
 
-/// How long ago: a duration, a date, or a date and a time.
+/// Reads how long ago something was, from a duration, a date, or a date and a time.
 pub fn parse_since(text: &str) -> Result<Duration, String> {
     let time = [
         text.to_owned(),
@@ -81,15 +85,15 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         private: args.private,
     };
     look.check()?;
-    let manner = job::Manner {
+    let output = OutputOptions {
         tail: args.follow,
-        ..args.job.manner(format)
+        ..args.job.output(format)
     };
-    job::attend(
+    job::run(
         client,
         args.job
             .submission(args.selector, &Call::of(&LOOK, &look)?)?,
-        manner,
+        output,
     )
     .await
 }

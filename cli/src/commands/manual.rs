@@ -1,21 +1,25 @@
 //! Completions and man pages, for both programs.
 
-use std::{fs, io::Write, path::Path};
+use std::io::Write;
 
-use clap::CommandFactory;
-use clap_complete::{Generator, Shell};
+use clap::Command;
+use clap_complete::Shell;
 
-use crate::args::Cli;
-
-pub fn completions(shell: Shell) -> anyhow::Result<()> {
+pub fn completions(mut root: Command, shell: Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "drover", &mut script);
+    clap_complete::generate(shell, &mut root, "drover", &mut script);
     Ok(std::io::stdout().write_all(&script)?)
 }
 
 /// Writes `PROGRAM/share/…` in `folder`, as a package holds it.
-pub fn write_all(folder: &Path) -> anyhow::Result<()> {
-    for mut command in [Cli::command(), drover_server::command_line::Cli::command()] {
+#[cfg(feature = "agent")]
+pub fn write_all(root: Command, folder: &std::path::Path) -> anyhow::Result<()> {
+    use std::fs;
+
+    use clap::CommandFactory;
+    use clap_complete::Generator;
+
+    for mut command in [root, drover_server::command_line::Cli::command()] {
         let name = command.get_name().to_owned();
         let share = |place: &str| {
             let path = folder.join(&name).join("share").join(place);

@@ -5,7 +5,7 @@ mod lan;
 use std::{
     env::VarError,
     io::Write,
-    net::{IpAddr, Ipv4Addr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     path::Path,
     sync::Arc,
     time::Duration,
@@ -19,8 +19,8 @@ use axum::{
     response::IntoResponse,
     routing::any,
 };
-use drover_host::process;
-use drover_mcp::{Defaults, Fleet, Line, Toolbox, mcp::Server};
+use drover_host::signals::shutdown_signal;
+use drover_mcp::{Channel, Defaults, Fleet, Toolbox, server::Server};
 use drover_ops::selector::Selector;
 use drover_proto::{
     ErrorCode, ids,
@@ -41,8 +41,8 @@ pub const DEFAULT_PORT: u16 = 8421;
 pub const DEFAULT_BIND: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const KEY: &str = "DROVER_MCP_KEY";
 const MIN_KEY_CHARS: usize = 16;
-/// For closing the model's tabs.
-const PARTING: Duration = Duration::from_secs(3);
+/// How long closing the model's tabs may take.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -61,7 +61,7 @@ pub struct Args {
     #[arg(long, value_name = "SEL")]
     device: Option<String>,
     #[command(flatten)]
-    bounds: Bounds,
+    bounds: ModelLimitFlags,
     /// `all` also lists the common browser methods as tools of their own
     #[arg(long, default_value = "compact", value_parser = ["compact", "all"], ignore_case = true)]
     tools: String,
@@ -83,7 +83,7 @@ pub struct Args {
 // What a model may do.
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "What the model may do")]
-pub struct Bounds {
+pub struct ModelLimitFlags {
     /// Jobs of these classes wait for nobody; `drover role set --help` lists the classes
     #[arg(long, value_name = "CLASS", value_delimiter = ',')]
     allow: Vec<PermissionClass>,
@@ -98,7 +98,7 @@ pub struct Bounds {
     origins: Vec<String>,
 }
 
-impl Bounds {
+impl ModelLimitFlags {
     pub fn model_limits(self, nodes: Option<String>) -> Result<ModelLimits, Problem> {
         if let Some(class) = self
             .allow
@@ -134,10 +134,9 @@ impl Bounds {
 }
 
 pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::Result<()> {
-    args.device
-        .as_deref()
-        .map(str::parse::<Selector>)
-        .transpose()?;
+    if let Some(device) = &args.device {
+        device.parse::<Selector>()?;
+    }
     let why = "whoever reaches that address could act as your model; add --unsafe-host, or use \
                the relay's own /mcp";
     ensure!(
@@ -150,19 +149,13 @@ pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::R
     };
     let relay = relay(home, via).await;
     let client = relay.as_ref().ok().cloned();
-    let lan = lan::Lan::new(home, via, client.clone(), model_limits.clone());
-    let line = match relay {
-        Ok(client) => client.line(&model_limits),
+    let lan = lan::PairedDevices::new(home, via, client.clone(), model_limits.clone());
+    let channel = match relay {
+        Ok(client) => client.model_channel(&model_limits),
         // The devices can be served without one, and each call for a server is told why there is
         // none.
-        Err(error) if lan.as_ref().is_some_and(lan::Lan::has_devices) => {
-            let problem = Problem::new(
-                ErrorCode::NoMatch,
-                format!("no relay is in use, and only paired devices are: {error:#}"),
-            );
-            Line::new(service_fn(move |_| {
-                std::future::ready(Err(problem.clone().into()))
-            }))
+        Err(error) if lan.as_ref().is_some_and(lan::PairedDevices::has_devices) => {
+            channel_without_relay(&error)
         }
         Err(error) => return Err(error),
     };
@@ -170,7 +163,7 @@ pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::R
         .as_ref()
         .is_some_and(|client| client.is_beside_relay());
     let mut toolbox = Toolbox::new(
-        Fleet(line),
+        Fleet(channel),
         Defaults {
             nodes: None,
             device: args.device,
@@ -179,7 +172,7 @@ pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::R
         None,
     );
     if let Some(lan) = lan {
-        toolbox = toolbox.with_nearby(Arc::new(lan));
+        toolbox = toolbox.with_lan(Arc::new(lan));
     }
     let server = Server {
         toolbox: toolbox.clone(),
@@ -187,21 +180,32 @@ pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::R
     };
     let serving = async {
         match args.http {
-            true => on_http(server, (args.bind, args.port), format).await,
+            true => on_http(server, SocketAddr::new(args.bind, args.port), format).await,
             false => Ok(server.on_stdio().await?),
         }
     };
-    let ended = process::shutdown_signal()?
-        .run_until_cancelled(serving)
-        .await;
-    drop(timeout(PARTING, toolbox.leave()).await);
+    let ended = shutdown_signal()?.run_until_cancelled(serving).await;
+    // A device closes the tabs by itself once it finds them unused.
+    let _ = timeout(CLEANUP_TIMEOUT, toolbox.leave()).await;
     if let Some(client) = client {
         client.close().await;
     }
     ended.unwrap_or(Ok(()))
 }
 
-/// It does not have to answer yet, since this runs for long and the relay may come back.
+/// Makes a channel that refuses every call, with the reason why there is no relay.
+fn channel_without_relay(error: &anyhow::Error) -> Channel {
+    let problem = Problem::new(
+        ErrorCode::NoMatch,
+        format!("no relay is in use, and only paired devices are: {error:#}"),
+    );
+    Channel::new(service_fn(move |_| {
+        std::future::ready(Err(problem.clone().into()))
+    }))
+}
+
+/// Chooses the relay. It does not have to answer yet, since this runs for long and the relay may
+/// come back.
 async fn relay(home: &Path, via: Via) -> anyhow::Result<Arc<Client>> {
     match direct::choose(home, via, None).await {
         Err(error) if via == Via::Auto => Client::new(home).map(Arc::new).map_err(|_| error),
@@ -245,13 +249,15 @@ fn print_settings(url: &str, new_key: Option<&str>, format: Format) -> anyhow::R
     Ok(())
 }
 
-async fn on_http(server: Server, (ip, port): (IpAddr, u16), format: Format) -> anyhow::Result<()> {
+async fn on_http(server: Server, address: SocketAddr, format: Format) -> anyhow::Result<()> {
+    let ip = address.ip();
+    let port = address.port();
     let given_key = key_from_environment()?;
     let is_new_key = given_key.is_none();
     // A new key is not saved: while this is not running, another user could take the port and learn
     // it from the client.
     let key = given_key.unwrap_or_else(ids::secret);
-    let listener = TcpListener::bind((ip, port)).await;
+    let listener = TcpListener::bind(address).await;
     let listener = listener
         .with_context(|| format!("cannot listen on {ip}, port {port} (--port takes another)"))?;
     let url = format!("http://{}/mcp", listener.local_addr()?);

@@ -1,6 +1,6 @@
 //! `open`.
 
-use drover_client::{Console, System};
+use drover_client::sign_in::{Console, SystemConsole};
 use drover_proto::{
     time::{iso, rough},
     v1::Empty,
@@ -46,12 +46,12 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         ));
         // The opener would start whatever another scheme names.
         if !args.print
-            && System.has_display()
+            && SystemConsole.has_display()
             && ["http://", "https://"]
                 .iter()
                 .any(|start| link.starts_with(start))
         {
-            System.open(&link);
+            SystemConsole.open(&link);
         }
     }
     Ok(())

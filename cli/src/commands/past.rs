@@ -9,11 +9,8 @@ use drover_proto::{
 };
 use drover_render::past::{MAX_JOBS, Past, is_work};
 
-use super::{jobs::tidy_id, look::parse_since};
-use crate::{
-    client::Client,
-    job::{self, Source},
-};
+use super::{jobs::normalize_id, look::parse_since};
+use crate::{client::Client, job};
 
 const PAGE: u32 = 500;
 
@@ -35,15 +32,15 @@ pub struct Period {
 }
 
 impl Period {
-    /// Its start and its end, unless it is a list of jobs.
+    /// Gives its start and its end, unless it is a list of jobs.
     pub fn bounds(&self) -> Option<(u64, u64)> {
         let ago = |duration: Duration| unix_ms().saturating_sub(millis(duration));
         Some((ago(self.since?), ago(self.until.unwrap_or_default())))
     }
 
-    /// Oldest first.
+    /// Fetches its jobs, oldest first.
     pub async fn fetch(&self, client: &Client) -> Result<Vec<Past>, Problem> {
-        let mut ids: Vec<String> = self.jobs.iter().map(|id| tidy_id(id)).collect();
+        let mut ids: Vec<String> = self.jobs.iter().map(|id| normalize_id(id)).collect();
         if let Some((since_unix_ms, until_ms)) = self.bounds() {
             ids = list(client, since_unix_ms, self.until.map_or(0, |_| until_ms)).await?;
         }
@@ -51,17 +48,7 @@ impl Period {
         ids.dedup();
         let mut all = Vec::new();
         for id in ids {
-            all.push(Past::of(
-                job::collect(
-                    client,
-                    &Source::Existing {
-                        id,
-                        cancelled: false,
-                    },
-                    false,
-                )
-                .await?,
-            )?);
+            all.push(Past::of(job::snapshot(client, &id).await?)?);
         }
         all.sort_by_key(Past::began_unix_ms);
         Ok(all)

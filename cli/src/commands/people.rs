@@ -5,12 +5,12 @@ use std::{
     path::Path,
 };
 
-use drover_client::read_password;
+use drover_client::sign_in::read_password;
 use drover_proto::{
     ids,
     limits::MAX_REPLY_BYTES,
     v1::{
-        AddPersonRequest, ChangePersonRequest, Empty, ListedPerson, TotpCode,
+        AddPersonRequest, ChangePersonRequest, Empty, ListedPerson, Problem, TotpCode,
         change_person_request::Act, people_client::PeopleClient,
     },
 };
@@ -26,17 +26,17 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
-pub enum Order {
+pub enum Command {
     /// List everybody who can sign in, or could
     List,
     /// Add somebody who signs in with a password. They have no rights until they are granted some
     Add(WithPassword),
     /// Keep somebody out, ending their sign-ins
-    Disable(Who),
+    Disable(PersonName),
     /// Let somebody who was disabled in again
-    Enable(Who),
+    Enable(PersonName),
     /// Forget somebody, ending their sign-ins and freeing their name
-    Remove(Who),
+    Remove(PersonName),
     /// Give somebody a new password, ending their operator sign-ins
     ResetPassword {
         #[command(flatten)]
@@ -45,18 +45,18 @@ pub enum Order {
         tokens: TokenChoice,
     },
     /// Take away somebody's second factor, as when their phone is lost
-    ResetTotp(Who),
+    ResetTotp(PersonName),
     /// End all of somebody's sign-ins, also those of their nodes
     SignOut {
         #[command(flatten)]
-        who: Who,
+        who: PersonName,
         #[command(flatten)]
         tokens: TokenChoice,
     },
 }
 
 #[derive(clap::Args)]
-pub struct Who {
+pub struct PersonName {
     name: String,
 }
 
@@ -80,101 +80,129 @@ pub enum Totp {
 }
 
 impl WithPassword {
-    /// Also returns it if it was made up, and so must be shown.
-    fn password(&self) -> anyhow::Result<(String, Option<String>)> {
-        let made_up = (!self.password_stdin).then(ids::secret);
-        Ok((
-            made_up
-                .clone()
-                .map_or_else(|| read_password(true, ""), Ok)?,
-            made_up,
-        ))
+    fn password(&self) -> Result<String, Problem> {
+        if self.password_stdin {
+            read_password(true, "")
+        } else {
+            Ok(ids::secret())
+        }
+    }
+
+    /// A password that was generated must be shown, since nobody knows it yet.
+    fn shown<'a>(&self, password: &'a str) -> Option<&'a str> {
+        (!self.password_stdin).then_some(password)
     }
 }
 
-pub async fn people(client: &Client, order: Option<Order>, format: Format) -> anyhow::Result<()> {
-    let mut leftovers = None;
-    let (name, act, done, made_up) = match order.unwrap_or(Order::List) {
-        Order::List => return list(client, format).await,
-        Order::Add(args) => return add(client, args, format).await,
-        Order::Disable(who) => (
+pub async fn people(
+    client: &Client,
+    subcommand: Option<Command>,
+    format: Format,
+) -> anyhow::Result<()> {
+    let (name, act, done) = match subcommand.unwrap_or(Command::List) {
+        Command::List => return list(client, format).await,
+        Command::Add(args) => return add(client, args, format).await,
+        Command::Remove(who) => return remove(client, &who.name, format).await,
+        Command::SignOut { who, tokens } => {
+            return sign_out(client, &who.name, tokens, format).await;
+        }
+        Command::ResetPassword { args, tokens } => {
+            return reset_password(client, args, tokens, format).await;
+        }
+        Command::Disable(who) => (
             who.name,
             Act::Disable(Empty {}),
             "is disabled and signed out",
-            None,
         ),
-        Order::Enable(who) => (who.name, Act::Enable(Empty {}), "can sign in", None),
-        Order::Remove(who) => (who.name, Act::Remove(Empty {}), "is removed", None),
-        Order::ResetTotp(who) => (
+        Command::Enable(who) => (who.name, Act::Enable(Empty {}), "can sign in"),
+        Command::ResetTotp(who) => (
             who.name,
             Act::ResetTotp(Empty {}),
             "has no second factor now",
-            None,
         ),
-        // The tokens go first, because an admin who names themselves can do nothing afterwards.
-        Order::SignOut { who, tokens } => {
-            leftovers = Some(tokens.settle(client, &who.name, format).await?);
-            (
-                who.name,
-                Act::SignOut(Empty {}),
-                "is signed out everywhere",
-                None,
-            )
-        }
-        Order::ResetPassword { args, tokens } => {
-            let (password, made_up) = args.password()?;
-            leftovers = Some(tokens.settle(client, &args.name, format).await?);
-            (
-                args.name,
-                Act::ResetPassword(password),
-                "has a new password",
-                made_up,
-            )
-        }
     };
-    let removes = matches!(act, Act::Remove(_));
+    let person = change(client, &name, act).await?;
+    report("person", &person, done, None, None, format)
+}
+
+async fn change(client: &Client, name: &str, act: Act) -> Result<ListedPerson, Problem> {
     let request = ChangePersonRequest {
-        person: name,
+        person: name.to_owned(),
         act: Some(act),
     };
-    let person = client
-        .ask(async |channel| {
+    client
+        .call_service(async |channel| {
             PeopleClient::new(channel)
                 .change_person(request.clone())
                 .await
         })
-        .await?;
-    if removes && !person.issuer.is_empty() {
+        .await
+}
+
+async fn remove(client: &Client, name: &str, format: Format) -> anyhow::Result<()> {
+    let person = change(client, name, Act::Remove(Empty {})).await?;
+    if !person.issuer.is_empty() {
         show::warn(&[
             "they can sign in again as a new person while their provider lets them; `drover \
              people disable` would keep them out"
                 .to_owned(),
         ]);
     }
+    report("removed", &person, "is removed", None, None, format)
+}
+
+async fn sign_out(
+    client: &Client,
+    name: &str,
+    tokens: TokenChoice,
+    format: Format,
+) -> anyhow::Result<()> {
+    // The tokens go first, because an admin who names themselves can do nothing afterwards.
+    let leftovers = tokens.settle(client, name, format).await?;
+    let person = change(client, name, Act::SignOut(Empty {})).await?;
     report(
-        if removes { "removed" } else { "person" },
+        "person",
         &person,
-        done,
-        made_up,
-        leftovers,
+        "is signed out everywhere",
+        None,
+        Some(leftovers),
+        format,
+    )
+}
+
+async fn reset_password(
+    client: &Client,
+    args: WithPassword,
+    tokens: TokenChoice,
+    format: Format,
+) -> anyhow::Result<()> {
+    let password = args.password()?;
+    // The tokens go first here too.
+    let leftovers = tokens.settle(client, &args.name, format).await?;
+    let person = change(client, &args.name, Act::ResetPassword(password.clone())).await?;
+    report(
+        "person",
+        &person,
+        "has a new password",
+        args.shown(&password),
+        Some(leftovers),
         format,
     )
 }
 
 async fn add(client: &Client, args: WithPassword, format: Format) -> anyhow::Result<()> {
-    let (password, made_up) = args.password()?;
     let request = AddPersonRequest {
-        name: args.name,
-        password,
+        name: args.name.clone(),
+        password: args.password()?,
     };
     let person = client
-        .ask(async |channel| PeopleClient::new(channel).add_person(request.clone()).await)
+        .call_service(async |channel| PeopleClient::new(channel).add_person(request.clone()).await)
         .await?;
     report(
         "person",
         &person,
         "is added, with no rights until `drover grant` gives some",
-        made_up,
+        args.shown(&request.password),
         None,
         format,
     )
@@ -184,13 +212,13 @@ fn report(
     key: &str,
     person: &ListedPerson,
     done: &str,
-    made_up: Option<String>,
+    generated: Option<&str>,
     leftovers: Option<Leftovers>,
     format: Format,
 ) -> anyhow::Result<()> {
     let mut document = json!({ key: record(person) });
     let mut line = format!("{} {done}.", person.name);
-    if let Some(password) = made_up {
+    if let Some(password) = generated {
         line += &format!(" The password, shown only now, is {password}");
         document["password"] = password.into();
     }
@@ -207,7 +235,7 @@ async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
             .list_people(Empty {})
             .await
     };
-    let people = client.ask(listing).await?.people;
+    let people = client.call_service(listing).await?.people;
     let rows: Vec<Value> = people
         .iter()
         .map(if format.is_json() { record } else { row })
@@ -243,14 +271,16 @@ fn row(person: &ListedPerson) -> Value {
     row
 }
 
-pub async fn totp(client: &Client, order: Totp, format: Format) -> anyhow::Result<()> {
-    match order {
+pub async fn totp(client: &Client, subcommand: Totp, format: Format) -> anyhow::Result<()> {
+    match subcommand {
         Totp::Enrol => enrol(client, format).await,
         Totp::Confirm { code } => confirm(client, TotpCode { code }, format).await,
         Totp::Remove { code } => {
             let code = TotpCode { code };
             client
-                .ask(async |channel| PeopleClient::new(channel).remove_totp(code.clone()).await)
+                .call_service(async |channel| {
+                    PeopleClient::new(channel).remove_totp(code.clone()).await
+                })
                 .await?;
             Ok(format.print(
                 &json!({"totp": false}),
@@ -262,7 +292,7 @@ pub async fn totp(client: &Client, order: Totp, format: Format) -> anyhow::Resul
 
 async fn enrol(client: &Client, format: Format) -> anyhow::Result<()> {
     let key = client
-        .ask(async |channel| PeopleClient::new(channel).enrol_totp(Empty {}).await)
+        .call_service(async |channel| PeopleClient::new(channel).enrol_totp(Empty {}).await)
         .await?;
     let line = format!(
         "Give your authenticator app the key {}, or the address {}",
@@ -289,7 +319,7 @@ async fn enrol(client: &Client, format: Format) -> anyhow::Result<()> {
 
 async fn confirm(client: &Client, code: TotpCode, format: Format) -> anyhow::Result<()> {
     client
-        .ask(async |channel| PeopleClient::new(channel).confirm_totp(code.clone()).await)
+        .call_service(async |channel| PeopleClient::new(channel).confirm_totp(code.clone()).await)
         .await?;
     Ok(format.print(
         &json!({"totp": true}),

@@ -2,21 +2,20 @@
 
 use std::io::{self, Write};
 
-use drover_host::process::print_json;
+use drover_host::output::print_json;
 use drover_ops::operations::{
     Call, Params,
     look::{DRIFT, LOOK, Look},
 };
 use drover_proto::{ErrorCode, v1::Problem};
-use drover_render::report::{self, Now};
+use drover_render::{
+    Board,
+    report::{self, Now},
+};
 use serde_json::json;
 
 use super::past::Period;
-use crate::{
-    client::Client,
-    job::{self, Board},
-    show::Format,
-};
+use crate::{client::Client, job, show::Format};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -15,7 +15,11 @@ use drover_proto::{
     v1::Problem,
 };
 
-use crate::{client::Client, job, show::Format};
+use crate::{
+    client::Client,
+    job,
+    show::{Format, OutputOptions},
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -68,14 +72,14 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         keep_children: args.keep_children,
         raw: args.raw,
     };
-    let manner = job::Manner {
+    let output = OutputOptions {
         raw: args.raw,
-        ..args.job.manner(format)
+        ..args.job.output(format)
     };
-    job::attend(
+    job::run(
         client,
         args.job.submission(args.selector, &command.to_call()?)?,
-        manner,
+        output,
     )
     .await
 }

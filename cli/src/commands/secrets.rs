@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal, Read, Write};
 
 use anyhow::ensure;
-use drover_client::read_password;
-use drover_host::process::print_json;
+use drover_client::sign_in::read_password;
+use drover_host::output::print_json;
 use drover_ops::selector::fold_names;
 use drover_proto::{
     text::inert,
@@ -21,7 +21,7 @@ use crate::{
     show::{self, Format},
 };
 
-/// Well past the longest value, so that the relay names the limit.
+/// This is well past the longest value, so that the relay names the limit.
 const MAX_READ_BYTES: u64 = 16 << 10;
 
 #[derive(clap::Subcommand)]
@@ -46,13 +46,13 @@ pub enum Secret {
     /// List the secrets, without their values
     List,
     /// Print a value
-    Reveal(Which),
+    Reveal(SecretRef),
     /// Forget a secret, or one of its values. Nodes that were given it go on masking it
-    Delete(Which),
+    Delete(SecretRef),
 }
 
 #[derive(clap::Args)]
-pub struct Which {
+pub struct SecretRef {
     name: String,
     /// Only the value that this node is given
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -89,8 +89,8 @@ pub enum Method {
     KeyFile,
 }
 
-impl From<Which> for SecretRequest {
-    fn from(which: Which) -> Self {
+impl From<SecretRef> for SecretRequest {
+    fn from(which: SecretRef) -> Self {
         Self {
             name: which.name,
             node: which.node.unwrap_or_default(),
@@ -115,8 +115,8 @@ pub fn read_value() -> Result<String, Problem> {
     Ok(if line.contains('\n') { text } else { line }.to_owned())
 }
 
-pub async fn secret(client: &Client, order: Secret, format: Format) -> anyhow::Result<()> {
-    match order {
+pub async fn secret(client: &Client, command: Secret, format: Format) -> anyhow::Result<()> {
+    match command {
         Secret::Set {
             name,
             nodes,
@@ -130,50 +130,15 @@ pub async fn secret(client: &Client, order: Secret, format: Format) -> anyhow::R
                 value,
                 replace,
             };
+            set(client, request, format).await?;
+        }
+        Secret::List => {
             let list = client
-                .call(async |rpc| rpc.set_secret(request.clone()).await)
-                .await?;
-            if list.secrets.iter().all(|secret| secret.nodes.is_empty()) {
-                show::warn(&[
-                    "no node is given it yet; only labels from `drover label` or an invitation \
-                     count"
-                        .to_owned(),
-                ]);
-            }
-            note_replaced(&list);
-            if format == Format::Json {
-                print_json(
-                    &json!({"secrets": documents(&list.secrets), "replaced": documents(&list.replaced)}),
-                )?;
-            } else {
-                show::lists::secrets(&list.secrets, format)?;
-            }
-        }
-        Secret::List => show::lists::secrets(
-            &client
                 .call(async |rpc| rpc.list_secrets(Empty {}).await)
-                .await?
-                .secrets,
-            format,
-        )?,
-        Secret::Reveal(which) => {
-            let request = SecretRequest::from(which);
-            let value = client
-                .call(async |rpc| rpc.reveal_secret(request.clone()).await)
-                .await?
-                .value;
-            match format {
-                Format::People if io::stdout().is_terminal() => {
-                    writeln!(io::stdout(), "{}", inert(value.trim_end()))?
-                }
-                Format::People => write!(
-                    io::stdout(),
-                    "{value}{}",
-                    if value.contains('\n') { "" } else { "\n" }
-                )?,
-                _ => print_json(&json!({"name": request.name, "value": value}))?,
-            }
+                .await?;
+            show::lists::secrets(&list.secrets, format)?;
         }
+        Secret::Reveal(which) => reveal(client, which.into(), format).await?,
         Secret::Delete(which) => {
             let request = SecretRequest::from(which);
             let reply = client
@@ -181,6 +146,42 @@ pub async fn secret(client: &Client, order: Secret, format: Format) -> anyhow::R
                 .await?;
             print_deleted(&request.name, &reply, format)?;
         }
+    }
+    Ok(())
+}
+
+async fn set(client: &Client, request: SetSecretRequest, format: Format) -> anyhow::Result<()> {
+    let list = client
+        .call(async |rpc| rpc.set_secret(request.clone()).await)
+        .await?;
+    if list.secrets.iter().all(|secret| secret.nodes.is_empty()) {
+        let why = "no node is given it yet; only labels from `drover label` or an invitation count";
+        show::warn(&[why.to_owned()]);
+    }
+    note_replaced(&list);
+    if format == Format::Json {
+        print_json(
+            &json!({"secrets": documents(&list.secrets), "replaced": documents(&list.replaced)}),
+        )?;
+    } else {
+        show::lists::secrets(&list.secrets, format)?;
+    }
+    Ok(())
+}
+
+async fn reveal(client: &Client, request: SecretRequest, format: Format) -> anyhow::Result<()> {
+    let value = client
+        .call(async |rpc| rpc.reveal_secret(request.clone()).await)
+        .await?
+        .value;
+    if format.is_json() {
+        print_json(&json!({"name": request.name, "value": value}))?;
+    } else if io::stdout().is_terminal() {
+        writeln!(io::stdout(), "{}", inert(value.trim_end()))?;
+    } else if value.contains('\n') {
+        write!(io::stdout(), "{value}")?;
+    } else {
+        writeln!(io::stdout(), "{value}")?;
     }
     Ok(())
 }
@@ -227,9 +228,9 @@ fn print_deleted(name: &str, reply: &SecretList, format: Format) -> io::Result<(
     format.print(&json!({"deleted": documents(&reply.secrets)}), &line)
 }
 
-pub async fn vault(client: &Client, order: Option<Vault>, format: Format) -> anyhow::Result<()> {
+pub async fn vault(client: &Client, command: Option<Vault>, format: Format) -> anyhow::Result<()> {
     let from_stdin = !io::stdin().is_terminal();
-    let order = match order {
+    let order = match command {
         None => None,
         Some(Vault::Unlock) => Some(Order::Unlock(read_password(from_stdin, "Passphrase: ")?)),
         Some(Vault::Add(Method::Passphrase)) => {

@@ -23,7 +23,7 @@ pub struct Keyring {
 pub struct Server {
     pub name: String,
     pub key: Fingerprint,
-    /// New with each pairing.
+    /// The pairing's id, which is new each time that the server is paired afresh.
     pub pairing: String,
     /// Where it last answered.
     pub address: SocketAddr,
@@ -34,11 +34,12 @@ impl Keyring {
         Ok(private_file::read_json(&home.join(FILE), VERSION)?.unwrap_or_default())
     }
 
-    /// Processes take turns. The first change makes the key.
+    /// Edits the list of servers, under a lock that keeps other processes out. The first change
+    /// makes the key.
     pub fn change(home: &Path, change: impl FnOnce(&mut Vec<Server>)) -> anyhow::Result<Self> {
         private_file::create_dir(home)?;
-        let turn = private_file::open(&home.join("servers.lock"))?;
-        turn.lock()?;
+        let lock = private_file::open(&home.join("servers.lock"))?;
+        lock.lock()?;
         let mut keyring = Self::load(home)?;
         if keyring.key.is_empty() {
             keyring.key = HEXLOWER.encode(&ids::random::<32>());

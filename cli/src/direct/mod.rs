@@ -28,10 +28,10 @@ use tokio::time::{Instant, sleep};
 use crate::{client::Client, show};
 
 const VERSION: u64 = 1;
-const READY: &str = "ready.json";
+const STATUS_FILE: &str = "ready.json";
 /// Its time of change is when a command last wanted the relay.
-const WANTED: &str = "wanted";
-const START_PATIENCE: Duration = Duration::from_secs(30);
+const LAST_USE_FILE: &str = "wanted";
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -43,10 +43,21 @@ pub enum Via {
 
 /// What the background relay says of itself.
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Ready {
+struct RelayStatus {
     url: RelayUrl,
-    /// By pairing, for each that has been tried: why it is not linked, if it is not.
+    /// This has an entry for each pairing that has been tried. It is `None` if the server is
+    /// linked, and otherwise says why it is not.
     servers: BTreeMap<String, Option<String>>,
+}
+
+impl RelayStatus {
+    fn warn_of_unlinked(&self, wanted: &[keyring::Server]) {
+        for server in wanted {
+            if let Some(Some(why)) = self.servers.get(&server.pairing) {
+                show::warn(&[format!("{}: {why}", server.name)]);
+            }
+        }
+    }
 }
 
 fn relay_home(home: &Path) -> PathBuf {
@@ -57,6 +68,7 @@ fn relay_home(home: &Path) -> PathBuf {
 /// are all named: a pattern or a label would seem to have reached the fleet when it had reached a
 /// few.
 pub async fn choose(home: &Path, via: Via, selector: Option<&str>) -> anyhow::Result<Client> {
+    // A selector that does not parse is refused by the command itself, with a better message.
     let selector: Option<Selector> = selector.and_then(|text| text.parse().ok());
     if via == Via::Lan {
         return open(home, selector.as_ref()).await;
@@ -69,36 +81,38 @@ pub async fn choose(home: &Path, via: Via, selector: Option<&str>) -> anyhow::Re
     if paired.is_empty() {
         return Ok(Client::new(home)?);
     }
-    let reached = async {
-        let client = Client::new(home)?;
-        client.connection().await.map(|_| client)
+    let problem = match connect_to_relay(home).await {
+        Ok(client) => return Ok(client),
+        Err(problem) => problem,
     };
-    match reached.await {
-        Err(why)
-            if why.code() == ErrorCode::Unreachable
-                || why.code() == ErrorCode::NotSignedIn && !Client::has_token() =>
-        {
-            if !selector
-                .as_ref()
-                .is_some_and(|selector| selector.is_covered_by(paired.iter()))
-            {
-                bail!(Problem::new(
-                    why.code(),
-                    format!("{why}. With --via lan it goes to the servers that are paired")
-                ));
-            }
-            if why.code() == ErrorCode::Unreachable {
-                show::note(
-                    "The relay cannot be reached, so this goes over the LAN. Later commands about \
-                     it need --via lan.",
-                );
-            }
-            open(home, selector.as_ref()).await
-        }
-        reached => Ok(reached?),
+    let is_unreachable = problem.code() == ErrorCode::Unreachable;
+    let has_no_relay = problem.code() == ErrorCode::NotSignedIn && !Client::has_token();
+    ensure!(is_unreachable || has_no_relay, problem);
+    ensure!(
+        selector
+            .as_ref()
+            .is_some_and(|selector| selector.is_covered_by(paired.iter())),
+        Problem::new(
+            problem.code(),
+            format!("{problem}. With --via lan it goes to the servers that are paired")
+        )
+    );
+    if is_unreachable {
+        show::note(
+            "The relay cannot be reached, so this goes over the LAN. Later commands about it need \
+             --via lan.",
+        );
     }
+    open(home, selector.as_ref()).await
 }
 
+async fn connect_to_relay(home: &Path) -> Result<Client, Problem> {
+    let client = Client::new(home)?;
+    client.connection().await?;
+    Ok(client)
+}
+
+/// Starts this home's own relay if need be, and waits until it has tried the selected servers.
 async fn open(home: &Path, selector: Option<&Selector>) -> anyhow::Result<Client> {
     let dir = relay_home(home);
     let mut wanted = Keyring::load(home)?.servers;
@@ -107,53 +121,48 @@ async fn open(home: &Path, selector: Option<&Selector>) -> anyhow::Result<Client
     ensure!(!wanted.is_empty(), Problem::new(ErrorCode::NoMatch, none));
     wanted.retain(|server| selector.is_none_or(|selector| selector.matches_names(&server)));
 
-    // Held until the relay runs, so that commands which start together start one.
+    // This lock is held until the relay runs, so that commands which start together start one.
     private_file::create_dir(&dir)?;
-    let turn = File::create(dir.join(WANTED))?;
-    let turn = tokio::task::spawn_blocking(move || turn.lock().map(|()| turn)).await??;
-    let mut started = private_file::lock(&dir)?
-        .map(drop)
-        .map(|()| start(home, &dir))
-        .transpose()?;
-    let deadline = Instant::now() + START_PATIENCE;
-    let mut turn = Some(turn);
+    let file = File::create(dir.join(LAST_USE_FILE))?;
+    let mut start_lock =
+        Some(tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await??);
+    let is_running = private_file::lock(&dir)?.is_none();
+    let mut child = if is_running {
+        None
+    } else {
+        Some(start(home, &dir)?)
+    };
+    let deadline = Instant::now() + START_TIMEOUT;
     loop {
-        if let Some(Ready { url, servers }) = private_file::read_json(&dir.join(READY), VERSION)? {
-            drop(turn.take());
+        if let Some(status) =
+            private_file::read_json::<RelayStatus>(&dir.join(STATUS_FILE), VERSION)?
+        {
+            drop(start_lock.take());
             if wanted
                 .iter()
-                .all(|server| servers.contains_key(&server.pairing))
+                .all(|server| status.servers.contains_key(&server.pairing))
             {
-                let trouble = |server: &keyring::Server| {
-                    Some(format!(
-                        "{}: {}",
-                        server.name,
-                        servers[&server.pairing].as_ref()?
-                    ))
-                };
-                show::warn(&wanted.iter().filter_map(trouble).collect::<Vec<_>>());
-                return Ok(Client::over_lan(&dir, &url)?);
+                status.warn_of_unlinked(&wanted);
+                return Ok(Client::over_lan(&dir, &status.url)?);
             }
         }
-        let has_failed = started
+        let has_exited = child
             .as_mut()
             .is_some_and(|child| !matches!(child.try_wait(), Ok(None)));
-        let why = || {
-            format!(
+        if has_exited || Instant::now() >= deadline {
+            let why = format!(
                 "this computer's relay for the LAN did not start; see {}",
                 dir.join("log").display()
-            )
-        };
-        ensure!(
-            !has_failed && Instant::now() < deadline,
-            Problem::new(ErrorCode::Unreachable, why())
-        );
+            );
+            bail!(Problem::new(ErrorCode::Unreachable, why));
+        }
         sleep(POLL).await;
     }
 }
 
 fn start(home: &Path, dir: &Path) -> anyhow::Result<tokio::process::Child> {
-    drop(std::fs::remove_file(dir.join(READY)));
+    // There is such a file only if the last relay was killed.
+    let _ = std::fs::remove_file(dir.join(STATUS_FILE));
     let mut relay = tokio::process::Command::new(std::env::current_exe()?);
     relay
         .args(["lan-relay", "--home"])

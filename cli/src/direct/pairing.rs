@@ -29,47 +29,50 @@ use super::keyring::{Keyring, Server};
 use crate::show::{self, Format};
 
 const MAX_SERVERS: usize = 1024;
-const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the network says of a server. Only a connection proves its key.
 #[derive(Clone)]
-pub struct Sighting {
+pub struct Announcement {
     name: String,
     pub key: Fingerprint,
     pub addresses: Vec<SocketAddr>,
 }
 
-impl Sighting {
+impl Announcement {
     pub fn of(record: &Record) -> Option<Self> {
         let name = names::coerce(&record.field("name")?);
         let key = record.field("key")?.parse().ok()?;
+        let addresses = record.addresses();
+        if addresses.is_empty() {
+            return None;
+        }
         Some(Self {
             name,
             key,
-            addresses: record.addresses(),
+            addresses,
         })
-        .filter(|seen| !seen.addresses.is_empty())
     }
 }
 
 /// A machine that cannot do mDNS finds nothing by it.
-async fn scan(time: Duration) -> Vec<Sighting> {
+async fn scan(time: Duration) -> Vec<Announcement> {
     let mut found = BTreeMap::new();
     let listening = async {
         let browser = Browser::start(SERVICE).ok()?;
         while found.len() < MAX_SERVERS {
-            found.extend(
-                Sighting::of(&browser.next().await?)
-                    .map(|seen| ((seen.name.clone(), seen.key.0), seen)),
-            );
+            if let Some(seen) = Announcement::of(&browser.next().await?) {
+                found.insert((seen.name.clone(), seen.key.0), seen);
+            }
         }
         Some(())
     };
+    // Running out of time is the usual way for a scan to end.
     let _ = timeout(time, listening).await;
     found.into_values().collect()
 }
 
-/// Those that announce themselves, and those that are paired.
+/// Describes the servers that announce themselves, and those that are paired.
 pub async fn discover(home: &Path, time: Duration) -> Result<Vec<Value>, Problem> {
     let seen = scan(time).await;
     let paired = Keyring::load(home)?.servers;
@@ -90,13 +93,18 @@ pub async fn discover(home: &Path, time: Duration) -> Result<Vec<Value>, Problem
         .collect())
 }
 
-/// The addresses of the server that has exactly this name; none if there is no such server.
-pub async fn named(home: &Path, name: &str, time: Duration) -> Result<Vec<SocketAddr>, Problem> {
-    if !at(name).is_empty() {
+/// Returns the addresses of the server that has exactly this name, or none if there is no such
+/// server.
+pub async fn find_by_name(
+    home: &Path,
+    name: &str,
+    time: Duration,
+) -> Result<Vec<SocketAddr>, Problem> {
+    if !parse_address(name).is_empty() {
         return Ok(Vec::new());
     }
     let is_meant = |other: &str| other.eq_ignore_ascii_case(name.trim());
-    let seen: Vec<Sighting> = scan(time)
+    let seen: Vec<Announcement> = scan(time)
         .await
         .into_iter()
         .filter(|seen| is_meant(&seen.name))
@@ -105,8 +113,8 @@ pub async fn named(home: &Path, name: &str, time: Duration) -> Result<Vec<Socket
         [] => Ok(Keyring::load(home)?
             .servers
             .iter()
-            .filter(|it| is_meant(&it.name))
-            .map(|it| it.address)
+            .filter(|server| is_meant(&server.name))
+            .map(|server| server.address)
             .collect()),
         [one] => Ok(one.addresses.clone()),
         several => {
@@ -122,23 +130,22 @@ pub async fn named(home: &Path, name: &str, time: Duration) -> Result<Vec<Socket
     }
 }
 
-/// The address that the text is, if it is one.
-pub fn at(text: &str) -> Vec<SocketAddr> {
-    text.parse()
-        .ok()
-        .or(text
-            .parse::<IpAddr>()
-            .ok()
-            .map(|ip| (ip, DEFAULT_PORT).into()))
-        .into_iter()
-        .collect()
+/// Reads an address, with or without its port. The list is empty if the text is no address.
+pub fn parse_address(text: &str) -> Vec<SocketAddr> {
+    if let Ok(address) = text.parse() {
+        return vec![address];
+    }
+    match text.parse::<IpAddr>() {
+        Ok(ip) => vec![SocketAddr::new(ip, DEFAULT_PORT)],
+        Err(_) => Vec::new(),
+    }
 }
 
-pub async fn is_at(address: SocketAddr) -> bool {
-    let Ok(nobody) = Identity::new(&ids::random()) else {
+pub async fn answers_at(address: SocketAddr) -> bool {
+    let Ok(throwaway) = Identity::new(&ids::random()) else {
         return false;
     };
-    nobody.dial(address).await.is_ok()
+    throwaway.dial(address).await.is_ok()
 }
 
 /// Tries all of the addresses at once. Nothing is said to one that has another key than `expected`.
@@ -158,13 +165,13 @@ pub async fn dial(
         .map(|(channel, _)| channel)
 }
 
-pub async fn knock(channel: &mut Channel, knock: &LanRequest) -> anyhow::Result<LanReply> {
-    channel.say(knock).await?;
-    hear(channel, ANSWER_PATIENCE).await
+pub async fn exchange(channel: &mut Channel, request: &LanRequest) -> anyhow::Result<LanReply> {
+    channel.say(request).await?;
+    read_reply(channel, REPLY_TIMEOUT).await
 }
 
-async fn hear(channel: &mut Channel, patience: Duration) -> anyhow::Result<LanReply> {
-    match timeout(patience, channel.hear()).await?? {
+async fn read_reply(channel: &mut Channel, limit: Duration) -> anyhow::Result<LanReply> {
+    match timeout(limit, channel.hear()).await?? {
         LanReply {
             refusal: Some(refusal),
             ..
@@ -191,7 +198,7 @@ pub async fn pair(home: &Path, addresses: &[SocketAddr], format: Format) -> anyh
         name: own_name(),
         ..LanRequest::default()
     };
-    let name = knock(&mut channel, &request).await?.name;
+    let name = exchange(&mut channel, &request).await?.name;
     let key = channel.peer;
     let address = channel.address;
     ensure!(
@@ -208,13 +215,13 @@ pub async fn pair(home: &Path, addresses: &[SocketAddr], format: Format) -> anyh
         "On {name}, as its agent's user, run:  drover-agent pairing always {}",
         channel.code
     ));
-    hear(&mut channel, PAIRING_PATIENCE + ANSWER_PATIENCE).await?;
+    read_reply(&mut channel, PAIRING_PATIENCE + REPLY_TIMEOUT).await?;
     Keyring::change(home, |servers| {
         let earlier = servers.extract_if(.., |server| server.key == key).last();
         servers.push(Server {
             name: name.clone(),
             key,
-            pairing: earlier.map_or_else(ids::secret, |it| it.pairing),
+            pairing: earlier.map_or_else(ids::secret, |server| server.pairing),
             address,
         });
     })?;
@@ -226,11 +233,11 @@ pub async fn pair(home: &Path, addresses: &[SocketAddr], format: Format) -> anyh
     )?)
 }
 
-/// False if no server is paired under this name or address.
+/// Ends a pairing. Returns false if no server is paired under this name or address.
 pub async fn forget(home: &Path, name: &str, format: Format) -> anyhow::Result<bool> {
     let keyring = Keyring::load(home)?;
     let is_meant = |server: &&Server| {
-        server.name.eq_ignore_ascii_case(name.trim()) || at(name) == [server.address]
+        server.name.eq_ignore_ascii_case(name.trim()) || parse_address(name) == [server.address]
     };
     let Some(Server {
         name, key, address, ..
@@ -240,7 +247,7 @@ pub async fn forget(home: &Path, name: &str, format: Format) -> anyhow::Result<b
     };
     let telling = async {
         let mut channel = dial(&keyring.identity()?, &[*address], Some(*key)).await?;
-        knock(
+        exchange(
             &mut channel,
             &LanRequest {
                 purpose: Purpose::Forget.into(),

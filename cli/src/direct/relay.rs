@@ -9,15 +9,12 @@ use std::{
 
 use anyhow::Context;
 use clap::Parser;
-use drover_client::Store;
-use drover_host::{private_file, process};
+use drover_client::sign_in::Store;
+use drover_host::{logging::start_logging, private_file, signals::shutdown_signal};
 use drover_proto::{
     limits::MAX_DURATION,
     time::millis,
-    v1::{
-        InviteRequest, JoinToken, LanRequest, ListNodesRequest, Node, NodeState, RenameRequest,
-        RevokeRequest,
-    },
+    v1::{InviteRequest, JoinToken, LanRequest, Node, NodeState, RenameRequest, RevokeRequest},
 };
 use drover_relay::Relay;
 use drover_runtime::{lan::SERVICE, mdns::Browser};
@@ -26,46 +23,47 @@ use futures_util::{FutureExt, StreamExt, future::select_ok, stream::FuturesUnord
 use tokio::time::{interval, sleep, timeout};
 
 use super::{
-    READY, Ready, VERSION, WANTED,
+    LAST_USE_FILE, RelayStatus, STATUS_FILE, VERSION,
     keyring::{Keyring, Server},
-    pairing::{Sighting, dial, knock},
+    pairing::{Announcement, dial, exchange},
     relay_home,
 };
 use crate::client::Client;
 
 /// It exits once no job is open and no command has wanted it for this long.
-const IDLE: Duration = Duration::from_secs(600);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 const TICK: Duration = Duration::from_millis(100);
 const REDIAL: Duration = Duration::from_secs(1);
 /// How long a server is looked for, at its last address and by mDNS.
-const SEARCH: Duration = Duration::from_secs(3);
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(3);
 /// The last address has this long alone, so that usually nothing is asked of the network.
 const HEAD_START: Duration = Duration::from_millis(250);
 
 #[derive(Parser)]
-struct Defaults {
+struct RelayFlags {
     #[command(flatten)]
     relay: drover_relay::Options,
 }
 
-struct Keeper<'a> {
+/// Keeps each paired server linked to the relay.
+struct ServerLinks<'a> {
     home: &'a Path,
     relay: &'a Relay,
     client: Client,
     identity: Identity,
     invite: JoinToken,
-    /// By pairing: why the last try failed.
-    troubles: RefCell<BTreeMap<String, String>>,
+    /// For each pairing whose last try to link has failed, this says why.
+    failures: RefCell<BTreeMap<String, String>>,
 }
 
 pub async fn run(home: &Path) -> anyhow::Result<()> {
-    process::start_logging()?;
+    start_logging()?;
     let dir = relay_home(home);
-    let shutdown = process::shutdown_signal()?;
+    let shutdown = shutdown_signal()?;
     let _lock = private_file::claim(&dir, "relay")?;
     let relay = Relay::start(
         &dir,
-        Defaults::parse_from(["relay", "--listen=127.0.0.1:0", "--no-http"]).relay,
+        RelayFlags::parse_from(["relay", "--listen=127.0.0.1:0", "--no-http"]).relay,
     )
     .await?;
     let grant = relay.sign_in_owner().await?;
@@ -92,87 +90,88 @@ pub async fn run(home: &Path) -> anyhow::Result<()> {
         .token
         .parse()?;
     let identity = Keyring::load(home)?.identity()?;
-    let keeper = Keeper {
+    let links = ServerLinks {
         home,
         relay: &relay,
         client,
         identity,
         invite,
-        troubles: RefCell::default(),
+        failures: RefCell::default(),
     };
-    let ended = shutdown.run_until_cancelled(keeper.keep(&dir)).await;
-    drop((std::fs::remove_file(dir.join(READY)), keeper));
+    let ended = shutdown.run_until_cancelled(links.maintain(&dir)).await;
+    // A file that stays is removed before the next relay starts.
+    let _ = std::fs::remove_file(dir.join(STATUS_FILE));
+    drop(links);
     relay.stop().await;
     ended.unwrap_or(Ok(()))
 }
 
-impl Keeper<'_> {
+impl ServerLinks<'_> {
     /// Follows the keyring, until there is nothing more to do.
-    async fn keep(&self, dir: &Path) -> anyhow::Result<()> {
+    async fn maintain(&self, dir: &Path) -> anyhow::Result<()> {
         let mut links = FuturesUnordered::new();
-        let mut followed = BTreeSet::new();
-        let mut said = None;
+        let mut pairings = BTreeSet::new();
+        let mut written = None;
         let mut ticks = interval(TICK);
         loop {
             let tick = async {
                 ticks.tick().await;
-                let nodes = self.client.call(async |rpc| {
-                    rpc.list_nodes(ListNodesRequest {
-                        selector: "all".into(),
-                    })
+                // The relay answers with an error while it has no node, and any other failure is
+                // tried again at the next tick.
+                self.client
+                    .list_nodes("all")
                     .await
-                });
-                nodes.await.unwrap_or_default().nodes
+                    .unwrap_or_default()
+                    .nodes
             };
             let nodes = tokio::select! {
                 nodes = tick => nodes,
                 Some(()) = links.next() => continue,
             };
             let servers = Keyring::load(self.home)?.servers;
-            let unused = dir.join(WANTED).metadata()?.modified()?.elapsed();
-            if servers.is_empty()
-                || unused.is_ok_and(|unused| unused > IDLE) && self.relay.is_idle()
-            {
+            let unused_for = dir.join(LAST_USE_FILE).metadata()?.modified()?.elapsed();
+            let is_unused = unused_for.is_ok_and(|time| time > IDLE_TIMEOUT);
+            if servers.is_empty() || is_unused && self.relay.is_idle() {
                 return Ok(());
             }
-            for server in servers
-                .iter()
-                .filter(|server| followed.insert(server.pairing.clone()))
-            {
-                links.push(self.follow(server.pairing.clone()));
+            for server in &servers {
+                if pairings.insert(server.pairing.clone()) {
+                    links.push(self.keep_linked(server.pairing.clone()));
+                }
             }
-            let ready = Some(self.ready(&servers, &nodes));
-            if ready != said {
-                private_file::write_json(&dir.join(READY), VERSION, &ready)?;
-                said = ready;
+            let status = self.status(&servers, &nodes);
+            if written.as_ref() != Some(&status) {
+                private_file::write_json(&dir.join(STATUS_FILE), VERSION, &status)?;
+                written = Some(status);
             }
-            for node in nodes
-                .iter()
-                .filter(|node| node.state() == NodeState::Offline)
-            {
-                if servers.iter().all(|server| server.name != node.name) {
+            for node in &nodes {
+                let is_paired = servers.iter().any(|server| server.name == node.name);
+                if node.state() == NodeState::Offline && !is_paired {
                     self.revoke(&node.name).await;
                 }
             }
         }
     }
 
-    fn ready(&self, servers: &[Server], nodes: &[Node]) -> Ready {
-        let is_linked = |name: &str| {
-            nodes
+    fn status(&self, servers: &[Server], nodes: &[Node]) -> RelayStatus {
+        let mut tried = BTreeMap::new();
+        for server in servers {
+            let is_linked = nodes
                 .iter()
-                .any(|node| node.name == name && node.state() != NodeState::Offline)
-        };
-        let standing = |server: &Server| match self.troubles.borrow().get(&server.pairing) {
-            _ if is_linked(&server.name) => Some((server.pairing.clone(), None)),
-            trouble => Some((server.pairing.clone(), Some(trouble?.clone()))),
-        };
-        Ready {
+                .any(|node| node.name == server.name && node.state() != NodeState::Offline);
+            if is_linked {
+                tried.insert(server.pairing.clone(), None);
+            } else if let Some(why) = self.failures.borrow().get(&server.pairing) {
+                tried.insert(server.pairing.clone(), Some(why.clone()));
+            }
+        }
+        RelayStatus {
             url: self.relay.local_url.clone(),
-            servers: servers.iter().filter_map(standing).collect(),
+            servers: tried,
         }
     }
 
+    /// A keyring that cannot be read counts as empty here, and ends the relay at its next tick.
     fn paired(&self, pairing: &str) -> Option<Server> {
         Keyring::load(self.home)
             .ok()?
@@ -182,11 +181,11 @@ impl Keeper<'_> {
     }
 
     /// Keeps one server linked for as long as it is paired.
-    async fn follow(&self, pairing: String) {
+    async fn keep_linked(&self, pairing: String) {
         let linking = async {
             while let Some(server) = self.paired(&pairing) {
                 if let Err(error) = self.link(&server).await {
-                    self.troubles
+                    self.failures
                         .borrow_mut()
                         .insert(pairing.clone(), format!("{error:#}"));
                     sleep(REDIAL).await;
@@ -212,10 +211,10 @@ impl Keeper<'_> {
             pairing: server.pairing.clone(),
             ..LanRequest::default()
         };
-        let name = knock(&mut channel, &request).await?.name;
+        let name = exchange(&mut channel, &request).await?.name;
         let address = channel.address;
         if (&name, address) != (&server.name, server.address) {
-            self.moved(
+            self.record_move(
                 server,
                 Server {
                     name,
@@ -229,8 +228,9 @@ impl Keeper<'_> {
         if self.is_new(&server.pairing)? {
             self.revoke(&server.name).await;
         }
-        self.troubles.borrow_mut().remove(&server.pairing);
-        drop(self.relay.serve(channel).await);
+        self.failures.borrow_mut().remove(&server.pairing);
+        // However the link ends, the server is dialled again.
+        let _ = self.relay.serve(channel).await;
         Ok(())
     }
 
@@ -245,27 +245,11 @@ impl Keeper<'_> {
         let failure = RefCell::new("no answer".to_owned());
         let at_last_address = async {
             let dialled = dial(&self.identity, &[server.address], Some(server.key)).await;
-            dialled.map_err(|error| drop(failure.replace(error.to_string())))
+            dialled.map_err(|error| *failure.borrow_mut() = error.to_string())
         };
-        let announced = async {
-            // What listens on loopback is not announced.
-            if server.address.ip().is_loopback() {
-                return Err(());
-            }
-            sleep(HEAD_START).await;
-            let browser = Browser::start(SERVICE).map_err(drop)?;
-            loop {
-                if let Some(seen) = Sighting::of(&browser.next().await.ok_or(())?)
-                    .filter(|seen| seen.key == server.key)
-                    && let Ok(channel) =
-                        dial(&self.identity, &seen.addresses, Some(server.key)).await
-                {
-                    return Ok(channel);
-                }
-            }
-        };
+        let announced = async { self.find_by_mdns(server).await.ok_or(()) };
         let found = timeout(
-            SEARCH,
+            SEARCH_TIMEOUT,
             select_ok([at_last_address.boxed_local(), announced.boxed_local()]),
         )
         .await;
@@ -279,8 +263,25 @@ impl Keeper<'_> {
         })
     }
 
+    async fn find_by_mdns(&self, server: &Server) -> Option<Channel> {
+        // What listens on loopback is not announced.
+        if server.address.ip().is_loopback() {
+            return None;
+        }
+        sleep(HEAD_START).await;
+        let browser = Browser::start(SERVICE).ok()?;
+        loop {
+            if let Some(seen) = Announcement::of(&browser.next().await?)
+                && seen.key == server.key
+                && let Ok(channel) = dial(&self.identity, &seen.addresses, Some(server.key)).await
+            {
+                return Some(channel);
+            }
+        }
+    }
+
     /// A job must never go to a server under a name that is no longer its own.
-    async fn moved(&self, old: &Server, new: Server) -> anyhow::Result<()> {
+    async fn record_move(&self, old: &Server, new: Server) -> anyhow::Result<()> {
         let is_other =
             |other: &Server| other.key != new.key && other.name.eq_ignore_ascii_case(&new.name);
         let taken = format!(
@@ -296,31 +297,34 @@ impl Keeper<'_> {
                 node: old.name.clone(),
                 name: new.name.clone(),
             };
-            drop(
-                self.client
-                    .call(async |rpc| rpc.rename(request.clone()).await)
-                    .await,
-            );
+            // This fails if the server has never linked, and it then joins under its new name.
+            if let Err(problem) = self
+                .client
+                .call(async |rpc| rpc.rename(request.clone()).await)
+                .await
+            {
+                tracing::debug!("{} was not renamed: {problem}", old.name);
+            }
         }
-        let update = |servers: &mut Vec<Server>| {
-            servers
-                .iter_mut()
-                .filter(|it| it.key == new.key)
-                .for_each(|it| *it = new.clone())
-        };
-        Keyring::change(self.home, update).map(drop)
+        Keyring::change(self.home, |servers| {
+            for server in servers.iter_mut().filter(|server| server.key == new.key) {
+                *server = new.clone();
+            }
+        })?;
+        Ok(())
     }
 
     async fn revoke(&self, name: &str) {
-        drop(
-            self.client
-                .call(async |rpc| {
-                    rpc.revoke(RevokeRequest {
-                        selector: name.to_owned(),
-                    })
-                    .await
-                })
-                .await,
-        );
+        let request = RevokeRequest {
+            selector: name.to_owned(),
+        };
+        // Usually there is no such node, which is just as good.
+        if let Err(problem) = self
+            .client
+            .call(async |rpc| rpc.revoke(request.clone()).await)
+            .await
+        {
+            tracing::debug!("{name} was not revoked: {problem}");
+        }
     }
 }

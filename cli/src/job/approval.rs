@@ -6,22 +6,19 @@ use drover_proto::{
     ErrorCode,
     v1::{Decision, Problem, decision::Verdict, rollout::Stage},
 };
-use tokio::{
-    sync::watch::Sender,
-    time::{Instant, sleep},
-};
+use drover_render::{Board, board::open_review};
+use tokio::sync::watch::Sender;
 
-use super::{
-    Board, Manner,
-    watch::{RETRY, SUBMIT_PATIENCE},
-};
+use super::watch::{RETRY_POLICY, until};
 use crate::{
     client::Client,
-    show::{self, Format},
+    show::{self, Format, OutputOptions},
 };
 
+/// What the command line has already said about approving.
 #[derive(Clone, Copy)]
 pub struct Approval {
+    /// The person is not to be asked.
     pub yes: bool,
     pub allow_protected: bool,
 }
@@ -33,32 +30,26 @@ impl Approval {
         self,
         client: &Client,
         board: &Sender<Board>,
-        manner: &Manner,
+        output: &OutputOptions,
     ) -> anyhow::Result<()> {
-        let mut changes = board.subscribe();
         let is_previewed = |board: &Board| {
             board
                 .stage()
                 .is_some_and(|stage| stage != Stage::Previewing)
         };
-        drop(
-            changes
-                .wait_for(|board| board.closed || is_previewed(board))
-                .await,
-        );
+        until(board, |board| board.closed || is_previewed(board)).await;
         loop {
             let pending = pending_round(&board.borrow());
             if let Some(round) = pending {
-                self.obtain_for(round, client, board, manner).await?;
+                self.obtain_for(round, client, board, output).await?;
             }
-            if !manner.wait || board.borrow().closed {
+            if !output.wait || board.borrow().closed {
                 return Ok(());
             }
-            drop(
-                changes
-                    .wait_for(|board| board.closed || pending_round(board) > pending)
-                    .await,
-            );
+            until(board, |board| {
+                board.closed || pending_round(board) > pending
+            })
+            .await;
         }
     }
 
@@ -67,90 +58,98 @@ impl Approval {
         round: u32,
         client: &Client,
         board: &Sender<Board>,
-        Manner { format, wait, .. }: &Manner,
+        output: &OutputOptions,
     ) -> anyhow::Result<()> {
-        let mut changes = board.subscribe();
-        let format = *format;
+        let format = output.format;
+        let asks = !self.yes && stdin().is_terminal();
+        show::progress::hide();
+        if format == Format::Text || asks {
+            show::changes::preview(&board.borrow(), format.is_json() || !output.wait)?;
+            board.send_modify(|board| board.previewed = true);
+        }
+        let obstacle = self.obstacle(&board.borrow(), round, asks);
+        if let Some(problem) = obstacle {
+            if format == Format::JsonLines {
+                show::results::waiting_lines(&board.borrow());
+            }
+            return Err(problem.into());
+        }
+        let is_decided = |board: &Board| board.closed || pending_round(board) != Some(round);
+        if !self.yes {
+            show::note("Apply this change? [y/N]");
+            let agreed = tokio::select! {
+                answer = show::read_yes() => answer?,
+                // It has lapsed, or somebody else has decided.
+                () = until(board, is_decided) => return Ok(()),
+            };
+            if !agreed {
+                self.send(Verdict::Deny, round, client, board).await?;
+                until(board, |board| board.closed).await;
+                return Ok(());
+            }
+        }
+        let under_review = board
+            .borrow()
+            .job
+            .clone()
+            .filter(|job| open_review(job).is_some());
+        if let Some(job) = under_review {
+            self.send(Verdict::Request, round, client, board).await?;
+            show::review::announce(&job);
+            if !output.wait {
+                return Ok(());
+            }
+        } else {
+            self.send(Verdict::Approve, round, client, board).await?;
+        }
+        until(board, is_decided).await;
+        Ok(())
+    }
+
+    /// Says why this command cannot get the round approved, if it cannot.
+    fn obstacle(self, board: &Board, round: u32, asks: bool) -> Option<Problem> {
+        let id = board.id();
         let nothing = if round == 0 {
             "nothing was changed"
         } else {
             "the late nodes were not changed"
         };
-        let id = board.borrow().id().to_owned();
-        let protected = board
-            .borrow()
+        let is_protected = board
             .rollout
             .as_ref()
             .is_some_and(|rollout| rollout.protected);
-        let lacks_flag = protected && !self.allow_protected;
-        let asks = !self.yes && stdin().is_terminal();
-        show::progress::hide();
-        if format == Format::People || asks {
-            show::changes::preview(&board.borrow(), format.is_json() || !wait)?;
-            board.send_modify(|board| board.previewed = true);
-        }
-        if lacks_flag || !self.yes && !asks {
-            if format == Format::JsonLines {
-                show::results::waiting_lines(&board.borrow());
-            }
-            let why = match lacks_flag {
-                true => format!(
-                    "the change is protected, so {nothing}; add --allow-protected, or run `drover \
-                     approve {id} --allow-protected`"
-                ),
-                false => {
-                    format!(
-                        "{nothing}, with no terminal to ask on; add --yes, or run `drover approve \
-                         {id}`"
-                    )
-                }
-            };
-            return Err(Problem::new(ErrorCode::ApprovalRequired, why).into());
-        }
-        let agreed = self.yes
-            || {
-                show::note("Apply this change? [y/N]");
-                tokio::select! {
-                    answer = show::hear_yes() => answer?,
-                    // It has lapsed, or somebody else has decided.
-                    _ = changes.wait_for(|board| board.closed || pending_round(board) != Some(round)) => return Ok(()),
-                }
-            };
-        let job = board
-            .borrow()
-            .job
-            .clone()
-            .filter(|job| agreed && super::board::open_review(job).is_some());
-        let verdict = match (agreed, &job) {
-            (false, _) => Verdict::Deny,
-            (true, None) => Verdict::Approve,
-            (true, Some(_)) => Verdict::Request,
+        let why = if is_protected && !self.allow_protected {
+            format!(
+                "the change is protected, so {nothing}; add --allow-protected, or run `drover \
+                 approve {id} --allow-protected`"
+            )
+        } else if !self.yes && !asks {
+            format!(
+                "{nothing}, with no terminal to ask on; add --yes, or run `drover approve {id}`"
+            )
+        } else {
+            return None;
         };
-        decide(
-            client,
-            Decision {
-                allow_protected: self.allow_protected,
-                round,
-                ..decision(&id, verdict)
-            },
-        )
-        .await?;
-        if let Some(job) = job {
-            show::review::announce(&job);
-            if !wait {
-                return Ok(());
-            }
-        }
-        drop(
-            changes
-                .wait_for(|board| board.closed || agreed && pending_round(board) != Some(round))
-                .await,
-        );
-        Ok(())
+        Some(Problem::new(ErrorCode::ApprovalRequired, why))
+    }
+
+    async fn send(
+        self,
+        verdict: Verdict,
+        round: u32,
+        client: &Client,
+        board: &Sender<Board>,
+    ) -> Result<(), Problem> {
+        let decision = Decision {
+            allow_protected: self.allow_protected,
+            round,
+            ..decision(board.borrow().id(), verdict)
+        };
+        decide(client, decision).await
     }
 }
 
-/// The round whose preview awaits approval, if one does.
+/// Gives the round whose preview awaits approval, if one does.
 pub fn pending_round(board: &Board) -> Option<u32> {
     board
         .rollout
@@ -167,45 +166,8 @@ pub fn decision(id: &str, verdict: Verdict) -> Decision {
     }
 }
 
-/// Keeps trying for a while, since deciding twice is deciding once.
 pub async fn decide(client: &Client, decision: Decision) -> Result<(), Problem> {
-    let id = &decision.job;
-    let mut failed_at = None;
+    // Until this has worked nothing can have been sent, so its failure is plain.
     client.connection().await?;
-    loop {
-        match client
-            .call(async |rpc| rpc.decide(decision.clone()).await)
-            .await
-        {
-            Err(problem) if problem.code() != ErrorCode::Unreachable => {
-                // The first try may have been heard, and the change be over by now.
-                return if failed_at.is_some()
-                    && [
-                        ErrorCode::Ended,
-                        ErrorCode::Denied,
-                        ErrorCode::Halted,
-                        ErrorCode::OtherRound,
-                    ]
-                    .contains(&problem.code())
-                {
-                    Ok(())
-                } else {
-                    Err(problem)
-                };
-            }
-            Err(problem)
-                if failed_at.get_or_insert_with(Instant::now).elapsed() > SUBMIT_PATIENCE =>
-            {
-                return Err(Problem::new(
-                    ErrorCode::Unreachable,
-                    format!(
-                        "{problem}. The relay may or may not have the decision; `drover job {id}` \
-                         will tell"
-                    ),
-                ));
-            }
-            Err(_) => sleep(RETRY).await,
-            Ok(_) => return Ok(()),
-        }
-    }
+    drover_client::job::decide(client, decision, &RETRY_POLICY).await
 }

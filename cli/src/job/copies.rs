@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use drover_host::process;
+use drover_host::exit;
 use drover_proto::{
     ErrorCode,
     v1::{NodeResult, Outcome, Problem, Receipt, Report},
 };
+use drover_render::{Board, board::outcome};
 use drover_streams::{
     copy::{self, Line, Progress},
     cut_short,
@@ -14,57 +15,56 @@ use drover_streams::{
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::{runtime::Handle, sync::watch::Sender, task::spawn_blocking};
 
-use super::{Board, Manner, Source, board::outcome, follow, stream::Attachment, went_well};
+use super::{exit_code::went_well, follow, source::Source, stream::NodeStream};
 use crate::{
     client::Client,
-    show::{self, Format, images::Images, results::Occasion},
+    show::{self, Format, OutputOptions, attachments::AttachmentSaver, results::RenderContext},
 };
 
-/// This end of the copy with the node of that name.
-pub type Work = Arc<dyn Fn(&Line<'_>, &str) -> Result<Receipt, Problem> + Send + Sync>;
+/// Runs this machine's end of the copy with the node of that name. It blocks.
+pub type LocalEnd = Arc<dyn Fn(&Line<'_>, &str) -> Result<Receipt, Problem> + Send + Sync>;
 
 pub struct Copies<'a> {
     pub client: &'a Client,
-    pub work: Work,
+    pub local_end: LocalEnd,
     /// The files come here, so this end knows best what became of them.
     pub receives: bool,
 }
 
 impl Copies<'_> {
     /// Returns the exit code.
-    pub async fn attend(&self, source: Source, manner: Manner) -> anyhow::Result<u8> {
-        let manner = Manner {
+    pub async fn run(&self, source: Source, output: OutputOptions) -> anyhow::Result<u8> {
+        let output = OutputOptions {
             via: self.client.via,
-            ..manner
+            ..output
         };
-        let images = Images::new(None);
+        let attachments = AttachmentSaver::new(None);
         let on_result = |board: &Board, result: &NodeResult| {
-            if manner.format == Format::JsonLines {
-                show::results::line(board, result, &images, None);
+            if output.format == Format::JsonLines {
+                show::results::line(board, result, &attachments, None);
             }
         };
-        let (board, trouble) = self.carry(&source, manner.format, on_result).await?;
+        let (board, failure) = self.collect(&source, output.format, on_result).await?;
         show::results::finish(
             &board,
-            &manner,
-            &images,
-            Occasion {
-                detached: false,
-                chosen: false,
-                trouble: trouble.as_ref(),
+            &output,
+            &attachments,
+            RenderContext {
+                failure: failure.as_ref(),
+                ..RenderContext::default()
             },
         )?;
-        match trouble {
-            Some(error) if manner.format == Format::Json => {
-                Ok(process::exit_code(&process::problem_of(&error)))
+        match failure {
+            Some(error) if output.format == Format::Json => {
+                Ok(exit::exit_code(&exit::problem_of(&error)))
             }
             Some(error) => Err(error),
-            None => Ok(u8::from(!went_well(&board, &manner))),
+            None => Ok(u8::from(!went_well(&board, &output))),
         }
     }
 
     /// Shows only progress. It gives what is known of the job, and why that may not be all.
-    pub async fn carry(
+    pub async fn collect(
         &self,
         source: &Source,
         format: Format,
@@ -72,16 +72,10 @@ impl Copies<'_> {
     ) -> anyhow::Result<(Board, Option<anyhow::Error>)> {
         self.client.connection().await?;
         let board = Sender::<Board>::default();
-        let images = Images::new(None);
         let progress = Arc::<Progress>::default();
-        // A line of `--jsonl` must wait for this end's verdict.
-        let quiet = Manner::watching(if format.is_json() {
-            Format::Json
-        } else {
-            Format::People
-        });
         let following = async {
-            let ended = follow(self.client, source, &quiet, &board, &images).await;
+            // A line of `--jsonl` must wait for this end's verdict.
+            let ended = follow::without_results(self.client, source, format, &board).await;
             board.send_modify(|board| board.closed = true);
             ended
         };
@@ -93,7 +87,9 @@ impl Copies<'_> {
             never = show::progress::bytes(board.subscribe(), &progress, format) => match never {},
         };
         let mut board = board.send_replace(Board::default());
-        results.into_iter().for_each(|result| board.record(result));
+        for result in results {
+            board.record(result);
+        }
         match ended {
             Err(error) if board.job.is_none() => Err(error),
             ended => Ok((board, ended.err())),
@@ -140,15 +136,15 @@ impl Copies<'_> {
         progress: Arc<Progress>,
     ) -> NodeResult {
         if outcome(&first) != Outcome::Running {
-            return self.judge(first, None);
+            return self.reconcile(first, None);
         }
-        let attachment = Attachment::new(board.borrow().id(), &first);
-        let work = self.work.clone();
-        let tether = attachment.tether.clone();
+        let stream = NodeStream::new(board.borrow().id(), &first);
+        let local_end = self.local_end.clone();
+        let tether = stream.tether.clone();
         let node = first.node.clone();
         let runtime = Handle::current();
         let thread = spawn_blocking(move || {
-            work(
+            local_end(
                 &Line {
                     tether: &tether,
                     runtime: &runtime,
@@ -165,17 +161,18 @@ impl Copies<'_> {
         };
         let mut changes = board.subscribe();
         tokio::select! {
-            never = attachment.carry(self.client) => match never {},
+            never = stream.carry(self.client) => match never {},
             _ = changes.wait_for(is_over) => {}
         }
-        attachment.tether.close(not_received());
+        stream.tether.close(not_received());
+        // A thread that has panicked gives no receipt, so the files count as not received.
         let own = thread.await.ok();
         let last = board.borrow().result_of(&first.node_id).cloned();
-        self.judge(last.unwrap_or(first), own)
+        self.reconcile(last.unwrap_or(first), own)
     }
 
     /// A node's word is not enough for a file to have arrived, nor for it not to have.
-    fn judge(&self, result: NodeResult, own: Option<Result<Receipt, Problem>>) -> NodeResult {
+    fn reconcile(&self, result: NodeResult, own: Option<Result<Receipt, Problem>>) -> NodeResult {
         let report = match own {
             _ if !self.receives => return result,
             Some(Ok(receipt)) => copy::report(&receipt),

@@ -6,7 +6,7 @@ use drover_proto::{
     limits::{KEPT_OUTPUT_BYTES, RAW_READER_GRACE},
     v1::{Data, Offsets, Outcome, PipeDown, PipeUp, Report, pipe_down::Frame},
 };
-use drover_render::transcript::Transcript;
+use drover_render::{Board, board::outcome, transcript::Transcript};
 use tokio::{
     io::AsyncWriteExt,
     sync::{mpsc, watch},
@@ -15,28 +15,26 @@ use tokio::{
 use tonic::Streaming;
 
 use super::{
-    Board,
-    board::outcome,
     pipe::{self, Pipe},
-    stdin::Feeder,
-    watch::RETRY,
+    stdin::StdinForwarder,
+    watch::RETRY_DELAY,
 };
 use crate::client::Client;
 
 /// A command that ends sooner needs no pipe: its result carries its output.
-const QUICK: Duration = Duration::from_millis(30);
+const PIPE_DELAY: Duration = Duration::from_millis(30);
 
-pub(super) struct Live<'a> {
+pub(super) struct LiveOutput<'a> {
     client: &'a Client,
     board: watch::Receiver<Board>,
-    /// Stdout and stderr.
+    /// What has been shown of stdout and of stderr, in that order.
     streams: [Transcript; 2],
     raw: bool,
 }
 
 /// Why a pipe is no longer being read.
 #[derive(PartialEq)]
-enum Left {
+enum PipeEnd {
     /// The rest, if there is any, is in the result.
     Done,
     Broken,
@@ -44,7 +42,7 @@ enum Left {
     Empty,
 }
 
-impl<'a> Live<'a> {
+impl<'a> LiveOutput<'a> {
     pub(super) fn new(client: &'a Client, board: watch::Receiver<Board>, raw: bool) -> Self {
         Self {
             client,
@@ -70,7 +68,8 @@ impl<'a> Live<'a> {
             .is_ok_and(|board| board.single().is_some() && use_pipe(&board))
         {
             if !self.raw {
-                drop(timeout(QUICK, self.board.wait_for(is_whole)).await);
+                // Whichever comes first, `follow` looks at the board again.
+                let _ = timeout(PIPE_DELAY, self.board.wait_for(is_complete)).await;
             }
             self.follow().await?;
         }
@@ -84,27 +83,27 @@ impl<'a> Live<'a> {
     }
 
     async fn follow(&mut self) -> io::Result<()> {
-        let mut feeder = self.raw.then(Feeder::new);
-        let mut last_hope = None;
-        while !is_whole(&self.board.borrow()) {
+        let mut stdin = self.raw.then(StdinForwarder::new);
+        let mut deadline = None;
+        while !is_complete(&self.board.borrow()) {
             let was_over = self.board.borrow().closed;
             let mut board = self.board.clone();
             let opened = tokio::select! {
                 opened = self.open() => opened,
-                _ = board.wait_for(is_whole) => break,
+                _ = board.wait_for(is_complete) => break,
             };
-            let left = match opened {
-                Some(pipe) => self.read(pipe, &mut feeder).await?,
-                None => Left::Broken,
+            let end = match opened {
+                Some(pipe) => self.read(pipe, &mut stdin).await?,
+                None => PipeEnd::Broken,
             };
             let out_of_time = was_over
-                && *last_hope.get_or_insert(Instant::now() + RAW_READER_GRACE) < Instant::now();
-            if left == Left::Done || was_over && left == Left::Empty || out_of_time {
+                && *deadline.get_or_insert(Instant::now() + RAW_READER_GRACE) < Instant::now();
+            if end == PipeEnd::Done || was_over && end == PipeEnd::Empty || out_of_time {
                 break;
             }
             tokio::select! {
-                () = sleep(RETRY) => {}
-                _ = board.wait_for(is_whole) => {}
+                () = sleep(RETRY_DELAY) => {}
+                _ = board.wait_for(is_complete) => {}
             }
         }
         Ok(())
@@ -123,11 +122,15 @@ impl<'a> Live<'a> {
         }
     }
 
-    async fn read(&mut self, (up, down): Pipe, feeder: &mut Option<Feeder>) -> io::Result<Left> {
+    async fn read(
+        &mut self,
+        Pipe { up, down }: Pipe,
+        stdin: &mut Option<StdinForwarder>,
+    ) -> io::Result<PipeEnd> {
         let (taken, taken_so_far) = watch::channel(0);
-        let feeding = async { Some(feeder.as_mut()?.feed(&up, taken_so_far).await) };
+        let feeding = async { Some(stdin.as_mut()?.feed(&up, taken_so_far).await) };
         tokio::select! {
-            left = self.show_frames(&up, down, taken) => left,
+            end = self.show_frames(&up, down, taken) => end,
             Some(error) = feeding => Err(error),
         }
     }
@@ -137,52 +140,59 @@ impl<'a> Live<'a> {
         up: &mpsc::UnboundedSender<PipeUp>,
         mut down: Streaming<PipeDown>,
         taken: watch::Sender<u64>,
-    ) -> io::Result<Left> {
-        let mut silence = Left::Empty;
+    ) -> io::Result<PipeEnd> {
+        let mut end_if_closed = PipeEnd::Empty;
         loop {
             let frame = tokio::select! {
                 biased;
                 frame = down.message() => frame,
-                _ = self.board.wait_for(is_whole) => return Ok(Left::Done),
+                _ = self.board.wait_for(is_complete) => return Ok(PipeEnd::Done),
             };
             match frame {
                 Ok(Some(PipeDown { frame })) => match frame {
                     Some(Frame::Stdout(data)) => self.show(0, &data, up).await?,
                     Some(Frame::Stderr(data)) => self.show(1, &data, up).await?,
-                    Some(Frame::StdinTaken(offset)) => drop(taken.send_replace(offset)),
+                    Some(Frame::StdinTaken(offset)) => {
+                        taken.send_replace(offset);
+                    }
                     Some(Frame::End(end)) => {
                         // Once the last acknowledgement is through, the node can free what it kept
-                        // for us.
+                        // for us. The output is whole whether or not the relay then closes the
+                        // pipe.
                         if end.stdout.saturating_add(end.stderr) > KEPT_OUTPUT_BYTES as u64 {
-                            drop(timeout(RETRY, down.message()).await);
+                            let _ = timeout(RETRY_DELAY, down.message()).await;
                         }
-                        return Ok(Left::Done);
+                        return Ok(PipeEnd::Done);
                     }
                     None => {}
                 },
-                Ok(None) => return Ok(silence),
-                Err(_) => return Ok(Left::Broken),
+                Ok(None) => return Ok(end_if_closed),
+                Err(_) => return Ok(PipeEnd::Broken),
             }
-            silence = Left::Broken;
+            end_if_closed = PipeEnd::Broken;
         }
     }
 
     async fn show(
         &mut self,
-        which: usize,
+        stream_index: usize,
         data: &Data,
         up: &mpsc::UnboundedSender<PipeUp>,
     ) -> io::Result<()> {
-        write(which, &self.streams[which].add(data.offset, &data.bytes)?).await?;
+        write(
+            stream_index,
+            &self.streams[stream_index].add(data.offset, &data.bytes)?,
+        )
+        .await?;
         pipe::acknowledge(up, self.have());
         Ok(())
     }
 
     async fn show_rest(mut self, report: Report) -> io::Result<()> {
-        for (which, captured) in [report.stdout, report.stderr].into_iter().enumerate() {
+        for (stream_index, captured) in [report.stdout, report.stderr].into_iter().enumerate() {
             write(
-                which,
-                &self.streams[which].finish(&captured.unwrap_or_default())?,
+                stream_index,
+                &self.streams[stream_index].finish(&captured.unwrap_or_default())?,
             )
             .await?;
         }
@@ -191,7 +201,7 @@ impl<'a> Live<'a> {
 }
 
 /// Whether the result has come, and holds all of the output; or none will come.
-fn is_whole(board: &Board) -> bool {
+fn is_complete(board: &Board) -> bool {
     board.closed
         && !board
             .single()
@@ -199,13 +209,14 @@ fn is_whole(board: &Board) -> bool {
             .is_some_and(Report::is_truncated)
 }
 
-/// On another thread, so that a reader who pauses does not cost the connection its keep-alive.
-async fn write(which: usize, bytes: &[u8]) -> io::Result<()> {
+/// Writes on another thread, so that a reader who pauses does not cost the connection its
+/// keep-alive.
+async fn write(stream_index: usize, bytes: &[u8]) -> io::Result<()> {
     async fn all(mut stream: impl AsyncWriteExt + Unpin, bytes: &[u8]) -> io::Result<()> {
         stream.write_all(bytes).await?;
         stream.flush().await
     }
-    match which {
+    match stream_index {
         _ if bytes.is_empty() => Ok(()),
         0 => all(tokio::io::stdout(), bytes).await,
         _ => all(tokio::io::stderr(), bytes).await,

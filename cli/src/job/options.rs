@@ -11,8 +11,8 @@ use drover_proto::{
 };
 use drover_render::plan::parse_batch;
 
-use super::{Manner, Source};
-use crate::show::Format;
+use super::source::Source;
+use crate::show::{Format, OutputOptions};
 
 #[derive(clap::Args, Default)]
 #[group(id = "job")]
@@ -46,7 +46,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// For a job that serves one node, and so takes none of the other flags.
+    /// Makes the options of a job that serves one node, and so takes none of the other flags.
     pub fn one(any: bool) -> Self {
         Self {
             any,
@@ -54,16 +54,16 @@ impl Options {
         }
     }
 
-    pub fn manner(&self, format: Format) -> Manner {
-        Manner {
+    pub fn output(&self, format: Format) -> OutputOptions {
+        OutputOptions {
             format,
             wait: !self.detach,
             allow_partial: self.allow_partial,
-            ..Manner::watching(format)
+            ..OutputOptions::watching(format)
         }
     }
 
-    /// One of the given flags that only a relay can honour.
+    /// Names one of the given flags that only a relay can honour.
     pub fn needing_relay(&self) -> Option<&'static str> {
         let flags = [
             ("--detach", self.detach),
@@ -79,6 +79,11 @@ impl Options {
     }
 
     pub fn submission(&self, selector: String, call: &Call) -> Result<Source, Problem> {
+        self.request(selector, call).map(Source::New)
+    }
+
+    /// Makes the request for a new job, and chooses its id.
+    pub fn request(&self, selector: String, call: &Call) -> Result<SubmitRequest, Problem> {
         selector.parse::<Selector>()?;
         let staged = self.canary.is_some() || self.batch.is_some();
         let usual = if call.is_change() {
@@ -95,7 +100,7 @@ impl Options {
                 .or(usual.max_failures),
             ..self.batch.unwrap_or(usual)
         };
-        Ok(Source::New(SubmitRequest {
+        Ok(SubmitRequest {
             job: Id::Job.generate(),
             selector,
             body: call.encode()?.into(),
@@ -103,6 +108,6 @@ impl Options {
             wait_online_ms: self.wait_online.map_or(0, millis),
             pace: Some(pace),
             ..SubmitRequest::default()
-        }))
+        })
     }
 }

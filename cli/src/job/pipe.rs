@@ -10,8 +10,13 @@ use tonic::Streaming;
 
 use crate::client::Client;
 
-pub(super) type Pipe = (mpsc::UnboundedSender<PipeUp>, Streaming<PipeDown>);
+pub(super) struct Pipe {
+    pub up: mpsc::UnboundedSender<PipeUp>,
+    pub down: Streaming<PipeDown>,
+}
 
+/// Opens it from the offsets in `have`. Callers try again for as long as the job runs, and its
+/// outcome says what went wrong, so any failure is `None`.
 pub(super) async fn open(client: &Client, job: &str, node: &str, have: Offsets) -> Option<Pipe> {
     let up = std::cell::Cell::new(None);
     let opened = client.call(async |rpc| {
@@ -24,11 +29,17 @@ pub(super) async fn open(client: &Client, job: &str, node: &str, have: Offsets) 
         rpc.pipe(request).await
     });
     let down = opened.await.ok()?;
-    Some((up.take()?, down))
+    Some(Pipe {
+        up: up.take()?,
+        down,
+    })
 }
 
 pub(super) fn acknowledge(up: &mpsc::UnboundedSender<PipeUp>, have: Offsets) {
-    drop(up.send(PipeUp {
-        frame: Some(pipe_up::Frame::Have(have)),
-    }));
+    send(up, pipe_up::Frame::Have(have));
+}
+
+pub(super) fn send(up: &mpsc::UnboundedSender<PipeUp>, frame: pipe_up::Frame) {
+    // The reader of the other direction notices a broken pipe, and opens another.
+    let _ = up.send(PipeUp { frame: Some(frame) });
 }

@@ -12,18 +12,20 @@ use tokio::{
     sync::{mpsc, watch},
 };
 
-pub(super) struct Feeder {
+use super::pipe;
+
+pub(super) struct StdinForwarder {
     stdin: Stdin,
-    untaken: VecDeque<Data>,
+    unacknowledged: VecDeque<Data>,
     read: u64,
     ended: bool,
 }
 
-impl Feeder {
+impl StdinForwarder {
     pub(super) fn new() -> Self {
         Self {
             stdin: tokio::io::stdin(),
-            untaken: VecDeque::new(),
+            unacknowledged: VecDeque::new(),
             read: 0,
             ended: false,
         }
@@ -35,19 +37,16 @@ impl Feeder {
         up: &mpsc::UnboundedSender<PipeUp>,
         mut taken: watch::Receiver<u64>,
     ) -> io::Error {
-        let send = |frame| drop(up.send(PipeUp { frame: Some(frame) }));
-        self.untaken
-            .iter()
-            .cloned()
-            .map(Frame::Stdin)
-            .for_each(send);
+        for data in &self.unacknowledged {
+            pipe::send(up, Frame::Stdin(data.clone()));
+        }
         while !self.ended {
             let has_room = taken
                 .wait_for(|&taken| self.read.saturating_sub(taken) < PIPE_WINDOW_BYTES as u64)
                 .await;
             let taken = has_room.map_or(0, |taken| *taken);
             while self
-                .untaken
+                .unacknowledged
                 .pop_front_if(|data| data.offset + data.bytes.len() as u64 <= taken)
                 .is_some()
             {}
@@ -60,13 +59,13 @@ impl Feeder {
                         bytes: buffer.to_vec().into(),
                     };
                     self.read += length as u64;
-                    self.untaken.push_back(data.clone());
-                    send(Frame::Stdin(data));
+                    self.unacknowledged.push_back(data.clone());
+                    pipe::send(up, Frame::Stdin(data));
                 }
                 Err(error) => return io::Error::other(format!("cannot read stdin: {error}")),
             }
         }
-        send(Frame::StdinEnd(self.read));
+        pipe::send(up, Frame::StdinEnd(self.read));
         std::future::pending().await
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps a tether joined to a running job, and sees a shell or a forward through.
+//! Keeps a resumable stream joined to a running job, and sees a shell or a forward through.
 
 use std::{convert::Infallible, io, pin::pin, time::Duration};
 
@@ -7,6 +7,7 @@ use drover_proto::{
     limits::{MAX_FRAME_BYTES, STREAM_WINDOW_BYTES},
     v1::{Empty, NodeResult, Outcome, Problem, flow::Part, streams_client::StreamsClient},
 };
+use drover_render::{Board, board::outcome};
 use drover_streams::Tether;
 use futures_util::future::select_all;
 use tokio::{
@@ -16,14 +17,13 @@ use tokio::{
 };
 
 use super::{
-    Board, Manner, PARTING_CANCEL, Source,
-    board::outcome,
-    follow,
-    watch::{self, RETRY, Watcher},
+    exit_code, follow,
+    source::Source,
+    watch::{self, CANCEL_TIMEOUT, RETRY_DELAY, RETRY_POLICY, Watcher},
 };
 use crate::{
     client::Client,
-    show::{Format, images::Images},
+    show::{Format, OutputOptions},
 };
 
 /// How long a hang-up waits to be confirmed, and then again for a cancel. Both are short, since the
@@ -33,7 +33,7 @@ const HANG_UP_WAIT: Duration = Duration::from_millis(1500);
 const LOST_POLL: Duration = Duration::from_secs(2);
 
 /// One node's stream, from this end.
-pub struct Attachment {
+pub struct NodeStream {
     pub job: String,
     pub node: String,
     node_id: String,
@@ -42,7 +42,7 @@ pub struct Attachment {
     pub linked: Sender<bool>,
 }
 
-impl Attachment {
+impl NodeStream {
     pub(super) fn new(job: &str, result: &NodeResult) -> Self {
         let node = result.node.clone();
         let node_id = result.node_id.clone();
@@ -55,7 +55,7 @@ impl Attachment {
         }
     }
 
-    /// Opens the stream again after every break. A refusal closes the tether.
+    /// Opens the stream again after every break. A refusal closes it for good.
     pub(super) async fn carry(&self, client: &Client) -> Infallible {
         let session = u64::from_ne_bytes(ids::random());
         let mut broken_at = Instant::now();
@@ -64,17 +64,17 @@ impl Attachment {
             if self.linked.send_replace(false) {
                 broken_at = Instant::now();
             }
-            if !is_passing(&problem) && problem.code() != ErrorCode::Ended {
+            if !is_transient(&problem) && problem.code() != ErrorCode::Ended {
                 self.tether.close(problem);
                 return std::future::pending().await;
             }
-            sleep((broken_at.elapsed() / 10).clamp(RETRY / 3, 5 * RETRY)).await;
+            sleep((broken_at.elapsed() / 10).clamp(RETRY_DELAY / 3, 5 * RETRY_DELAY)).await;
         }
     }
 
     async fn carry_once(&self, client: &Client, session: u64) -> Result<Infallible, Problem> {
         let carrier = self.tether.carrier();
-        let opening = client.ask(async |channel| {
+        let opening = client.call_service(async |channel| {
             let mut request = tonic::Request::new(carrier.frames(session));
             header::set(&mut request, header::JOB, &self.job);
             header::set(&mut request, header::NODE, &self.node_id);
@@ -97,16 +97,13 @@ impl Attachment {
     }
 }
 
-fn is_passing(problem: &Problem) -> bool {
-    matches!(
-        problem.code(),
-        ErrorCode::Unreachable | ErrorCode::UntrustedRelay
-    )
+fn is_transient(problem: &Problem) -> bool {
+    RETRY_POLICY.transient.contains(&problem.code())
 }
 
 /// How this end leaves a stream.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Parting {
+pub enum StreamEnd {
     /// The node has ended it.
     Over,
     /// This end has said all that it had to, and waits for the node to finish.
@@ -145,106 +142,98 @@ impl Signals {
     }
 }
 
-pub struct Attendant<'a> {
+/// A shell or a forward: a job on one node, with a stream to this process.
+pub struct StreamSession<'a> {
     pub client: &'a Client,
     pub format: Format,
     pub signals: Signals,
     /// What a signal means once the stream is open.
-    pub on_signal: Parting,
+    pub on_signal: StreamEnd,
 }
 
-impl Attendant<'_> {
+impl StreamSession<'_> {
     /// Waits for the job's one node to start it, and does `work` until either that or the job ends.
-    pub async fn attend(
+    pub async fn run(
         &mut self,
         source: &Source,
-        work: impl AsyncFnOnce(&Attachment) -> anyhow::Result<Parting>,
-    ) -> anyhow::Result<(Board, Parting)> {
+        work: impl AsyncFnOnce(&NodeStream) -> anyhow::Result<StreamEnd>,
+    ) -> anyhow::Result<(Board, StreamEnd)> {
         self.client.connection().await?;
         let board = Sender::<Board>::default();
-        let parting = match self.until_running(source, &board).await? {
-            Some(attachment) => self.serve(&attachment, &board, work).await?,
-            None => Parting::Over,
+        let stream_end = match self.until_running(source, &board).await? {
+            Some(stream) => self.serve(&stream, &board, work).await?,
+            None => StreamEnd::Over,
         };
-        Ok((board.send_replace(Board::default()), parting))
+        Ok((board.send_replace(Board::default()), stream_end))
     }
 
     async fn until_running(
         &mut self,
         source: &Source,
         board: &Sender<Board>,
-    ) -> anyhow::Result<Option<Attachment>> {
-        let format = if self.format.is_json() {
-            Format::Json
-        } else {
-            Format::People
-        };
-        let manner = Manner::watching(format);
-        let images = Images::new(None);
+    ) -> anyhow::Result<Option<NodeStream>> {
         let mut changes = board.subscribe();
         let is_running =
             |result: &&NodeResult| outcome(result) == Outcome::Running || is_lost(result);
         tokio::select! {
             biased;
-            () = self.signals.next() => return Err(withdraw(self.client, source).await.into()),
+            () = self.signals.next() => return Err(cancel_before_start(self.client, source).await.into()),
             _ = changes.wait_for(|board| board.single().filter(is_running).is_some()) => {}
-            ended = follow(self.client, source, &manner, board, &images) => ended?,
+            ended = follow::without_results(self.client, source, self.format, board) => ended?,
         }
         let board = board.borrow();
         Ok(board
             .single()
             .filter(is_running)
-            .map(|result| Attachment::new(board.id(), result)))
+            .map(|result| NodeStream::new(board.id(), result)))
     }
 
     async fn serve(
         &mut self,
-        attachment: &Attachment,
+        stream: &NodeStream,
         board: &Sender<Board>,
-        work: impl AsyncFnOnce(&Attachment) -> anyhow::Result<Parting>,
-    ) -> anyhow::Result<Parting> {
-        let mut carrying = pin!(attachment.carry(self.client));
-        let mut watching = pin!(until_settled(self.client, &attachment.job, board));
+        work: impl AsyncFnOnce(&NodeStream) -> anyhow::Result<StreamEnd>,
+    ) -> anyhow::Result<StreamEnd> {
+        let mut carrying = pin!(stream.carry(self.client));
+        let mut watching = pin!(until_settled(self.client, &stream.job, board));
         let worked = tokio::select! {
             biased;
             never = &mut carrying => match never {},
-            worked = work(attachment) => worked,
+            worked = work(stream) => worked,
             () = self.signals.next() => Ok(self.on_signal),
-            ended = &mut watching => return Ok(ended.map(|()| Parting::Over)?),
+            ended = &mut watching => return Ok(ended.map(|()| StreamEnd::Over)?),
         };
         let is_nodes_end = |error: &anyhow::Error| {
             error.downcast_ref().is_some_and(|problem: &Problem| {
                 [ErrorCode::Cancelled, ErrorCode::ReaderLost].contains(&problem.code())
             })
         };
-        let parting = match &worked {
-            Ok(Parting::Detach) => return worked,
-            Ok(parting) => *parting,
-            Err(error) if is_nodes_end(error) => Parting::Over,
-            Err(_) if self.on_signal == Parting::Detach => return worked,
-            Err(_) => Parting::HangUp,
+        let stream_end = match &worked {
+            Ok(StreamEnd::Detach) => return worked,
+            Ok(stream_end) => *stream_end,
+            Err(error) if is_nodes_end(error) => StreamEnd::Over,
+            Err(_) if self.on_signal == StreamEnd::Detach => return worked,
+            Err(_) => StreamEnd::HangUp,
         };
-        if parting != Parting::Over {
-            attachment.tether.push(Part::End(Empty {}));
+        if stream_end != StreamEnd::Over {
+            stream.tether.push(Part::End(Empty {}));
         }
-        let impatient = async {
+        let cancel_if_slow = async {
             sleep(HANG_UP_WAIT).await;
-            drop(timeout(HANG_UP_WAIT, watch::cancel(self.client, &attachment.job)).await);
+            // If the relay cannot be told either, the node ends a job that has lost its reader.
+            let _ = timeout(HANG_UP_WAIT, watch::cancel(self.client, &stream.job)).await;
         };
         tokio::select! {
             never = carrying => match never {},
             ended = watching => ended?,
-            never = discard(&attachment.tether) => match never {},
-            () = impatient, if parting == Parting::HangUp => {}
+            never = discard(&stream.tether) => match never {},
+            () = cancel_if_slow, if stream_end == StreamEnd::HangUp => {}
             () = self.signals.next() => {}
         }
-        worked.or_else(|error| {
-            if parting == Parting::Over {
-                Ok(parting)
-            } else {
-                Err(error)
-            }
-        })
+        match worked {
+            Err(error) if stream_end != StreamEnd::Over => Err(error),
+            _ => Ok(stream_end),
+        }
     }
 }
 
@@ -269,30 +258,22 @@ pub fn has_ended(result: &NodeResult) -> bool {
 
 /// Waits for as long as it takes, since whoever is attached can always leave.
 async fn until_settled(client: &Client, job: &str, board: &Sender<Board>) -> Result<(), Problem> {
-    let watcher = Watcher {
-        client,
-        board,
-        wait: true,
-        on_result: &|_, _| {},
-    };
-    let source = Source::Existing {
-        id: job.to_owned(),
-        cancelled: false,
-    };
+    let watcher = Watcher::quiet(client, board, true);
+    let source = Source::existing(job);
     loop {
         match watcher.run(&source).await {
             Ok(()) if !board.borrow().single().is_some_and(is_lost) => return Ok(()),
-            Err(problem) if !is_passing(&problem) => return Err(problem),
+            Err(problem) if !is_transient(&problem) => return Err(problem),
             _ => sleep(LOST_POLL).await,
         }
     }
 }
 
-async fn withdraw(client: &Client, source: &Source) -> Problem {
+async fn cancel_before_start(client: &Client, source: &Source) -> Problem {
     let id = source.id();
     let why = match source {
         Source::Existing { .. } => "interrupted".to_owned(),
-        Source::New(_) => match timeout(PARTING_CANCEL, watch::cancel(client, id)).await {
+        Source::New(_) => match timeout(CANCEL_TIMEOUT, watch::cancel(client, id)).await {
             Ok(Ok(())) => format!("interrupted, and {id} is cancelled"),
             Ok(Err(problem)) if problem.code() == ErrorCode::NoMatch => {
                 "interrupted before the job was accepted".to_owned()
@@ -307,19 +288,18 @@ async fn withdraw(client: &Client, source: &Source) -> Problem {
 }
 
 /// Says how the job ended, unless that was plain, and returns the exit code.
-pub fn conclude(board: &Board, manner: &Manner) -> anyhow::Result<u8> {
+pub fn conclude(board: &Board, output: &OutputOptions) -> anyhow::Result<u8> {
     // A forward's stdout may be a connection, to which its counts must not be added.
     let mut board = board.clone();
-    if let Some(mut result) = board.single().cloned().filter(|_| !manner.format.is_json()) {
-        result
-            .report
-            .iter_mut()
-            .for_each(|report| report.value.clear());
+    if let Some(mut result) = board.single().cloned().filter(|_| !output.format.is_json()) {
+        if let Some(report) = &mut result.report {
+            report.value.clear();
+        }
         board.record(result);
     }
-    let code = super::present(&board, manner)?;
-    Ok(if manner.raw {
-        super::raw_exit_code(&board)
+    let code = super::present(&board, output)?;
+    Ok(if output.raw {
+        exit_code::of_raw_command(&board)
     } else {
         code
     })

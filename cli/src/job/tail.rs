@@ -5,8 +5,9 @@ use std::{
     time::Duration,
 };
 
-use drover_host::process::print_json;
+use drover_host::output::print_json;
 use drover_proto::v1::{NodeResult, Offsets, Outcome, pipe_down::Frame};
+use drover_render::{Board, board::outcome};
 use futures_util::future::join_all;
 use serde_json::Value;
 use tokio::{
@@ -14,7 +15,10 @@ use tokio::{
     time::sleep,
 };
 
-use super::{Board, board::outcome, pipe, watch::RETRY};
+use super::{
+    pipe::{self, Pipe},
+    watch::RETRY_DELAY,
+};
 use crate::{
     client::Client,
     show::{self, Format},
@@ -48,24 +52,24 @@ pub(super) async fn run(
     let printing = async {
         while let Some(first) = entries.recv().await {
             sleep(MERGE_WINDOW).await;
-            let mut batch: Vec<Value> = [first]
-                .into_iter()
-                .chain(std::iter::from_fn(|| entries.try_recv().ok()))
-                .collect();
+            let mut batch = vec![first];
+            while let Ok(entry) = entries.try_recv() {
+                batch.push(entry);
+            }
             batch.sort_by(|a, b| a["time"].as_str().cmp(&b["time"].as_str()));
             for entry in &batch {
                 if format.is_json() {
-                    print_json(entry)
+                    print_json(entry)?;
                 } else {
-                    io::stdout().write_all(
-                        drover_render::looks::log_line(entry, nodes.len() > 1).as_bytes(),
-                    )
-                }?;
+                    let line = drover_render::looks::log_line(entry, nodes.len() > 1);
+                    io::stdout().write_all(line.as_bytes())?;
+                }
             }
         }
-        Ok(())
+        io::Result::Ok(())
     };
-    tokio::try_join!(async { Ok(reading.await) }, printing).map(drop)
+    tokio::try_join!(async { Ok(reading.await) }, printing)?;
+    Ok(())
 }
 
 /// Picks up where it was after any break, until the node has an outcome.
@@ -83,40 +87,21 @@ async fn read(
             .map_or(Outcome::Waiting, outcome)
     };
     let reading = async {
-        let mut have = Offsets::default();
-        let mut line = Vec::new();
+        let mut reader = EntryReader {
+            node: &node.node,
+            entries,
+            have: Offsets::default(),
+            line: Vec::new(),
+        };
         while changes
             .wait_for(|board| state(board) == Outcome::Running)
             .await
             .is_ok()
         {
-            if let Some((up, mut down)) = pipe::open(client, &job, &node.node_id, have).await {
-                while let Ok(Some(frame)) = down.message().await {
-                    let Some(Frame::Stdout(data)) = frame.frame else {
-                        continue;
-                    };
-                    if data.offset > have.stdout || line.len() > MAX_LINE_BYTES {
-                        show::note(&format!(
-                            "{} logs faster than it can be shown; some entries are left out.",
-                            node.node
-                        ));
-                        line.clear();
-                    }
-                    have.stdout = data.offset.saturating_add(data.bytes.len() as u64);
-                    for piece in data.bytes.split_inclusive(|byte| *byte == b'\n') {
-                        line.extend(piece);
-                        if piece.ends_with(b"\n")
-                            && let Ok(mut entry @ Value::Object(_)) =
-                                serde_json::from_slice(&std::mem::take(&mut line))
-                        {
-                            entry["node"] = node.node.clone().into();
-                            drop(entries.send(entry).await);
-                        }
-                    }
-                    pipe::acknowledge(&up, have);
-                }
+            if let Some(pipe) = pipe::open(client, &job, &node.node_id, reader.have).await {
+                reader.read(pipe).await;
             }
-            sleep(RETRY).await;
+            sleep(RETRY_DELAY).await;
         }
     };
     tokio::select! {
@@ -129,5 +114,50 @@ async fn read(
         .filter(|result| outcome(result) != Outcome::Cancelled)
     {
         show::note(&format!("{}: {}", node.node, show::verdict(result)));
+    }
+}
+
+/// Cuts one node's output into entries, which are a line of JSON each.
+struct EntryReader<'a> {
+    node: &'a str,
+    entries: mpsc::Sender<Value>,
+    have: Offsets,
+    /// The start of a line whose end has not come yet.
+    line: Vec<u8>,
+}
+
+impl EntryReader<'_> {
+    /// Reads until the pipe ends or breaks.
+    async fn read(&mut self, mut pipe: Pipe) {
+        while let Ok(Some(message)) = pipe.down.message().await {
+            let Some(Frame::Stdout(data)) = message.frame else {
+                continue;
+            };
+            if data.offset > self.have.stdout || self.line.len() > MAX_LINE_BYTES {
+                show::note(&format!(
+                    "{} logs faster than it can be shown; some entries are left out.",
+                    self.node
+                ));
+                self.line.clear();
+            }
+            self.have.stdout = data.offset.saturating_add(data.bytes.len() as u64);
+            for piece in data.bytes.split_inclusive(|byte| *byte == b'\n') {
+                self.line.extend(piece);
+                if piece.ends_with(b"\n") {
+                    self.finish_line().await;
+                }
+            }
+            pipe::acknowledge(&pipe.up, self.have);
+        }
+    }
+
+    /// The first line after a gap is only the end of an entry, so what is no entry is skipped.
+    async fn finish_line(&mut self) {
+        let line = std::mem::take(&mut self.line);
+        if let Ok(mut entry @ Value::Object(_)) = serde_json::from_slice(&line) {
+            entry["node"] = self.node.into();
+            // The printer has gone only if stdout has failed, and that ends the command.
+            let _ = self.entries.send(entry).await;
+        }
     }
 }

@@ -3,18 +3,16 @@
 //! A node that has succeeded in a rollout with `--rollback` is undone if a later one fails, so its
 //! success is final only when the rollout has ended.
 
-use drover_host::process::problem_of;
+use drover_host::exit::problem_of;
 use drover_proto::{
     ErrorCode,
     v1::{NodeResult, Outcome, Problem, Report},
 };
-use drover_render::board;
-
-use super::Board;
+use drover_render::{Board, board};
 
 /// Takes in the error that has ended the following of a job, and returns the one to show.
-pub(super) fn lose_sight(board: &mut Board, error: anyhow::Error) -> anyhow::Error {
-    doubt_what_may_be_rolled_back(board);
+pub(super) fn record_interruption(board: &mut Board, error: anyhow::Error) -> anyhow::Error {
+    mark_provisional_successes_uncertain(board);
     let problem = problem_of(&error);
     let id = board.id().to_owned();
     if board.job.is_none()
@@ -24,7 +22,7 @@ pub(super) fn lose_sight(board: &mut Board, error: anyhow::Error) -> anyhow::Err
     }
     let open: Vec<NodeResult> = board
         .unsorted()
-        .filter(|it| !board::outcome(it).is_settled())
+        .filter(|result| !board::outcome(result).is_settled())
         .cloned()
         .collect();
     for result in open {
@@ -53,7 +51,7 @@ pub(super) fn lose_sight(board: &mut Board, error: anyhow::Error) -> anyhow::Err
     lost.into()
 }
 
-fn doubt_what_may_be_rolled_back(board: &mut Board) {
+fn mark_provisional_successes_uncertain(board: &mut Board) {
     let changed: Vec<NodeResult> = board
         .unsorted()
         .filter(|result| board.may_be_rolled_back(result))

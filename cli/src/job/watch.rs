@@ -1,164 +1,139 @@
-//! Submits a job and keeps its board up to date, across lost connections.
+//! Records a job's updates on its board, and tells the person when the relay is lost.
 
 use std::time::Duration;
 
+use drover_client::job::{self, FollowError, Follower, RetryPolicy, Update};
 use drover_proto::{
     ErrorCode,
     time::rough,
-    v1::{
-        CancelRequest, JobEvent, NodeResult, Problem, Rollout, SubmitRequest, WatchRequest,
-        job_event::Event,
-    },
+    v1::{Job, NodeResult, Problem, Rollout},
 };
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep},
-};
-use tonic::Streaming;
+use drover_render::Board;
+use tokio::sync::watch::Sender;
 
-use super::{Board, Source};
+use super::source::Source;
 use crate::{client::Client, show};
 
-/// How long to keep trying to reach the relay about a job that it has confirmed.
-const RECONNECT_PATIENCE: Duration = Duration::from_secs(600);
-/// The same for one that it has not. It is short, since trying again may start the job.
-pub(super) const SUBMIT_PATIENCE: Duration = Duration::from_secs(30);
-pub(super) const RETRY: Duration = Duration::from_millis(300);
+pub(super) const RETRY_DELAY: Duration = Duration::from_millis(300);
+pub(super) const RETRY_POLICY: RetryPolicy = RetryPolicy {
+    transient: &[ErrorCode::Unreachable, ErrorCode::UntrustedRelay],
+    submit_timeout: Duration::from_secs(30),
+    reconnect_timeout: Duration::from_secs(600),
+    min_delay: RETRY_DELAY,
+    max_delay: Duration::from_secs(3),
+};
+/// How long a CLI that is about to exit tries to cancel its job.
+pub(super) const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Watcher<'a> {
     pub client: &'a Client,
-    pub board: &'a watch::Sender<Board>,
-    /// Until the job ends, rather than for its present state.
+    pub board: &'a Sender<Board>,
+    /// It watches until the job ends, rather than only until it knows the job's present state.
     pub wait: bool,
+    /// This is called with each result before that is recorded.
     pub on_result: &'a dyn Fn(&Board, &NodeResult),
 }
 
-impl Watcher<'_> {
+impl<'a> Watcher<'a> {
+    /// Makes a watcher that does nothing with a result but record it.
+    pub(super) fn quiet(client: &'a Client, board: &'a Sender<Board>, wait: bool) -> Self {
+        Self {
+            client,
+            board,
+            wait,
+            on_result: &|_, _| {},
+        }
+    }
+
+    /// It may be run again on the same board, and then carries on from what that has.
     pub(super) async fn run(&self, source: &Source) -> Result<(), Problem> {
-        let mut again = false;
-        let mut lost_at = None;
+        let mut follower = self.follower(source);
         loop {
-            let problem = match self.open(source, again).await {
-                Ok(events) => {
-                    if lost_at.take().is_some() {
-                        show::note("Reconnected.");
-                    }
-                    match self.read(events, matches!(source, Source::New(_))).await {
-                        Ok(true) => return Ok(()),
-                        Ok(false) => continue,
-                        Err(problem) => problem,
-                    }
-                }
-                Err(problem) => problem,
-            };
-            if !matches!(
-                problem.code(),
-                ErrorCode::Unreachable | ErrorCode::UntrustedRelay
-            ) {
-                return Err(problem);
-            }
-            let since = *lost_at.get_or_insert_with(|| {
-                show::note(&format!("Lost the relay ({problem}). Trying again."));
-                Instant::now()
-            });
-            self.check_patience(since, source.id(), &problem)?;
-            again = true;
-            sleep(RETRY.max(since.elapsed() / 10).min(10 * RETRY)).await;
-        }
-    }
-
-    fn check_patience(&self, since: Instant, id: &str, problem: &Problem) -> Result<(), Problem> {
-        let (patience, state) = match self.board.borrow().job {
-            Some(_) => (RECONNECT_PATIENCE, "The job goes on"),
-            None => (SUBMIT_PATIENCE, "The relay may or may not have the job"),
-        };
-        if since.elapsed() < patience {
-            return Ok(());
-        }
-        let why = format!(
-            "gave up after {}: {problem}. {state}; `drover job {id} --wait` will tell",
-            rough(patience)
-        );
-        Err(Problem::new(ErrorCode::Unreachable, why))
-    }
-
-    async fn open(&self, source: &Source, again: bool) -> Result<Streaming<JobEvent>, Problem> {
-        let confirmed = self.board.borrow().job.is_some();
-        let after = self.board.borrow().cursor;
-        if let (Source::New(request), false) = (source, confirmed) {
-            return self
-                .client
-                .call(async |rpc| {
-                    rpc.submit(SubmitRequest {
-                        again,
-                        ..request.clone()
-                    })
-                    .await
-                })
-                .await;
-        }
-        let request = WatchRequest {
-            job: source.id().to_owned(),
-            after,
-            snapshot: !self.wait,
-        };
-        self.client
-            .call(async |rpc| rpc.watch(request.clone()).await)
-            .await
-    }
-
-    /// False if the stream was left early, for a snapshot to follow.
-    async fn read(
-        &self,
-        mut events: Streaming<JobEvent>,
-        submitted: bool,
-    ) -> Result<bool, Problem> {
-        loop {
-            match events
-                .message()
-                .await?
-                .ok_or_else(|| Problem::new(ErrorCode::Unreachable, "it closed the stream"))?
-                .event
+            match follower
+                .next()
+                .await
+                .map_err(|error| explain(error, source.id()))?
             {
-                Some(Event::Job(job)) if self.board.borrow().job.is_none() => {
-                    show::warn(&job.warnings);
-                    if submitted && job.rollout.is_none() {
-                        show::review::announce(&job);
-                    }
-                    self.board.send_modify(|board| {
-                        // Its real stage follows the results that led to it.
-                        board.rollout = job.rollout.as_ref().map(|_| Rollout::default());
-                        board.job = Some(job);
-                    });
-                    if submitted && !self.wait {
-                        return Ok(false);
-                    }
-                }
-                Some(Event::Results(batch)) => self.board.send_modify(|board| {
-                    for result in batch.results {
+                Update::Job(job) => self.record_job(*job, source),
+                Update::Results(results) => self.board.send_modify(|board| {
+                    for result in results {
                         (self.on_result)(board, &result);
                         board.record(result);
                     }
                 }),
-                Some(Event::Rollout(rollout)) => self
+                Update::Rollout(rollout) => self
                     .board
-                    .send_modify(|board| board.rollout = Some(rollout)),
-                Some(Event::End(_)) => return Ok(true),
-                Some(Event::Job(_)) | None => {}
+                    .send_modify(|board| board.rollout = Some(*rollout)),
+                Update::Disconnected(problem) => {
+                    show::note(&format!("Lost the relay ({problem}). Trying again."))
+                }
+                Update::Reconnected => show::note("Reconnected."),
+                Update::End => return Ok(()),
             }
+        }
+    }
+
+    fn follower(&self, source: &Source) -> Follower<&'a Client> {
+        let mut follower = match source {
+            Source::New(request) => Follower::submit(self.client, request.clone(), RETRY_POLICY),
+            Source::Existing { id, .. } => Follower::watch(self.client, id, RETRY_POLICY),
+        };
+        if !self.wait {
+            follower = follower.snapshot_only();
+        }
+        let board = self.board.borrow();
+        if board.job.is_some() {
+            follower = follower.resume_after(board.cursor);
+        }
+        follower
+    }
+
+    /// The board keeps the job as it was first seen, so that its warnings are shown once.
+    fn record_job(&self, job: Job, source: &Source) {
+        if self.board.borrow().job.is_some() {
+            return;
+        }
+        show::warn(&job.warnings);
+        if source.is_new() && job.rollout.is_none() {
+            show::review::announce(&job);
+        }
+        self.board.send_modify(|board| {
+            // Its real stage follows the results that led to it.
+            board.rollout = job.rollout.as_ref().map(|_| Rollout::default());
+            board.job = Some(job);
+        });
+    }
+}
+
+fn explain(error: FollowError, id: &str) -> Problem {
+    match error {
+        FollowError::Refused(problem) => problem,
+        FollowError::TimedOut {
+            last,
+            timeout,
+            is_confirmed,
+        } => {
+            let state = if is_confirmed {
+                "The job goes on"
+            } else {
+                "The relay may or may not have the job"
+            };
+            let why = format!(
+                "gave up after {}: {last}. {state}; `drover job {id} --wait` will tell",
+                rough(timeout)
+            );
+            Problem::new(ErrorCode::Unreachable, why)
         }
     }
 }
 
-/// Keeps asking until the relay answers.
+/// Cancels a job, and keeps asking until the relay answers.
 pub(super) async fn cancel(client: &Client, id: &str) -> Result<(), Problem> {
-    loop {
-        match client
-            .call(async |rpc| rpc.cancel(CancelRequest { job: id.to_owned() }).await)
-            .await
-        {
-            Err(problem) if problem.code() == ErrorCode::Unreachable => sleep(RETRY).await,
-            answer => return answer.map(drop),
-        }
-    }
+    job::cancel(client, id, &RETRY_POLICY).await
+}
+
+/// Waits until something holds of the board.
+pub(super) async fn until(board: &Sender<Board>, holds: impl FnMut(&Board) -> bool) {
+    // This fails only once the sender is gone, and the sender is borrowed here.
+    let _ = board.subscribe().wait_for(holds).await;
 }

@@ -10,15 +10,16 @@ use drover_proto::{
     v1::{NodeResult, Outcome, rollout::Stage},
 };
 use drover_render::{
+    Board,
     board::will_change,
     changes::{describe, order},
 };
 
 use super::{fold, note};
-use crate::job::Board;
 
-/// `is_aside` keeps it out of stdout, where a program expects JSON or the job's id.
-pub fn preview(board: &Board, is_aside: bool) -> io::Result<()> {
+/// Prints what each node would change. `to_stderr` keeps it out of stdout, where a program expects
+/// JSON or the job's id.
+pub fn preview(board: &Board, to_stderr: bool) -> io::Result<()> {
     let is_first_round = board
         .rollout
         .as_ref()
@@ -31,11 +32,11 @@ pub fn preview(board: &Board, is_aside: bool) -> io::Result<()> {
     let text = fold::fold_by(&results, true, |result, report, file| {
         describe(result, report, file, false)
     });
-    if is_aside {
-        io::stderr().write_all(text.as_bytes())
+    if to_stderr {
+        io::stderr().write_all(text.as_bytes())?;
     } else {
-        io::stdout().write_all(text.as_bytes())
-    }?;
+        io::stdout().write_all(text.as_bytes())?;
+    }
     let changing = board
         .unsorted()
         .filter(|result| will_change(result))
@@ -114,7 +115,7 @@ pub fn announce_phase(board: &Board, result: &NodeResult, waiting: bool) {
     };
     let now = phase(result);
     let before = board.result_of(&result.node_id).map(phase);
-    let is_news = !crate::job::board::outcome(result).is_settled()
+    let is_news = !drover_render::board::outcome(result).is_settled()
         && !["", "running"].contains(&now.as_str())
         && before.as_ref() != Some(&now);
     if waiting

@@ -31,20 +31,26 @@ pub enum Tone {
     Question,
 }
 
-/// Inert text. Only an answer's may end in the middle of a line.
-pub struct Piece(pub Tone, pub String);
+/// Some inert text. Only an answer's may end in the middle of a line.
+pub struct Piece {
+    pub tone: Tone,
+    pub text: String,
+}
 
 impl Piece {
     pub fn line(tone: Tone, text: &str) -> Self {
-        Self(tone, inert_line(text) + "\n")
+        Self {
+            tone,
+            text: inert_line(text) + "\n",
+        }
     }
 
-    /// The model's own words are the result.
+    /// The model's own words are the result, so only they go to stdout.
     pub fn print(&self, format: Format) -> io::Result<()> {
-        let style = match self.0 {
-            Tone::Answer if format == Format::People => {
+        let style = match self.tone {
+            Tone::Answer if format == Format::Text => {
                 return io::stdout()
-                    .write_all(self.1.as_bytes())
+                    .write_all(self.text.as_bytes())
                     .and_then(|()| io::stdout().flush());
             }
             Tone::Answer | Tone::Plain => Style::new(),
@@ -54,38 +60,39 @@ impl Piece {
             Tone::Bad => Style::new().red(),
             Tone::Question => Style::new().yellow().bold(),
         };
-        write!(io::stderr(), "{}", style.for_stderr().apply_to(&self.1))
+        write!(io::stderr(), "{}", style.for_stderr().apply_to(&self.text))
     }
 }
 
-/// Remembers how much has been told.
+/// Turns a growing conversation into text, and remembers how much of it has been shown.
 #[derive(Default)]
-pub struct Teller {
+pub struct ChatPrinter {
+    /// How many entries have been shown whole.
     done: usize,
-    /// Of the next entry, which is still open.
-    said: String,
+    /// What has been shown of the next entry, which is still open.
+    shown_text: String,
     state: Option<State>,
-    /// Told as uncertain, and so to be told again once more is known.
-    doubts: Vec<usize>,
+    /// The entries that were shown as uncertain, and so are shown again once more is known.
+    uncertain: Vec<usize>,
 }
 
-impl Teller {
-    pub fn news(&mut self, entries: &[ChatEntry]) -> Vec<Piece> {
+impl ChatPrinter {
+    pub fn new_pieces(&mut self, entries: &[ChatEntry]) -> Vec<Piece> {
         let mut pieces = Vec::new();
         while let Some(entry) = entries.get(self.done) {
             match &entry.kind {
-                Some(Kind::Message(said)) => {
+                Some(Kind::Message(message)) => {
                     pieces.push(Piece::line(Tone::Plain, ""));
                     pieces.extend(
-                        said.text
-                            .lines()
-                            .map(|line| Piece::line(Tone::Person, &format!("{}> {line}", said.by))),
+                        message.text.lines().map(|line| {
+                            Piece::line(Tone::Person, &format!("{}> {line}", message.by))
+                        }),
                     );
                 }
-                Some(Kind::Answer(answer)) => pieces.push(Piece(
-                    Tone::Answer,
-                    self.more(answer.text.trim(), answer.streaming),
-                )),
+                Some(Kind::Answer(answer)) => pieces.push(Piece {
+                    tone: Tone::Answer,
+                    text: self.new_text(answer.text.trim(), answer.streaming),
+                }),
                 Some(Kind::Action(action)) => pieces.extend(self.progress(action)),
                 Some(Kind::Notice(notice)) => {
                     let tone = if notice.error.is_some() {
@@ -104,29 +111,29 @@ impl Teller {
             if entry.is_open() {
                 break;
             }
-            self.done = self.done + 1;
+            self.done += 1;
             self.state = None;
-            self.said.clear();
+            self.shown_text.clear();
         }
         let now = |at: &usize| {
             entries[*at]
                 .action()
                 .filter(|action| action.state() != State::Uncertain)
         };
-        if self.said.is_empty() {
-            pieces.extend(self.doubts.iter().filter_map(now).flat_map(ending));
-            self.doubts.retain(|at| now(at).is_none());
+        if self.shown_text.is_empty() {
+            pieces.extend(self.uncertain.iter().filter_map(now).flat_map(ending));
+            self.uncertain.retain(|at| now(at).is_none());
         }
         pieces
     }
 
     /// A reply that is tried again starts afresh.
-    fn more(&mut self, text: &str, streaming: bool) -> String {
-        let more = text
-            .strip_prefix(&self.said)
+    fn new_text(&mut self, text: &str, streaming: bool) -> String {
+        let new_text = text
+            .strip_prefix(&self.shown_text)
             .map_or_else(|| format!("\n{text}"), str::to_owned);
-        text.clone_into(&mut self.said);
-        inert(&more)
+        text.clone_into(&mut self.shown_text);
+        inert(&new_text)
             + if streaming || text.is_empty() {
                 ""
             } else {
@@ -137,23 +144,24 @@ impl Teller {
     fn progress(&mut self, action: &ChatAction) -> Vec<Piece> {
         let is_slow =
             !action.phase.is_empty() && [CHANGE_ON, RUN_ON].contains(&action.tool.as_str());
-        let state = Some(action.state()).filter(|state| *state != State::Running || is_slow);
-        match state.filter(|state| self.state.replace(*state) != Some(*state)) {
-            None => Vec::new(),
-            Some(State::Asking) => card(action),
-            Some(State::Running) => {
-                vec![Piece::line(Tone::Soft, &format!("… {}", action.headline))]
-            }
-            Some(state) => {
-                self.doubts
-                    .extend((state == State::Uncertain).then_some(self.done));
+        let state = action.state();
+        if state == State::Running && !is_slow || self.state == Some(state) {
+            return Vec::new();
+        }
+        self.state = Some(state);
+        match state {
+            State::Asking => card(action),
+            State::Running => vec![Piece::line(Tone::Soft, &format!("… {}", action.headline))],
+            State::Uncertain => {
+                self.uncertain.push(self.done);
                 ending(action)
             }
+            _ => ending(action),
         }
     }
 }
 
-/// Behind a bar, so that no line of it can pass for Drover's own.
+/// Puts text behind a bar, so that no line of it can pass for Drover's own.
 fn quoted(text: &str) -> impl Iterator<Item = Piece> {
     text.lines().map(|line| {
         let tone = match line
@@ -164,7 +172,10 @@ fn quoted(text: &str) -> impl Iterator<Item = Piece> {
             Some('-') => Tone::Bad,
             _ => Tone::Plain,
         };
-        Piece(tone, format!("  │ {}\n", inert(line)))
+        Piece {
+            tone,
+            text: format!("  │ {}\n", inert(line)),
+        }
     })
 }
 
@@ -177,7 +188,7 @@ fn reason(action: &ChatAction) -> Option<Piece> {
     })
 }
 
-/// All that a person is asked to approve.
+/// Shows all that a person is asked to approve.
 pub fn card(action: &ChatAction) -> Vec<Piece> {
     let mut pieces = vec![Piece::line(
         Tone::Question,
@@ -185,18 +196,13 @@ pub fn card(action: &ChatAction) -> Vec<Piece> {
     )];
     pieces.extend(reason(action).into_iter().chain(quoted(&action.preview)));
     for (index, step) in action.steps.iter().enumerate() {
-        let marks = [
-            (step.protected, " (protected)"),
-            (
-                step.conditional,
-                " (its preview may change with the steps before)",
-            ),
-        ];
-        let marks: String = marks
-            .iter()
-            .filter(|(holds, _)| *holds)
-            .map(|(_, mark)| *mark)
-            .collect();
+        let mut marks = String::new();
+        if step.protected {
+            marks += " (protected)";
+        }
+        if step.conditional {
+            marks += " (its preview may change with the steps before)";
+        }
         pieces.push(Piece::line(
             Tone::Person,
             &format!("  {}. {}{marks}", index + 1, step.headline),
@@ -222,60 +228,58 @@ fn ending(action: &ChatAction) -> Vec<Piece> {
     } else {
         (Tone::Bad, '✗')
     };
-    let state = match action.state() {
-        State::Done if action.withdrawn => "withdrawn".to_owned(),
-        State::Done if !action.steps.is_empty() => "approved".to_owned(),
-        State::Done | State::Failed if !action.phase.is_empty() => action.phase.clone(),
-        state => state.name(),
+    let title = format!("{mark} {} ({})", action.headline, outcome_summary(action));
+    let mut pieces = vec![Piece::line(tone, &title)];
+    pieces.extend(reason(action));
+    let why = match head.parse::<Value>() {
+        Ok(head) => head["error"]["message"].as_str().map(str::to_owned),
+        // An action that never ran has a sentence in place of JSON.
+        Err(_) => Some(head.to_owned()),
     };
-    let took = (action.duration_ms >= 1000 && action.steps.is_empty())
-        .then(|| rough(Duration::from_secs(action.duration_ms / 1000)));
-    let facts = [
-        Some(state),
-        took,
-        Some(action.job.clone()).filter(|job| !job.is_empty()),
-    ]
-    .into_iter()
-    .flatten();
-    let mut pieces = vec![Piece::line(
-        tone,
-        &format!(
-            "{mark} {} ({})",
-            action.headline,
-            facts.collect::<Vec<_>>().join("; ")
-        ),
-    )];
-    let why = head.parse::<Value>().map_or(Some(head.to_owned()), |head| {
-        head["error"]["message"].as_str().map(str::to_owned)
-    });
-    pieces.extend(
-        reason(action)
-            .into_iter()
-            .chain(why.map(|why| Piece::line(Tone::Soft, &format!("  {why}")))),
-    );
+    if let Some(why) = why {
+        pieces.push(Piece::line(Tone::Soft, &format!("  {why}")));
+    }
     if action.tool == RUN_ON || action.state() != State::Done && action.state() != State::Denied {
         pieces.extend(quoted(output).take(MAX_OUTPUT_LINES));
-        let is_cut = output.lines().count() > MAX_OUTPUT_LINES;
-        pieces.extend(is_cut.then(|| {
-            Piece::line(
+        if output.lines().count() > MAX_OUTPUT_LINES {
+            pieces.push(Piece::line(
                 Tone::Soft,
                 &format!("  `drover job {}` has the rest.", action.job),
-            )
-        }));
+            ));
+        }
     }
     pieces
 }
 
-fn given(text: &str) -> Option<&str> {
+/// Says how an action ended, how long it took and which job it was.
+fn outcome_summary(action: &ChatAction) -> String {
+    let mut facts = vec![match action.state() {
+        State::Done if action.withdrawn => "withdrawn".to_owned(),
+        State::Done if !action.steps.is_empty() => "approved".to_owned(),
+        State::Done | State::Failed if !action.phase.is_empty() => action.phase.clone(),
+        state => state.name(),
+    }];
+    if action.duration_ms >= 1000 && action.steps.is_empty() {
+        facts.push(rough(Duration::from_secs(action.duration_ms / 1000)));
+    }
+    if !action.job.is_empty() {
+        facts.push(action.job.clone());
+    }
+    facts.join("; ")
+}
+
+fn non_empty(text: &str) -> Option<&str> {
     Some(text).filter(|text| !text.is_empty())
 }
 
 pub fn conversation_json(head: &Conversation) -> Value {
     let settings = head.settings.unwrap_or_default();
-    let state = match () {
-        () if !head.waiting.is_empty() => "awaits_approval",
-        () if head.answering => "answering",
-        () => "idle",
+    let state = if !head.waiting.is_empty() {
+        "awaits_approval"
+    } else if head.answering {
+        "answering"
+    } else {
+        "idle"
     };
     let plan = head.plan.as_ref().map(|plan| {
         json!({
@@ -286,34 +290,35 @@ pub fn conversation_json(head: &Conversation) -> Value {
     json!({
         "conversation": head.id, "nodes": head.selector, "title": head.title, "state": state,
         "updated": iso(head.updated_unix_ms), "access": settings.access().name(), "mode": settings.mode().name(),
-        "provider": given(&head.provider), "waiting": given(&head.waiting), "plan": plan,
+        "provider": non_empty(&head.provider), "waiting": non_empty(&head.waiting), "plan": plan,
         "tokens": {"input": head.input_tokens, "output": head.output_tokens},
     })
 }
 
 pub fn entry_json(entry: &ChatEntry) -> Value {
-    let parsed = |text: &str| text.parse::<Value>().unwrap_or_default();
-    let step = |it: &PlanStep| {
+    // A model may write arguments that are no JSON. They are `null` here, and the result says why.
+    let parsed = |text: &str| text.parse().unwrap_or(Value::Null);
+    let step = |item: &PlanStep| {
         json!({
-            "headline": it.headline, "tool": it.tool, "arguments": parsed(&it.arguments), "preview": it.preview,
-            "protected": it.protected, "conditional": it.conditional, "job": given(&it.job),
+            "headline": item.headline, "tool": item.tool, "arguments": parsed(&item.arguments), "preview": item.preview,
+            "protected": item.protected, "conditional": item.conditional, "job": non_empty(&item.job),
         })
     };
     let mut fields = match &entry.kind {
-        Some(Kind::Message(it)) => json!({"kind": "message", "by": it.by, "text": it.text}),
-        Some(Kind::Answer(it)) => json!({"kind": "answer", "text": it.text}),
-        Some(Kind::Notice(it)) => {
-            json!({"kind": "notice", "text": it.text, "error": it.error.as_ref().map(super::json::problem)})
+        Some(Kind::Message(item)) => json!({"kind": "message", "by": item.by, "text": item.text}),
+        Some(Kind::Answer(item)) => json!({"kind": "answer", "text": item.text}),
+        Some(Kind::Notice(item)) => {
+            json!({"kind": "notice", "text": item.text, "error": item.error.as_ref().map(super::json::problem)})
         }
-        Some(Kind::Summary(it)) => {
-            json!({"kind": "summary", "text": it.text, "through": it.through})
+        Some(Kind::Summary(item)) => {
+            json!({"kind": "summary", "text": item.text, "through": item.through})
         }
-        Some(Kind::Action(it)) => json!({
-            "kind": "action", "tool": it.tool, "arguments": parsed(&it.arguments), "reason": it.reason,
-            "headline": it.headline, "state": it.state().name(), "job": given(&it.job), "preview": it.preview,
-            "warnings": it.warnings, "protected": it.protected, "result": it.result, "exit_code": it.exit_code,
-            "duration_ms": it.duration_ms, "steps": it.steps.iter().map(step).collect::<Value>(),
-            "withdrawn": it.withdrawn,
+        Some(Kind::Action(item)) => json!({
+            "kind": "action", "tool": item.tool, "arguments": parsed(&item.arguments), "reason": item.reason,
+            "headline": item.headline, "state": item.state().name(), "job": non_empty(&item.job), "preview": item.preview,
+            "warnings": item.warnings, "protected": item.protected, "result": item.result, "exit_code": item.exit_code,
+            "duration_ms": item.duration_ms, "steps": item.steps.iter().map(step).collect::<Value>(),
+            "withdrawn": item.withdrawn,
         }),
         None => json!({"kind": "unknown"}),
     };
@@ -329,17 +334,17 @@ mod tests {
     use super::*;
 
     fn told(moments: impl IntoIterator<Item = Kind>) -> String {
-        let mut teller = Teller::default();
-        let news = |kind| {
-            teller.news(&[ChatEntry {
+        let mut printer = ChatPrinter::default();
+        let new_pieces = |kind| {
+            printer.new_pieces(&[ChatEntry {
                 kind: Some(kind),
                 ..ChatEntry::default()
             }])
         };
         moments
             .into_iter()
-            .flat_map(news)
-            .map(|piece| piece.1)
+            .flat_map(new_pieces)
+            .map(|piece| piece.text)
             .collect()
     }
 

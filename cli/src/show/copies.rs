@@ -9,11 +9,11 @@ use drover_proto::{
     text::inert_line,
     v1::{NodeResult, Report},
 };
+use drover_render::Board;
 use indicatif::HumanBytes;
 use serde_json::Value;
 
 use super::{fold, note};
-use crate::job::Board;
 
 pub(super) fn finish(board: &Board, results: &[(&NodeResult, Option<PathBuf>)]) -> io::Result<()> {
     let text = fold::fold_by(results, true, |result, report, _| {
@@ -32,19 +32,20 @@ fn describe(report: &Report) -> String {
     };
     let [files, bytes, sent] =
         ["files", "bytes", "sent_bytes"].map(|name| value[name].as_u64().unwrap_or(0));
-    let facts = [
-        value["sha256"]
-            .is_null()
-            .then(|| format!("{files} file{}", if files == 1 { "" } else { "s" })),
-        Some(HumanBytes(bytes).to_string()),
-        (1..bytes)
-            .contains(&sent)
-            .then(|| format!("of which {} were there already", HumanBytes(bytes - sent))),
-        value["sha256"]
-            .as_str()
-            .map(|sha256| format!("sha256 {sha256}")),
-    ];
-    let facts: Vec<String> = facts.into_iter().flatten().collect();
+    let mut facts = Vec::new();
+    if value["sha256"].is_null() {
+        facts.push(format!("{files} file{}", if files == 1 { "" } else { "s" }));
+    }
+    facts.push(HumanBytes(bytes).to_string());
+    if (1..bytes).contains(&sent) {
+        facts.push(format!(
+            "of which {} were there already",
+            HumanBytes(bytes - sent)
+        ));
+    }
+    if let Some(sha256) = value["sha256"].as_str() {
+        facts.push(format!("sha256 {sha256}"));
+    }
     let summary = format!(
         "{}: {}",
         value["path"].as_str().unwrap_or_default(),

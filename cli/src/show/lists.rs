@@ -6,12 +6,12 @@ use std::{
 };
 
 use console::{style, truncate_str};
-use drover_host::process::print_json;
+use drover_host::output::print_json;
 use drover_ops::selector::fold_names;
 use drover_proto::{
     text::inert_line,
     time::{rough, unix_ms},
-    v1::{Job, Node, NodeList, NodeState, Review, Secret, rollout::Stage},
+    v1::{Job, Node, NodeList, NodeState, Secret, rollout::Stage},
 };
 use drover_render::{board::open_review, json, table, tally};
 use serde_json::{Value, json};
@@ -36,8 +36,12 @@ fn node_row(node: &Node) -> [String; 7] {
         .map(|(key, value)| format!("{key}={value}"))
         .collect();
     let mut notes: Vec<String> = node.notes.iter().map(|note| note.message.clone()).collect();
-    notes.extend(node.read_only.then(|| "read-only".to_owned()));
-    notes.extend((!node.owner.is_empty()).then(|| format!("signed in as {}", node.owner)));
+    if node.read_only {
+        notes.push("read-only".to_owned());
+    }
+    if !node.owner.is_empty() {
+        notes.push(format!("signed in as {}", node.owner));
+    }
     let link = if node.transport.is_empty() {
         ago(node.last_seen_unix_ms)
     } else {
@@ -62,7 +66,7 @@ fn node_row(node: &Node) -> [String; 7] {
     row
 }
 
-/// `name` is the list's in JSON, and `none` what to say if it is empty.
+/// `name` is the list's key in JSON, and `none` is what to say if the list is empty.
 pub fn jobs(jobs: &[Job], name: &str, none: &str, format: Format) -> io::Result<()> {
     if format.is_json() {
         return print_list(name, jobs.iter().map(json::job), format);
@@ -70,45 +74,43 @@ pub fn jobs(jobs: &[Job], name: &str, none: &str, format: Format) -> io::Result<
     if jobs.is_empty() {
         note(none);
     }
-    let row = |job: &Job| {
-        let outcomes = tally(|outcome| {
-            job.outcomes
-                .get(outcome.name())
-                .map_or(0, |count| *count as usize)
-        });
-        let outcomes = match &job.rollout {
-            Some(rollout) if rollout.consent.is_some_and(|consent| consent.dry_run) => {
-                format!("dry run: {outcomes}")
-            }
-            _ if open_review(job).is_some_and(Review::awaits_its_person) => {
-                format!("proposed by a model: {outcomes}")
-            }
-            _ if open_review(job).is_some_and(|review| !review.requested) => {
-                format!("awaits its submitter: {outcomes}")
-            }
-            _ if open_review(job).is_some() => format!("needs a second person: {outcomes}"),
-            Some(rollout) if rollout.stage() != Stage::Done => {
-                format!("{}: {outcomes}", rollout.stage().name())
-            }
-            None if job.paused && job.finished_unix_ms.is_none() => format!("paused: {outcomes}"),
-            _ => outcomes + &drover_render::board::undoings(job),
-        };
-        let selector = inert_line(&job.selector);
-        let summary = inert_line(&job.summary);
-        let short = |text: &str, width| truncate_str(text, width, "…").into_owned();
-        [
-            inert_line(&job.id),
-            ago(job.created_unix_ms),
-            inert_line(&job.operator),
-            short(&selector, 24),
-            outcomes,
-            short(&summary, 48),
-        ]
-    };
     print_table(
         ["JOB", "STARTED", "BY", "ON", "OUTCOMES", "WHAT"],
-        jobs.iter().map(row).collect(),
+        jobs.iter().map(job_row).collect(),
     )
+}
+
+fn job_row(job: &Job) -> [String; 6] {
+    let shorten = |text: &str, width| truncate_str(&inert_line(text), width, "…").into_owned();
+    [
+        inert_line(&job.id),
+        ago(job.created_unix_ms),
+        inert_line(&job.operator),
+        shorten(&job.selector, 24),
+        job_state(job),
+        shorten(&job.summary, 48),
+    ]
+}
+
+/// Counts the job's outcomes, and says what it waits for.
+fn job_state(job: &Job) -> String {
+    let outcomes = tally(|outcome| {
+        job.outcomes
+            .get(outcome.name())
+            .map_or(0, |count| *count as usize)
+    });
+    let state = match (&job.rollout, open_review(job)) {
+        (Some(rollout), _) if rollout.consent.is_some_and(|consent| consent.dry_run) => "dry run",
+        (_, Some(review)) if review.awaits_its_person() => "proposed by a model",
+        (_, Some(review)) if !review.requested => "awaits its submitter",
+        (_, Some(_)) => "needs a second person",
+        (Some(rollout), None) if rollout.stage() != Stage::Done => {
+            return format!("{}: {outcomes}", rollout.stage().name());
+        }
+        (None, None) if job.paused && job.finished_unix_ms.is_none() => "paused",
+        _ => return outcomes + &drover_render::board::undoings(job),
+    };
+    format!("{state}: {outcomes}")
 }
 
 pub fn secrets(secrets: &[Secret], format: Format) -> io::Result<()> {
@@ -154,7 +156,7 @@ fn ago(then_ms: u64) -> String {
     )
 }
 
-/// A list whose JSON is at hand. People get a column for each of `keys`.
+/// Prints a list whose JSON is at hand. People get a column for each of `keys`.
 pub fn records(
     name: &str,
     items: &[Value],
@@ -168,25 +170,26 @@ pub fn records(
     if items.is_empty() {
         note(none);
     }
-    let cell = |item: &Value, key: &str| match (&item[key], item[key].as_str().unwrap_or_default())
-    {
-        (Value::Array(words), _) => inert_line(
-            &words
-                .iter()
-                .filter_map(Value::as_str)
-                .collect::<Vec<_>>()
-                .join(", "),
-        ),
-        (Value::Bool(holds), _) => if *holds { "yes" } else { "" }.to_owned(),
-        (_, word) if key == "state" => word.replace('_', " "),
-        (_, text) => inert_line(text),
-    };
+
     let rows: Vec<Vec<String>> = items
         .iter()
         .map(|item| keys.iter().map(|key| cell(item, key)).collect())
         .collect();
     let headings: Vec<String> = keys.iter().map(|key| key.to_uppercase()).collect();
     io::stdout().write_all(table(&headings, &rows).as_bytes())
+}
+
+fn cell(item: &Value, key: &str) -> String {
+    match &item[key] {
+        Value::Array(words) => {
+            let words: Vec<&str> = words.iter().filter_map(Value::as_str).collect();
+            inert_line(&words.join(", "))
+        }
+        Value::Bool(true) => "yes".to_owned(),
+        Value::String(word) if key == "state" => word.replace('_', " "),
+        Value::String(text) => inert_line(text),
+        _ => String::new(),
+    }
 }
 
 fn print_list(

@@ -6,10 +6,9 @@ use std::{
 };
 
 use drover_proto::v1::{NodeResult, Outcome};
-use drover_render::looks::combine;
+use drover_render::{Board, board::outcome, looks::combine};
 
 use super::{fold, note, verdict};
-use crate::job::{Board, board::outcome};
 
 pub(super) fn finish(
     board: &Board,

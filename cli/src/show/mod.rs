@@ -1,25 +1,26 @@
 //! What people and programs see. Results go to stdout; everything else goes to stderr.
 //! Whatever came from a node or a relay is made inert before it is shown.
 
+pub mod attachments;
 pub mod changes;
 pub mod chat;
+mod contact_sheet;
 mod copies;
 mod finds;
-pub mod harmless;
-pub mod images;
 pub mod lists;
 pub mod looks;
 pub mod progress;
 pub mod results;
 pub mod review;
-mod sheet;
+pub mod terminal_filter;
 
 use std::{
     io::{self, Write},
+    path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use drover_host::process::print_json;
+use drover_host::output::print_json;
 use drover_proto::text::inert_line;
 use drover_render::{fold, style_of};
 pub use drover_render::{fold::verdict, json};
@@ -27,14 +28,14 @@ use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
-    People,
+    Text,
     Json,
     JsonLines,
 }
 
 impl Format {
     pub fn is_json(self) -> bool {
-        self != Self::People
+        self != Self::Text
     }
 
     /// Prints a result that is one line for people.
@@ -47,21 +48,57 @@ impl Format {
     }
 }
 
-static HUSHED: AtomicBool = AtomicBool::new(false);
-
-/// While a shell has the terminal, a note would land in the middle of its screen.
-pub fn hush(hushed: bool) {
-    HUSHED.store(hushed, Ordering::Relaxed);
+/// How a job is followed and shown.
+pub struct OutputOptions {
+    pub format: Format,
+    /// The command stays until the job has ended.
+    pub wait: bool,
+    /// One node's success is enough for the exit code 0.
+    pub allow_partial: bool,
+    /// The output and the exit code are the remote command's own.
+    pub raw: bool,
+    /// Where screenshots go, if they are to be saved.
+    pub out: Option<PathBuf>,
+    /// The nodes send log entries until the job is cancelled.
+    pub tail: bool,
+    /// This is `relay` or `lan`, for a job that could have gone either way.
+    pub via: Option<&'static str>,
 }
 
+impl OutputOptions {
+    /// Follows a job to its end, and no more.
+    pub fn watching(format: Format) -> Self {
+        Self {
+            format,
+            wait: true,
+            allow_partial: false,
+            raw: false,
+            out: None,
+            tail: false,
+            via: None,
+        }
+    }
+}
+
+static NOTES_SILENCED: AtomicBool = AtomicBool::new(false);
+
+/// While a shell has the terminal, a note would land in the middle of its screen.
+pub fn silence_notes(is_silenced: bool) {
+    NOTES_SILENCED.store(is_silenced, Ordering::Relaxed);
+}
+
+/// Says something on stderr.
 pub fn note(line: &str) {
-    if !HUSHED.load(Ordering::Relaxed) {
-        progress::aside(|| drop(writeln!(io::stderr(), "{}", inert_line(line))));
+    if !NOTES_SILENCED.load(Ordering::Relaxed) {
+        progress::suspend(|| {
+            // A closed stderr is no reason to give up a command.
+            let _ = writeln!(io::stderr(), "{}", inert_line(line));
+        });
     }
 }
 
 /// Reads the answer to a question that has just been asked.
-pub async fn hear_yes() -> io::Result<bool> {
+pub async fn read_yes() -> io::Result<bool> {
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next())
         .await?
         .transpose()?;
@@ -69,7 +106,7 @@ pub async fn hear_yes() -> io::Result<bool> {
 }
 
 pub fn warn(warnings: &[String]) {
-    warnings
-        .iter()
-        .for_each(|warning| note(&format!("warning: {warning}")));
+    for warning in warnings {
+        note(&format!("warning: {warning}"));
+    }
 }

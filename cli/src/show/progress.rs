@@ -2,27 +2,35 @@
 
 use std::{
     convert::Infallible,
-    sync::{Mutex, atomic::Ordering},
+    sync::{Mutex, MutexGuard, PoisonError, atomic::Ordering},
     time::Duration,
 };
 
 use drover_proto::v1::{Outcome, rollout::Stage};
+use drover_render::{Board, board::outcome};
 use drover_streams::copy::Progress;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle, WeakProgressBar};
 use tokio::{sync::watch, time::sleep};
 
 use super::{Format, note};
-use crate::job::{Board, board::outcome};
 
 /// A job that is quicker shows nothing.
 const DELAY: Duration = Duration::from_millis(400);
 const REDRAW: Duration = Duration::from_millis(100);
 
-static BAR: Mutex<Option<indicatif::WeakProgressBar>> = Mutex::new(None);
+static BAR: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
+
+fn registered_bar() -> MutexGuard<'static, Option<WeakProgressBar>> {
+    BAR.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn current_bar() -> Option<ProgressBar> {
+    registered_bar().as_ref()?.upgrade()
+}
 
 /// Prints something without the bar getting in its way.
-pub(super) fn aside(print: impl FnOnce()) {
-    match BAR.lock().ok().and_then(|bar| bar.as_ref()?.upgrade()) {
+pub(super) fn suspend(print: impl FnOnce()) {
+    match current_bar() {
         Some(bar) => bar.suspend(print),
         None => print(),
     }
@@ -30,10 +38,9 @@ pub(super) fn aside(print: impl FnOnce()) {
 
 /// Clears the bar, for a question. It returns when the change no longer awaits approval.
 pub fn hide() {
-    BAR.lock()
-        .ok()
-        .and_then(|bar| bar.as_ref()?.upgrade())
-        .inspect(ProgressBar::finish_and_clear);
+    if let Some(bar) = current_bar() {
+        bar.finish_and_clear();
+    }
 }
 
 /// Runs until it is dropped, which clears the bar. The library draws only on a terminal.
@@ -59,15 +66,14 @@ pub async fn run(mut board: watch::Receiver<Board>, format: Format) -> Infallibl
     let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed:>4}  {wide_msg}")
         .expect("the template is valid");
     loop {
-        drop(
-            board
-                .wait_for(|board| board.stage() != Some(Stage::Pending))
-                .await,
-        );
+        // This fails only once the job's board is gone, and this future is dropped before that.
+        let _ = board
+            .wait_for(|board| board.stage() != Some(Stage::Pending))
+            .await;
         let bar = ProgressBar::new(board.borrow().nodes() as u64)
             .with_style(style.clone())
             .with_finish(ProgressFinish::AndClear);
-        drop(BAR.lock().map(|mut shown| shown.replace(bar.downgrade())));
+        *registered_bar() = Some(bar.downgrade());
         while !bar.is_finished() {
             bar.set_position(board.borrow().count(Outcome::is_settled) as u64);
             bar.set_message(board.borrow().activity());
@@ -76,7 +82,7 @@ pub async fn run(mut board: watch::Receiver<Board>, format: Format) -> Infallibl
     }
 }
 
-/// The same for a copy, in bytes. The total grows as nodes begin.
+/// As [`run`], for a copy, in bytes. The total grows as nodes begin.
 pub async fn bytes(
     board: watch::Receiver<Board>,
     progress: &Progress,
@@ -85,7 +91,7 @@ pub async fn bytes(
     sleep(DELAY).await;
     while format == Format::JsonLines
         || progress.total.load(Ordering::Relaxed) == 0
-        || super::HUSHED.load(Ordering::Relaxed)
+        || super::NOTES_SILENCED.load(Ordering::Relaxed)
     {
         sleep(REDRAW).await;
     }
@@ -98,7 +104,7 @@ pub async fn bytes(
     }
 }
 
-/// Dropping it clears it.
+/// Shows a bar that counts bytes, until it is dropped.
 pub fn of_bytes(done: u64, total: u64) -> ProgressBar {
     let template = "{bar:24} {bytes}/{total_bytes} {bytes_per_sec} {eta:>4}  {wide_msg}";
     let style = ProgressStyle::with_template(template).expect("the template is valid");
@@ -106,6 +112,6 @@ pub fn of_bytes(done: u64, total: u64) -> ProgressBar {
         .with_position(done)
         .with_style(style)
         .with_finish(ProgressFinish::AndClear);
-    drop(BAR.lock().map(|mut shown| shown.replace(bar.downgrade())));
+    *registered_bar() = Some(bar.downgrade());
     bar
 }

@@ -2,50 +2,58 @@
 
 use std::{
     io::{self, BufWriter, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
-use drover_host::process::{print_json, problem_of};
+use drover_host::{exit::problem_of, output::print_json};
 use drover_proto::{
     text::{inert_json, inert_line},
     v1::{NodeResult, Problem},
 };
+use drover_render::{Board, board::outcome};
 use serde_json::{Value, json};
 
 use super::{
-    Format, changes, copies, finds, fold, images::Images, json, looks, note, review, style_of,
+    Format, attachments::AttachmentSaver, changes, copies, finds, fold, json, looks, note, review,
+    style_of,
 };
-use crate::job::{Board, Manner, board::outcome};
+use crate::show::OutputOptions;
 
-pub struct Occasion<'a> {
+/// What the output depends on besides the board and the flags.
+#[derive(Default)]
+pub struct RenderContext<'a> {
     /// The job has only just been started, and is left running.
     pub detached: bool,
-    /// The relay chose the node.
-    pub chosen: bool,
+    pub relay_chose_node: bool,
+    /// This command has shown the change's preview, to get it approved.
+    pub sought_approval: bool,
     /// Why the job was not followed to its end.
-    pub trouble: Option<&'a anyhow::Error>,
+    pub failure: Option<&'a anyhow::Error>,
 }
 
-/// One line of `--jsonl`.
-pub fn line(board: &Board, result: &NodeResult, images: &Images, via: Option<&str>) {
-    let mut line = json::result(result, images.save(board, result).as_deref());
+/// Prints one line of `--jsonl`.
+pub fn line(board: &Board, result: &NodeResult, attachments: &AttachmentSaver, via: Option<&str>) {
+    let mut line = json::result(result, attachments.save(board, result).as_deref());
     line["job"] = board.id().into();
-    via.into_iter().for_each(|via| line["via"] = via.into());
-    drop(print_json(&line));
+    if let Some(via) = via {
+        line["via"] = via.into();
+    }
+    // A reader that has left, such as `head`, must not keep the job from being followed.
+    let _ = print_json(&line);
 }
 
-/// The last line of `--jsonl`, if there was trouble once the job had been accepted.
+/// Prints the last line of `--jsonl`, if something failed once the job had been accepted.
 pub fn error_line(board: &Board, problem: &Problem) -> io::Result<()> {
     print_json(&json!({"job": board.id(), "error": json::problem(problem)}))
 }
 
-/// The lines of the nodes that have no outcome, for a job that is left at that.
+/// Prints the lines of the nodes that have no outcome, for a job that is left at that.
 pub fn waiting_lines(board: &Board) {
-    let waiting = board
-        .results()
-        .into_iter()
-        .filter(|result| !outcome(result).is_settled());
-    waiting.for_each(|result| line(board, result, &Images::new(None), None));
+    for result in board.results() {
+        if !outcome(result).is_settled() {
+            line(board, result, &AttachmentSaver::new(None), None);
+        }
+    }
 }
 
 /// Prints the job's id, its results and then the fields of `rest` as one JSON object. The results
@@ -78,102 +86,131 @@ fn print_document(
     out.flush()
 }
 
+/// Saves the results' attachments, and prints whatever has not been shown as it came.
 pub fn finish(
     board: &Board,
-    manner: &Manner,
-    images: &Images,
-    occasion: Occasion<'_>,
+    output: &OutputOptions,
+    attachments: &AttachmentSaver,
+    context: RenderContext<'_>,
 ) -> io::Result<()> {
-    if manner.format == Format::JsonLines || manner.tail {
+    if output.format == Format::JsonLines || output.tail {
         return Ok(());
     }
     let results: Vec<_> = board
         .results()
         .into_iter()
-        .map(|result| (result, images.save(board, result)))
+        .map(|result| (result, attachments.save(board, result)))
         .collect();
-    let sheet = images.save_sheet(board);
-    if manner.format == Format::Json {
-        let mut document = json!({});
-        manner
-            .via
-            .into_iter()
-            .for_each(|via| document["via"] = via.into());
-        sheet
-            .into_iter()
-            .for_each(|path| document["contact_sheet"] = path.to_string_lossy().into());
-        if finds::applies(board) {
-            finds::add_to(&mut document, board);
-        }
-        if let Some(rollout) = &board.rollout {
-            document["rollout"] = json::rollout(rollout);
-        }
-        if let Some(review) = board.job.as_ref().and_then(|job| job.review.as_ref()) {
-            document["review"] = json::review(review);
-        }
-        if let Some(problem) = occasion.trouble.map(problem_of).or(images.trouble()) {
-            document["error"] = json::problem(&problem);
-        }
-        return print_document(board, &results, &document);
+    let sheet = attachments.save_sheet(board);
+    if output.format == Format::Json {
+        let problem = context.failure.map(problem_of).or(attachments.problem());
+        let rest = summary_fields(board, output.via, sheet.as_deref(), problem.as_ref());
+        return print_document(board, &results, &rest);
     }
 
-    let id = inert_line(board.id());
-    if let Some(job) = board.job.as_ref().filter(|_| {
-        board.is_reviewed() && !manner.wait && !occasion.detached && manner.approval.is_none()
-    }) {
+    let shows_review =
+        board.is_reviewed() && !output.wait && !context.detached && !context.sought_approval;
+    if shows_review && let Some(job) = &board.job {
         io::stdout().write_all(review::describe(board).as_bytes())?;
         review::announce(job);
     }
     match results.as_slice() {
-        _ if occasion.detached => {
-            writeln!(io::stdout(), "{id}")?;
-            note(&format!(
-                "{}; `drover job {id} --wait` follows it.",
-                board.tally()
-            ));
-        }
-        _ if board.rollout.is_some() => changes::finish(board, &results)?,
-        _ if ["look", "drift"].contains(&board.operation()) => looks::finish(board, results)?,
-        _ if board.is_copy() => copies::finish(board, &results)?,
-        // Its output has been shown already, as it came.
+        _ if context.detached => print_detached(board),
+        _ if board.rollout.is_some() => changes::finish(board, &results),
+        _ if ["look", "drift"].contains(&board.operation()) => looks::finish(board, results),
+        _ if board.is_copy() => copies::finish(board, &results),
         [(result, file)] if board.nodes() == 1 => {
-            let report = result.report.clone().unwrap_or_default();
-            io::stdout().write_all(fold::value_text(&report, file.as_ref()).as_bytes())?;
-            let plain = report.error.is_none()
-                && (manner.raw
-                    || outcome(result).is_success()
-                        && manner.wait
-                        && !occasion.chosen
-                        && !result.late);
-            if !plain {
-                let line = format!(
-                    "{}: {} ({id})",
-                    inert_line(&result.node),
-                    fold::verdict(result)
-                );
-                writeln!(
-                    io::stderr(),
-                    "{}",
-                    style_of(outcome(result)).for_stderr().apply_to(line)
-                )?;
-            }
+            print_single(board, result, file.as_ref(), output, &context)
         }
-        _ => {
-            let text = if finds::applies(board) {
-                finds::text(board)
-            } else {
-                fold::fold(&results)
-            };
-            io::stdout().write_all(text.as_bytes())?;
-            sheet.iter().try_for_each(|path| {
-                writeln!(
-                    io::stdout(),
-                    "contact sheet\n  {}",
-                    inert_line(&path.to_string_lossy())
-                )
-            })?;
-            note(&format!("{} ({id})", board.tally()));
-        }
+        _ => print_folded(board, &results, sheet.as_deref()),
     }
+}
+
+/// Gives the fields of the JSON document that follow the results.
+fn summary_fields(
+    board: &Board,
+    via: Option<&str>,
+    sheet: Option<&Path>,
+    problem: Option<&Problem>,
+) -> Value {
+    let mut fields = json!({});
+    if let Some(via) = via {
+        fields["via"] = via.into();
+    }
+    if let Some(path) = sheet {
+        fields["contact_sheet"] = path.to_string_lossy().into();
+    }
+    if finds::applies(board) {
+        finds::add_to(&mut fields, board);
+    }
+    if let Some(rollout) = &board.rollout {
+        fields["rollout"] = json::rollout(rollout);
+    }
+    if let Some(review) = board.job.as_ref().and_then(|job| job.review.as_ref()) {
+        fields["review"] = json::review(review);
+    }
+    if let Some(problem) = problem {
+        fields["error"] = json::problem(problem);
+    }
+    fields
+}
+
+fn print_detached(board: &Board) -> io::Result<()> {
+    let id = inert_line(board.id());
+    writeln!(io::stdout(), "{id}")?;
+    note(&format!(
+        "{}; `drover job {id} --wait` follows it.",
+        board.tally()
+    ));
+    Ok(())
+}
+
+/// The node's output has been shown already, as it came, and a plain success needs no comment.
+fn print_single(
+    board: &Board,
+    result: &NodeResult,
+    file: Option<&PathBuf>,
+    output: &OutputOptions,
+    context: &RenderContext<'_>,
+) -> io::Result<()> {
+    let report = result.report.clone().unwrap_or_default();
+    io::stdout().write_all(fold::value_text(&report, file).as_bytes())?;
+    let is_plain_success =
+        outcome(result).is_success() && output.wait && !context.relay_chose_node && !result.late;
+    if report.error.is_none() && (output.raw || is_plain_success) {
+        return Ok(());
+    }
+    let line = format!(
+        "{}: {} ({})",
+        inert_line(&result.node),
+        fold::verdict(result),
+        inert_line(board.id())
+    );
+    writeln!(
+        io::stderr(),
+        "{}",
+        style_of(outcome(result)).for_stderr().apply_to(line)
+    )
+}
+
+fn print_folded(
+    board: &Board,
+    results: &[(&NodeResult, Option<PathBuf>)],
+    sheet: Option<&Path>,
+) -> io::Result<()> {
+    let text = if finds::applies(board) {
+        finds::text(board)
+    } else {
+        fold::fold(results)
+    };
+    io::stdout().write_all(text.as_bytes())?;
+    if let Some(path) = sheet {
+        writeln!(
+            io::stdout(),
+            "contact sheet\n  {}",
+            inert_line(&path.to_string_lossy())
+        )?;
+    }
+    note(&format!("{} ({})", board.tally(), inert_line(board.id())));
     Ok(())
 }

@@ -9,20 +9,18 @@ use drover_proto::{
     text::{inert, inert_line},
     v1::Job,
 };
-use drover_render::board::open_review;
+use drover_render::{Board, board::open_review};
 use prost::Message;
 use serde_json::Value;
 
-use crate::job::Board;
-
-/// A change's preview shows these.
+/// These fields of a step are left out, since the change's preview shows them.
 const PREVIEWED: [&str; 4] = ["content", "base64", "old", "new"];
 
-/// The job's nodes and every one of its parameters, since any of them could be what matters.
+/// Shows the job's nodes and every one of its parameters, since any of them could be what matters.
 pub fn describe(board: &Board) -> String {
     let job = board.job.clone().unwrap_or_default();
     let body = job.body.unwrap_or_default();
-    let nodes = fold_names(board.results().iter().map(|it| it.node.as_str()));
+    let nodes = fold_names(board.results().iter().map(|result| result.node.as_str()));
     let mut text = inert_line(&format!(
         "{} asks for `{}` on {nodes} ({})",
         job.operator, body.operation, job.id
@@ -49,7 +47,7 @@ pub fn describe(board: &Board) -> String {
     text
 }
 
-/// Its submitter has the other end of a shell, a copy, a forward or a raw command.
+/// Whether its submitter has the other end of a shell, a copy, a forward or a raw command.
 pub fn is_interactive(board: &Board) -> bool {
     let body = board.job.as_ref().and_then(|job| job.body.as_ref());
     body.is_some_and(|body| {
@@ -58,9 +56,9 @@ pub fn is_interactive(board: &Board) -> bool {
 }
 
 fn step(mut step: Value) -> String {
-    step.as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|name, _| !PREVIEWED.contains(&name.as_str())));
+    if let Some(fields) = step.as_object_mut() {
+        fields.retain(|name, _| !PREVIEWED.contains(&name.as_str()));
+    }
     step.to_string()
 }
 

@@ -5,22 +5,26 @@ use std::collections::BTreeMap;
 use drover_ops::selector::fold_names;
 use drover_proto::{
     text::{inert_json, inert_line},
-    v1::{Attachment, Node, NodeResult, Outcome, Problem},
+    v1::{Attachment, Node, NodeResult, Outcome, Problem, Report, rollout::Stage},
 };
-use drover_render::{Board, board::outcome, changes, fold, looks};
+use drover_render::{
+    Board,
+    board::{open_review, outcome},
+    changes, fold, looks,
+};
 use serde_json::{Value, json};
-
-pub use crate::fleet::is_pending;
 
 pub const PAGE_BYTES: usize = 16 << 10;
 const MAX_IMAGES: usize = 4;
-/// Providers refuse larger ones.
+/// Providers refuse larger images.
 const MAX_IMAGE_BYTES: usize = 3 << 20;
 const MAX_NAMES_CHARS: usize = 400;
+const MAX_WARNINGS: usize = 5;
 
+/// The result of one call of a tool.
 #[derive(Default)]
 pub struct Answer {
-    /// For a program: `status`, and whatever goes with that.
+    /// The part that a program reads: `status`, and whatever goes with that.
     pub head: Value,
     pub text: String,
     pub images: Vec<Attachment>,
@@ -83,22 +87,6 @@ impl Answer {
     /// With `only`, the text and the images are that node's alone.
     pub fn of_job(board: &Board, only: Option<&str>) -> Self {
         let mut results = board.results();
-        let mut names: BTreeMap<Outcome, Vec<&str>> = BTreeMap::new();
-        results
-            .iter()
-            .for_each(|result| names.entry(outcome(result)).or_default().push(&result.node));
-        let named = |(outcome, names): (Outcome, Vec<&str>)| {
-            let folded = fold_names(names.iter().copied());
-            let cut = if folded.chars().count() > MAX_NAMES_CHARS {
-                "…"
-            } else {
-                ""
-            };
-            (
-                outcome.name(),
-                format!("{folded:.MAX_NAMES_CHARS$}{cut} ({})", names.len()),
-            )
-        };
         let failed = board.closed && board.count(|outcome| !outcome.is_success()) > 0;
         let status = match (board.closed, failed) {
             (true, true) => "failed",
@@ -107,55 +95,13 @@ impl Answer {
             _ if is_pending(board) => "pending",
             _ => "running",
         };
-        let mut head = json!({"status": status, "job": board.id(), "outcomes": names.into_iter().map(named).collect::<Value>()});
-        if let Some(halted) = board
-            .rollout
-            .as_ref()
-            .and_then(|rollout| rollout.halted.as_ref())
-        {
-            head["halted"] = halted.message.as_str().into();
+        let mut head =
+            json!({"status": status, "job": board.id(), "outcomes": names_by_outcome(&results)});
+        add_cautions(&mut head, board);
+        if let Some(only) = only {
+            results.retain(|result| result.node.eq_ignore_ascii_case(only));
         }
-        if let Some(warnings) = board
-            .job
-            .as_ref()
-            .map(|job| &job.warnings)
-            .filter(|warnings| !warnings.is_empty())
-        {
-            head["warnings"] = warnings
-                .iter()
-                .take(5)
-                .map(|warning| format!("{warning:.200}"))
-                .collect();
-        }
-        if board.count(|outcome| outcome == Outcome::Uncertain) > 0 {
-            head["caution"] =
-                "An uncertain outcome may have taken effect. Look before you try again.".into();
-        }
-        if results
-            .iter()
-            .any(|result| board.may_be_rolled_back(result))
-        {
-            head["provisional"] = "The nodes that have succeeded are undone if a later one fails. \
-                                   Wait for the end."
-                .into();
-        }
-        results.retain(|result| only.is_none_or(|only| result.node.eq_ignore_ascii_case(only)));
-        let attached = results.iter().filter_map(|result| {
-            Some((&result.node, result.report.as_ref()?.attachment.as_ref()?))
-        });
-        let pictures = attached.clone().filter(|(_, it)| {
-            it.media_type.starts_with("image/") && it.data.len() <= MAX_IMAGE_BYTES
-        });
-        let (shown, images): (Vec<&String>, Vec<Attachment>) = pictures
-            .take(MAX_IMAGES)
-            .map(|(node, it)| (node, it.clone()))
-            .unzip();
-        if attached.clone().count() > shown.len() {
-            head["files_left_out"] = (attached.count() - shown.len()).into();
-        }
-        if !shown.is_empty() {
-            head["images_of"] = json!(shown);
-        }
+        let images = choose_images(&mut head, &results);
         Self {
             head,
             text: text_of(board, &results),
@@ -198,6 +144,105 @@ impl Answer {
     }
 }
 
+/// Whether the job goes no further without a person.
+pub fn is_pending(board: &Board) -> bool {
+    let Some(job) = board.job.as_ref().filter(|_| !board.closed) else {
+        return false;
+    };
+    if job.rollout.is_some() {
+        return board.stage() == Some(Stage::Pending);
+    }
+    let is_held = |outcome| {
+        matches!(
+            outcome,
+            Outcome::Waiting | Outcome::Refused | Outcome::Undelivered
+        )
+    };
+    open_review(job).is_some()
+        && board.count(is_held) == board.nodes()
+        && board.count(|outcome| outcome == Outcome::Waiting) > 0
+}
+
+fn names_by_outcome(results: &[&NodeResult]) -> Value {
+    let mut groups: BTreeMap<Outcome, Vec<&str>> = BTreeMap::new();
+    for result in results {
+        groups
+            .entry(outcome(result))
+            .or_default()
+            .push(&result.node);
+    }
+    let mut document = json!({});
+    for (outcome, names) in groups {
+        let folded = fold_names(names.iter().copied());
+        let ellipsis = if folded.chars().count() > MAX_NAMES_CHARS {
+            "…"
+        } else {
+            ""
+        };
+        document[outcome.name()] =
+            format!("{folded:.MAX_NAMES_CHARS$}{ellipsis} ({})", names.len()).into();
+    }
+    document
+}
+
+/// Adds what a model must know before it acts on the outcomes.
+fn add_cautions(head: &mut Value, board: &Board) {
+    if let Some(rollout) = &board.rollout
+        && let Some(halted) = &rollout.halted
+    {
+        head["halted"] = halted.message.as_str().into();
+    }
+    if let Some(job) = &board.job
+        && !job.warnings.is_empty()
+    {
+        let shown = job.warnings.iter().take(MAX_WARNINGS);
+        head["warnings"] = shown.map(|warning| format!("{warning:.200}")).collect();
+    }
+    if board.count(|outcome| outcome == Outcome::Uncertain) > 0 {
+        head["caution"] =
+            "An uncertain outcome may have taken effect. Look before you try again.".into();
+    }
+    if board
+        .unsorted()
+        .any(|result| board.may_be_rolled_back(result))
+    {
+        head["provisional"] = "The nodes that have succeeded are undone if a later one fails. \
+                               Wait for the end."
+            .into();
+    }
+}
+
+/// Picks the attachments that a model can be shown, and says in `head` whose they are.
+fn choose_images(head: &mut Value, results: &[&NodeResult]) -> Vec<Attachment> {
+    let mut images = Vec::new();
+    let mut nodes = Vec::new();
+    let mut left_out = 0;
+    for result in results {
+        let Some(attachment) = result
+            .report
+            .as_ref()
+            .and_then(|report| report.attachment.as_ref())
+        else {
+            continue;
+        };
+        let is_showable =
+            attachment.media_type.starts_with("image/") && attachment.data.len() <= MAX_IMAGE_BYTES;
+        if is_showable && images.len() < MAX_IMAGES {
+            images.push(attachment.clone());
+            nodes.push(&result.node);
+        } else {
+            left_out += 1;
+        }
+    }
+    if left_out > 0 {
+        head["files_left_out"] = left_out.into();
+    }
+    if !nodes.is_empty() {
+        head["images_of"] = json!(nodes);
+    }
+    images
+}
+
 fn is_dry_run(board: &Board) -> bool {
     board
         .rollout
@@ -216,7 +261,7 @@ pub fn text_of(board: &Board, results: &[&NodeResult]) -> String {
         "look" | "drift" => {
             let (answered, others): (Vec<_>, Vec<_>) = results
                 .into_iter()
-                .partition(|(it, _)| outcome(it).is_success());
+                .partition(|(result, _)| outcome(result).is_success());
             let combined = looks::combine(board, &answered);
             let shortfalls: String = combined
                 .shortfalls
@@ -226,27 +271,29 @@ pub fn text_of(board: &Board, results: &[&NodeResult]) -> String {
             [combined.text, shortfalls, fold::fold(&others)].concat()
         }
         _ => fold::fold_by(&results, false, |result, report, _| {
-            let mut value = report.bare_value().unwrap_or_default();
-            // These differ on every device, and would keep equal replies apart.
-            let ids = value.as_object_mut().filter(|_| board.nodes() > 1);
-            ids.into_iter()
-                .for_each(|fields| fields.retain(|key, _| key != "tabId" && key != "document"));
             (
                 fold::verdict(result),
-                if value.is_null() {
-                    String::new()
-                } else {
-                    inert_json(&value.to_string())
-                },
+                browser_reply(report, board.nodes() > 1),
             )
         }),
     };
     console::strip_ansi_codes(&text).into_owned()
 }
 
+fn browser_reply(report: &Report, is_one_of_several: bool) -> String {
+    let Some(mut value) = report.bare_value().filter(|value| !value.is_null()) else {
+        return String::new();
+    };
+    if is_one_of_several && let Some(fields) = value.as_object_mut() {
+        // These differ on every device, and would keep equal replies apart.
+        fields.retain(|key, _| key != "tabId" && key != "document");
+    }
+    inert_json(&value.to_string())
+}
+
 #[cfg(test)]
 mod tests {
-    use drover_proto::v1::{Captured, Job, Report};
+    use drover_proto::v1::{Captured, Job};
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;

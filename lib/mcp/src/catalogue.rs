@@ -3,8 +3,8 @@
 use drover_ops::{
     change::{CHANGE, STEP_KINDS},
     operations::{
-        Operation, Params, browser,
-        browser::{Group, mcp},
+        Operation, Params,
+        browser::{self, Group, mcp},
         command::RUN,
         look::{LOOK, SUBJECTS},
     },
@@ -19,7 +19,7 @@ pub const BROWSER: &str = "drover_browser";
 pub const JOB: &str = "drover_job";
 pub const DESCRIBE: &str = "drover_describe";
 
-/// By their titles.
+/// The titles of the groups of browser methods that get no tools of their own.
 const UNLISTED_GROUPS: [&str; 3] = [
     "Bookmarks, history and home",
     "Overlays and the 3D inspector",
@@ -46,117 +46,128 @@ pub fn text(help: &str) -> Value {
 }
 
 /// Some of an operation's declared parameters, after the tool's own.
-fn with(mut own: Value, operation: &Operation, names: &[&str]) -> Value {
+fn with_params(mut own: Value, operation: &Operation, names: &[&str]) -> Value {
     let schema = operation.schema();
-    names
-        .iter()
-        .for_each(|name| own[name] = schema["properties"][name].clone());
+    for name in names {
+        own[name] = schema["properties"][name].clone();
+    }
     own
 }
 
+/// Drover's own tools, as against those that go by Kelpie's names.
 pub fn own() -> Vec<Value> {
-    let nodes = text("A selector");
-    let flag = json!({"type": "boolean"});
-    let number = json!({"type": "integer"});
-    let at =
-        json!({"type": "string", "enum": SUBJECTS.iter().chain(&["drift"]).collect::<Vec<_>>()});
-    let steps = json!({"type": "array", "items": {"type": "object"}});
-    let kinds = STEP_KINDS.iter().map(|kind| {
-        let fields = kind.fields.iter().enumerate().filter(|(place, field)| {
-            *place == 0 || field.required || ["content", "action"].contains(&field.name)
+    vec![
+        nodes_tool(),
+        look_tool(),
+        run_tool(),
+        change_tool(),
+        browser_tool(),
+        job_tool(),
+        describe_tool(),
+    ]
+}
+
+fn selector() -> Value {
+    text("A selector")
+}
+
+fn nodes_tool() -> Value {
+    tool(
+        NODES,
+        "List servers and devices (browsers). Selectors are comma lists: names, globs and \
+         ranges add up, labels narrow, ! excludes, as in web-[1-9],db-*,env=prod,!web-3. \
+         `all` is every node.",
+        json!({"nodes": selector(), "offset": {"type": "integer"}}),
+        &[],
+        true,
+    )
+}
+
+fn look_tool() -> Value {
+    let subjects: Vec<_> = SUBJECTS.iter().chain(&["drift"]).collect();
+    let properties = with_params(
+        json!({"nodes": selector(), "at": {"type": "string", "enum": subjects}}),
+        &LOOK,
+        &["argument", "since", "grep", "lines", "private"],
+    );
+    let help = "Read facts, logs or a file from servers. Equal results are shown once.";
+    tool(LOOK_AT, help, properties, &["nodes", "at"], true)
+}
+
+fn run_tool() -> Value {
+    let properties = with_params(
+        json!({"nodes": selector(), "command": text("At most 8 KiB")}),
+        &RUN,
+        &["cwd", "env", "user", "timeout_ms"],
+    );
+    let help = "Run a shell command on servers. Nothing checks or undoes its effect.";
+    tool(RUN_ON, help, properties, &["nodes", "command"], false)
+}
+
+fn change_tool() -> Value {
+    let mut signatures = Vec::new();
+    for kind in STEP_KINDS.iter() {
+        // The catalogue has room for only the main fields of each kind of step.
+        let main_fields = kind.fields.iter().enumerate().filter(|(index, field)| {
+            *index == 0 || field.required || ["content", "action"].contains(&field.name)
         });
-        format!(
-            "{}({})",
-            kind.name,
-            fields
-                .map(|(_, field)| field.name)
-                .collect::<Vec<_>>()
-                .join(",")
-        )
-    });
-    let change = format!(
+        let names: Vec<_> = main_fields.map(|(_, field)| field.name).collect();
+        signatures.push(format!("{}({})", kind.name, names.join(",")));
+    }
+    let help = format!(
         "Change servers in typed steps, which are previewed, checked, and undone on failure. \
          Prefer it to {RUN_ON}. A step is like \
          {{\"step\":\"service\",\"service\":\"nginx\",\"action\":\"reload\"}}. Steps: {}.",
-        kinds.collect::<Vec<_>>().join(" ")
+        signatures.join(" ")
     );
-    vec![
-        tool(
-            NODES,
-            "List servers and devices (browsers). Selectors are comma lists: names, globs and \
-             ranges add up, labels narrow, ! excludes, as in web-[1-9],db-*,env=prod,!web-3. \
-             `all` is every node.",
-            json!({"nodes": nodes, "offset": number}),
-            &[],
-            true,
-        ),
-        tool(
-            LOOK_AT,
-            "Read facts, logs or a file from servers. Equal results are shown once.",
-            with(
-                json!({"nodes": nodes, "at": at}),
-                &LOOK,
-                &["argument", "since", "grep", "lines", "private"],
-            ),
-            &["nodes", "at"],
-            true,
-        ),
-        tool(
-            RUN_ON,
-            "Run a shell command on servers. Nothing checks or undoes its effect.",
-            with(
-                json!({"nodes": nodes, "command": text("At most 8 KiB")}),
-                &RUN,
-                &["cwd", "env", "user", "timeout_ms"],
-            ),
-            &["nodes", "command"],
-            false,
-        ),
-        tool(
-            CHANGE_ON,
-            &change,
-            with(
-                json!({"nodes": nodes, "steps": steps, "dry_run": flag}),
-                &CHANGE,
-                &["title", "check", "rollback"],
-            ),
-            &["nodes", "steps"],
-            false,
-        ),
-        tool(
-            BROWSER,
-            &format!(
-                "Drive a browser, in empty tabs of your own. Common methods: navigate(url) \
-                 get-page-text get-visible-elements click(selector) fill(selector,value) \
-                 screenshot get-console-messages. {DESCRIBE} has the rest."
-            ),
-            json!({
-                "method": {"type": "string"}, "params": {"type": "object"},
-                "device": text("A selector; any one device unless given"),
-                "signed_in": {"type": "boolean", "description": "Use the device's own tabs, where people may be signed in"},
-            }),
-            &["method"],
-            false,
-        ),
-        tool(
-            JOB,
-            "Wait for a job that is pending or running, read more of its result, or cancel it.",
-            json!({
-                "job": {"type": "string"}, "wait_s": {"type": "integer", "maximum": 45}, "offset": number,
-                "node": text("Only this node's result"), "cancel": flag,
-            }),
-            &["job"],
-            false,
-        ),
-        tool(
-            DESCRIBE,
-            "Get the parameters of browser methods, kinds of step, and `change`. Without names, \
-             list them all.",
-            json!({"names": {"type": "array", "items": {"type": "string"}}}),
-            &[],
-            true,
-        ),
-    ]
+    let steps = json!({"type": "array", "items": {"type": "object"}});
+    let properties = with_params(
+        json!({"nodes": selector(), "steps": steps, "dry_run": {"type": "boolean"}}),
+        &CHANGE,
+        &["title", "check", "rollback"],
+    );
+    tool(CHANGE_ON, &help, properties, &["nodes", "steps"], false)
+}
+
+fn browser_tool() -> Value {
+    let help = format!(
+        "Drive a browser, in empty tabs of your own. Common methods: navigate(url) \
+         get-page-text get-visible-elements click(selector) fill(selector,value) \
+         screenshot get-console-messages. {DESCRIBE} has the rest."
+    );
+    let properties = json!({
+        "method": {"type": "string"},
+        "params": {"type": "object"},
+        "device": text("A selector; any one device unless given"),
+        "signed_in": {
+            "type": "boolean",
+            "description": "Use the device's own tabs, where people may be signed in",
+        },
+    });
+    tool(BROWSER, &help, properties, &["method"], false)
+}
+
+fn job_tool() -> Value {
+    let properties = json!({
+        "job": {"type": "string"},
+        "wait_s": {"type": "integer", "maximum": 45},
+        "offset": {"type": "integer"},
+        "node": text("Only this node's result"),
+        "cancel": {"type": "boolean"},
+    });
+    let help = "Wait for a job that is pending or running, read more of its result, or cancel it.";
+    tool(JOB, help, properties, &["job"], false)
+}
+
+fn describe_tool() -> Value {
+    tool(
+        DESCRIBE,
+        "Get the parameters of browser methods, kinds of step, and `change`. Without names, \
+         list them all.",
+        json!({"names": {"type": "array", "items": {"type": "string"}}}),
+        &[],
+        true,
+    )
 }
 
 /// A browser method under Kelpie's name for it.

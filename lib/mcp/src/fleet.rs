@@ -2,43 +2,45 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use drover_client::job::{FollowError, Follower, RetryPolicy, Update};
 use drover_proto::{
     ErrorCode,
     limits::MAX_REPLY_BYTES,
     v1::{
-        CancelRequest, Empty, JobEvent, Kind, ListNodesRequest, MatchRequest, Node, Outcome,
-        Person, Problem, SubmitRequest, WatchRequest, job_event::Event,
-        operator_client::OperatorClient, rollout::Stage,
+        CancelRequest, Empty, Kind, ListNodesRequest, MatchRequest, Node, Person, Problem,
+        operator_client::OperatorClient,
     },
 };
-use drover_render::{Board, board::open_review};
-use tokio::time::{Instant, sleep};
-use tonic::{Status, Streaming, body::Body};
+use drover_render::Board;
+use tonic::{Status, body::Body};
 use tower::util::BoxCloneSyncService;
 
-use crate::Order;
+use crate::request::JobRequest;
 
-/// How long the relay may be away before that is an error.
-const PATIENCE: Duration = Duration::from_secs(20);
-const RETRY: Duration = Duration::from_millis(500);
+/// MCP clients give up on a call after a minute, so the relay is not waited for long.
+const RETRY_POLICY: RetryPolicy = RetryPolicy {
+    transient: &[ErrorCode::Unreachable],
+    submit_timeout: Duration::from_secs(20),
+    reconnect_timeout: Duration::from_secs(20),
+    min_delay: Duration::from_millis(500),
+    max_delay: Duration::from_millis(500),
+};
 
-/// A way to the relay that says who is calling.
-pub type Line = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Status>;
+/// A gRPC channel to the relay that adds the caller's credential and limits to each request.
+pub type Channel = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Status>;
 
+/// The relay, as one caller sees it.
 #[derive(Clone)]
-pub struct Fleet(pub Line);
+pub struct Fleet(pub Channel);
 
 /// A job, and what is known of it so far.
-pub struct Following {
-    fleet: Fleet,
-    id: String,
-    events: Option<Streaming<JobEvent>>,
-    snapshot: bool,
+pub struct FollowedJob {
+    follower: Follower<OperatorClient<Channel>>,
     pub board: Board,
 }
 
 impl Fleet {
-    pub fn rpc(&self) -> OperatorClient<Line> {
+    pub fn rpc(&self) -> OperatorClient<Channel> {
         OperatorClient::new(self.0.clone()).max_decoding_message_size(MAX_REPLY_BYTES)
     }
 
@@ -47,14 +49,10 @@ impl Fleet {
     }
 
     pub async fn nodes(&self, selector: &str) -> Result<Vec<Node>, Problem> {
-        Ok(self
-            .rpc()
-            .list_nodes(ListNodesRequest {
-                selector: selector.to_owned(),
-            })
-            .await?
-            .into_inner()
-            .nodes)
+        let request = ListNodesRequest {
+            selector: selector.to_owned(),
+        };
+        Ok(self.rpc().list_nodes(request).await?.into_inner().nodes)
     }
 
     /// The nodes that a job for this kind would have.
@@ -63,160 +61,83 @@ impl Fleet {
             selector: selector.to_owned(),
             kind: kind.into(),
         };
-        let ids: BTreeSet<String> = self
-            .rpc()
-            .match_nodes(request)
-            .await?
-            .into_inner()
-            .ids
-            .into_iter()
-            .collect();
-        Ok(self
-            .nodes(selector)
-            .await?
-            .into_iter()
-            .filter(|node| ids.contains(&node.id))
-            .collect())
+        let matched = self.rpc().match_nodes(request).await?.into_inner();
+        let ids: BTreeSet<String> = matched.ids.into_iter().collect();
+        let mut nodes = self.nodes(selector).await?;
+        nodes.retain(|node| ids.contains(&node.id));
+        Ok(nodes)
     }
 
     pub async fn cancel(&self, job: &str) -> Result<(), Problem> {
-        self.rpc()
-            .cancel(CancelRequest {
-                job: job.to_owned(),
-            })
-            .await
-            .map(drop)
-            .map_err(Problem::from)
+        let job = job.to_owned();
+        self.rpc().cancel(CancelRequest { job }).await?;
+        Ok(())
     }
 
-    /// A submission whose reply is lost is made again under the same id, which starts nothing
-    /// twice.
-    pub async fn submit(&self, id: &str, order: &Order) -> Result<Following, Problem> {
-        let request = order.submission(id)?;
-        let begun = Instant::now();
-        let mut again = false;
-        loop {
-            match self
-                .rpc()
-                .submit(SubmitRequest {
-                    again,
-                    ..request.clone()
-                })
-                .await
-                .map_err(Problem::from)
-            {
-                Ok(events) => {
-                    return Ok(Following {
-                        events: Some(events.into_inner()),
-                        ..self.follow(id)
-                    });
-                }
-                Err(problem) if problem.code() != ErrorCode::Unreachable => return Err(problem),
-                Err(problem) if begun.elapsed() > PATIENCE => {
-                    let doubt = format!(
-                        "{problem}. The job {id} may or may not have started; ask about it first"
-                    );
-                    return Err(Problem::new(ErrorCode::Unreachable, doubt));
-                }
-                Err(_) => again = true,
-            }
-            sleep(RETRY).await;
+    /// Returns once the relay has accepted the job.
+    pub async fn submit(&self, id: &str, request: &JobRequest) -> Result<FollowedJob, Problem> {
+        let mut follower = Follower::submit(self.rpc(), request.submission(id)?, RETRY_POLICY);
+        match follower.accepted().await {
+            Ok(()) => Ok(FollowedJob::new(follower)),
+            Err(FollowError::Refused(problem)) => Err(problem),
+            Err(FollowError::TimedOut { last, .. }) => Err(Problem::new(
+                ErrorCode::Unreachable,
+                format!("{last}. The job {id} may or may not have started; ask about it first"),
+            )),
         }
     }
 
-    pub fn follow(&self, id: &str) -> Following {
-        Following {
-            fleet: self.clone(),
-            id: id.to_owned(),
-            events: None,
-            snapshot: false,
+    pub fn follow(&self, id: &str) -> FollowedJob {
+        FollowedJob::new(Follower::watch(self.rpc(), id, RETRY_POLICY))
+    }
+
+    /// Fetches the job as it is now.
+    pub async fn snapshot(&self, id: &str) -> Result<Board, Problem> {
+        let follower = Follower::watch(self.rpc(), id, RETRY_POLICY).snapshot_only();
+        let mut followed = FollowedJob::new(follower);
+        followed.until(|_| false).await?;
+        let mut board = followed.board;
+        // The end of a snapshot is not the end of the job.
+        board.closed = board
+            .job
+            .as_ref()
+            .is_some_and(|job| job.finished_unix_ms.is_some());
+        Ok(board)
+    }
+}
+
+impl FollowedJob {
+    fn new(follower: Follower<OperatorClient<Channel>>) -> Self {
+        Self {
+            follower,
             board: Board::default(),
         }
     }
 
-    /// The job as it is now.
-    pub async fn snapshot(&self, id: &str) -> Result<Board, Problem> {
-        let mut following = Following {
-            snapshot: true,
-            ..self.follow(id)
-        };
-        following.until(|_| false).await?;
-        following.board.closed = following
-            .board
-            .job
-            .as_ref()
-            .is_some_and(|job| job.finished_unix_ms.is_some());
-        Ok(following.board)
-    }
-}
-
-impl Following {
     /// Returns once `holds` does, or the job has ended. Dropping it loses nothing.
     pub async fn until(&mut self, holds: impl Fn(&Board) -> bool + Send) -> Result<(), Problem> {
-        let mut lost_at = None;
         while !self.board.closed && !holds(&self.board) {
-            match self.step().await {
-                Ok(()) => lost_at = None,
-                Err(problem)
-                    if problem.code() != ErrorCode::Unreachable
-                        || lost_at.get_or_insert_with(Instant::now).elapsed() > PATIENCE =>
-                {
-                    return Err(problem);
-                }
-                Err(_) => {
-                    self.events = None;
-                    sleep(RETRY).await;
+            match self.follower.next().await {
+                Ok(update) => self.record(update),
+                Err(FollowError::Refused(last) | FollowError::TimedOut { last, .. }) => {
+                    return Err(last);
                 }
             }
         }
         Ok(())
     }
 
-    async fn step(&mut self) -> Result<(), Problem> {
-        let Some(events) = &mut self.events else {
-            let request = WatchRequest {
-                job: self.id.clone(),
-                after: self.board.cursor,
-                snapshot: self.snapshot,
-            };
-            self.events = Some(self.fleet.rpc().watch(request).await?.into_inner());
-            return Ok(());
-        };
-        let cut = || {
-            Problem::new(
-                ErrorCode::Unreachable,
-                "the relay has stopped answering; ask about the job again",
-            )
-        };
-        match events.message().await?.ok_or_else(cut)?.event {
-            Some(Event::Job(job)) => self.board.job = Some(job),
-            Some(Event::Results(batch)) => batch
-                .results
-                .into_iter()
-                .for_each(|result| self.board.record(result)),
-            Some(Event::Rollout(rollout)) => self.board.rollout = Some(rollout),
-            Some(Event::End(_)) => self.board.closed = true,
-            None => {}
+    fn record(&mut self, update: Update) {
+        match update {
+            Update::Job(job) => self.board.job = Some(*job),
+            Update::Results(results) => {
+                for result in results {
+                    self.board.record(result);
+                }
+            }
+            Update::Rollout(rollout) => self.board.rollout = Some(*rollout),
+            Update::End => self.board.closed = true,
+            Update::Disconnected(_) | Update::Reconnected => {}
         }
-        Ok(())
     }
-}
-
-/// Whether the job goes no further without a person.
-pub fn is_pending(board: &Board) -> bool {
-    let Some(job) = board.job.as_ref().filter(|_| !board.closed) else {
-        return false;
-    };
-    if job.rollout.is_some() {
-        return board.stage() == Some(Stage::Pending);
-    }
-    let is_held = |outcome| {
-        matches!(
-            outcome,
-            Outcome::Waiting | Outcome::Refused | Outcome::Undelivered
-        )
-    };
-    open_review(job).is_some()
-        && board.count(is_held) == board.nodes()
-        && board.count(|it| it == Outcome::Waiting) > 0
 }

@@ -6,10 +6,9 @@ use drover_render::{Board, board::outcome};
 use serde_json::{Value, json};
 
 use crate::{
-    Defaults, Order, Request,
     answer::Answer,
     catalogue::{extensions, of_method},
-    request::{Arguments, no_such_tool},
+    request::{Arguments, Defaults, JobRequest, Request, no_such_tool},
 };
 
 /// A snapshot of the usual size fits. Anything larger is paged like any other result.
@@ -28,50 +27,43 @@ const GROUP_COMMANDS: [(&str, &str); 9] = [
     ("keyboard_hide", "hide_keyboard"),
 ];
 
-pub(crate) enum Meaning {
-    Known(Value),
-    /// With the most characters of a page's text.
-    OnDevice(Order, usize),
+/// What a call of one of Kelpie's tools asks for.
+pub(crate) enum KelpieCall {
+    /// The answer needs no node.
+    Immediate(Value),
+    /// A browser method, whose answer has at most `max_chars` of a page's text.
+    OnDevice {
+        request: JobRequest,
+        max_chars: usize,
+    },
+    /// It is served and answered as one of Drover's own tools is.
     Other(Request),
 }
 
-pub(crate) fn read(tool: &str, arguments: Value, defaults: &Defaults) -> Result<Meaning, Problem> {
-    let mut given = Arguments::of(arguments)?;
-    let for_people = |command: &str| {
-        Problem::invalid(format!(
-            "that is for a person to do; ask one to run `{command}`"
-        ))
-    };
+pub(crate) fn read(
+    tool: &str,
+    arguments: Value,
+    defaults: &Defaults,
+) -> Result<KelpieCall, Problem> {
+    let mut arguments = Arguments::of(arguments)?;
+
     let method = match tool {
         "kelpie_extensions" => {
-            return Ok(Meaning::Known(extensions().map(mcp::tool_name).collect()));
-        }
-        "kelpie_extension_tools" => {
-            let names: Vec<String> = given.need("names")?;
-            if names.len() > mcp::MAX_DESCRIBED {
-                return Err(Problem::invalid(format!(
-                    "name at most {} tools",
-                    mcp::MAX_DESCRIBED
-                )));
-            }
-            return Ok(Meaning::Known(
-                names
-                    .iter()
-                    .filter_map(|name| mcp::method_of(name))
-                    .map(of_method)
-                    .collect(),
+            return Ok(KelpieCall::Immediate(
+                extensions().map(mcp::tool_name).collect(),
             ));
         }
+        "kelpie_extension_tools" => {
+            return describe_tools(&arguments.require::<Vec<String>>("names")?);
+        }
         "kelpie_extension" => {
-            let (name, mut inner): (String, _) = (
-                given.need("name")?,
-                Arguments::of(given.need("arguments")?)?,
-            );
-            inner.0.extend(given.0);
+            let name: String = arguments.require("name")?;
+            let mut inner = Arguments::of(arguments.require("arguments")?)?;
+            inner.0.extend(arguments.0);
             return read(&name, inner.0.into(), defaults);
         }
         "kelpie_discover" | "kelpie_list_devices" => {
-            return Ok(Meaning::Other(Request::Nodes {
+            return Ok(KelpieCall::Other(Request::Nodes {
                 selector: "kind=device".to_owned(),
                 offset: 0,
             }));
@@ -81,29 +73,58 @@ pub(crate) fn read(tool: &str, arguments: Value, defaults: &Defaults) -> Result<
         "kelpie_ai_models" => "ai-catalog",
         "kelpie_browser_control" => "control",
         _ if let Some(command) = tool.strip_prefix("kelpie_group_") => {
-            return group(command, given, defaults);
+            return group(command, arguments, defaults);
         }
         _ => mcp::method_of(tool).ok_or_else(|| no_such_tool(tool))?.name,
     };
+    on_device(method, arguments, defaults)
+}
+
+fn for_people(command: &str) -> Problem {
+    Problem::invalid(format!(
+        "that is for a person to do; ask one to run `{command}`"
+    ))
+}
+
+fn describe_tools(names: &[String]) -> Result<KelpieCall, Problem> {
+    if names.len() > mcp::MAX_DESCRIBED {
+        return Err(Problem::invalid(format!(
+            "name at most {} tools",
+            mcp::MAX_DESCRIBED
+        )));
+    }
+    let methods = names.iter().filter_map(|name| mcp::method_of(name));
+    Ok(KelpieCall::Immediate(methods.map(of_method).collect()))
+}
+
+fn on_device(
+    method: &str,
+    mut arguments: Arguments,
+    defaults: &Defaults,
+) -> Result<KelpieCall, Problem> {
     let max_chars = if method == "get-page-text" {
-        given.take("maxChars")?
+        arguments.take("maxChars")?
     } else {
         None
     };
     let mut outer = Arguments(
         ["device", "signed_in"]
             .iter()
-            .filter_map(|key| given.0.shift_remove_entry(*key))
+            .filter_map(|key| arguments.0.shift_remove_entry(*key))
             .collect(),
     );
-    let order = Order::in_browser(method, given, &mut outer, defaults)?;
-    Ok(Meaning::OnDevice(
-        order,
-        max_chars.unwrap_or(DEFAULT_MAX_CHARS),
-    ))
+    let request = JobRequest::in_browser(method, arguments, &mut outer, defaults)?;
+    Ok(KelpieCall::OnDevice {
+        request,
+        max_chars: max_chars.unwrap_or(DEFAULT_MAX_CHARS),
+    })
 }
 
-fn group(command: &str, mut given: Arguments, defaults: &Defaults) -> Result<Meaning, Problem> {
+fn group(
+    command: &str,
+    mut arguments: Arguments,
+    defaults: &Defaults,
+) -> Result<KelpieCall, Problem> {
     let name = GROUP_COMMANDS
         .iter()
         .find(|(short, _)| *short == command)
@@ -115,7 +136,7 @@ fn group(command: &str, mut given: Arguments, defaults: &Defaults) -> Result<Mea
         ("include", "*", "*"),
         ("exclude", "!*", "*"),
     ] {
-        let list: String = given.take(key)?.unwrap_or_default();
+        let list: String = arguments.take(key)?.unwrap_or_default();
         let parts = list
             .split(',')
             .map(str::trim)
@@ -130,15 +151,15 @@ fn group(command: &str, mut given: Arguments, defaults: &Defaults) -> Result<Mea
         }));
     }
     let mut outer = Arguments::of(json!({"device": terms.join(",")}))?;
-    Ok(Meaning::Other(Request::Job(Order::in_browser(
+    Ok(KelpieCall::Other(Request::Job(JobRequest::in_browser(
         method.name,
-        given,
+        arguments,
         &mut outer,
         defaults,
     )?)))
 }
 
-pub(crate) fn known(value: Value) -> Answer {
+pub(crate) fn immediate(value: Value) -> Answer {
     Answer {
         head: control::success(value),
         ..Answer::default()
@@ -162,28 +183,14 @@ pub(crate) fn refusal(problem: &Problem) -> Answer {
 
 /// A job that is pending, or on several devices, has no envelope, and keeps its usual answer.
 pub(crate) fn enveloped(board: &Board, max_chars: usize, usual: Answer) -> Answer {
-    let Some((result, report)) = board
-        .single()
-        .filter(|_| board.closed)
-        .and_then(|it| Some((it, it.report.as_ref()?)))
-    else {
+    let Some(result) = board.single().filter(|_| board.closed) else {
         return usual;
     };
-    let mut value = report.bare_value().unwrap_or_default();
-    let total = value["content"]
-        .as_str()
-        .map_or(0, |text| text.chars().count());
-    if total > max_chars {
-        value["content"] = value["content"]
-            .as_str()
-            .unwrap_or_default()
-            .chars()
-            .take(max_chars)
-            .collect::<String>()
-            .into();
-        value["truncated"] = true.into();
-        value["totalChars"] = total.into();
-    }
+    let Some(report) = &result.report else {
+        return usual;
+    };
+    let mut value = report.bare_value().unwrap_or(Value::Null);
+    truncate_content(&mut value, max_chars);
     let is_control = board.operation() == "control" && value["version"] == control::VERSION;
     // The protocol fixes the text of its errors, so what went wrong comes beside the envelope.
     let detail = report
@@ -211,5 +218,17 @@ pub(crate) fn enveloped(board: &Board, max_chars: usize, usual: Answer) -> Answe
             text: detail.unwrap_or_default(),
             ..usual
         }
+    }
+}
+
+fn truncate_content(value: &mut Value, max_chars: usize) {
+    let Some(content) = value["content"].as_str() else {
+        return;
+    };
+    let total = content.chars().count();
+    if total > max_chars {
+        value["content"] = content.chars().take(max_chars).collect::<String>().into();
+        value["truncated"] = true.into();
+        value["totalChars"] = total.into();
     }
 }

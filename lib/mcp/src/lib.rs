@@ -1,21 +1,29 @@
 //! The fleet as tools for a model, for the MCP server and the assistant alike.
 //!
-//! Nothing here is trusted. It speaks the operators' API over a [`Line`], and the relay holds each
-//! call to the model's `ModelLimits`.
+//! Nothing here is trusted. It speaks the operators' API over a [`Channel`], and the relay holds
+//! each call to the model's `ModelLimits`. It may use `drover-proto`, `drover-ops`, `drover-client`
+//! and `drover-render`, and nothing of the relay or of a node.
+//!
+//! Start at [`Toolbox::call`]. It reads a tool's arguments into a [`Request`], serves that through
+//! the [`Fleet`], and gives the model an [`answer::Answer`]. [`catalogue`] lists the tools.
 
 pub mod answer;
 pub mod catalogue;
-pub mod mcp;
+pub mod server;
 
 mod fleet;
 mod kelpie;
+mod lan;
 mod manual;
-mod nearby;
 mod request;
 mod toolbox;
 
-pub use fleet::{Fleet, Following, Line};
+pub use Channel as Line;
+pub use FollowedJob as Following;
+pub use JobRequest as Order;
+pub use fleet::{Channel, Fleet, FollowedJob};
+pub use lan::LanDevices;
 pub use manual::explain;
-pub use nearby::Nearby;
-pub use request::{Defaults, Order, Request};
-pub use toolbox::Toolbox;
+pub use request::{Defaults, JobRequest, Request};
+pub use server as mcp;
+pub use toolbox::Toolbox; // TEMPORARY

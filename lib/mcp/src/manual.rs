@@ -3,8 +3,8 @@
 use drover_ops::{
     change::{CHANGE, STEP_KINDS, StepKind},
     operations::{
-        Param, browser,
-        browser::{ELSEWHERE, GROUPS, mcp},
+        Param,
+        browser::{self, ELSEWHERE, GROUPS, mcp},
     },
 };
 
@@ -68,7 +68,7 @@ pub(crate) fn describe(names: &[String]) -> String {
             group.title,
             group
                 .operations()
-                .map(|it| it.name)
+                .map(|operation| operation.name)
                 .collect::<Vec<_>>()
                 .join(" ")
         )

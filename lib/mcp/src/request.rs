@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use drover_ops::{
     change::{CHANGE, Change},
     operations::{
-        Call, Params, browser,
-        browser::{mcp, secrets},
+        Call, Params,
+        browser::{self, mcp, secrets},
         command::Command,
         look::{DRIFT, LOOK, Look},
     },
@@ -24,17 +24,19 @@ const MAX_COMMAND_BYTES: usize = 8 << 10;
 /// MCP clients give up on a call after a minute.
 pub(crate) const MAX_WAIT: Duration = Duration::from_secs(45);
 
+/// What stands in for the arguments that a model leaves out.
 #[derive(Clone, Default)]
 pub struct Defaults {
-    /// Without one, a call must name its servers.
+    /// Without this selector, a call must name its servers.
     pub nodes: Option<String>,
     pub device: Option<String>,
     /// Its person is on the relay's machine, so links are to the console there.
     pub is_beside_relay: bool,
 }
 
+/// A call of one of Drover's own tools, with its arguments checked.
 pub enum Request {
-    Job(Order),
+    Job(JobRequest),
     Nodes {
         selector: String,
         offset: usize,
@@ -49,8 +51,9 @@ pub enum Request {
     Describe(Vec<String>),
 }
 
+/// A job that a model asks for.
 #[derive(Clone)]
-pub struct Order {
+pub struct JobRequest {
     pub selector: String,
     pub call: Call,
     pub any: bool,
@@ -82,18 +85,19 @@ impl Arguments {
         parsed.map_err(|error| Problem::invalid(format!("`{name}`: {:.200}", error.to_string())))
     }
 
-    pub(crate) fn need<T: DeserializeOwned>(&mut self, name: &str) -> Result<T, Problem> {
+    pub(crate) fn require<T: DeserializeOwned>(&mut self, name: &str) -> Result<T, Problem> {
         self.take(name)?
             .ok_or_else(|| Problem::invalid(format!("`{name}` is required")))
     }
 
+    /// Refuses any argument that has not been taken.
     pub(crate) fn finish(self) -> Result<(), Problem> {
-        let extra = |name: &String| {
-            Problem::invalid(format!(
+        match self.0.keys().next() {
+            Some(name) => Err(Problem::invalid(format!(
                 "this tool has no `{name:.80}`; its schema lists what it takes"
-            ))
-        };
-        self.0.keys().next().map(extra).map_or(Ok(()), Err)
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn servers(&mut self, defaults: &Defaults) -> Result<String, Problem> {
@@ -107,100 +111,108 @@ impl Arguments {
 
 impl Request {
     pub fn read(tool: &str, arguments: Value, defaults: &Defaults) -> Result<Self, Problem> {
-        let mut given = Arguments::of(arguments)?;
+        let mut arguments = Arguments::of(arguments)?;
         let request = match tool {
             LOOK_AT | RUN_ON | CHANGE_ON => {
-                return on_servers(tool, given, defaults).map(Self::Job);
+                return on_servers(tool, arguments, defaults).map(Self::Job);
             }
             BROWSER => {
-                let name: String = given.need("method")?;
+                let name: String = arguments.require("method")?;
                 let method = mcp::method_of(&format!("kelpie_{name}"))
                     .ok_or_else(|| no_such_method(&name))?;
-                let params = Arguments::of(given.take("params")?.unwrap_or_else(|| json!({})))?;
-                Self::Job(Order::in_browser(
+                let params = Arguments::of(arguments.take("params")?.unwrap_or_else(|| json!({})))?;
+                Self::Job(JobRequest::in_browser(
                     method.name,
                     params,
-                    &mut given,
+                    &mut arguments,
                     defaults,
                 )?)
             }
             NODES => Self::Nodes {
-                selector: given.take("nodes")?.unwrap_or_else(|| "all".to_owned()),
-                offset: given.take("offset")?.unwrap_or(0),
+                selector: arguments.take("nodes")?.unwrap_or_else(|| "all".to_owned()),
+                offset: arguments.take("offset")?.unwrap_or(0),
             },
             JOB => Self::Result {
-                job: given.need("job")?,
-                wait: Duration::from_secs(given.take("wait_s")?.unwrap_or(0)).min(MAX_WAIT),
-                offset: given.take("offset")?.unwrap_or(0),
-                node: given.take("node")?,
-                cancel: given.take("cancel")?.unwrap_or(false),
+                job: arguments.require("job")?,
+                wait: Duration::from_secs(arguments.take("wait_s")?.unwrap_or(0)).min(MAX_WAIT),
+                offset: arguments.take("offset")?.unwrap_or(0),
+                node: arguments.take("node")?,
+                cancel: arguments.take("cancel")?.unwrap_or(false),
             },
-            DESCRIBE => Self::Describe(given.take("names")?.unwrap_or_default()),
+            DESCRIBE => Self::Describe(arguments.take("names")?.unwrap_or_default()),
             _ => return Err(no_such_tool(tool)),
         };
-        given.finish().map(|()| request)
+        arguments.finish()?;
+        Ok(request)
     }
 }
 
-fn on_servers(tool: &str, mut given: Arguments, defaults: &Defaults) -> Result<Order, Problem> {
-    let selector = given.servers(defaults)?;
+fn on_servers(
+    tool: &str,
+    mut arguments: Arguments,
+    defaults: &Defaults,
+) -> Result<JobRequest, Problem> {
+    let selector = arguments.servers(defaults)?;
     let mut dry_run = false;
     let call = match tool {
-        LOOK_AT if given.0.get("at").is_some_and(|at| at == DRIFT.name) => {
+        LOOK_AT if arguments.0.get("at").is_some_and(|at| at == DRIFT.name) => {
             Call::new(DRIFT.name, Params::new())?
         }
         LOOK_AT => {
-            given.0.shift_remove("follow");
-            let call = declared(&LOOK, given)?;
-            call.parse::<Look>()?.check().map(|()| call)?
+            arguments.0.shift_remove("follow");
+            let call = strict_call(&LOOK, arguments)?;
+            call.parse::<Look>()?.check()?;
+            call
         }
-        RUN_ON => {
-            let command: String = given.need("command")?;
-            if command.len() > MAX_COMMAND_BYTES {
-                return Err(Problem::invalid(
-                    "a command has at most 8 KiB; write a file with a change, and run that",
-                ));
-            }
-            let cwd = given.take("cwd")?;
-            let user = given.take("user")?;
-            let timeout_ms = given.take("timeout_ms")?;
-            let env = given.take("env")?.unwrap_or_default();
-            given.finish()?;
-            Command {
-                argv: vec![command],
-                cwd,
-                env,
-                user,
-                timeout_ms,
-                ..Command::default()
-            }
-            .to_call()?
-        }
+        RUN_ON => shell_command(arguments)?.to_call()?,
         _ => {
-            dry_run = given.take("dry_run")?.unwrap_or(false);
-            Change::parse(&declared(&CHANGE, given)?)?.to_call()?
+            dry_run = arguments.take("dry_run")?.unwrap_or(false);
+            Change::parse(&strict_call(&CHANGE, arguments)?)?.to_call()?
         }
     };
-    Ok(Order {
+    Ok(JobRequest {
         dry_run,
-        ..Order::new(&selector, call)
+        ..JobRequest::new(&selector, call)
     })
+}
+
+fn shell_command(mut arguments: Arguments) -> Result<Command, Problem> {
+    let script: String = arguments.require("command")?;
+    if script.len() > MAX_COMMAND_BYTES {
+        return Err(Problem::invalid(
+            "a command has at most 8 KiB; write a file with a change, and run that",
+        ));
+    }
+    let command = Command {
+        argv: vec![script],
+        cwd: arguments.take("cwd")?,
+        user: arguments.take("user")?,
+        timeout_ms: arguments.take("timeout_ms")?,
+        env: arguments.take("env")?.unwrap_or_default(),
+        ..Command::default()
+    };
+    arguments.finish()?;
+    Ok(command)
 }
 
 /// The catalogue takes an unknown parameter for one of a newer version. From a model it is a
 /// mistake.
-fn declared(
+fn strict_call(
     operation: &drover_ops::operations::Operation,
-    given: Arguments,
+    arguments: Arguments,
 ) -> Result<Call, Problem> {
     let names: Vec<&str> = operation.params.iter().map(|param| param.name).collect();
-    match given.0.keys().find(|key| !names.contains(&key.as_str())) {
+    match arguments
+        .0
+        .keys()
+        .find(|key| !names.contains(&key.as_str()))
+    {
         Some(extra) => Err(Problem::invalid(format!(
             "`{}` has no `{extra:.80}`; its parameters are: {}",
             operation.name,
             names.join(", ")
         ))),
-        None => Call::new(operation.name, given.0),
+        None => Call::new(operation.name, arguments.0),
     }
 }
 
@@ -217,7 +229,7 @@ fn no_such_method(name: &str) -> Problem {
     ))
 }
 
-impl Order {
+impl JobRequest {
     pub fn new(selector: &str, mut call: Call) -> Self {
         let secrets = secrets::conceal(&mut call);
         Self {
@@ -250,20 +262,19 @@ impl Order {
         Ok(Self {
             any,
             signed_in,
-            ..Self::new(&selector, declared(operation, params)?)
+            ..Self::new(&selector, strict_call(operation, params)?)
         })
     }
 
-    /// The call with its cookie values put back, for a way on which nothing is stored.
+    /// Returns the call with its cookie values put back, for the LAN, where nothing is stored.
     pub fn plain_call(&self) -> Result<Call, Problem> {
         let mut call = self.call.clone();
         let node_context = NodeContext {
             secrets: self.secrets.clone(),
             ..NodeContext::default()
         };
-        secrets::Known::default()
-            .fill(&mut call, Some(&node_context))
-            .map(|()| call)
+        secrets::Known::default().fill(&mut call, Some(&node_context))?;
+        Ok(call)
     }
 
     /// The relay decides what a model's job waits for, so no consent is claimed here.

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeSet, VecDeque},
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -20,79 +20,67 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::{
-    Defaults, Fleet, Nearby, Order, Request,
     answer::{Answer, PAGE_BYTES, is_pending},
     catalogue::JOB,
-    kelpie::{self, Meaning},
+    fleet::Fleet,
+    kelpie::{self, KelpieCall},
+    lan::LanDevices,
     manual,
-    request::MAX_WAIT,
+    request::{Defaults, JobRequest, MAX_WAIT, Request},
 };
 
-/// For a job that has been cancelled to end.
+/// How long a job that has been cancelled is given to end.
 const CANCEL_WAIT: Duration = Duration::from_secs(10);
 
 /// No history has the jobs that went over the LAN, so the latest are kept for a model to page
 /// through.
-const KEPT_LAN_JOBS: usize = 4;
+const MAX_LAN_JOBS: usize = 4;
 
+/// One model's tools. Clones share what is remembered between its calls.
 #[derive(Clone)]
 pub struct Toolbox {
     pub fleet: Fleet,
     pub defaults: Defaults,
     /// Where people approve. Unless it is given, the relay is asked.
     console: Option<String>,
-    /// The ids of those on which it has tabs of its own.
+    /// The ids of the devices on which the model has tabs of its own.
     devices: Arc<Mutex<BTreeSet<String>>>,
-    nearby: Option<Arc<dyn Nearby>>,
+    lan: Option<Arc<dyn LanDevices>>,
     lan_jobs: Arc<Mutex<VecDeque<Arc<Board>>>>,
-    /// It has been told the result of a job on servers.
+    /// The model has been told the result of a job on servers.
     has_read: Arc<AtomicBool>,
 }
 
 impl Toolbox {
     pub fn new(fleet: Fleet, defaults: Defaults, console: Option<String>) -> Self {
-        let (devices, lan_jobs, has_read) = Default::default();
         Self {
             fleet,
             defaults,
             console,
-            devices,
-            nearby: None,
-            lan_jobs,
-            has_read,
+            devices: Arc::default(),
+            lan: None,
+            lan_jobs: Arc::default(),
+            has_read: Arc::default(),
         }
     }
 
-    pub fn with_nearby(self, nearby: Arc<dyn Nearby>) -> Self {
+    pub fn with_lan(self, lan: Arc<dyn LanDevices>) -> Self {
         Self {
-            nearby: Some(nearby),
+            lan: Some(lan),
             ..self
         }
     }
 
-    /// Fails only for a tool that there is not. Any other trouble is an answer, which the model can
+    /// Fails only for a tool that does not exist. Any other error is an answer, which the model can
     /// learn from.
     pub async fn call(&self, tool: &str, arguments: Value) -> Result<Answer, Problem> {
         let is_kelpies = tool.starts_with("kelpie_");
-        let serving = async {
-            let meaning = match is_kelpies {
-                true => kelpie::read(tool, arguments, &self.defaults)?,
-                false => Meaning::Other(Request::read(tool, arguments, &self.defaults)?),
-            };
-            match meaning {
-                Meaning::Known(value) => Ok(kelpie::known(value)),
-                Meaning::Other(request) => self.serve(request).await,
-                Meaning::OnDevice(order, max_chars) => {
-                    let board = self.start(&order).await?;
-                    Ok(kelpie::enveloped(
-                        &board,
-                        max_chars,
-                        self.answer(&board, None).await,
-                    ))
-                }
-            }
+        let served = if is_kelpies {
+            self.call_kelpie(tool, arguments).await
+        } else {
+            self.call_own(tool, arguments).await
         };
-        match serving.await {
+        match served {
             Ok(answer) => Ok(answer.paged(PAGE_BYTES)),
             Err(problem) if problem.code() == ErrorCode::NoSuchTool => Err(problem),
             Err(problem) if is_kelpies => Ok(kelpie::refusal(&problem)),
@@ -100,35 +88,35 @@ impl Toolbox {
         }
     }
 
-    /// The answer is not yet paged.
+    async fn call_own(&self, tool: &str, arguments: Value) -> Result<Answer, Problem> {
+        self.serve(Request::read(tool, arguments, &self.defaults)?)
+            .await
+    }
+
+    async fn call_kelpie(&self, tool: &str, arguments: Value) -> Result<Answer, Problem> {
+        match kelpie::read(tool, arguments, &self.defaults)? {
+            KelpieCall::Immediate(value) => Ok(kelpie::immediate(value)),
+            KelpieCall::Other(request) => self.serve(request).await,
+            KelpieCall::OnDevice { request, max_chars } => {
+                let board = self.start(&request).await?;
+                let usual = self.answer(&board, None).await;
+                Ok(kelpie::enveloped(&board, max_chars, usual))
+            }
+        }
+    }
+
+    /// Serves a request. The answer is not yet paged.
     pub async fn serve(&self, request: Request) -> Result<Answer, Problem> {
         match request {
-            Request::Job(order) => Ok(self.answer(&*self.start(&order).await?, None).await),
+            Request::Job(job) => {
+                let board = self.start(&job).await?;
+                Ok(self.answer(&board, None).await)
+            }
             Request::Describe(names) => Ok(Answer::plain(manual::describe(&names))),
             Request::Nodes { selector, offset } => {
-                if let Some(nearby) = &self.nearby
-                    && let Some(nodes) = nearby.nodes(&selector).await?
-                {
-                    let mut answer = Answer {
-                        offset,
-                        ..Answer::of_nodes(&nodes)
-                    };
-                    answer.head["via"] = "lan".into();
-                    answer.head["caution"] =
-                        "These are only the paired devices on this network.".into();
-                    return Ok(answer);
-                }
-                Ok(Answer {
-                    offset,
-                    ..Answer::of_nodes(&self.fleet.nodes(&selector).await?)
-                })
+                let answer = self.list_nodes(&selector).await?;
+                Ok(Answer { offset, ..answer })
             }
-            Request::Result {
-                job, offset, node, ..
-            } if let Some(board) = self.lan_job(&job) => Ok(Answer {
-                offset,
-                ..self.answer(&board, node.as_deref()).await
-            }),
             Request::Result {
                 job,
                 wait,
@@ -136,93 +124,105 @@ impl Toolbox {
                 node,
                 cancel,
             } => {
-                if cancel {
-                    self.fleet.cancel(&job).await?;
-                }
-                let wait = if cancel { CANCEL_WAIT } else { wait };
-                if !wait.is_zero() {
-                    timeout(wait, self.fleet.follow(&job).until(|_| false))
-                        .await
-                        .unwrap_or(Ok(()))?;
-                }
-                Ok(Answer {
-                    offset,
-                    ..self
-                        .answer(&self.fleet.snapshot(&job).await?, node.as_deref())
-                        .await
-                })
+                let board = self.find_job(&job, wait, cancel).await?;
+                let answer = self.answer(&board, node.as_deref()).await;
+                Ok(Answer { offset, ..answer })
             }
         }
     }
 
+    async fn list_nodes(&self, selector: &str) -> Result<Answer, Problem> {
+        if let Some(lan) = &self.lan
+            && let Some(nodes) = lan.nodes(selector).await?
+        {
+            let mut answer = Answer::of_nodes(&nodes);
+            answer.head["via"] = "lan".into();
+            answer.head["caution"] = "These are only the paired devices on this network.".into();
+            return Ok(answer);
+        }
+        Ok(Answer::of_nodes(&self.fleet.nodes(selector).await?))
+    }
+
+    /// Returns the job as it is once it has ended or `wait` is over.
+    async fn find_job(
+        &self,
+        id: &str,
+        mut wait: Duration,
+        cancel: bool,
+    ) -> Result<Arc<Board>, Problem> {
+        if let Some(board) = self.lan_job(id) {
+            return Ok(board);
+        }
+        if cancel {
+            self.fleet.cancel(id).await?;
+            wait = CANCEL_WAIT;
+        }
+        if !wait.is_zero()
+            && let Ok(followed) = timeout(wait, self.fleet.follow(id).until(|_| false)).await
+        {
+            followed?;
+        }
+        self.fleet.snapshot(id).await.map(Arc::new)
+    }
+
     fn lan_job(&self, id: &str) -> Option<Arc<Board>> {
-        self.lan_jobs
-            .lock()
-            .ok()?
+        lock(&self.lan_jobs)
             .iter()
             .find(|board| board.id() == id)
             .cloned()
     }
 
-    async fn start(&self, order: &Order) -> Result<Arc<Board>, Problem> {
-        if let Some(nearby) = self
-            .nearby
-            .as_ref()
-            .filter(|_| order.call.operation.kind == Kind::Device)
-            && let Some(board) = nearby
-                .run(order, self.has_read.load(Ordering::Relaxed))
+    async fn start(&self, request: &JobRequest) -> Result<Arc<Board>, Problem> {
+        if request.call.operation.kind == Kind::Device
+            && let Some(lan) = &self.lan
+            && let Some(board) = lan
+                .run(request, self.has_read.load(Ordering::Relaxed))
                 .await?
-                .map(Arc::new)
         {
-            if let Ok(mut kept) = self.lan_jobs.lock() {
-                kept.push_front(board.clone());
-                kept.truncate(KEPT_LAN_JOBS);
-            }
+            let board = Arc::new(board);
+            let mut lan_jobs = lock(&self.lan_jobs);
+            lan_jobs.push_front(board.clone());
+            lan_jobs.truncate(MAX_LAN_JOBS);
             return Ok(board);
         }
-        self.submit(order).await.map(Arc::new)
+        self.submit(request).await.map(Arc::new)
     }
 
-    async fn submit(&self, order: &Order) -> Result<Board, Problem> {
+    async fn submit(&self, request: &JobRequest) -> Result<Board, Problem> {
         let id = Id::Job.generate();
-        let mut following = self.fleet.submit(&id, order).await?;
-        let followed = timeout(MAX_WAIT, following.until(is_pending))
-            .await
-            .unwrap_or(Ok(()));
-        followed.map_err(|it| {
-            Problem::new(
-                it.code(),
-                format!("{it}. The job {id} has started, and {JOB} asks about it"),
-            )
-        })?;
-        self.note_devices(order, &following.board);
-        Ok(following.board)
+        let mut job = self.fleet.submit(&id, request).await?;
+        // A job that outlasts the wait is answered as still running.
+        if let Ok(Err(problem)) = timeout(MAX_WAIT, job.until(is_pending)).await {
+            return Err(Problem::new(
+                problem.code(),
+                format!("{problem}. The job {id} has started, and {JOB} asks about it"),
+            ));
+        }
+        self.note_devices(request, &job.board);
+        Ok(job.board)
     }
 
-    pub fn note_devices(&self, order: &Order, board: &Board) {
+    /// Remembers the devices on which a job has opened tabs of the model's own, for
+    /// [`Self::leave`].
+    pub fn note_devices(&self, request: &JobRequest, board: &Board) {
         let review = board.job.as_ref().and_then(|job| job.review.as_ref());
-        let is_own = order.call.operation.kind == Kind::Device
+        let is_own = request.call.operation.kind == Kind::Device
             && review.is_none_or(|review| !review.signed_in_tabs);
-        if let (true, Ok(mut devices)) = (is_own && !order.signed_in, self.devices.lock()) {
-            devices.extend(board.unsorted().map(|result| result.node_id.clone()));
+        if is_own && !request.signed_in {
+            lock(&self.devices).extend(board.unsorted().map(|result| result.node_id.clone()));
         }
     }
 
+    /// Returns the console's address. If the relay cannot be asked it is empty, so that the model
+    /// still learns that its job waits, and the command that approves it.
     async fn console(&self) -> String {
-        match &self.console {
-            Some(known) => known.clone(),
-            None => self
-                .fleet
-                .me()
-                .await
-                .map(|me| {
-                    if self.defaults.is_beside_relay {
-                        me.local_console
-                    } else {
-                        me.public_console
-                    }
-                })
-                .unwrap_or_default(),
+        if let Some(console) = &self.console {
+            return console.clone();
+        }
+        match self.fleet.me().await {
+            Ok(me) if self.defaults.is_beside_relay => me.local_console,
+            Ok(me) => me.public_console,
+            Err(_) => String::new(),
         }
     }
 
@@ -238,7 +238,7 @@ impl Toolbox {
         if is_pending(board) {
             let id = board.id();
             let review = board.job.as_ref().and_then(open_review);
-            let second = if review.is_some_and(|it| !it.policies.is_empty()) {
+            let second = if review.is_some_and(|review| !review.policies.is_empty()) {
                 ", and a policy wants a second person too"
             } else {
                 ""
@@ -257,33 +257,36 @@ impl Toolbox {
         answer
     }
 
-    /// Frees the devices that it has leased. Its tabs stay until the device finds them unused.
+    /// Frees the devices that the model has leased. Its tabs stay until the device finds them
+    /// unused.
     pub async fn release(&self) {
         let request = ReleaseRequest {
             selector: "kind=device".to_owned(),
             force: false,
         };
-        if self.devices.lock().is_ok_and(|devices| !devices.is_empty()) {
-            drop(self.fleet.rpc().release(request).await);
+        let has_devices = !lock(&self.devices).is_empty();
+        if has_devices {
+            // A lease that is not released ends by itself.
+            let _ = self.fleet.rpc().release(request).await;
         }
     }
 
-    /// Also closes its tabs.
+    /// Closes the model's tabs, and frees the devices that it has leased.
     pub async fn leave(&self) {
-        if let Some(nearby) = &self.nearby {
-            nearby.leave().await;
+        if let Some(lan) = &self.lan {
+            lan.leave().await;
         }
-        let devices = self
-            .devices
-            .lock()
-            .map(|devices| Vec::from_iter(devices.iter().cloned()).join(","))
-            .unwrap_or_default();
-        if let (false, Ok(call)) = (
-            devices.is_empty(),
-            Call::new("close-browser", Params::new()),
-        ) {
-            drop(self.submit(&Order::new(&devices, call)).await);
+        let devices = Vec::from_iter(lock(&self.devices).iter().cloned()).join(",");
+        if !devices.is_empty()
+            && let Ok(call) = Call::new("close-browser", Params::new())
+        {
+            // A device closes the tabs by itself once it finds them unused.
+            let _ = self.submit(&JobRequest::new(&devices, call)).await;
         }
         self.release().await;
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

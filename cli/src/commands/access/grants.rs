@@ -6,7 +6,7 @@ use drover_proto::{
 };
 use serde_json::{Value, json};
 
-use super::{ask, selector, word};
+use super::{call_access, non_empty, selector};
 use crate::{
     client::Client,
     show::{self, Format},
@@ -34,7 +34,7 @@ pub struct Ungrant {
     #[arg(value_name = "WHO")]
     holder: String,
     /// [default: every role that was granted to them]
-    #[arg(value_parser = word)]
+    #[arg(value_parser = non_empty)]
     role: Option<String>,
     /// Only the grant on these nodes, as `drover grants` writes them
     #[arg(long, value_name = "SEL", value_parser = selector)]
@@ -63,7 +63,7 @@ pub struct Unshare {
     #[arg(value_name = "SEL")]
     selector: String,
     /// [default: anybody]
-    #[arg(long = "with", value_name = "WHO", value_parser = word)]
+    #[arg(long = "with", value_name = "WHO", value_parser = non_empty)]
     holder: Option<String>,
 }
 
@@ -74,11 +74,8 @@ impl Grant {
             role: self.role,
             selector: self.nodes.unwrap_or_default(),
         };
-        print(
-            "grants",
-            &ask(client, async |rpc| rpc.add_grant(request.clone()).await).await?,
-            format,
-        )
+        let list = call_access(client, async |rpc| rpc.add_grant(request.clone()).await).await?;
+        print("grants", &list, format)
     }
 }
 
@@ -92,7 +89,7 @@ impl Ungrant {
             selector,
         };
         print_removed(
-            &ask(client, async |rpc| rpc.remove_grant(request.clone()).await).await?,
+            &call_access(client, async |rpc| rpc.remove_grant(request.clone()).await).await?,
             format,
         )
     }
@@ -105,11 +102,8 @@ impl Share {
             role: self.role,
             selector: self.selector,
         };
-        print(
-            "grants",
-            &ask(client, async |rpc| rpc.share(request.clone()).await).await?,
-            format,
-        )
+        let list = call_access(client, async |rpc| rpc.share(request.clone()).await).await?;
+        print("grants", &list, format)
     }
 }
 
@@ -121,18 +115,15 @@ impl Unshare {
             role: String::new(),
         };
         print_removed(
-            &ask(client, async |rpc| rpc.unshare(request.clone()).await).await?,
+            &call_access(client, async |rpc| rpc.unshare(request.clone()).await).await?,
             format,
         )
     }
 }
 
 pub async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
-    print(
-        "grants",
-        &ask(client, async |rpc| rpc.list_grants(Empty {}).await).await?,
-        format,
-    )
+    let list = call_access(client, async |rpc| rpc.list_grants(Empty {}).await).await?;
+    print("grants", &list, format)
 }
 
 fn print_removed(list: &GrantList, format: Format) -> anyhow::Result<()> {

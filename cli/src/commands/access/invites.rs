@@ -7,25 +7,25 @@ use drover_proto::{
 };
 use serde_json::{Value, json};
 
-use super::word;
+use super::non_empty;
 use crate::{
     client::Client,
     show::{self, Format},
 };
 
 #[derive(clap::Subcommand)]
-pub enum Order {
+pub enum Command {
     /// Show the invites that can still enrol a node
     List,
     /// End an invite; the nodes that joined by it stay
     Revoke {
         /// Its id from `drover invites`, or the join token itself
-        #[arg(value_name = "ID", value_parser = word)]
+        #[arg(value_name = "ID", value_parser = non_empty)]
         invite: String,
     },
 }
 
-impl Order {
+impl Command {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         match self {
             Self::List => list(client, format).await,

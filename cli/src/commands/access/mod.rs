@@ -25,7 +25,7 @@ pub enum Command {
     /// List the open invites, or revoke one
     Invites {
         #[command(subcommand)]
-        order: Option<invites::Order>,
+        subcommand: Option<invites::Command>,
     },
     /// Give a person or a provider's group a role
     Grant(grants::Grant),
@@ -40,26 +40,26 @@ pub enum Command {
     /// List roles, and make your own
     Role {
         #[command(subcommand)]
-        order: Option<roles::Order>,
+        subcommand: Option<roles::Command>,
     },
     /// Make, list and revoke tokens for scripts and CI
     Token {
         #[command(subcommand)]
-        order: Option<tokens::Order>,
+        subcommand: Option<tokens::Command>,
     },
     /// Make work on some nodes wait for a second person
     Policy {
         #[command(subcommand)]
-        order: Option<policies::Order>,
+        subcommand: Option<policies::Command>,
     },
 }
 
 impl Command {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         match self {
-            Self::Invites { order } => {
-                order
-                    .unwrap_or(invites::Order::List)
+            Self::Invites { subcommand } => {
+                subcommand
+                    .unwrap_or(invites::Command::List)
                     .run(client, format)
                     .await
             }
@@ -68,21 +68,21 @@ impl Command {
             Self::Grants => grants::list(client, format).await,
             Self::Share(args) => args.run(client, format).await,
             Self::Unshare(args) => args.run(client, format).await,
-            Self::Role { order } => {
-                order
-                    .unwrap_or(roles::Order::List)
+            Self::Role { subcommand } => {
+                subcommand
+                    .unwrap_or(roles::Command::List)
                     .run(client, format)
                     .await
             }
-            Self::Token { order } => {
-                order
-                    .unwrap_or(tokens::Order::List)
+            Self::Token { subcommand } => {
+                subcommand
+                    .unwrap_or(tokens::Command::List)
                     .run(client, format)
                     .await
             }
-            Self::Policy { order } => {
-                order
-                    .unwrap_or(policies::Order::List)
+            Self::Policy { subcommand } => {
+                subcommand
+                    .unwrap_or(policies::Command::List)
                     .run(client, format)
                     .await
             }
@@ -90,12 +90,13 @@ impl Command {
     }
 }
 
-async fn ask<T>(
+/// Makes one call to the relay's service for rights.
+async fn call_access<T>(
     client: &Client,
     rpc: impl AsyncFn(&mut AccessClient<Channel>) -> Result<Response<T>, Status>,
 ) -> Result<T, Problem> {
     client
-        .ask(async |channel| {
+        .call_service(async |channel| {
             rpc(&mut AccessClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES)).await
         })
         .await
@@ -107,14 +108,15 @@ fn selector(text: &str) -> Result<String, Problem> {
         .map(|_| text.to_owned())
 }
 
-/// The same goes for an empty role or holder.
-fn word(text: &str) -> Result<String, &'static str> {
-    Some(text.trim().to_owned())
-        .filter(|word| !word.is_empty())
-        .ok_or("it is empty (is a variable unset?)")
+/// An empty role or holder means all of them too, so it is refused as well.
+fn non_empty(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        "" => Err("it is empty (is a variable unset?)"),
+        word => Ok(word.to_owned()),
+    }
 }
 
-fn reach(selector: Option<String>) -> Option<NodeSet> {
+fn node_set(selector: Option<String>) -> Option<NodeSet> {
     Some(NodeSet {
         selector: selector.unwrap_or_default(),
         ..NodeSet::default()

@@ -1,20 +1,20 @@
 //! `policy`.
 
-use drover_host::process::print_json;
+use drover_host::output::print_json;
 use drover_proto::{
-    v1::{Empty, Name, NodeSet, PermissionClass, Policy},
+    v1::{Empty, Name, NodeSet, PermissionClass, Policy, PolicyList},
     webhook::new_secret,
 };
 use serde_json::{Value, json};
 
-use super::{ask, reach, selector};
+use super::{call_access, node_set, selector};
 use crate::{
     client::Client,
     show::{self, Format},
 };
 
 #[derive(clap::Subcommand)]
-pub enum Order {
+pub enum Command {
     /// Show the policies
     List,
     /// Make a policy, or replace it
@@ -46,10 +46,12 @@ pub enum Order {
     Delete { name: String },
 }
 
-impl Order {
+impl Command {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         let list = match self {
-            Self::List => ask(client, async |rpc| rpc.list_policies(Empty {}).await).await?,
+            Self::List => {
+                call_access(client, async |rpc| rpc.list_policies(Empty {}).await).await?
+            }
             Self::Set {
                 name,
                 on,
@@ -66,15 +68,15 @@ impl Order {
                 let policy = Policy {
                     name,
                     classes,
-                    reach: reach(nodes),
+                    reach: node_set(nodes),
                     webhook: webhook.unwrap_or_default(),
                     webhook_secret,
                     keep_webhook: false,
                 };
-                ask(client, async |rpc| rpc.set_policy(policy.clone()).await).await?
+                call_access(client, async |rpc| rpc.set_policy(policy.clone()).await).await?
             }
             Self::Delete { name } => {
-                ask(client, async |rpc| {
+                call_access(client, async |rpc| {
                     rpc.delete_policy(Name { name: name.clone() }).await
                 })
                 .await?;
@@ -84,43 +86,44 @@ impl Order {
                 )?);
             }
         };
-        show::warn(&list.warnings);
-        let policies: Vec<Value> = list.policies.iter().map(describe).collect();
-        if let Some(old) = &list.replaced {
-            show::note(&format!(
-                "Replaced the policy {}, which covered {}.",
-                old.name,
-                coverage(old)
-            ));
-            if format == Format::Json {
-                return Ok(print_json(
-                    &json!({ "policies": policies, "replaced": describe(old) }),
-                )?);
-            }
-        }
-        if let Some(signed) = list
-            .policies
-            .iter()
-            .find(|policy| !policy.webhook_secret.is_empty() && !format.is_json())
-        {
-            show::note(&format!(
-                "Its webhook's receiver can check signatures with the secret {}",
-                signed.webhook_secret
-            ));
-        }
-        let none =
-            "No policies, so nothing waits for a second person; `drover policy set` makes one.";
-        Ok(show::lists::records(
-            "policies",
-            &policies,
-            &["name", "classes", "nodes", "webhook"],
-            none,
-            format,
-        )?)
+        print(&list, format)
     }
 }
 
-/// Such as `change on env=prod, and told https://chat.example`.
+fn print(list: &PolicyList, format: Format) -> anyhow::Result<()> {
+    show::warn(&list.warnings);
+    let policies: Vec<Value> = list.policies.iter().map(describe).collect();
+    if let Some(old) = &list.replaced {
+        show::note(&format!(
+            "Replaced the policy {}, which covered {}.",
+            old.name,
+            coverage(old)
+        ));
+        if format == Format::Json {
+            return Ok(print_json(
+                &json!({ "policies": policies, "replaced": describe(old) }),
+            )?);
+        }
+    }
+    if !format.is_json()
+        && let Some(signed) = list
+            .policies
+            .iter()
+            .find(|policy| !policy.webhook_secret.is_empty())
+    {
+        show::note(&format!(
+            "Its webhook's receiver can check signatures with the secret {}",
+            signed.webhook_secret
+        ));
+    }
+    let columns = ["name", "classes", "nodes", "webhook"];
+    let none = "No policies, so nothing waits for a second person; `drover policy set` makes one.";
+    Ok(show::lists::records(
+        "policies", &policies, &columns, none, format,
+    )?)
+}
+
+/// Says what a policy covers, such as `change on env=prod, and told https://chat.example`.
 fn coverage(policy: &Policy) -> String {
     let told = if policy.webhook.is_empty() {
         String::new()

@@ -1,17 +1,19 @@
 //! `role`.
 
-use drover_host::process::print_json;
-use drover_proto::v1::{Empty, Name, NodeSet, PermissionClass, Role, Rule, SetRoleRequest};
+use drover_host::output::print_json;
+use drover_proto::v1::{
+    Empty, Name, NodeSet, PermissionClass, Role, RoleList, Rule, SetRoleRequest,
+};
 use serde_json::{Value, json};
 
-use super::{ask, reach, selector};
+use super::{call_access, node_set, selector};
 use crate::{
     client::Client,
     show::{self, Format},
 };
 
 #[derive(clap::Subcommand)]
-pub enum Order {
+pub enum Command {
     /// Show each role's rules
     List,
     /// Make a role, or replace its rules; whoever holds it is affected at once
@@ -53,10 +55,10 @@ Examples:
     Delete { name: String },
 }
 
-impl Order {
+impl Command {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         let list = match self {
-            Self::List => ask(client, async |rpc| rpc.list_roles(Empty {}).await).await?,
+            Self::List => call_access(client, async |rpc| rpc.list_roles(Empty {}).await).await?,
             Self::Set {
                 name,
                 allow,
@@ -67,7 +69,7 @@ impl Order {
                 let users = users.iter().map(|user| user.trim().to_owned()).collect();
                 let rule = Rule {
                     classes: allow.into_iter().map(Into::into).collect(),
-                    reach: reach(nodes),
+                    reach: node_set(nodes),
                     users,
                 };
                 let request = SetRoleRequest {
@@ -78,10 +80,10 @@ impl Order {
                     }),
                     add,
                 };
-                ask(client, async |rpc| rpc.set_role(request.clone()).await).await?
+                call_access(client, async |rpc| rpc.set_role(request.clone()).await).await?
             }
             Self::Delete { name } => {
-                ask(client, async |rpc| {
+                call_access(client, async |rpc| {
                     rpc.delete_role(Name { name: name.clone() }).await
                 })
                 .await?;
@@ -91,33 +93,37 @@ impl Order {
                 )?);
             }
         };
-        show::warn(&list.warnings);
-        if let Some(old) = &list.replaced {
-            let rules: Vec<String> = old.rules.iter().map(Rule::describe).collect();
-            show::note(&format!(
-                "Replaced the role {}, which allowed {}.",
-                old.name,
-                rules.join("; ")
-            ));
-            if format == Format::Json {
-                let roles: Vec<Value> = list.roles.iter().map(describe).collect();
-                return Ok(print_json(
-                    &json!({ "roles": roles, "replaced": describe(old) }),
-                )?);
-            }
-        }
-        let rows: Vec<Value> = match format {
-            Format::People => list.roles.iter().flat_map(rows).collect(),
-            _ => list.roles.iter().map(describe).collect(),
-        };
-        Ok(show::lists::records(
-            "roles",
-            &rows,
-            &["role", "nodes", "as", "allows"],
-            "",
-            format,
-        )?)
+        print(&list, format)
     }
+}
+
+fn print(list: &RoleList, format: Format) -> anyhow::Result<()> {
+    show::warn(&list.warnings);
+    if let Some(old) = &list.replaced {
+        let rules: Vec<String> = old.rules.iter().map(Rule::describe).collect();
+        show::note(&format!(
+            "Replaced the role {}, which allowed {}.",
+            old.name,
+            rules.join("; ")
+        ));
+        if format == Format::Json {
+            let roles: Vec<Value> = list.roles.iter().map(describe).collect();
+            return Ok(print_json(
+                &json!({ "roles": roles, "replaced": describe(old) }),
+            )?);
+        }
+    }
+    let rows: Vec<Value> = match format {
+        Format::Text => list.roles.iter().flat_map(rows).collect(),
+        _ => list.roles.iter().map(describe).collect(),
+    };
+    Ok(show::lists::records(
+        "roles",
+        &rows,
+        &["role", "nodes", "as", "allows"],
+        "",
+        format,
+    )?)
 }
 
 fn rows(role: &Role) -> impl Iterator<Item = Value> {

@@ -8,15 +8,15 @@ use drover_proto::{
 };
 use serde_json::{Value, json};
 
-use super::{ask, selector};
+use super::{call_access, selector};
 use crate::{
     client::Client,
-    commands::mcp::Bounds,
+    commands::mcp::ModelLimitFlags,
     show::{self, Format},
 };
 
 #[derive(clap::Subcommand)]
-pub enum Order {
+pub enum Command {
     /// Make a token for DROVER_TOKEN; it can never do more than you can
     #[command(after_help = "Examples:
   drover token create --role viewer
@@ -39,7 +39,7 @@ pub enum Order {
         #[arg(long)]
         for_model: bool,
         #[command(flatten)]
-        bounds: Bounds,
+        bounds: ModelLimitFlags,
     },
     /// Show your tokens; to an admin, everybody's
     List,
@@ -50,7 +50,7 @@ pub enum Order {
     },
 }
 
-impl Order {
+impl Command {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<()> {
         match self {
             Self::Create {
@@ -62,7 +62,7 @@ impl Order {
                 bounds,
             } => {
                 anyhow::ensure!(
-                    for_model || bounds == Bounds::default(),
+                    for_model || bounds == ModelLimitFlags::default(),
                     Problem::invalid("only a model has those bounds; add --for-model")
                 );
                 let model = for_model.then(|| bounds.model_limits(None)).transpose()?;
@@ -75,37 +75,16 @@ impl Order {
                     name,
                     model,
                 };
-                let made = ask(client, async |rpc| rpc.create_token(request.clone()).await).await?;
-                show::warn(&made.warnings);
-                let token = made.token.unwrap_or_default();
-                let mut document = describe(&token);
-                document["token"] = made.secret.as_str().into();
-                format.print(&document, &made.secret)?;
-                if !format.is_json() {
-                    show::note(&format!(
-                        "Give it as DROVER_TOKEN. It works for {}, and is not shown again.",
-                        rough(expires)
-                    ));
-                    show::note(&format!(
-                        "`drover token revoke {}` ends it sooner.",
-                        token.name
-                    ));
-                }
+                create(client, request, format).await?;
             }
             Self::List => {
-                let list = ask(client, async |rpc| rpc.list_tokens(Empty {}).await).await?;
-                let (tokens, none): (Vec<Value>, _) =
-                    (list.tokens.iter().map(describe).collect(), "No tokens.");
-                show::lists::records(
-                    "tokens",
-                    &tokens,
-                    &["id", "name", "by", "role", "nodes", "expires"],
-                    none,
-                    format,
-                )?;
+                let list = call_access(client, async |rpc| rpc.list_tokens(Empty {}).await).await?;
+                let tokens: Vec<Value> = list.tokens.iter().map(describe).collect();
+                let columns = ["id", "name", "by", "role", "nodes", "expires"];
+                show::lists::records("tokens", &tokens, &columns, "No tokens.", format)?;
             }
             Self::Revoke { token } => {
-                let list = ask(client, async |rpc| {
+                let list = call_access(client, async |rpc| {
                     rpc.revoke_token(Name {
                         name: token.clone(),
                     })
@@ -118,6 +97,26 @@ impl Order {
         }
         Ok(())
     }
+}
+
+async fn create(client: &Client, request: TokenRequest, format: Format) -> anyhow::Result<()> {
+    let made = call_access(client, async |rpc| rpc.create_token(request.clone()).await).await?;
+    show::warn(&made.warnings);
+    let token = made.token.unwrap_or_default();
+    let mut document = describe(&token);
+    document["token"] = made.secret.as_str().into();
+    format.print(&document, &made.secret)?;
+    if !format.is_json() {
+        show::note(&format!(
+            "Give it as DROVER_TOKEN. It works for {}, and is not shown again.",
+            rough(Duration::from_millis(request.expires_in_ms))
+        ));
+        show::note(&format!(
+            "`drover token revoke {}` ends it sooner.",
+            token.name
+        ));
+    }
+    Ok(())
 }
 
 fn describe(token: &Token) -> Value {

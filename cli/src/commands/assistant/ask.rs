@@ -1,4 +1,4 @@
-//! `ask`, and `approve` and `deny` for what a conversation asks.
+//! `ask`: one message to the assistant, and its answer.
 
 use std::{
     io::{self, IsTerminal, Read},
@@ -6,35 +6,34 @@ use std::{
 };
 
 use anyhow::{bail, ensure};
-use drover_host::{process, process::print_json};
+use drover_host::{exit, output::print_json};
 use drover_mcp::catalogue::CHANGE_ON;
 use drover_proto::{
     ErrorCode,
     v1::{
-        ChatEntry, ChatSettings, Problem, RespondRequest,
+        ChatAction, ChatEntry, ChatSettings, Conversation, Problem,
         chat_action::State,
         chat_entry::Kind,
         chat_settings::{Access, Mode},
-        respond_request::Verdict,
     },
 };
 use nix::sys::termios::{FlushArg, tcflush};
 use serde_json::{Value, json};
 use tokio::{
-    signal::unix::{SignalKind, signal},
+    signal::unix::{Signal, SignalKind, signal},
     sync::{mpsc, watch},
 };
 
 use super::{
     attach,
-    talk::{self, Settings, Talk, Transcript},
+    conversation::{self, EntryRef, Session, SettingsFlags, Transcript},
 };
 use crate::{
     client::Client,
-    show::{self, Format, chat::Teller},
+    show::{self, Format, chat::ChatPrinter},
 };
 
-/// More than a message may have, so that the relay says so.
+/// This is more than a message may have, so that the relay says so.
 const MAX_READ_BYTES: u64 = 128 << 10;
 
 #[derive(clap::Args)]
@@ -55,7 +54,7 @@ pub struct Args {
     #[arg(value_name = "TEXT")]
     words: Vec<String>,
     #[command(flatten)]
-    settings: Settings,
+    settings: SettingsFlags,
     /// Copy this file to the conversation's servers, for their owner alone, and tell the assistant
     /// where it is
     #[arg(long, value_name = "FILE")]
@@ -69,7 +68,44 @@ pub struct Args {
 }
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
-    let mut text = args.words.join(" ");
+    let mut text = read_message(&args.words)?;
+    let only_follows =
+        args.words.is_empty() && args.attach.is_empty() && EntryRef::parse(&args.subject).is_some();
+    ensure!(
+        only_follows || !text.is_empty(),
+        Problem::invalid("say what to ask, as in: drover ask web-1 \"why is it slow?\"")
+    );
+    for file in &args.attach {
+        attach::check(file)?;
+    }
+    let defaults = ChatSettings {
+        access: Access::Full.into(),
+        mode: Mode::Plan.into(),
+        explain: None,
+    };
+    let id = conversation::open(client, &args.subject, args.settings, defaults).await?;
+    let session = Session { client, id: &id };
+    session
+        .with_transcript(async |mut updates| {
+            let selector = updates.borrow().head.clone().unwrap_or_default().selector;
+            for file in &args.attach {
+                text += &attach::upload(session, &selector, file, &args.attach_to).await?;
+            }
+            let message_id = if only_follows {
+                None
+            } else {
+                Some(session.say(text).await?)
+            };
+            let start = start_of_answer(&mut updates, message_id.as_deref()).await?;
+            let view = AnswerView::new(session, start, args.wait, format);
+            let failure = view.follow(&mut updates).await.err();
+            report(&updates.borrow(), start, failure, format)
+        })
+        .await
+}
+
+fn read_message(words: &[String]) -> Result<String, Problem> {
+    let mut text = words.join(" ");
     if text == "-" {
         text.clear();
         io::stdin()
@@ -77,233 +113,231 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
             .read_to_string(&mut text)
             .map_err(|error| Problem::invalid(format!("stdin: {error}")))?;
     }
-    let mut text = text.trim_start_matches('\u{feff}').trim().to_owned();
-    let only_follows =
-        args.words.is_empty() && args.attach.is_empty() && talk::named(&args.subject).is_some();
-    ensure!(
-        only_follows || !text.is_empty(),
-        Problem::invalid("say what to ask, as in: drover ask web-1 \"why is it slow?\"")
-    );
-    args.attach
+    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+}
+
+/// Finds the index of the entry after the message with this id, or else after the last message.
+async fn start_of_answer(
+    updates: &mut watch::Receiver<Transcript>,
+    message_id: Option<&str>,
+) -> anyhow::Result<usize> {
+    let is_the_message = |entry: &ChatEntry| match &entry.kind {
+        Some(Kind::Message(message)) => message_id.is_none_or(|id| id == message.id),
+        _ => false,
+    };
+    let transcript = updates
+        .wait_for(|transcript| {
+            message_id.is_none() || transcript.entries.iter().any(is_the_message)
+        })
+        .await?;
+    Ok(transcript
+        .entries
         .iter()
-        .try_for_each(|file| attach::check(file).map(drop))?;
-    let usual = ChatSettings {
-        access: Access::Full.into(),
-        mode: Mode::Plan.into(),
-        explain: None,
-    };
-    let id = talk::open(client, &args.subject, args.settings, usual).await?;
-    let talk = Talk { client, id: &id };
-    following(talk, async |mut news| {
-        let selector = news.borrow().head.clone().unwrap_or_default().selector;
-        for file in &args.attach {
-            text += &attach::upload(client, (&id, &selector), file, &args.attach_to).await?;
-        }
-        let said = if only_follows { None } else { Some(talk.say(text).await?) };
-        let is_start = |entry: &ChatEntry| matches!(&entry.kind, Some(Kind::Message(it)) if said.as_ref().is_none_or(|id| *id == it.id));
-        let start = news.wait_for(|known| only_follows || known.entries.iter().any(is_start)).await?.entries.iter().rposition(is_start);
-        let start = start.map_or(0, |at| at + 1);
-        let trouble = attend(talk, &mut news, start, args.wait, format).await.err();
-        report(&news.borrow(), start, trouble, format)
-    })
-    .await
+        .rposition(is_the_message)
+        .map_or(0, |index| index + 1))
 }
 
-/// Runs `work` once the whole conversation has been heard, and keeps that up to date meanwhile.
-async fn following<T>(
-    talk: Talk<'_>,
-    work: impl AsyncFnOnce(watch::Receiver<Transcript>) -> anyhow::Result<T>,
-) -> anyhow::Result<T> {
-    let (transcript, mut news) = watch::channel(Transcript::default());
-    let working = async {
-        news.wait_for(|known| known.head.is_some())
-            .await
-            .map(drop)?;
-        work(news).await
-    };
-    tokio::select! {
-        problem = talk.follow(&transcript) => Err(problem.into()),
-        done = working => done,
-    }
-}
-
+/// Reads stdin on a thread of its own, since such a read cannot be interrupted.
 fn typed_lines() -> mpsc::UnboundedReceiver<String> {
-    let (tell, told) = mpsc::unbounded_channel();
+    let (sender, lines) = mpsc::unbounded_channel();
     std::thread::spawn(move || {
         io::stdin()
             .lines()
             .map_while(Result::ok)
-            .try_for_each(|line| tell.send(line))
+            .try_for_each(|line| sender.send(line))
     });
-    told
+    lines
 }
 
-/// The entries of one answer.
-fn answer_of(known: &Transcript, start: usize) -> &[ChatEntry] {
-    known.entries[start..]
+/// Gives the entries of the answer that begins at `start`.
+fn answer_of(transcript: &Transcript, start: usize) -> &[ChatEntry] {
+    transcript.entries[start..]
         .split(|entry| matches!(entry.kind, Some(Kind::Message(_))))
         .next()
         .unwrap_or_default()
 }
 
-/// Shows the answer and puts its questions, until it is over.
-async fn attend(
-    talk: Talk<'_>,
-    news: &mut watch::Receiver<Transcript>,
+/// One answer at the terminal: what has been shown of it, and what has been asked.
+struct AnswerView<'a> {
+    session: Session<'a>,
+    /// The index of the answer's first entry.
     start: usize,
-    waits: bool,
     format: Format,
-) -> anyhow::Result<()> {
-    let mut teller = Teller::default();
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let asks = io::stdin().is_terminal();
-    let mut asked = 0;
-    let mut typed = None;
-    let mut is_stopping = false;
-    let mut was_lost = false;
-    let mut lines_out = 0;
-    loop {
-        let question = {
-            let known = news.borrow_and_update();
-            let entries = answer_of(&known, start);
-            if format == Format::People || asks {
-                teller
-                    .news(entries)
-                    .iter()
-                    .try_for_each(|piece| piece.print(format))?;
-            }
-            for entry in entries[lines_out..]
-                .iter()
-                .take_while(|entry| format == Format::JsonLines && !entry.is_open())
+    /// There is a terminal to ask on.
+    can_ask: bool,
+    /// Without a terminal, a question is left for somebody to approve elsewhere.
+    waits: bool,
+    printer: ChatPrinter,
+    json_lines_printed: usize,
+    /// The number of the entry whose question was put last.
+    last_question: u32,
+    /// Stdin is read only from the first question on.
+    typed: Option<mpsc::UnboundedReceiver<String>>,
+    is_relay_lost: bool,
+    is_stopping: bool,
+}
+
+impl<'a> AnswerView<'a> {
+    fn new(session: Session<'a>, start: usize, waits: bool, format: Format) -> Self {
+        Self {
+            session,
+            start,
+            format,
+            can_ask: io::stdin().is_terminal(),
+            waits,
+            printer: ChatPrinter::default(),
+            json_lines_printed: 0,
+            last_question: 0,
+            typed: None,
+            is_relay_lost: false,
+            is_stopping: false,
+        }
+    }
+
+    /// Shows the answer and puts its questions, until it is over.
+    async fn follow(mut self, updates: &mut watch::Receiver<Transcript>) -> anyhow::Result<()> {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        loop {
+            let question = {
+                let transcript = updates.borrow_and_update();
+                let entries = answer_of(&transcript, self.start);
+                self.print(entries)?;
+                let is_superseded = self.start + entries.len() < transcript.entries.len();
+                if !transcript.is_answering() || is_superseded {
+                    return Ok(());
+                }
+                self.note_lost_relay(transcript.lost.as_ref());
+                transcript
+                    .question()
+                    .map(|(number, action)| (number, action.clone()))
+            };
+            if let Some((number, action)) = &question
+                && *number != self.last_question
+                && !self.is_stopping
             {
-                lines_out += 1;
+                self.put_question(*number, action)?;
+            }
+            tokio::select! {
+                changed = updates.changed() => changed?,
+                Some(line) = async { self.typed.as_mut()?.recv().await } => {
+                    if let Some((number, action)) = &question {
+                        self.respond(*number, action, &line).await;
+                    }
+                }
+                _ = interrupt.recv() => self.stop(&mut interrupt).await?,
+            }
+        }
+    }
+
+    fn print(&mut self, entries: &[ChatEntry]) -> io::Result<()> {
+        if self.format == Format::Text || self.can_ask {
+            for piece in self.printer.new_pieces(entries) {
+                piece.print(self.format)?;
+            }
+        }
+        if self.format == Format::JsonLines {
+            let unprinted = entries[self.json_lines_printed..].iter();
+            for entry in unprinted.take_while(|entry| !entry.is_open()) {
+                self.json_lines_printed += 1;
                 print_json(&show::chat::entry_json(entry))?;
             }
-            if !known.is_answering() || start + entries.len() < known.entries.len() {
-                return Ok(());
-            }
-            if let (false, Some(problem)) = (
-                std::mem::replace(&mut was_lost, known.lost.is_some()),
-                &known.lost,
-            ) {
-                show::note(&format!("{problem}. Trying again; Ctrl-C twice gives up."));
-            }
-            known
-                .question()
-                .map(|(number, action)| (number, action.clone()))
-        };
-        if let Some((number, action)) = question
-            .as_ref()
-            .filter(|(number, _)| *number != asked && !is_stopping)
+        }
+        Ok(())
+    }
+
+    fn note_lost_relay(&mut self, lost: Option<&Problem>) {
+        if let Some(problem) = lost
+            && !self.is_relay_lost
         {
-            let flag = if action.protected {
-                " --allow-protected"
-            } else {
-                ""
-            };
-            let how = format!(
-                "`drover approve {}:{number}{flag}` or the console approves it",
-                talk.id
-            );
-            asked = *number;
-            if asks {
-                // What was typed before the question is no answer to it.
-                tcflush(io::stdin(), FlushArg::TCIFLUSH)?;
-                let lines = typed.get_or_insert_with(typed_lines);
-                while lines.try_recv().is_ok() {}
-                show::note(talk::choices(action));
-            } else if waits {
-                show::note(&format!("Waiting; {how}."));
-            } else {
-                bail!(Problem::new(
-                    ErrorCode::ApprovalRequired,
-                    format!("that was not done, with no terminal to ask on; {how}")
-                ));
+            show::note(&format!("{problem}. Trying again; Ctrl-C twice gives up."));
+        }
+        self.is_relay_lost = lost.is_some();
+    }
+
+    fn put_question(&mut self, number: u32, action: &ChatAction) -> anyhow::Result<()> {
+        self.last_question = number;
+        if self.can_ask {
+            // What was typed before the question is no answer to it.
+            tcflush(io::stdin(), FlushArg::TCIFLUSH)?;
+            let lines = self.typed.get_or_insert_with(typed_lines);
+            while lines.try_recv().is_ok() {}
+            show::note(conversation::choices(action));
+            return Ok(());
+        }
+        let flag = if action.protected {
+            " --allow-protected"
+        } else {
+            ""
+        };
+        let how = format!(
+            "`drover approve {}:{number}{flag}` or the console approves it",
+            self.session.id
+        );
+        ensure!(
+            self.waits,
+            Problem::new(
+                ErrorCode::ApprovalRequired,
+                format!("that was not done, with no terminal to ask on; {how}")
+            )
+        );
+        show::note(&format!("Waiting; {how}."));
+        Ok(())
+    }
+
+    async fn respond(&self, number: u32, action: &ChatAction, typed: &str) {
+        let Some(response) = conversation::response(number, action, typed) else {
+            show::note(conversation::choices(action));
+            return;
+        };
+        if let Err(problem) = self.session.respond(response).await {
+            show::note(&problem.message);
+        }
+    }
+
+    /// The first Ctrl-C stops the answer, and a second stops waiting for that.
+    async fn stop(&mut self, interrupt: &mut Signal) -> anyhow::Result<()> {
+        if !self.is_stopping {
+            self.is_stopping = true;
+            show::note("Stopping the answer. Ctrl-C again stops waiting for that.");
+            tokio::select! {
+                stopped = self.session.stop() => return Ok(stopped?),
+                _ = interrupt.recv() => {}
             }
         }
-        tokio::select! {
-            changed = news.changed() => changed?,
-            Some(line) = async { typed.as_mut()?.recv().await } => {
-                let Some((number, action)) = &question else { continue };
-                match talk::response(*number, action, &line) {
-                    Some(response) => talk.respond(response).await.unwrap_or_else(|problem| show::note(&problem.message)),
-                    None => show::note(talk::choices(action)),
-                }
-            }
-            _ = interrupt.recv() => {
-                let left = || Problem::new(ErrorCode::Interrupted, format!("the answer may still go on; `drover chat {}` shows it", talk.id));
-                ensure!(!std::mem::replace(&mut is_stopping, true), left());
-                show::note("Stopping the answer. Ctrl-C again stops waiting for that.");
-                tokio::select! {
-                    stopped = talk.stop() => stopped?,
-                    _ = interrupt.recv() => bail!(left()),
-                }
-            }
-        }
+        let why = format!(
+            "the answer may still go on; `drover chat {}` shows it",
+            self.session.id
+        );
+        bail!(Problem::new(ErrorCode::Interrupted, why))
     }
 }
 
-/// What the model says of its work counts for nothing here.
+/// Prints the summary of an answer, and returns the exit code. What the model says of its work
+/// counts for nothing here.
 fn report(
-    known: &Transcript,
+    transcript: &Transcript,
     start: usize,
-    trouble: Option<anyhow::Error>,
+    failure: Option<anyhow::Error>,
     format: Format,
 ) -> anyhow::Result<u8> {
-    let entries = answer_of(known, start);
-    let head = known.head.clone().unwrap_or_default();
-    let ended = entries.iter().find_map(|entry| {
-        if let Some(Kind::Notice(it)) = &entry.kind {
-            it.error.clone()
-        } else {
-            None
-        }
+    let entries = answer_of(transcript, start);
+    let head = transcript.head.clone().unwrap_or_default();
+    let answer_error = entries.iter().find_map(|entry| match &entry.kind {
+        Some(Kind::Notice(notice)) => notice.error.clone(),
+        _ => None,
     });
-    let problem = trouble.as_ref().map(process::problem_of).or(ended);
-    let mut jobs = entries
-        .iter()
-        .filter_map(ChatEntry::action)
-        .filter(|action| !action.job.is_empty());
-    let fell_short = jobs.any(|it| {
-        it.state() == State::Uncertain || it.tool == CHANGE_ON && it.state() != State::Done
-    });
-    let code = problem.as_ref().map_or(u8::from(fell_short), |problem| {
-        if trouble.is_some() {
-            process::exit_code(problem)
-        } else {
-            1
-        }
-    });
-    if format == Format::People {
-        if let Some(plan) = &head.plan {
-            show::note(&format!(
-                "An approved {} is still live. These steps would run unasked:",
-                plan.headline
-            ));
-            for step in &plan.steps_left {
-                show::note(&format!("  {step}"));
-            }
-            show::note(&format!(
-                "`drover deny {}:{}` withdraws it.",
-                head.id, plan.entry
-            ));
-        }
-        let facts = format!(
-            "provider {}; {} tokens in, {} out",
-            head.provider, head.input_tokens, head.output_tokens
-        );
-        show::note(&format!(
-            "Conversation {0} ({facts}); `drover chat {0}` goes on with it.",
-            head.id
-        ));
-        return trouble.map_or(Ok(code), Err);
+    let own_error = failure.as_ref().map(exit::problem_of);
+    let code = match &own_error {
+        Some(problem) => exit::exit_code(problem),
+        None => u8::from(answer_error.is_some() || has_failed_job(entries)),
+    };
+    if format == Format::Text {
+        note_how_to_go_on(&head);
+        return failure.map_or(Ok(code), Err);
     }
-    let text = entries.iter().rev().find_map(|entry| {
-        if let Some(Kind::Answer(it)) = &entry.kind {
-            Some(&it.text)
-        } else {
-            None
-        }
+    let text = entries.iter().rev().find_map(|entry| match &entry.kind {
+        Some(Kind::Answer(answer)) => Some(&answer.text),
+        _ => None,
     });
     let mut document = show::chat::conversation_json(&head);
     document["answer"] = json!(text);
@@ -313,58 +347,45 @@ fn report(
             .map(show::chat::entry_json)
             .collect::<Value>();
     }
-    problem
-        .iter()
-        .for_each(|problem| document["error"] = show::json::problem(problem));
-    Ok(print_json(&document).map(|()| code)?)
+    if let Some(problem) = own_error.or(answer_error) {
+        document["error"] = show::json::problem(&problem);
+    }
+    print_json(&document)?;
+    Ok(code)
 }
 
-/// `approval` has whether to take it unasked, and whether protected steps are allowed.
-pub async fn decide(
-    client: &Client,
-    (id, entry): (String, Option<u32>),
-    approval: Option<crate::job::Approval>,
-    format: Format,
-) -> anyhow::Result<()> {
-    client.connection().await?;
-    let talk = Talk { client, id: &id };
-    following(talk, async |news| {
-        let question = news
-            .borrow()
-            .question()
-            .filter(|(number, _)| entry.is_none_or(|it| it == *number))
-            .map(|(n, it)| (n, it.clone()));
-        let plan = news.borrow().head.as_ref().and_then(|head| head.plan.clone());
-        if let Some(plan) = plan
-            && question.is_none()
-            && approval.is_none()
-            && entry.is_none_or(|entry| entry == plan.entry)
-        {
-            talk.withdraw(&plan).await?;
-            let document = json!({"conversation": id, "entry": plan.entry, "approved": false, "withdrawn": true});
-            return Ok(format.print(&document, "The plan is withdrawn; its remaining steps need a new approval.")?);
-        }
-        let (entry, action) = question
-            .ok_or_else(|| Problem::new(ErrorCode::Ended, format!("that awaits no approval; `drover chat {id}` shows why")))?;
-        let asks = approval.is_some_and(|it| !it.yes) && io::stdin().is_terminal();
-        if approval.is_some() && (asks || format == Format::People) {
-            show::chat::card(&action).iter().try_for_each(|piece| piece.print(format))?;
-        }
-        if asks {
-            show::note("Approve it? [y/N]");
-            ensure!(
-                show::hear_yes().await?,
-                Problem::new(ErrorCode::Declined, format!("nothing was decided; `drover deny {id}` turns it down"))
-            );
-        }
-        let verdict = if approval.is_some() { Verdict::Approve } else { Verdict::Deny }.into();
-        let allow_protected = approval.is_some_and(|it| it.allow_protected);
-        talk.respond(RespondRequest { entry, verdict, allow_protected, ..RespondRequest::default() }).await?;
-        let line = format!(
-            "{}; `drover ask {id}` follows the answer.",
-            if approval.is_some() { "Approved" } else { "Denied" }
-        );
-        Ok(format.print(&json!({"conversation": id, "entry": entry, "approved": approval.is_some()}), &line)?)
+/// A look or a command that fails may be just what the model wanted to find out, so only a change
+/// counts, or a job whose outcome is uncertain.
+fn has_failed_job(entries: &[ChatEntry]) -> bool {
+    let mut jobs = entries
+        .iter()
+        .filter_map(ChatEntry::action)
+        .filter(|action| !action.job.is_empty());
+    jobs.any(|job| {
+        job.state() == State::Uncertain || job.tool == CHANGE_ON && job.state() != State::Done
     })
-    .await
+}
+
+fn note_how_to_go_on(head: &Conversation) {
+    if let Some(plan) = &head.plan {
+        show::note(&format!(
+            "An approved {} is still live. These steps would run unasked:",
+            plan.headline
+        ));
+        for step in &plan.steps_left {
+            show::note(&format!("  {step}"));
+        }
+        show::note(&format!(
+            "`drover deny {}:{}` withdraws it.",
+            head.id, plan.entry
+        ));
+    }
+    let facts = format!(
+        "provider {}; {} tokens in, {} out",
+        head.provider, head.input_tokens, head.output_tokens
+    );
+    show::note(&format!(
+        "Conversation {0} ({facts}); `drover chat {0}` goes on with it.",
+        head.id
+    ));
 }

@@ -12,11 +12,13 @@ use drover_ops::{
     selector::fold_names,
 };
 use drover_proto::{ErrorCode, names::is_name_char, v1::Problem};
+use drover_render::{Board, board::outcome};
 use drover_streams::copy::{self, Line, Listing, Local};
 
+use super::conversation::Session;
 use crate::{
     client::Client,
-    job::{self, board::outcome, copies::Copies},
+    job::{self, copies::Copies},
     show::{self, Format},
 };
 
@@ -24,21 +26,22 @@ pub const FOLDER: &str = "/var/tmp";
 const MAX_BYTES: u64 = 2 << 30;
 const CONCURRENCY: u32 = 16;
 
-/// Returns its size.
+/// Checks that a file can be attached, and returns its size.
 pub fn check(file: &Path) -> Result<u64, Problem> {
     let unfit = |why: &dyn std::fmt::Display| {
         Problem::invalid(format!("cannot attach {}: {why}", file.display()))
     };
     let metadata = fs::metadata(file).map_err(|error| unfit(&error))?;
-    let fits = metadata.is_file() && metadata.len() <= MAX_BYTES;
-    fits.then_some(metadata.len())
-        .ok_or_else(|| unfit(&"it is no file of at most 2 GiB; use `drover cp`"))
+    if !metadata.is_file() || metadata.len() > MAX_BYTES {
+        return Err(unfit(&"it is no file of at most 2 GiB; use `drover cp`"));
+    }
+    Ok(metadata.len())
 }
 
-/// Returns what to add to the message.
+/// Copies a file to the conversation's servers, and returns what to add to the message.
 pub async fn upload(
-    client: &Client,
-    (conversation, selector): (&str, &str),
+    session: Session<'_>,
+    selector: &str,
     file: &Path,
     folder: &str,
 ) -> anyhow::Result<String> {
@@ -49,32 +52,11 @@ pub async fn upload(
         .to_string_lossy()
         .replace(|c| !is_name_char(c), "_");
     let path = format!(
-        "{}/drover-{conversation}-{name:.200}",
-        folder.trim_end_matches('/')
+        "{}/drover-{}-{name:.200}",
+        folder.trim_end_matches('/'),
+        session.id
     );
-    let listing = Listing::of(file, &Local, &|| Ok(()))?.for_owner_alone();
-    let call = Call::of(
-        &UPLOAD,
-        &Transfer {
-            path: path.clone(),
-            ..Transfer::default()
-        },
-    )?;
-    let mut options = job::Options::default();
-    options.concurrency = Some(CONCURRENCY);
-    let copies = Copies {
-        client,
-        work: Arc::new(move |line: &Line<'_>, _: &str| copy::send(line, &listing)),
-        receives: false,
-    };
-    let (board, trouble) = copies
-        .carry(
-            &options.submission(selector.to_owned(), &call)?,
-            Format::Json,
-            |_, _| {},
-        )
-        .await?;
-    trouble.map_or(Ok(()), Err)?;
+    let board = copy_to(session.client, selector, file, &path).await?;
     let (reached, missed): (Vec<_>, Vec<_>) = board
         .results()
         .into_iter()
@@ -96,10 +78,36 @@ pub async fn upload(
     } else {
         format!(
             ", but not on {}",
-            fold_names(missed.iter().map(|it| it.node.as_str()))
+            fold_names(missed.iter().map(|result| result.node.as_str()))
         )
     };
     Ok(format!(
         "\n\n[Attached: {path} ({bytes} bytes), on {names}{rest}]"
     ))
+}
+
+async fn copy_to(
+    client: &Client,
+    selector: &str,
+    file: &Path,
+    path: &str,
+) -> anyhow::Result<Board> {
+    let listing = Listing::of(file, &Local, &|| Ok(()))?.for_owner_alone();
+    let transfer = Transfer {
+        path: path.to_owned(),
+        ..Transfer::default()
+    };
+    let call = Call::of(&UPLOAD, &transfer)?;
+    let mut options = job::Options::default();
+    options.concurrency = Some(CONCURRENCY);
+    let source = options.submission(selector.to_owned(), &call)?;
+    let copies = Copies {
+        client,
+        local_end: Arc::new(move |line: &Line<'_>, _: &str| copy::send(line, &listing)),
+        receives: false,
+    };
+    match copies.collect(&source, Format::Json, |_, _| {}).await? {
+        (board, None) => Ok(board),
+        (_, Some(failure)) => Err(failure),
+    }
 }

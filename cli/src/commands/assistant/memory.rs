@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use drover_host::{private_file, process::print_json};
+use drover_host::{output::print_json, private_file};
 use drover_proto::{
     ids,
     text::inert,
@@ -52,57 +52,52 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         page: args.page.unwrap_or_default(),
         ..MemoryPage::default()
     };
-    let write = async |page: MemoryPage| {
-        call(client, async |rpc| rpc.write_memory(page.clone()).await).await
+    let mut page = if let Some(file) = &args.from {
+        save(client, wanted, read(file)?).await?
+    } else if args.delete {
+        save(client, wanted, String::new()).await?
+    } else {
+        call(client, async |rpc| rpc.read_memory(wanted.clone()).await).await?
     };
-    let page = match (&args.from, args.delete) {
-        (Some(file), _) => {
-            write(MemoryPage {
-                text: read(file)?,
-                ..wanted
-            })
-            .await?
-        }
-        (_, true) => write(wanted).await?,
-        _ => call(client, async |rpc| rpc.read_memory(wanted.clone()).await).await?,
-    };
-    let page = match args.edit {
-        false => page,
-        true => {
-            let draft = std::env::temp_dir().join(format!("drover-{}.md", ids::uuid()));
-            private_file::write(&draft, page.text.as_bytes())?;
-            let kept = async {
-                anyhow::Ok(
-                    write(MemoryPage {
-                        text: edit(&draft)?,
-                        ..page
-                    })
-                    .await?,
-                )
-            };
-            let page = kept.await.with_context(|| {
-                format!("nothing was saved, and your text is in {}", draft.display())
-            })?;
-            fs::remove_file(draft).map(|()| page)?
-        }
-    };
+    if args.edit {
+        page = edit_and_save(client, page).await?;
+    }
     if format.is_json() {
         let node = Some(&page.node).filter(|node| !node.is_empty());
-        return Ok(print_json(
+        print_json(
             &json!({"node": node, "page": page.page, "text": page.text, "pages": page.pages}),
-        )?);
+        )?;
+    } else if args.edit || args.delete || args.from.is_some() {
+        let done = if page.text.is_empty() {
+            "Removed."
+        } else {
+            "Saved."
+        };
+        writeln!(io::stdout(), "{done}")?;
+    } else {
+        print_page(&page)?;
     }
-    if args.edit || args.delete || args.from.is_some() {
-        return Ok(writeln!(
-            io::stdout(),
-            "{}",
-            if page.text.is_empty() {
-                "Removed."
-            } else {
-                "Saved."
-            }
-        )?);
-    }
+    Ok(())
+}
+
+/// An empty text removes the page.
+async fn save(client: &Client, page: MemoryPage, text: String) -> Result<MemoryPage, Problem> {
+    let page = MemoryPage { text, ..page };
+    call(client, async |rpc| rpc.write_memory(page.clone()).await).await
+}
+
+/// The draft is removed only once it has been saved, so that no typing is lost.
+async fn edit_and_save(client: &Client, page: MemoryPage) -> anyhow::Result<MemoryPage> {
+    let draft = std::env::temp_dir().join(format!("drover-{}.md", ids::uuid()));
+    private_file::write(&draft, page.text.as_bytes())?;
+    let unsaved = || format!("nothing was saved, and your text is in {}", draft.display());
+    let text = edit(&draft).with_context(unsaved)?;
+    let page = save(client, page, text).await.with_context(unsaved)?;
+    fs::remove_file(draft)?;
+    Ok(page)
+}
+
+fn print_page(page: &MemoryPage) -> io::Result<()> {
     io::stdout().write_all(inert(&page.text).as_bytes())?;
     if page.text.is_empty() {
         show::note("The page is empty; --edit writes it.");

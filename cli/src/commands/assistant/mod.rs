@@ -3,10 +3,13 @@
 mod ask;
 mod attach;
 mod chat;
+mod conversation;
+mod decide;
 mod memory;
 mod providers;
-mod talk;
 
+pub use conversation::{EntryRef, list};
+pub use decide::decide;
 use drover_proto::{
     limits::MAX_REPLY_BYTES,
     v1::{Problem, assistant_client::AssistantClient},
@@ -18,9 +21,6 @@ use crate::{
     show::Format,
 };
 
-pub use ask::decide;
-pub use talk::{list, named};
-
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
@@ -31,7 +31,7 @@ pub enum Command {
     /// List the assistant's model providers; set one up, check or remove it
     Provider {
         #[command(subcommand)]
-        order: Option<providers::Order>,
+        subcommand: Option<providers::Command>,
     },
     /// Read or write what the assistant remembers of the fleet, or of a node
     Memory(memory::Args),
@@ -43,7 +43,9 @@ impl Command {
         match self {
             Self::Ask(args) => return ask::run(client, args, format).await,
             Self::Chat(args) => chat::run(client, args, format).await?,
-            Self::Provider { order } => return providers::run(client, order, format).await,
+            Self::Provider { subcommand } => {
+                return providers::run(client, subcommand, format).await;
+            }
             Self::Memory(args) => memory::run(client, args, format).await?,
         }
         Ok(0)
@@ -55,7 +57,7 @@ async fn call<T>(
     rpc: impl AsyncFn(&mut AssistantClient<Channel>) -> Result<Response<T>, Status>,
 ) -> Result<T, Problem> {
     client
-        .ask(async |channel| {
+        .call_service(async |channel| {
             rpc(&mut AssistantClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES)).await
         })
         .await

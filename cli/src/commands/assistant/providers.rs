@@ -1,8 +1,8 @@
 //! `provider`.
 
-use drover_host::process::print_json;
+use drover_host::output::print_json;
 use drover_proto::v1::{
-    CheckProviderRequest, Empty, ModelProvider, Name, ProviderHealth, ProviderList,
+    CheckProviderRequest, Empty, ModelProvider, Name, Problem, ProviderHealth, ProviderList,
     PullModelRequest, SetProviderRequest,
 };
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
-pub enum Order {
+pub enum Command {
     /// Show them
     List,
     /// Set one up, or change it
@@ -91,97 +91,24 @@ pub struct Set {
 }
 
 /// Returns the exit code.
-pub async fn run(client: &Client, order: Option<Order>, format: Format) -> anyhow::Result<u8> {
-    let check = async |name: Option<String>, generate| {
-        let request = CheckProviderRequest {
-            name: name.unwrap_or_default(),
-            generate,
-        };
-        call(client, async |rpc| {
-            rpc.check_provider(request.clone()).await
-        })
-        .await
-    };
-    match order.unwrap_or(Order::List) {
-        Order::List => list(
-            &call(client, async |rpc| rpc.list_providers(Empty {}).await).await?,
-            format,
-        )?,
-        Order::Set(given) => {
-            let key = given
-                .key_stdin
-                .then(read_value)
-                .transpose()?
-                .map(|key| key.trim().to_owned());
-            anyhow::ensure!(
-                key.as_deref() != Some(""),
-                drover_proto::v1::Problem::invalid("stdin has no key; nothing was changed")
-            );
-            let provider = ModelProvider {
-                name: given.name,
-                kind: given.kind.unwrap_or_default(),
-                url: given.url.unwrap_or_default(),
-                model: given.model.unwrap_or_default(),
-                key_env: given.key_env.unwrap_or_default(),
-                context_window: given.context_window.unwrap_or(0),
-                vision: given.vision,
-                no_tools: given.no_tools,
-                is_default: given.default,
-                key_in_vault: false,
-            };
-            let request = SetProviderRequest {
-                provider: Some(provider),
-                key: key.unwrap_or_default(),
-            };
-            list(
-                &call(client, async |rpc| rpc.set_provider(request.clone()).await).await?,
-                format,
-            )?;
+pub async fn run(
+    client: &Client,
+    subcommand: Option<Command>,
+    format: Format,
+) -> anyhow::Result<u8> {
+    match subcommand.unwrap_or(Command::List) {
+        Command::List => {
+            let providers = call(client, async |rpc| rpc.list_providers(Empty {}).await).await?;
+            list(&providers, format)?;
         }
-        Order::Check { name } => {
-            let health = check(name, true).await?;
-            let tools = health.calls_tools.map_or("", |calls| {
-                if calls {
-                    ", and calls tools"
-                } else {
-                    ", but called no tool"
-                }
-            });
-            let line = format!(
-                "{} is {}: {}{tools}",
-                health.name,
-                health.state.replace('_', " "),
-                health.message
-            );
-            format.print(&describe(&health), &line)?;
-            return Ok(u8::from(health.state != "ready"));
-        }
-        Order::Models { name } => return models(&check(name, false).await?, format),
-        Order::Pull { name, model } => {
-            let request = PullModelRequest {
-                provider: name,
-                model,
-            };
-            let mut news = call(client, async |rpc| rpc.pull_model(request.clone()).await).await?;
-            let bar = show::progress::of_bytes(0, 0);
-            while let Some(progress) = news
-                .message()
-                .await
-                .map_err(drover_proto::v1::Problem::from)?
-            {
-                bar.set_length(progress.total_bytes);
-                bar.set_position(progress.done_bytes);
-            }
-            drop(bar);
-            let line = format!(
-                "Pulled; `drover provider set {} --model {}` uses it.",
-                request.provider, request.model
-            );
-            format.print(&json!({ "pulled": request.model }), &line)?;
-        }
-        Order::Remove { name } => {
+        Command::Set(flags) => set(client, flags, format).await?,
+        Command::Check { name } => return print_health(&check(client, name, true).await?, format),
+        Command::Models { name } => return models(&check(client, name, false).await?, format),
+        Command::Pull { name, model } => pull(client, name, model, format).await?,
+        Command::Remove { name } => {
+            let request = Name { name: name.clone() };
             call(client, async |rpc| {
-                rpc.delete_provider(Name { name: name.clone() }).await
+                rpc.delete_provider(request.clone()).await
             })
             .await?;
             format.print(&json!({ "removed": name }), &format!("Removed {name}."))?;
@@ -190,18 +117,95 @@ pub async fn run(client: &Client, order: Option<Order>, format: Format) -> anyho
     Ok(0)
 }
 
+async fn set(client: &Client, flags: Set, format: Format) -> anyhow::Result<()> {
+    let mut key = String::new();
+    if flags.key_stdin {
+        key = read_value()?.trim().to_owned();
+        anyhow::ensure!(
+            !key.is_empty(),
+            Problem::invalid("stdin has no key; nothing was changed")
+        );
+    }
+    let provider = ModelProvider {
+        name: flags.name,
+        kind: flags.kind.unwrap_or_default(),
+        url: flags.url.unwrap_or_default(),
+        model: flags.model.unwrap_or_default(),
+        key_env: flags.key_env.unwrap_or_default(),
+        context_window: flags.context_window.unwrap_or(0),
+        vision: flags.vision,
+        no_tools: flags.no_tools,
+        is_default: flags.default,
+        key_in_vault: false,
+    };
+    let request = SetProviderRequest {
+        provider: Some(provider),
+        key,
+    };
+    let providers = call(client, async |rpc| rpc.set_provider(request.clone()).await).await?;
+    Ok(list(&providers, format)?)
+}
+
+/// With `generate` the provider's model is asked to call a tool, which costs tokens.
+async fn check(
+    client: &Client,
+    name: Option<String>,
+    generate: bool,
+) -> Result<ProviderHealth, Problem> {
+    let request = CheckProviderRequest {
+        name: name.unwrap_or_default(),
+        generate,
+    };
+    call(client, async |rpc| {
+        rpc.check_provider(request.clone()).await
+    })
+    .await
+}
+
+/// Returns the exit code.
+fn print_health(health: &ProviderHealth, format: Format) -> anyhow::Result<u8> {
+    let tools = match health.calls_tools {
+        Some(true) => ", and calls tools",
+        Some(false) => ", but called no tool",
+        None => "",
+    };
+    let state = health.state.replace('_', " ");
+    let line = format!("{} is {state}: {}{tools}", health.name, health.message);
+    format.print(&describe(health), &line)?;
+    Ok(u8::from(health.state != "ready"))
+}
+
+async fn pull(
+    client: &Client,
+    provider: String,
+    model: String,
+    format: Format,
+) -> anyhow::Result<()> {
+    let request = PullModelRequest { provider, model };
+    let mut updates = call(client, async |rpc| rpc.pull_model(request.clone()).await).await?;
+    let bar = show::progress::of_bytes(0, 0);
+    while let Some(progress) = updates.message().await.map_err(Problem::from)? {
+        bar.set_length(progress.total_bytes);
+        bar.set_position(progress.done_bytes);
+    }
+    drop(bar);
+    let line = format!(
+        "Pulled; `drover provider set {} --model {}` uses it.",
+        request.provider, request.model
+    );
+    Ok(format.print(&json!({ "pulled": request.model }), &line)?)
+}
+
 fn list(list: &ProviderList, format: Format) -> std::io::Result<()> {
-    let row = |it: &ModelProvider| {
+    let row = |provider: &ModelProvider| {
         json!({
-            "name": it.name, "kind": it.kind, "model": it.model, "url": it.url,
-            "key": if it.key_in_vault { "vault" } else { &it.key_env }, "context_window": it.context_window,
-            "vision": it.vision(), "tools": !it.no_tools(), "default": it.is_default,
+            "name": provider.name, "kind": provider.kind, "model": provider.model, "url": provider.url,
+            "key": if provider.key_in_vault { "vault" } else { &provider.key_env }, "context_window": provider.context_window,
+            "vision": provider.vision(), "tools": !provider.no_tools(), "default": provider.is_default,
         })
     };
-    let (rows, none): (Vec<Value>, _) = (
-        list.providers.iter().map(row).collect(),
-        "No provider yet; see `drover provider set --help`.",
-    );
+    let rows: Vec<Value> = list.providers.iter().map(row).collect();
+    let none = "No provider yet; see `drover provider set --help`.";
     show::warn(&list.warnings);
     show::lists::records(
         "providers",
@@ -226,10 +230,9 @@ fn models(health: &ProviderHealth, format: Format) -> anyhow::Result<u8> {
     } else if !has_answered {
         show::note(&health.message);
     } else {
-        health
-            .models
-            .iter()
-            .try_for_each(|model| format.print(&Value::Null, model))?;
+        for model in &health.models {
+            format.print(&Value::Null, model)?;
+        }
         if !health.suggestions.is_empty() {
             show::note(&format!(
                 "These call tools; `drover provider pull {} MODEL` gets one: {}",

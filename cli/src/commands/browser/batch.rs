@@ -6,10 +6,10 @@ use drover_proto::{limits::MAX_CHANGE_BYTES, v1::Problem};
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
-use super::{Group, Method, Way};
+use super::{Method, Route, Targets};
 use crate::{
-    job::{self, Manner},
-    show::Format,
+    job,
+    show::{Format, OutputOptions},
 };
 
 #[derive(Parser)]
@@ -18,14 +18,14 @@ use crate::{
     disable_help_flag = true,
     disable_help_subcommand = true
 )]
-struct Words {
+struct MethodLine {
     #[command(subcommand)]
     method: Method,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Request {
+struct JsonLine {
     method: String,
     #[serde(default)]
     params: Params,
@@ -33,7 +33,7 @@ struct Request {
 
 fn parse(line: &str) -> Result<Call, Problem> {
     if line.starts_with('{') {
-        let Request { method, params } = serde_json::from_str(line).map_err(Problem::invalid)?;
+        let JsonLine { method, params } = serde_json::from_str(line).map_err(Problem::invalid)?;
         let operation =
             browser::find(&method).ok_or_else(|| Problem::invalid("that is no browser method"))?;
         return Call::new(operation.name, params);
@@ -46,73 +46,86 @@ fn parse(line: &str) -> Result<Call, Problem> {
             "put quotes around a word that begins with #",
         ));
     }
-    let usage = |error: clap::Error| {
-        let text = error.render().to_string();
-        Problem::invalid(
-            text.trim_start_matches("error: ")
-                .split("\n\n")
-                .next()
-                .unwrap_or_default()
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" "),
-        )
-    };
-    Words::try_parse_from(words)
-        .map_err(usage)?
+    MethodLine::try_parse_from(words)
+        .map_err(usage_error)?
         .method
         .into_call()
 }
 
-pub async fn run(way: &Way, group: &Group, keep_going: bool, format: Format) -> anyhow::Result<u8> {
-    way.announce(format);
-    let mut manner: Manner = group.manner(way, format);
+/// Puts the first paragraph of clap's message on one line.
+fn usage_error(error: clap::Error) -> Problem {
+    let text = error.render().to_string();
+    let first_paragraph = text
+        .trim_start_matches("error: ")
+        .split("\n\n")
+        .next()
+        .unwrap_or_default();
+    Problem::invalid(
+        first_paragraph
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
+    )
+}
+
+/// Reads the next line and trims it, or gives `None` at the end of the input.
+async fn read_line(input: &mut BufReader<tokio::io::Stdin>) -> Result<Option<String>, Problem> {
+    let mut line = String::new();
+    match input
+        .take(MAX_CHANGE_BYTES as u64)
+        .read_line(&mut line)
+        .await
+    {
+        Ok(0) => return Ok(None),
+        Ok(MAX_CHANGE_BYTES) => return Err(Problem::invalid("it is too long for one job")),
+        Ok(_) => {}
+        Err(error) => {
+            return Err(Problem::invalid(format!(
+                "{error}; save the lines as UTF-8"
+            )));
+        }
+    }
+    let line = line.trim_start_matches('\u{feff}').trim();
+    if line.contains('\r') {
+        return Err(Problem::invalid(
+            "it has a carriage return in it; end each line with a newline",
+        ));
+    }
+    Ok(Some(line.to_owned()))
+}
+
+pub async fn run(
+    route: &Route,
+    targets: &Targets,
+    keep_going: bool,
+    format: Format,
+) -> anyhow::Result<u8> {
+    route.announce(format);
+    let mut output: OutputOptions = targets.output(route, format);
     // A program has the picture in the reply, and gets a file only if it asks for one.
-    manner.out = manner
-        .out
-        .filter(|_| !format.is_json() || group.out.is_some());
+    if format.is_json() && targets.out.is_none() {
+        output.out = None;
+    }
     let mut input = BufReader::new(tokio::io::stdin());
     let mut worst = 0;
     for number in 1.. {
         let at_line =
             |problem: Problem| Problem::new(problem.code(), format!("line {number}: {problem}"));
-        let mut line = String::new();
-        match (&mut input)
-            .take(MAX_CHANGE_BYTES as u64)
-            .read_line(&mut line)
-            .await
-        {
-            Ok(0) => break,
-            Ok(MAX_CHANGE_BYTES) => {
-                return Err(at_line(Problem::invalid("it is too long for one job")).into());
-            }
-            Ok(_) => {}
-            Err(error) => {
-                return Err(at_line(Problem::invalid(format!(
-                    "{error}; save the lines as UTF-8"
-                )))
-                .into());
-            }
-        }
-        let line = line.trim_start_matches('\u{feff}').trim();
-        if line.contains('\r') {
-            return Err(at_line(Problem::invalid(
-                "it has a carriage return in it; end each line with a newline",
-            ))
-            .into());
-        }
+        let Some(line) = read_line(&mut input).await.map_err(at_line)? else {
+            break;
+        };
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
-        let board = way
-            .collect(group, parse(line).map_err(at_line)?)
+        let board = route
+            .collect(targets, parse(&line).map_err(at_line)?)
             .await
             .map_err(at_line)?;
-        worst = worst.max(job::present(&board, &manner)?);
+        worst = worst.max(job::present(&board, &output)?);
         if worst > 0 && !keep_going {
             break;
         }
     }
-    way.close().await;
+    route.close().await;
     Ok(worst)
 }

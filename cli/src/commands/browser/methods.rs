@@ -150,16 +150,13 @@ fn flag(param: &'static Param) -> Arg {
     if param.name == "request" {
         return arg.value_name("JSON|@FILE");
     }
-    let kebab: String = param
-        .name
-        .chars()
-        .flat_map(|c| {
-            c.is_uppercase()
-                .then_some('-')
-                .into_iter()
-                .chain(c.to_lowercase())
-        })
-        .collect();
+    let mut kebab = String::new();
+    for c in param.name.chars() {
+        if c.is_uppercase() {
+            kebab.push('-');
+        }
+        kebab.extend(c.to_lowercase());
+    }
     let arg = arg
         .long(param.name)
         .aliases((kebab != param.name).then_some(kebab));
@@ -179,6 +176,8 @@ fn flag(param: &'static Param) -> Arg {
     }
 }
 
+/// Text that does not fit the parameter's shape becomes `null`, which the check at the end refuses
+/// with a message that says what would fit.
 fn parse(param: &Param, text: &str) -> Result<Value, String> {
     let value = match param.shape {
         Shape::Text | Shape::Duration => text.into(),
@@ -187,11 +186,11 @@ fn parse(param: &Param, text: &str) -> Result<Value, String> {
             .copied()
             .find(|choice| choice.eq_ignore_ascii_case(text))
             .into(),
-        Shape::Flag | Shape::Integer { .. } => text.to_lowercase().parse().unwrap_or_default(),
+        Shape::Flag | Shape::Integer { .. } => text.to_lowercase().parse().unwrap_or(Value::Null),
         Shape::Number { .. } => text
             .parse()
             .or_else(|_| text.parse::<f64>().map(Value::from))
-            .unwrap_or_default(),
+            .unwrap_or(Value::Null),
         Shape::TextList if !text.starts_with('[') => text.split(',').map(str::trim).collect(),
         Shape::TextList | Shape::Object | Shape::Objects { .. } | Shape::Steps => {
             let from_file = text.strip_prefix('@').map(|path| {
@@ -208,6 +207,6 @@ fn parse(param: &Param, text: &str) -> Result<Value, String> {
     };
     param
         .check(Some(&value))
-        .map(|()| value)
-        .map_err(|problem| problem.message)
+        .map_err(|problem| problem.message)?;
+    Ok(value)
 }

@@ -2,9 +2,9 @@
 
 mod batch;
 mod methods;
-mod over_lan;
+pub mod over_lan;
+mod route;
 pub mod session;
-mod way;
 
 use std::path::{Path, PathBuf};
 
@@ -12,12 +12,12 @@ use drover_kelpie::client::Filter;
 use drover_ops::operations::Call;
 use drover_proto::v1::Problem;
 use methods::Method;
-use way::Way;
+use route::Route;
 
 use crate::{
     direct::Via,
-    job::{self, Manner},
-    show::Format,
+    job,
+    show::{Format, OutputOptions},
 };
 
 #[derive(clap::Args)]
@@ -37,15 +37,15 @@ use crate::{
 )]
 pub struct Args {
     #[command(flatten)]
-    group: Group,
+    targets: Targets,
     #[command(subcommand)]
-    order: Order,
+    subcommand: Command,
 }
 
 // Which devices, and how they are reached.
 #[derive(clap::Args)]
 #[group(id = "devices")]
-struct Group {
+struct Targets {
     /// Which devices
     #[arg(id = "SEL")]
     nodes: String,
@@ -61,12 +61,12 @@ struct Group {
 }
 
 #[derive(clap::Subcommand)]
-enum Order {
+enum Command {
     #[command(flatten)]
     Method(Method),
     /// Carry a site's sign-in from one device to others, as `drover session` does
     #[command(subcommand)]
-    Session(session::Order),
+    Session(session::Command),
     /// Read methods from stdin, one to a line, and run each on the same connection
     #[command(
         after_help = r#"A line is what would follow the selector, or {"method": …, "params": {…}}.
@@ -81,21 +81,23 @@ Example:
     },
 }
 
-pub async fn run(home: &Path, Args { group, order }: Args, format: Format) -> anyhow::Result<u8> {
-    match order {
-        Order::Session(order) => session::serve(home, group, order, format).await,
-        Order::Batch { keep_going } => {
-            batch::run(
-                &Way::choose(home, &group).await?,
-                &group,
-                keep_going,
-                format,
-            )
-            .await
+pub async fn run(
+    home: &Path,
+    Args {
+        targets,
+        subcommand,
+    }: Args,
+    format: Format,
+) -> anyhow::Result<u8> {
+    match subcommand {
+        Command::Session(subcommand) => session::serve(home, targets, subcommand, format).await,
+        Command::Batch { keep_going } => {
+            let route = Route::choose(home, &targets).await?;
+            batch::run(&route, &targets, keep_going, format).await
         }
-        Order::Method(method) => {
+        Command::Method(method) => {
             let mut call = method.into_call()?;
-            let extension = group
+            let extension = targets
                 .out
                 .as_ref()
                 .and_then(|out| out.extension())
@@ -106,30 +108,28 @@ pub async fn run(home: &Path, Args { group, order }: Args, format: Format) -> an
             {
                 call.params.entry("format").or_insert("jpeg".into());
             }
-            Way::choose(home, &group)
+            Route::choose(home, &targets)
                 .await?
-                .attend(&group, call, format)
+                .run(&targets, call, format)
                 .await
         }
     }
 }
 
-impl Group {
-    fn manner(&self, way: &Way, format: Format) -> Manner {
-        Manner {
+impl Targets {
+    fn output(&self, route: &Route, format: Format) -> OutputOptions {
+        OutputOptions {
             out: Some(self.out.clone().unwrap_or_default()),
-            via: Some(way.name()),
-            ..self.job.manner(format)
+            via: Some(route.name()),
+            ..self.job.output(format)
         }
     }
 
     /// Cookie values travel beside the body, so that the relay stores none.
     fn submission(&self, selector: String, mut call: Call) -> Result<job::Source, Problem> {
         let secrets = drover_ops::operations::browser::secrets::conceal(&mut call);
-        let mut source = self.job.submission(selector, &call)?;
-        if let job::Source::New(request) = &mut source {
-            request.secrets = secrets;
-        }
-        Ok(source)
+        let mut request = self.job.request(selector, &call)?;
+        request.secrets = secrets;
+        Ok(job::Source::New(request))
     }
 }

@@ -9,16 +9,17 @@ use drover_proto::{
     ErrorCode, ids, names,
     v1::{Job, NodeResult, Outcome, Problem, Report},
 };
+use drover_render::Board;
 use futures_util::{StreamExt, future::join_all, stream};
 use tokio_util::sync::CancellationToken;
 
-use super::Group;
-use crate::{commands::lan::IMPLICIT_SCAN, job::Board, show};
+use super::Targets;
+use crate::{commands::lan::IMPLICIT_SCAN, show};
 
 const MAX_AT_ONCE: usize = 64;
 
-pub fn check_options(group: &Group) -> Result<(), Problem> {
-    match group.job.needing_relay() {
+pub(super) fn check_options(targets: &Targets) -> Result<(), Problem> {
+    match targets.job.needing_relay() {
         Some(flag) => Err(Problem::invalid(format!(
             "{flag} needs a relay; leave it out"
         ))),
@@ -26,12 +27,12 @@ pub fn check_options(group: &Group) -> Result<(), Problem> {
     }
 }
 
-pub async fn select(
+pub(super) async fn select(
     lan: &Client,
     selector: &Selector,
-    group: &Group,
+    targets: &Targets,
 ) -> Result<Vec<Device>, Problem> {
-    check_options(group)?;
+    check_options(targets)?;
     // To guess at a label could send the job to a device that was meant to be left out.
     if let Some(label) = selector
         .labels()
@@ -41,27 +42,14 @@ pub async fn select(
             "only the relay knows the label `{label}`; select by name, `kind` or `platform`"
         )));
     }
-    let mut devices: Vec<Device> = lan
-        .known()?
-        .into_iter()
-        .filter(|device| selector.names(&device))
-        .collect();
-    let named = selector.is_covered_by(devices.iter());
-    if !named
-        || join_all(devices.iter().map(|device| lan.find(device)))
-            .await
-            .iter()
-            .any(Result::is_err)
-    {
-        devices = lan.discover(IMPLICIT_SCAN).await?;
-    }
+    let mut devices = candidates(lan, selector).await?;
     let (missing, idle): (Vec<&str>, Vec<&str>) = selector
         .idle_terms(devices.iter())
         .into_iter()
         .partition(|term| names::check_name(term).is_ok());
     devices.retain(|device| {
         selector.matches(&device)
-            && group
+            && targets
                 .filter
                 .passes(&device.id, &device.name, &device.platform)
     });
@@ -70,7 +58,7 @@ pub async fn select(
             ErrorCode::NoMatch,
             format!(
                 "no device matches `{:.200}`; `drover discover` lists them",
-                group.nodes
+                targets.nodes
             ),
         ));
     }
@@ -82,7 +70,7 @@ pub async fn select(
         ..Device::default()
     });
     devices.extend(missing.filter(|device| {
-        group
+        targets
             .filter
             .passes(&device.id, &device.name, &device.platform)
     }));
@@ -95,11 +83,24 @@ pub async fn select(
     Ok(devices)
 }
 
-pub async fn run(
+/// A scan takes seconds, so it is left out if every device is named and answers where it last did.
+async fn candidates(lan: &Client, selector: &Selector) -> Result<Vec<Device>, Problem> {
+    let mut named = lan.known()?;
+    named.retain(|device| selector.names(&device));
+    if selector.is_covered_by(named.iter()) {
+        let contacts = join_all(named.iter().map(|device| lan.find(device))).await;
+        if contacts.iter().all(Result::is_ok) {
+            return Ok(named);
+        }
+    }
+    lan.discover(IMPLICIT_SCAN).await
+}
+
+pub(super) async fn run(
     lan: &Client,
     devices: &[Device],
     call: &Call,
-    group: &Group,
+    targets: &Targets,
 ) -> Result<Board, Problem> {
     if !secrets::wanted(call).is_empty() {
         return Err(Problem::invalid(
@@ -109,20 +110,11 @@ pub async fn run(
     }
     call.encode()?;
     let mut devices: Vec<&Device> = devices.iter().collect();
-    if group.job.any {
-        let reached = join_all(devices.iter().map(|device| lan.reach(device))).await;
-        let first = reached.iter().position(Result::is_ok);
-        devices = vec![
-            devices[first.ok_or_else(|| {
-                Problem::new(
-                    ErrorCode::NoMatch,
-                    "no match on the LAN is paired and answers; see `drover discover`",
-                )
-            })?],
-        ];
+    if targets.job.any {
+        devices = vec![first_reachable(lan, &devices).await?];
     }
     let interrupted = CancellationToken::new();
-    let at_once = group
+    let at_once = targets
         .job
         .concurrency
         .map_or(MAX_AT_ONCE, |limit| limit as usize);
@@ -137,38 +129,53 @@ pub async fn run(
             reports.await
         }
     };
-    let mut board = Board::default();
-    // No history has this job; its id only keeps its files apart from others'.
-    let id = format!("lan-{:.8}", ids::secret());
-    board.job = Some(Job {
-        id,
-        summary: call.summary(),
-        nodes: devices.len() as u32,
-        ..Job::default()
-    });
-    for (device, report) in devices.iter().zip(reports) {
-        let is_shared = devices
-            .iter()
-            .filter(|other| other.name == device.name)
-            .count()
-            > 1;
-        let node = if is_shared {
-            format!(
-                "{}-{:.6}",
-                device.name,
-                data_encoding::HEXLOWER.encode(&ids::sha256(device.id.as_bytes()))
-            )
-        } else {
-            device.name.clone()
-        };
-        board.record(NodeResult {
+    let results = devices
+        .iter()
+        .zip(reports)
+        .map(|(device, report)| NodeResult {
             node_id: device.id.clone(),
-            node,
+            node: distinct_name(device, &devices),
             report: Some(report),
             ..NodeResult::default()
         });
+    Ok(board_of(call, results.collect()))
+}
+
+async fn first_reachable<'a>(lan: &Client, devices: &[&'a Device]) -> Result<&'a Device, Problem> {
+    let contacts = join_all(devices.iter().map(|device| lan.reach(device))).await;
+    match contacts.iter().position(Result::is_ok) {
+        Some(index) => Ok(devices[index]),
+        None => Err(Problem::new(
+            ErrorCode::NoMatch,
+            "no match on the LAN is paired and answers; see `drover discover`",
+        )),
     }
-    Ok(board)
+}
+
+/// Nothing on the LAN keeps names unique, so a name that is shared gets a suffix from the device's
+/// id.
+fn distinct_name(device: &Device, all: &[&Device]) -> String {
+    if all.iter().filter(|other| other.name == device.name).count() == 1 {
+        return device.name.clone();
+    }
+    let digest = data_encoding::HEXLOWER.encode(&ids::sha256(device.id.as_bytes()));
+    format!("{}-{digest:.6}", device.name)
+}
+
+/// Makes the results of a call over the LAN look like those of a job.
+pub fn board_of(call: &Call, results: Vec<NodeResult>) -> Board {
+    let mut board = Board::default();
+    board.job = Some(Job {
+        // No history has this job; its id only keeps its files apart from others'.
+        id: format!("lan-{:.8}", ids::secret()),
+        summary: call.summary(),
+        nodes: results.len() as u32,
+        ..Job::default()
+    });
+    for result in results {
+        board.record(result);
+    }
+    board
 }
 
 async fn attempt(

@@ -11,7 +11,7 @@ use drover_ops::{
 use drover_proto::v1::{Problem, SetSecretRequest};
 use serde_json::{Value, json};
 
-use super::{Group, Way};
+use super::{Route, Targets};
 use crate::{job, show::Format};
 
 #[derive(clap::Args)]
@@ -21,13 +21,13 @@ use crate::{job, show::Format};
   drover secret delete session_shop")]
 pub struct Args {
     #[command(flatten)]
-    group: Group,
+    targets: Targets,
     #[command(subcommand)]
-    order: Order,
+    subcommand: Command,
 }
 
 #[derive(clap::Subcommand)]
-pub enum Order {
+pub enum Command {
     /// Put one device's cookies and local storage for a site in the vault
     Save {
         #[arg(value_parser = secret_name)]
@@ -63,67 +63,72 @@ fn secret_name(name: &str) -> Result<String, String> {
         .ok_or_else(|| "use 1 to 56 letters, digits, _ or -".to_owned())
 }
 
+/// Makes a call of a browser method. A parameter that is `null` is left out.
 fn call(method: &str, params: Value) -> Result<Call, Problem> {
-    Call::new(
-        method,
-        params
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect(),
-    )
+    let mut params = params.as_object().cloned().unwrap_or_default();
+    params.retain(|_, value| !value.is_null());
+    Call::new(method, params)
 }
 
-pub async fn run(home: &Path, Args { group, order }: Args, format: Format) -> anyhow::Result<u8> {
-    serve(home, group, order, format).await
+pub async fn run(
+    home: &Path,
+    Args {
+        targets,
+        subcommand,
+    }: Args,
+    format: Format,
+) -> anyhow::Result<u8> {
+    serve(home, targets, subcommand, format).await
 }
 
 pub(super) async fn serve(
     home: &Path,
-    group: Group,
-    order: Order,
+    targets: Targets,
+    subcommand: Command,
     format: Format,
 ) -> anyhow::Result<u8> {
-    if group.via == super::Via::Lan {
+    if targets.via == super::Via::Lan {
         bail!(Problem::invalid(
             "sign-ins are kept in the relay's vault; leave out `--via lan`"
         ));
     }
-    let way = Way::through_relay(home, &group).await?;
-    let (name, url, all, nodes, tab) = match order {
-        Order::Load { name, tab } => {
-            return way
-                .attend(
-                    &group,
-                    call(
-                        "load-session",
-                        json!({"session": of_secret(&name), "tabId": tab}),
-                    )?,
-                    format,
-                )
-                .await;
+    let route = Route::through_relay(home, &targets).await?;
+    match subcommand {
+        Command::Load { name, tab } => {
+            let call = call(
+                "load-session",
+                json!({"session": of_secret(&name), "tabId": tab}),
+            )?;
+            route.run(&targets, call, format).await
         }
-        Order::Save {
+        Command::Save {
             name,
             url,
             all,
             nodes,
             tab,
-        } => (name, url, all, nodes, tab),
-    };
-    nodes.parse::<Selector>()?;
-    let board = way
-        .collect(
-            &group,
-            call(
+        } => {
+            nodes.parse::<Selector>()?;
+            let call = call(
                 "save-session",
                 json!({"url": url, "all": all, "tabId": tab}),
-            )?,
-        )
-        .await?;
-    let (Way::Relay(client, _), Some(result)) = (&way, board.single()) else {
+            )?;
+            save(&route, &targets, call, name, nodes, format).await
+        }
+    }
+}
+
+/// Takes a sign-in from one device by `call`, and keeps it as the secret `name` for `nodes`.
+async fn save(
+    route: &Route,
+    targets: &Targets,
+    call: Call,
+    name: String,
+    nodes: String,
+    format: Format,
+) -> anyhow::Result<u8> {
+    let board = route.collect(targets, call).await?;
+    let (Route::Relay(client, _), Some(result)) = (route, board.single()) else {
         bail!(Problem::invalid(format!(
             "a sign-in is saved from one device, and {} match; name one",
             board.nodes()
@@ -132,10 +137,10 @@ pub(super) async fn serve(
     let Some(mut saved) = result
         .report
         .as_ref()
-        .filter(|it| it.outcome().is_success())
+        .filter(|report| report.outcome().is_success())
         .and_then(|report| report.bare_value())
     else {
-        return job::present(&board, &group.manner(&way, format));
+        return job::present(&board, &targets.output(route, format));
     };
     let session = saved["session"].take();
     let session = session.as_str().context(
@@ -151,7 +156,7 @@ pub(super) async fn serve(
         .call(async |rpc| rpc.set_secret(request.clone()).await)
         .await?;
     crate::commands::secrets::note_replaced(&set);
-    way.close().await;
+    route.close().await;
     let origin = &saved["origin"];
     let cookies = &saved["cookies"];
     let items = &saved["items"];
@@ -161,5 +166,6 @@ pub(super) async fn serve(
          {name}.",
         result.node
     );
-    Ok(format.print(&document, &line).map(|()| 0)?)
+    format.print(&document, &line)?;
+    Ok(0)
 }

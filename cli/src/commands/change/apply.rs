@@ -4,7 +4,7 @@ use std::path::Path;
 
 use drover_proto::v1::Problem;
 
-use super::{Flags, Request, local};
+use super::{ChangeFlags, ChangeRequest, local};
 
 #[derive(clap::Args)]
 #[command(override_usage = "drover apply [SEL] <PLAN> [OPTIONS]")]
@@ -27,11 +27,11 @@ pub struct Args {
     #[arg(value_name = "[SEL] PLAN", num_args = 1..=2, required = true)]
     pub words: Vec<String>,
     #[command(flatten)]
-    flags: Flags,
+    flags: ChangeFlags,
 }
 
 impl Args {
-    pub fn request(mut self) -> Result<Request, Problem> {
+    pub fn request(mut self) -> Result<ChangeRequest, Problem> {
         let file = self.words.pop().unwrap_or_default();
         if self.words.len() > 1 {
             return Err(Problem::invalid(
@@ -53,7 +53,7 @@ impl Args {
         job.canary = job.canary.or(plan.canary);
         job.batch = job.batch.or(plan.batch);
         job.max_failures = job.max_failures.or(plan.max_failures);
-        Ok(Request {
+        Ok(ChangeRequest {
             selector,
             change: plan.change,
             flags: self.flags,

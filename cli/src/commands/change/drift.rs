@@ -4,7 +4,7 @@ use drover_ops::operations::{Call, Params, look::DRIFT};
 use drover_proto::v1::Report;
 use serde_json::{Value, json};
 
-use super::{Flags, Request};
+use super::{ChangeFlags, ChangeRequest};
 use crate::{client::Client, job, show::Format};
 
 #[derive(clap::Args)]
@@ -27,44 +27,37 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["accept", "put_back", "detach"])]
     exit_code: bool,
     #[command(flatten)]
-    flags: Flags,
+    flags: ChangeFlags,
 }
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
-    let Args {
-        selector,
-        accept,
-        put_back,
-        exit_code,
-        flags,
-    } = args;
-    match accept
-        .map(|only| ("accept", only))
-        .or(put_back.map(|only| ("put_back", only)))
-    {
-        Some((step, only)) => {
-            Request::of(selector, json!({"step": step, "only": only}), flags)
-                .roll_out(client, format)
-                .await
-        }
-        None => {
-            let source = flags
-                .job
-                .submission(selector, &Call::new(DRIFT.name, Params::new())?)?;
-            let manner = flags.job.manner(format);
-            if !exit_code {
-                return job::attend(client, source, manner).await;
-            }
-            client.connection().await?;
-            let board = job::collect(client, &source, true).await?;
-            client.close().await;
-            let has_drift = board
-                .unsorted()
-                .filter_map(|result| result.report.as_ref())
-                .any(shows_drift);
-            Ok(job::present(&board, &manner)?.max(u8::from(has_drift)))
-        }
+    let step = match (&args.accept, &args.put_back) {
+        (Some(only), _) => json!({"step": "accept", "only": only}),
+        (None, Some(only)) => json!({"step": "put_back", "only": only}),
+        (None, None) => return show_drift(client, args, format).await,
+    };
+    ChangeRequest::of(args.selector, step, args.flags)
+        .roll_out(client, format)
+        .await
+}
+
+async fn show_drift(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
+    let source = args
+        .flags
+        .job
+        .submission(args.selector, &Call::new(DRIFT.name, Params::new())?)?;
+    let output = args.flags.job.output(format);
+    if !args.exit_code {
+        return job::run(client, source, output).await;
     }
+    client.connection().await?;
+    let board = job::collect(client, &source, true).await?;
+    client.close().await;
+    let has_drift = board
+        .unsorted()
+        .filter_map(|result| result.report.as_ref())
+        .any(shows_drift);
+    Ok(job::present(&board, &output)?.max(u8::from(has_drift)))
 }
 
 /// An answer that cannot be read is no proof that all is well.

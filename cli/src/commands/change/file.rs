@@ -4,9 +4,12 @@ use std::path::PathBuf;
 
 use drover_proto::v1::Problem;
 use drover_render::plan::content_of;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Flags, Request, fields, help};
+use super::{ChangeFlags, ChangeRequest, fields, help};
+
+/// The name of the file's step, by which the services' steps refer to it.
+const FILE_STEP: &str = "file";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -26,7 +29,7 @@ pub struct Args {
     #[arg(long, global = true, value_name = "SERVICE")]
     restart: Vec<String>,
     #[command(flatten)]
-    flags: Flags,
+    flags: ChangeFlags,
 }
 
 #[derive(clap::Subcommand)]
@@ -50,7 +53,7 @@ enum Action {
         #[command(flatten)]
         ownership: Ownership,
         #[command(flatten)]
-        care: Care,
+        options: EditOptions,
     },
     /// Replace text that occurs once
     Edit {
@@ -60,7 +63,7 @@ enum Action {
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help = help("edit", "new"))]
         new: String,
         #[command(flatten)]
-        care: Care,
+        options: EditOptions,
     },
     /// Add a line to the end, unless it is there
     Append {
@@ -68,7 +71,7 @@ enum Action {
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help = help("append", "line"))]
         line: String,
         #[command(flatten)]
-        care: Care,
+        options: EditOptions,
     },
     /// Set the mode or owner
     #[command(visible_aliases = ["chmod", "chown"])]
@@ -90,7 +93,7 @@ enum Action {
         #[arg(long, help = help("link", "target"))]
         target: String,
         #[command(flatten)]
-        care: Care,
+        options: EditOptions,
     },
     /// Remove a file, a link or a folder, keeping a backup
     Remove {
@@ -98,7 +101,7 @@ enum Action {
         #[arg(long, short, help = help("remove", "recursive"))]
         recursive: bool,
         #[command(flatten)]
-        care: Care,
+        options: EditOptions,
     },
     /// Put a file back from a backup; `drover look SEL backups` lists them
     Restore {
@@ -107,11 +110,11 @@ enum Action {
         #[arg(long = "job", value_name = "ID")]
         before: Option<String>,
         #[command(flatten)]
-        care: Care,
+        options: EditOptions,
     },
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 struct Ownership {
     #[arg(long, help = help("write", "mode"))]
     mode: Option<String>,
@@ -122,8 +125,8 @@ struct Ownership {
     group: Option<String>,
 }
 
-#[derive(clap::Args, Default)]
-struct Care {
+#[derive(clap::Args)]
+struct EditOptions {
     #[arg(long, value_name = "COMMAND", help = help("write", "validate"))]
     validate: Option<String>,
     #[arg(long, help = help("write", "literal"))]
@@ -131,106 +134,104 @@ struct Care {
 }
 
 impl Args {
-    pub fn request(self) -> Result<Request, Problem> {
-        let (mut step, ownership, care) = match self.action {
-            Action::Write {
+    pub fn request(self) -> Result<ChangeRequest, Problem> {
+        let mut step = self.action.into_step()?;
+        let reloads = self.reload.iter().map(|name| service_step(name, "reload"));
+        let restarts = self
+            .restart
+            .iter()
+            .map(|name| service_step(name, "restart"));
+        let later_steps: Vec<_> = reloads.chain(restarts).map(fields).collect();
+        if !later_steps.is_empty() {
+            step["name"] = FILE_STEP.into();
+        }
+        let mut request = ChangeRequest::of(self.selector, step, self.flags);
+        request.change.steps.extend(later_steps);
+        Ok(request)
+    }
+}
+
+fn service_step(service: &str, action: &str) -> Value {
+    json!({"step": "service", "service": service, "action": action, "if_changed": [FILE_STEP]})
+}
+
+impl Action {
+    fn into_step(self) -> Result<Value, Problem> {
+        Ok(match self {
+            Self::Write {
                 path,
                 from,
                 content,
                 if_sha256,
                 ownership,
-                care,
+                options,
             } => {
-                let local = from
-                    .map(|from| super::local::file(&from).map(content_of))
-                    .transpose()
-                    .map_err(Problem::invalid)?;
-                let (field, content) = local.unwrap_or(("content", content.unwrap_or_default()));
-                (
-                    json!({"step": "write", "path": path, field: content, "if_sha256": if_sha256}),
-                    Some(ownership),
-                    Some(care),
-                )
+                let (field, content) = match from {
+                    Some(file) => content_of(super::local::file(&file).map_err(Problem::invalid)?),
+                    None => ("content", content.unwrap_or_default()),
+                };
+                let step =
+                    json!({"step": "write", "path": path, field: content, "if_sha256": if_sha256});
+                options.add_to(ownership.add_to(step))
             }
-            Action::Edit {
+            Self::Edit {
                 path,
                 old,
                 new,
-                care,
-            } => (
-                json!({"step": "edit", "path": path, "old": old, "new": new}),
-                None,
-                Some(care),
-            ),
-            Action::Append { path, line, care } => (
-                json!({"step": "append", "path": path, "line": line}),
-                None,
-                Some(care),
-            ),
-            Action::Permissions { path, ownership } => (
-                json!({"step": "permissions", "path": path}),
-                Some(ownership),
-                None,
-            ),
-            Action::Folder { path, ownership } => (
-                json!({"step": "folder", "path": path}),
-                Some(ownership),
-                None,
-            ),
-            Action::Link { path, target, care } => (
-                json!({"step": "link", "path": path, "target": target}),
-                None,
-                Some(care),
-            ),
-            Action::Remove {
+                options,
+            } => options.add_to(json!({"step": "edit", "path": path, "old": old, "new": new})),
+            Self::Append {
+                path,
+                line,
+                options,
+            } => options.add_to(json!({"step": "append", "path": path, "line": line})),
+            Self::Permissions { path, ownership } => {
+                ownership.add_to(json!({"step": "permissions", "path": path}))
+            }
+            Self::Folder { path, ownership } => {
+                ownership.add_to(json!({"step": "folder", "path": path}))
+            }
+            Self::Link {
+                path,
+                target,
+                options,
+            } => options.add_to(json!({"step": "link", "path": path, "target": target})),
+            Self::Remove {
                 path,
                 recursive,
-                care,
-            } => (
-                json!({"step": "remove", "path": path, "recursive": recursive}),
-                None,
-                Some(care),
-            ),
-            Action::Restore { path, before, care } => (
-                json!({"step": "restore", "path": path, "job": before}),
-                None,
-                Some(care),
-            ),
-        };
-        let Ownership { mode, owner, group } = ownership.unwrap_or_default();
-        let Care { validate, literal } = care.unwrap_or_default();
-        let (owner, group) = match owner
-            .as_deref()
-            .and_then(|owner| owner.split_once(':'))
-            .filter(|_| !owner.iter().any(|owner| owner.contains("{{")))
+                options,
+            } => options.add_to(json!({"step": "remove", "path": path, "recursive": recursive})),
+            Self::Restore {
+                path,
+                before,
+                options,
+            } => options.add_to(json!({"step": "restore", "path": path, "job": before})),
+        })
+    }
+}
+
+impl Ownership {
+    fn add_to(self, mut step: Value) -> Value {
+        step["mode"] = self.mode.into();
+        // The colon of a placeholder, such as `{{label:user}}`, does not begin a group.
+        if let Some(owner) = &self.owner
+            && !owner.contains("{{")
+            && let Some((user, group)) = owner.split_once(':')
         {
-            Some((user, its_group)) => {
-                (Some(user.to_owned()), group.or(Some(its_group.to_owned())))
-            }
-            None => (owner, group),
-        };
-        for (field, value) in [
-            ("mode", mode),
-            ("owner", owner),
-            ("group", group),
-            ("validate", validate),
-        ] {
-            step[field] = value.into();
+            step["owner"] = user.into();
+            step["group"] = self.group.as_deref().unwrap_or(group).into();
+        } else {
+            step["owner"] = self.owner.into();
+            step["group"] = self.group.into();
         }
-        step["literal"] = literal.into();
-        let services = self
-            .reload
-            .iter()
-            .map(|name| ("reload", name))
-            .chain(self.restart.iter().map(|name| ("restart", name)));
-        let then: Vec<_> = services
-            .map(|(action, name)| {
-                fields(json!({"step": "service", "service": name, "action": action, "if_changed": ["file"]}))
-            })
-            .collect();
-        step["name"] = (!then.is_empty()).then_some("file").into();
-        let mut request = Request::of(self.selector, step, self.flags);
-        request.change.steps.extend(then);
-        Ok(request)
+        step
+    }
+}
+
+impl EditOptions {
+    fn add_to(self, mut step: Value) -> Value {
+        step["validate"] = self.validate.into();
+        step["literal"] = self.literal.into();
+        step
     }
 }

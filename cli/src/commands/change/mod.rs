@@ -15,14 +15,14 @@ use serde_json::Value;
 
 use crate::{
     client::Client,
-    job::{self, Approval, Manner, Source},
-    show::Format,
+    job::{self, Approval, Source},
+    show::{Format, OutputOptions},
 };
 
 #[derive(clap::Args)]
 #[group(id = "change")]
 #[command(next_help_heading = "Change options")]
-pub struct Flags {
+pub struct ChangeFlags {
     /// Stop after the preview
     #[arg(long, global = true)]
     pub dry_run: bool,
@@ -53,10 +53,10 @@ pub struct Flags {
     pub job: job::Options,
 }
 
-pub struct Request {
+pub struct ChangeRequest {
     pub selector: String,
     pub change: Change,
-    pub flags: Flags,
+    pub flags: ChangeFlags,
 }
 
 /// The help of a step's field, for the flag that stands for it.
@@ -67,8 +67,8 @@ fn help(kind: &str, field: &str) -> &'static str {
         .help
 }
 
-impl Request {
-    pub fn of(selector: String, step: Value, flags: Flags) -> Self {
+impl ChangeRequest {
+    pub fn of(selector: String, step: Value, flags: ChangeFlags) -> Self {
         Self {
             selector,
             change: Change {
@@ -99,31 +99,27 @@ impl Request {
             generate: [change.generate, flags.generate].concat(),
             ..change
         };
-        let mut source = flags.job.submission(selector, &change.to_call()?)?;
-        // --detach stays for the preview, unless that needs nobody and may take long.
-        let mut unattended = false;
-        if let Source::New(request) = &mut source {
-            unattended =
-                flags.job.detach && (flags.dry_run || flags.yes && request.wait_online_ms > 0);
+        let mut request = flags.job.request(selector, &change.to_call()?)?;
+        let waits_for_nodes = request.wait_online_ms > 0;
+        request.consent = Some(Consent {
+            dry_run: flags.dry_run,
             // A person is shown the preview first, even with --yes, unless nodes may come when they
             // have left.
-            let approve =
-                flags.yes && (format.is_json() || flags.job.detach || request.wait_online_ms > 0);
-            request.consent = Some(Consent {
-                dry_run: flags.dry_run,
-                approve,
-                allow_protected: flags.allow_protected,
-            });
-        }
-        let approval = (!unattended).then_some(Approval {
-            yes: flags.yes,
+            approve: flags.yes && (format.is_json() || flags.job.detach || waits_for_nodes),
             allow_protected: flags.allow_protected,
         });
-        let manner = Manner {
-            approval,
+        let output = OutputOptions {
             out: flags.out.or(Some(".".into())),
-            ..flags.job.manner(format)
+            ..flags.job.output(format)
         };
-        job::attend(client, source, manner).await
+        // --detach stays for the preview, unless that needs nobody and may take long.
+        if flags.job.detach && (flags.dry_run || flags.yes && waits_for_nodes) {
+            return job::run(client, Source::New(request), output).await;
+        }
+        let approval = Approval {
+            yes: flags.yes,
+            allow_protected: flags.allow_protected,
+        };
+        job::run_with_approval(client, request, output, approval).await
     }
 }

@@ -3,7 +3,7 @@
 use drover_ops::change::placeholders;
 use serde_json::json;
 
-use super::{Flags, Request, help};
+use super::{ChangeFlags, ChangeRequest, help};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -18,7 +18,7 @@ pub struct Service {
     /// The service
     name: String,
     #[command(flatten)]
-    flags: Flags,
+    flags: ChangeFlags,
 }
 
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ pub struct Package {
     #[arg(long, help = help("package", "all"))]
     all: bool,
     #[command(flatten)]
-    flags: Flags,
+    flags: ChangeFlags,
 }
 
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ pub struct Database {
     #[arg(long, value_name = "NAME")]
     secret: Option<String>,
     #[command(flatten)]
-    flags: Flags,
+    flags: ChangeFlags,
 }
 
 #[derive(clap::Args)]
@@ -72,12 +72,12 @@ pub struct Reboot {
     #[arg(value_name = "SEL")]
     pub selector: String,
     #[command(flatten)]
-    flags: Flags,
+    flags: ChangeFlags,
 }
 
 impl Service {
-    pub fn request(self) -> Request {
-        Request::of(
+    pub fn request(self) -> ChangeRequest {
+        ChangeRequest::of(
             self.selector,
             json!({"step": "service", "service": self.name, "action": self.action.to_lowercase()}),
             self.flags,
@@ -86,29 +86,29 @@ impl Service {
 }
 
 impl Package {
-    pub fn request(self) -> Request {
+    pub fn request(self) -> ChangeRequest {
         let step = json!({"step": "package", "packages": self.names, "action": self.action.to_lowercase(), "all": self.all});
-        Request::of(self.selector, step, self.flags)
+        ChangeRequest::of(self.selector, step, self.flags)
     }
 }
 
 impl Database {
-    pub fn request(mut self) -> Request {
+    pub fn request(mut self) -> ChangeRequest {
         let user = self.user.unwrap_or_else(|| self.name.clone());
         let secret = self
             .secret
             .clone()
             .unwrap_or_else(|| format!("{user}_password"));
         let step = json!({"step": "database", "database": self.name, "user": user, "password": placeholders::of_secret(&secret)});
-        self.flags
-            .generate
-            .extend(self.secret.is_none().then_some(secret));
-        Request::of(self.selector, step, self.flags)
+        if self.secret.is_none() {
+            self.flags.generate.push(secret);
+        }
+        ChangeRequest::of(self.selector, step, self.flags)
     }
 }
 
 impl Reboot {
-    pub fn request(self) -> Request {
-        Request::of(self.selector, json!({"step": "reboot"}), self.flags)
+    pub fn request(self) -> ChangeRequest {
+        ChangeRequest::of(self.selector, json!({"step": "reboot"}), self.flags)
     }
 }

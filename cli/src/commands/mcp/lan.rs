@@ -6,12 +6,12 @@
 use std::{
     collections::BTreeMap,
     path::Path,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use drover_kelpie::client::{self as lan, Contact, Device};
-use drover_mcp::{Fleet, Nearby, Order};
+use drover_mcp::{Fleet, JobRequest, LanDevices};
 use drover_ops::{
     access,
     operations::{
@@ -21,46 +21,54 @@ use drover_ops::{
     selector::Selector,
 };
 use drover_proto::{
-    ErrorCode, ids,
-    v1::{Job, Kind, ModelLimits, Node, NodeResult, NodeState, Outcome, Problem, Report, Sandbox},
+    ErrorCode,
+    v1::{Kind, ModelLimits, Node, NodeResult, NodeState, Outcome, Problem, Report, Sandbox},
 };
 use drover_render::Board;
 use futures_util::future::join_all;
 
-use crate::{client::Client, commands::lan::IMPLICIT_SCAN, direct::Via};
+use crate::{
+    client::Client,
+    commands::{browser::over_lan::board_of, lan::IMPLICIT_SCAN},
+    direct::Via,
+};
 
 /// Finding the relay unreachable takes seconds, so it is then left alone for this long.
 const RELAY_RETRY: Duration = Duration::from_secs(30);
 
-pub struct Lan {
+pub struct PairedDevices {
     lan: lan::Client,
-    /// `None` if there is no relay to prefer.
+    /// This is `None` if there is no relay to prefer.
     relay: Option<Arc<Client>>,
     unreachable_at: tokio::sync::Mutex<Option<Instant>>,
     model: ModelLimits,
-    /// By id, the devices on which the model has tabs.
+    /// The devices on which the model has tabs, by their ids.
     visited: Mutex<BTreeMap<String, Device>>,
 }
 
-impl Lan {
-    /// `None` if the LAN is not to be taken. A token's bounds are known only to its relay, so its
-    /// bearer stays there.
+impl PairedDevices {
+    /// Gives `None` if the LAN is not to be used. A token's bounds are known only to its relay, so
+    /// its bearer stays there.
     pub fn new(
         home: &Path,
         via: Via,
         relay: Option<Arc<Client>>,
         model: ModelLimits,
     ) -> Option<Self> {
-        let is_allowed = via != Via::Relay && !Client::has_token();
-        let relay = relay.filter(|_| via == Via::Auto);
-        let (unreachable_at, visited) = Default::default();
-        is_allowed.then(|| Self {
+        if via == Via::Relay || Client::has_token() {
+            return None;
+        }
+        Some(Self {
             lan: lan::Client::new(home),
-            relay,
-            unreachable_at,
+            relay: relay.filter(|_| via == Via::Auto),
+            unreachable_at: tokio::sync::Mutex::default(),
             model,
-            visited,
+            visited: Mutex::default(),
         })
+    }
+
+    fn visited(&self) -> MutexGuard<'_, BTreeMap<String, Device>> {
+        self.visited.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether the home is paired with a device, or runs a local browser.
@@ -68,16 +76,16 @@ impl Lan {
         self.lan.known().is_ok_and(|devices| !devices.is_empty())
     }
 
-    /// Those that the selector and the model's bounds match. A label that only the relay knows
-    /// matches none, since a guess could reach a device that was meant to be left out.
+    /// Finds the devices that the selector and the model's bounds match. A label that only the
+    /// relay knows matches none, since a guess could reach a device that was meant to be left out.
     fn matches(&self, selector: &Selector) -> Result<Vec<Device>, Problem> {
-        let bounds: Vec<Selector> = self
+        let limits: Vec<Selector> = self
             .model
             .selectors
             .iter()
             .map(|text| text.parse())
             .collect::<Result<_, _>>()?;
-        let selectors = || bounds.iter().chain([selector]);
+        let selectors = || limits.iter().chain([selector]);
         if selectors()
             .flat_map(Selector::labels)
             .any(|label| !lan::Client::LABELS.contains(&label))
@@ -108,17 +116,24 @@ impl Lan {
 
     /// The choice is made before anything is sent. A pattern or a label stays with the relay, since
     /// it would seem to have reached the fleet when it had reached the few devices that are near.
-    async fn is_the_way(&self, order: &Order, selector: &Selector, devices: &[Device]) -> bool {
+    async fn prefers_lan(
+        &self,
+        request: &JobRequest,
+        selector: &Selector,
+        devices: &[Device],
+    ) -> bool {
         let Some(relay) = &self.relay else {
             return true;
         };
         if !selector.is_covered_by(devices.iter()) {
-            return order.any && self.has_no_relay().await;
+            return request.any && self.has_no_relay().await;
         }
         if devices.iter().all(|device| device.local.is_some()) || self.has_no_relay().await {
             return true;
         }
-        let listed = Fleet(relay.line(&self.model)).nodes(&order.selector).await;
+        let listed = Fleet(relay.model_channel(&self.model))
+            .nodes(&request.selector)
+            .await;
         listed.is_err_and(|why| {
             [
                 ErrorCode::Unreachable,
@@ -136,21 +151,27 @@ impl Lan {
         }
     }
 
-    /// Returns whether the call goes to the model's own tabs.
-    fn admit(&self, order: &Order, devices: &[Device], has_read: bool) -> Result<bool, Problem> {
+    /// Refuses what the model may not do, and returns whether the call goes to the model's own
+    /// tabs.
+    fn admit(
+        &self,
+        request: &JobRequest,
+        devices: &[Device],
+        has_read: bool,
+    ) -> Result<bool, Problem> {
         let refuse = |why: &str| {
             Err(Problem::new(
                 ErrorCode::NotAllowed,
                 format!("{why}; nothing was sent"),
             ))
         };
-        let call = &order.call;
+        let call = &request.call;
         let model = &self.model;
         let is_own =
-            !order.signed_in && sandbox::receives(call) && devices.iter().all(Device::is_drover);
-        let is_held = is_own && sandbox::holds(call);
-        let is_fenced = !model.origins.is_empty();
-        if has_read && !is_fenced {
+            !request.signed_in && sandbox::receives(call) && devices.iter().all(Device::is_drover);
+        let stays_in_sandbox = is_own && sandbox::holds(call);
+        let has_origin_list = !model.origins.is_empty();
+        if has_read && !has_origin_list {
             return refuse(
                 "you have read from servers, and on the LAN no person can approve an origin; ask \
                  for --origins",
@@ -177,7 +198,7 @@ impl Lan {
                     class.name()
                 ));
             }
-            if !model.browses_unasked(class, is_held, is_fenced) {
+            if !model.browses_unasked(class, stays_in_sandbox, has_origin_list) {
                 let class = class.name();
                 return refuse(&format!(
                     "this needs `{class}`, and on the LAN no person can approve it; tell the \
@@ -208,9 +229,7 @@ impl Lan {
     async fn attempt(&self, device: &Device, call: &Call, is_own: bool) -> NodeResult {
         let report = match self.reach(device).await {
             Ok(contact) if is_own => {
-                if let Ok(mut visited) = self.visited.lock() {
-                    visited.insert(device.id.clone(), device.clone());
-                }
+                self.visited().insert(device.id.clone(), device.clone());
                 self.lan.call(&contact.within(&self.sandbox()), call).await
             }
             Ok(contact) => self.lan.call(&contact, call).await,
@@ -234,14 +253,14 @@ impl Lan {
 }
 
 #[tonic::async_trait]
-impl Nearby for Lan {
-    async fn run(&self, order: &Order, has_read: bool) -> Result<Option<Board>, Problem> {
-        let selector: Selector = order.selector.parse()?;
+impl LanDevices for PairedDevices {
+    async fn run(&self, request: &JobRequest, has_read: bool) -> Result<Option<Board>, Problem> {
+        let selector: Selector = request.selector.parse()?;
         let mut devices = self.matches(&selector)?;
-        if devices.is_empty() || !self.is_the_way(order, &selector, &devices).await {
+        if devices.is_empty() || !self.prefers_lan(request, &selector, &devices).await {
             return Ok(None);
         }
-        if order.any && devices.len() > 1 {
+        if request.any && devices.len() > 1 {
             let first = self
                 .answering(&devices)
                 .await
@@ -249,25 +268,12 @@ impl Nearby for Lan {
                 .position(|answers| answers);
             devices = vec![devices.swap_remove(first.unwrap_or(0))];
         }
-        let is_own = self.admit(order, &devices, has_read)?;
-        let call = order.plain_call()?;
-        let mut board = Board::default();
-        let id = format!("lan-{:.8}", ids::secret());
-        board.job = Some(Job {
-            id,
-            summary: order.call.summary(),
-            nodes: devices.len() as u32,
-            ..Job::default()
-        });
-        for result in join_all(
-            devices
-                .iter()
-                .map(|device| self.attempt(device, &call, is_own)),
-        )
-        .await
-        {
-            board.record(result);
-        }
+        let is_own = self.admit(request, &devices, has_read)?;
+        let call = request.plain_call()?;
+        let attempts = devices
+            .iter()
+            .map(|device| self.attempt(device, &call, is_own));
+        let mut board = board_of(&request.call, join_all(attempts).await);
         board.closed = true;
         Ok(Some(board))
     }
@@ -301,11 +307,7 @@ impl Nearby for Lan {
     }
 
     async fn leave(&self) {
-        let visited = self
-            .visited
-            .lock()
-            .map(|visited| visited.clone())
-            .unwrap_or_default();
+        let visited = self.visited().clone();
         if let Ok(call) = Call::new("close-browser", Params::new()) {
             join_all(
                 visited

@@ -13,7 +13,7 @@ use drover_proto::{
 };
 use serde_json::json;
 
-use super::change::{Flags, Request};
+use super::change::{ChangeFlags, ChangeRequest};
 use crate::{client::Client, show::Format};
 
 /// Each node of a batch downloads the agent, and so many at once leave the relay room for its other
@@ -29,7 +29,7 @@ pub struct Upgrade {
     #[arg(value_name = "SEL")]
     pub selector: String,
     #[command(flatten)]
-    flags: Flags,
+    flags: ChangeFlags,
 }
 
 #[derive(clap::Args)]
@@ -77,7 +77,7 @@ pub async fn upgrade(
     ensure!(!release.programs.is_empty(), none);
     flags.job.concurrency.get_or_insert(USUAL_CONCURRENCY);
     let step = json!({ "step": "upgrade", "program": AGENT, "release": serde_json::to_string(&release)?, "literal": true });
-    Request::of(selector, step, flags)
+    ChangeRequest::of(selector, step, flags)
         .roll_out(client, format)
         .await
 }

@@ -10,8 +10,8 @@ use std::{
 use anyhow::{Context, ensure};
 use drover_host::private_file;
 use drover_proto::{
-    ErrorCode, release,
-    release::{CLI, INDEX, Program, Release},
+    ErrorCode,
+    release::{self, CLI, INDEX, Program, Release},
     v1::Problem,
 };
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ use crate::{client::Client, show::Format};
 const FILE: &str = "update.json";
 const VERSION: u64 = 1;
 const MAX_INDEX_BYTES: u64 = 1 << 20;
-const SILENCE: Duration = Duration::from_secs(30);
+const NETWORK_TIMEOUT: Duration = Duration::from_secs(30);
 const RELAY: &str = "relay";
 
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub struct Args {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Configured {
+struct UpdateSettings {
     source: String,
     key: String,
 }
@@ -60,58 +60,61 @@ impl Source {
             Self::Folder(folder) => fs::read(folder.join(name)).with_context(|| {
                 format!("cannot read {name} in {}; check --source", folder.display())
             }),
-            Self::Web(address) => {
-                let failed = |error| {
-                    Problem::new(
-                        ErrorCode::Unreachable,
-                        format!(
-                            "cannot fetch {name}: {:#}; check --source",
-                            anyhow::Error::new(error)
-                        ),
-                    )
-                };
-                let request = reqwest::Client::builder()
-                    .connect_timeout(SILENCE)
-                    .read_timeout(SILENCE)
-                    .build()?
-                    .get(format!("{}/{name}", address.trim_end_matches('/')));
-                let mut response = request
-                    .send()
-                    .await
-                    .and_then(reqwest::Response::error_for_status)
-                    .map_err(failed)?;
-                let mut body = Vec::new();
-                while let Some(chunk) = response.chunk().await.map_err(failed)? {
-                    body.extend(chunk);
-                    ensure!(
-                        body.len() as u64 <= max_bytes,
-                        "{name} is longer than it should be; check --source"
-                    );
-                }
-                Ok(body)
-            }
+            Self::Web(address) => download(address, name, max_bytes).await,
         }
     }
+
+    /// Also returns the name under which the source is remembered.
+    fn open(home: &Path, name: String) -> anyhow::Result<(Self, String)> {
+        let lowered = name.to_ascii_lowercase();
+        if lowered == RELAY {
+            return Ok((Self::Relay(Box::new(Client::new(home)?)), lowered));
+        }
+        if lowered.starts_with("https://") || lowered.starts_with("http://") {
+            return Ok((Self::Web(name.clone()), name));
+        }
+        let folder = std::path::absolute(name)?;
+        let name = folder.to_string_lossy().into_owned();
+        Ok((Self::Folder(folder), name))
+    }
+}
+
+async fn download(address: &str, name: &str, max_bytes: u64) -> anyhow::Result<Vec<u8>> {
+    let failed = |error| {
+        let why = format!(
+            "cannot fetch {name}: {:#}; check --source",
+            anyhow::Error::new(error)
+        );
+        Problem::new(ErrorCode::Unreachable, why)
+    };
+    let http = reqwest::Client::builder()
+        .connect_timeout(NETWORK_TIMEOUT)
+        .read_timeout(NETWORK_TIMEOUT)
+        .build()?;
+    let request = http.get(format!("{}/{name}", address.trim_end_matches('/')));
+    let mut response = request
+        .send()
+        .await
+        .and_then(reqwest::Response::error_for_status)
+        .map_err(failed)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        body.extend(chunk);
+        ensure!(
+            body.len() as u64 <= max_bytes,
+            "{name} is longer than it should be; check --source"
+        );
+    }
+    Ok(body)
 }
 
 pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> {
     let (known_source, known_key) =
-        private_file::read_json::<Configured>(&home.join(FILE), VERSION)?
-            .map(|it| (it.source, it.key))
+        private_file::read_json::<UpdateSettings>(&home.join(FILE), VERSION)?
+            .map(|settings| (settings.source, settings.key))
             .unzip();
     let named = args.source.or(known_source).unwrap_or(RELAY.to_owned());
-    let (source, named) = match named.to_ascii_lowercase() {
-        word if word == RELAY => (Source::Relay(Box::new(Client::new(home)?)), word),
-        word if word.starts_with("https://") || word.starts_with("http://") => {
-            (Source::Web(named.clone()), named)
-        }
-        _ => std::path::absolute(named).map(|folder| {
-            (
-                Source::Folder(folder.clone()),
-                folder.to_string_lossy().into_owned(),
-            )
-        })?,
-    };
+    let (source, named) = Source::open(home, named)?;
     let release = Release::parse(&source.fetch(INDEX, MAX_INDEX_BYTES).await?)?;
     // The relay is known by its certificate, and so may name its own key.
     let offered = release
@@ -130,7 +133,7 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
     private_file::write_json(
         &home.join(FILE),
         VERSION,
-        &Configured {
+        &UpdateSettings {
             source: named,
             key: release::successor(&key, &release.keys),
         },

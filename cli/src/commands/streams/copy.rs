@@ -22,7 +22,7 @@ use crate::{
     client::Client,
     job::{
         self,
-        copies::{Copies, Work},
+        copies::{Copies, LocalEnd},
     },
     show::Format,
 };
@@ -80,22 +80,22 @@ pub async fn run(client: &Client, mut args: Args, format: Format) -> anyhow::Res
         !sources.is_empty(),
         Problem::invalid("give a source and a destination, as in `drover cp FILE web-01:`")
     );
-    let (selector, call, work) = match remote(destination) {
+    let (selector, call, local_end) = match remote(destination) {
         Some((selector, path)) => {
-            let (call, work) = args.upload(sources, path)?;
-            (selector, call, work)
+            let (call, local_end) = args.upload(sources, path)?;
+            (selector, call, local_end)
         }
         None => args.download(sources, destination)?,
     };
     let copies = Copies {
         client,
-        work,
+        local_end,
         receives: call.operation.name == DOWNLOAD.name,
     };
     copies
-        .attend(
+        .run(
             args.job.submission(selector.to_owned(), &call)?,
-            args.job.manner(format),
+            args.job.output(format),
         )
         .await
 }
@@ -108,7 +108,7 @@ impl Args {
             .map(|(selector, _)| selector)
     }
 
-    fn upload(&self, sources: &[String], path: &str) -> Result<(Call, Work), Problem> {
+    fn upload(&self, sources: &[String], path: &str) -> Result<(Call, LocalEnd), Problem> {
         if sources.iter().any(|source| remote(source).is_some()) {
             return Err(not_one_side());
         }
@@ -139,12 +139,12 @@ impl Args {
         ))
     }
 
-    /// Also gives the selector.
+    /// Returns the selector of the sources, with the call and this end of the copy.
     fn download<'a>(
         &self,
         sources: &'a [String],
         destination: &str,
-    ) -> Result<(&'a str, Call, Work), Problem> {
+    ) -> Result<(&'a str, Call, LocalEnd), Problem> {
         let places: Option<Vec<(&str, &str)>> =
             sources.iter().map(|source| remote(source)).collect();
         let (selectors, paths): (Vec<&str>, Vec<&str>) =
@@ -157,8 +157,8 @@ impl Args {
             ));
         }
         let is_one = self.job.any || selector.chars().all(is_name_char);
-        let apart = !is_one || selector.eq_ignore_ascii_case("all");
-        let is_into_folder = apart || Path::new(destination).is_dir();
+        let folder_per_node = !is_one || selector.eq_ignore_ascii_case("all");
+        let is_into_folder = folder_per_node || Path::new(destination).is_dir();
         if paths.len() > 1 && !is_into_folder {
             let why = format!(
                 "there is no folder {destination}, which several sources need; make it first"
@@ -191,7 +191,7 @@ impl Args {
         Ok((
             selector,
             Call::of(&DOWNLOAD, &transfer)?,
-            receiving(destination.as_ref(), naming, apart),
+            receiving(destination.as_ref(), naming, folder_per_node),
         ))
     }
 }
@@ -245,7 +245,7 @@ fn no_name(path: &str) -> Problem {
     ))
 }
 
-/// The selector and the path, if a colon comes before any slash.
+/// Splits a place into its selector and its path, if a colon comes before any slash.
 fn remote(place: &str) -> Option<(&str, &str)> {
     place
         .split_once(':')
@@ -259,7 +259,7 @@ fn name_in(path: &str) -> Option<&str> {
     last_name(path)
 }
 
-/// The same for a local path, in which the shell has already expanded any home.
+/// As [`name_in`], for a local path, in which the shell has already expanded any home.
 fn last_name(path: &str) -> Option<&str> {
     path.trim_end_matches('/')
         .rsplit('/')
@@ -267,9 +267,9 @@ fn last_name(path: &str) -> Option<&str> {
         .filter(|name| is_file_name(name.as_bytes()))
 }
 
-/// With `apart`, each node gets a folder of its own. That goes by how the selector is written, so
-/// that a script finds its files in the same place however many nodes match.
-fn receiving(destination: &Path, naming: Naming, apart: bool) -> Work {
+/// With `folder_per_node`, each node gets a folder of its own. That goes by how the selector is
+/// written, so that a script finds its files in the same place however many nodes match.
+fn receiving(destination: &Path, naming: Naming, folder_per_node: bool) -> LocalEnd {
     let destination = destination.to_owned();
     Arc::new(move |line: &Line<'_>, node: &str| {
         let receive = |path| {
@@ -282,7 +282,7 @@ fn receiving(destination: &Path, naming: Naming, apart: bool) -> Work {
                 &Local,
             )
         };
-        if !apart {
+        if !folder_per_node {
             return receive(destination.clone());
         }
         let folder = destination.join(node);
@@ -294,7 +294,12 @@ fn receiving(destination: &Path, naming: Naming, apart: bool) -> Work {
         };
         let made = check_name(node).and_then(|()| fs::create_dir_all(&folder).map_err(unmade));
         made.inspect_err(|problem| line.tether.push(Part::Failure(problem.clone())))?;
-        receive(folder.clone()).inspect_err(|_| drop(fs::remove_dir(&folder)))
+        let received = receive(folder.clone());
+        if received.is_err() {
+            // This removes only a folder that is empty. One with a partial copy stays for a resume.
+            let _ = fs::remove_dir(&folder);
+        }
+        received
     })
 }
 

@@ -9,24 +9,25 @@ use std::{
 
 use anyhow::ensure;
 use drover_ops::operations::{
-    Call,
+    Call, Operation,
     streams::{FORWARD, LISTEN, Tunnel, split_address},
 };
 use drover_proto::{
     ErrorCode,
     v1::{Outcome, Problem},
 };
-use drover_streams::{tunnel, tunnel::Role};
+use drover_render::Board;
+use drover_streams::tunnel::{self, Role};
 use serde_json::json;
 use tokio::io::{AsyncWrite, Stdout};
 
 use crate::{
     client::Client,
     job::{
-        self, Board, Manner,
-        stream::{Attachment, Attendant, Parting, Signals, conclude},
+        self,
+        stream::{NodeStream, Signals, StreamEnd, StreamSession, conclude},
     },
-    show::{self, Format},
+    show::{self, Format, OutputOptions},
 };
 
 const LOOPBACK: &str = "127.0.0.1";
@@ -60,24 +61,27 @@ pub struct Args {
     any: bool,
 }
 
+impl Args {
+    fn submission(
+        &self,
+        operation: &'static Operation,
+        address: &str,
+    ) -> Result<job::Source, Problem> {
+        let tunnel = Tunnel {
+            address: address.to_owned(),
+        };
+        job::Options::one(self.any).submission(self.node.clone(), &Call::of(operation, &tunnel)?)
+    }
+}
+
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
-    let mut attendant = Attendant {
+    let mut session = StreamSession {
         client,
         format,
         signals: Signals::new()?,
-        on_signal: Parting::HangUp,
+        on_signal: StreamEnd::HangUp,
     };
-    let submission = |operation, address: &str| {
-        job::Options::one(args.any).submission(
-            args.node.clone(),
-            &Call::of(
-                operation,
-                &Tunnel {
-                    address: address.to_owned(),
-                },
-            )?,
-        )
-    };
+
     if args.stdio {
         ensure!(
             !format.is_json(),
@@ -85,10 +89,10 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
                 "--stdio prints the connection's own bytes; leave out either it or --json"
             )
         );
-        let (board, parting) = attendant
-            .attend(&submission(&FORWARD, &args.route)?, join_stdio)
+        let (board, stream_end) = session
+            .run(&args.submission(&FORWARD, &args.route)?, join_stdio)
             .await?;
-        return end(&board, parting, format);
+        return end(&board, stream_end, format);
     }
     let (from, to) = parse_route(&args.route)?;
     let (role, operation, address) = if args.reverse {
@@ -97,51 +101,53 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         (Role::Accept(tunnel::bind(&from).await?), &FORWARD, &to)
     };
     loop {
-        let work = async |attachment: &Attachment| {
+        let work = async |stream: &NodeStream| {
             announce(
-                attachment,
+                stream,
                 &role,
-                &tunnel::ready(&attachment.tether).await?,
+                &tunnel::ready(&stream.tether).await?,
                 &to,
                 format,
             )?;
-            tunnel::operate(&attachment.tether, &role, &|why| show::note(why)).await?;
-            Ok(Parting::Over)
+            tunnel::operate(&stream.tether, &role, &|why| show::note(why)).await?;
+            Ok(StreamEnd::Over)
         };
-        let (board, parting) = attendant
-            .attend(&submission(operation, address)?, work)
+        let (board, stream_end) = session
+            .run(&args.submission(operation, address)?, work)
             .await?;
         let error = board
             .single()
             .and_then(|result| result.report.as_ref()?.error.as_ref());
-        match error.filter(|error| parting == Parting::Over && OUTLASTED.contains(&error.code())) {
+        match error
+            .filter(|error| stream_end == StreamEnd::Over && OUTLASTED.contains(&error.code()))
+        {
             Some(error) => show::note(&format!(
                 "{} has ended ({error}). Starting another.",
                 board.id()
             )),
-            None => return end(&board, parting, format),
+            None => return end(&board, stream_end, format),
         }
     }
 }
 
 /// Being stopped from here is how a forward is meant to end.
-fn end(board: &Board, parting: Parting, format: Format) -> anyhow::Result<u8> {
-    let is_confirmed = parting == Parting::Finish && board.count(Outcome::is_success) == 1;
-    if parting == Parting::HangUp || is_confirmed {
+fn end(board: &Board, stream_end: StreamEnd, format: Format) -> anyhow::Result<u8> {
+    let is_confirmed = stream_end == StreamEnd::Finish && board.count(Outcome::is_success) == 1;
+    if stream_end == StreamEnd::HangUp || is_confirmed {
         Ok(0)
     } else {
-        conclude(board, &Manner::watching(format))
+        conclude(board, &OutputOptions::watching(format))
     }
 }
 
 fn announce(
-    attachment: &Attachment,
+    stream: &NodeStream,
     role: &Role,
     on_node: &str,
     to: &str,
     format: Format,
 ) -> io::Result<()> {
-    let Attachment { job, node, .. } = attachment;
+    let NodeStream { job, node, .. } = stream;
     let (listening, line) = match role {
         Role::Accept(listener) => listener.local_addr().map(|here| {
             (
@@ -160,7 +166,7 @@ fn announce(
     )
 }
 
-/// Where to listen, and where to connect.
+/// Returns where to listen, and where to connect.
 fn parse_route(route: &str) -> Result<(String, String), Problem> {
     let mut in_brackets = false;
     let is_separator = |c| {
@@ -183,20 +189,20 @@ fn parse_route(route: &str) -> Result<(String, String), Problem> {
     Ok((from, to))
 }
 
-async fn join_stdio(attachment: &Attachment) -> anyhow::Result<Parting> {
+async fn join_stdio(stream: &NodeStream) -> anyhow::Result<StreamEnd> {
     tunnel::single(
-        &attachment.tether,
+        &stream.tether,
         tokio::io::stdin(),
-        Closing(tokio::io::stdout()),
+        ClosingStdout(tokio::io::stdout()),
     )
     .await?;
-    Ok(Parting::Finish)
+    Ok(StreamEnd::Finish)
 }
 
 /// Stdout, whose reader sees its end when it is shut down, and not only when this process exits.
-struct Closing(Stdout);
+struct ClosingStdout(Stdout);
 
-impl AsyncWrite for Closing {
+impl AsyncWrite for ClosingStdout {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -211,7 +217,8 @@ impl AsyncWrite for Closing {
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         ready!(self.poll_flush(cx))?;
-        // A socket may be stdin as well, and would then stay open.
+        // A socket may be stdin as well, and would then stay open. For anything else this fails,
+        // and closing it is enough.
         let _ =
             nix::sys::socket::shutdown(nix::libc::STDOUT_FILENO, nix::sys::socket::Shutdown::Write);
         Poll::Ready(Ok(nix::unistd::dup2_stdout(

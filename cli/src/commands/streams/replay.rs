@@ -24,9 +24,9 @@ use tokio::time::{Instant, sleep_until};
 use super::terminal::{RESET, Terminal};
 use crate::{
     client::Client,
-    commands::jobs::tidy_id,
+    commands::jobs::normalize_id,
     job::stream::Signals,
-    show::{self, Format, harmless::Harmless},
+    show::{self, Format, terminal_filter::TerminalFilter},
 };
 
 #[derive(clap::Args)]
@@ -55,7 +55,7 @@ fn parse_speed(text: &str) -> Result<f64, &'static str> {
 }
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
-    let job = tidy_id(&args.job);
+    let job = normalize_id(&args.job);
     let (cast, end) = fetch(client, &job).await?;
     let digest = HEXLOWER.encode(&sha256(&cast));
     ensure!(
@@ -101,7 +101,7 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
 }
 
 async fn fetch(client: &Client, job: &str) -> Result<(Vec<u8>, RecordingEnd), Problem> {
-    let asking = client.ask(async |channel| {
+    let asking = client.call_service(async |channel| {
         StreamsClient::new(channel)
             .max_decoding_message_size(MAX_REPLY_BYTES)
             .replay(ReplayRequest {
@@ -144,11 +144,12 @@ async fn play(cast: &[u8], args: &Args) -> anyhow::Result<()> {
             "it was recorded at {columns}x{rows}, which is larger than this terminal"
         )]);
     }
-    let mut harmless = Harmless::default();
+    let mut filter = TerminalFilter::default();
     let mut due = Instant::now();
     let mut last_s = 0.0;
     for line in lines {
         let (at_s, kind, text): (f64, String, String) = serde_json::from_slice(line)?;
+        // An event whose time lies before the last one's is played at once.
         due += Duration::try_from_secs_f64((at_s - last_s) / args.speed)
             .unwrap_or_default()
             .min(args.max_pause);
@@ -158,7 +159,7 @@ async fn play(cast: &[u8], args: &Args) -> anyhow::Result<()> {
                 io::stdout().flush()?;
                 sleep_until(due).await;
             }
-            io::stdout().write_all(harmless.filter(&text).as_bytes())?;
+            io::stdout().write_all(filter.filter(&text).as_bytes())?;
             tokio::task::consume_budget().await;
         }
     }

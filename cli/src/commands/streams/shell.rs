@@ -16,6 +16,7 @@ use drover_proto::{
     time::{millis, parse_duration},
     v1::{Problem, flow::Part},
 };
+use drover_render::{Board, board::outcome};
 use drover_streams::Tether;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -27,15 +28,13 @@ use super::{
     terminal::Terminal,
 };
 use crate::{
-    RAW_FAILURE,
     client::Client,
-    commands::jobs::tidy_id,
+    commands::jobs::normalize_id,
     job::{
-        self, Manner, Source,
-        board::outcome,
-        stream::{Attachment, Attendant, Parting, Signals, conclude},
+        self, RAW_FAILURE, Source,
+        stream::{NodeStream, Signals, StreamEnd, StreamSession, conclude},
     },
-    show::{self, Format},
+    show::{self, Format, OutputOptions},
 };
 
 /// A break that is mended sooner is not mentioned.
@@ -67,10 +66,11 @@ pub struct Args {
 }
 
 fn parse_linger(text: &str) -> Result<Duration, String> {
-    let fits = |linger: &Duration| (1..=86_400).contains(&linger.as_secs());
-    Some(parse_duration(text)?)
-        .filter(fits)
-        .ok_or_else(|| "give from 1s to 24h".to_owned())
+    let linger = parse_duration(text)?;
+    if !(1..=86_400).contains(&linger.as_secs()) {
+        return Err("give from 1s to 24h".to_owned());
+    }
+    Ok(linger)
 }
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
@@ -82,7 +82,7 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         )
     );
     let source = match &args.attach {
-        Some(id) => running_shell(client, tidy_id(id)).await?,
+        Some(id) => running_shell(client, normalize_id(id)).await?,
         None => {
             let term = std::env::var("TERM").ok().filter(|term| is_term(term));
             let shell = Shell {
@@ -95,46 +95,45 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
                 .submission(args.node.unwrap_or_default(), &Call::of(&SHELL, &shell)?)?
         }
     };
-    let mut attendant = Attendant {
+    let mut session = StreamSession {
         client,
         format,
         signals: Signals::new()?,
-        on_signal: Parting::Detach,
+        on_signal: StreamEnd::Detach,
     };
-    let (board, parting) = attendant.attend(&source, converse).await?;
-    let id = board.id();
-    let has_ended = board
+    let (board, stream_end) = session.run(&source, interact).await?;
+    report_end(&board, stream_end, format)
+}
+
+/// Returns the exit code, which is the shell's own if that has ended.
+fn report_end(board: &Board, stream_end: StreamEnd, format: Format) -> anyhow::Result<u8> {
+    if board
         .single()
-        .is_some_and(|result| outcome(result).is_settled());
-    match parting {
-        _ if has_ended => {
-            return conclude(
-                &board,
-                &Manner {
-                    raw: true,
-                    ..Manner::watching(format)
-                },
-            );
-        }
-        Parting::Detach => show::note(&format!(
-            "The shell goes on for a while; `drover shell --attach {id}` takes it up."
-        )),
-        _ => show::note(&format!(
-            "Left without word of the shell's end; `drover job {id}` tells how it stands."
-        )),
+        .is_some_and(|result| outcome(result).is_settled())
+    {
+        return conclude(
+            board,
+            &OutputOptions {
+                raw: true,
+                ..OutputOptions::watching(format)
+            },
+        );
     }
-    Ok(if parting == Parting::Detach {
-        0
-    } else {
-        RAW_FAILURE
-    })
+    let id = board.id();
+    if stream_end == StreamEnd::Detach {
+        show::note(&format!(
+            "The shell goes on for a while; `drover shell --attach {id}` takes it up."
+        ));
+        return Ok(0);
+    }
+    show::note(&format!(
+        "Left without word of the shell's end; `drover job {id}` tells how it stands."
+    ));
+    Ok(RAW_FAILURE)
 }
 
 async fn running_shell(client: &Client, id: String) -> anyhow::Result<Source> {
-    let source = Source::Existing {
-        id: id.clone(),
-        cancelled: false,
-    };
+    let source = Source::existing(&id);
     let board = job::collect(client, &source, false).await?;
     ensure!(
         board.operation() == SHELL.name,
@@ -150,8 +149,8 @@ async fn running_shell(client: &Client, id: String) -> anyhow::Result<Source> {
     Ok(source)
 }
 
-async fn converse(attachment: &Attachment) -> anyhow::Result<Parting> {
-    let tether = &attachment.tether;
+async fn interact(stream: &NodeStream) -> anyhow::Result<StreamEnd> {
+    let tether = &stream.tether;
     let mut resizes = signal(SignalKind::window_change())?;
     let terminal = Terminal::take()?;
     tether.push(Part::Window(Terminal::window()));
@@ -162,14 +161,14 @@ async fn converse(attachment: &Attachment) -> anyhow::Result<Parting> {
         std::future::pending().await
     };
     tokio::select! {
-        parting = type_into(tether, &terminal) => parting,
-        parting = show_from(tether, &terminal) => parting,
+        stream_end = type_into(tether, &terminal) => stream_end,
+        stream_end = show_from(tether, &terminal) => stream_end,
         failed = resizing => failed,
-        never = tell_of_breaks(attachment, &terminal) => match never {},
+        never = show_reconnecting(stream, &terminal) => match never {},
     }
 }
 
-async fn type_into(tether: &Tether, terminal: &Terminal) -> anyhow::Result<Parting> {
+async fn type_into(tether: &Tether, terminal: &Terminal) -> anyhow::Result<StreamEnd> {
     let mut escapes = Escapes::default();
     loop {
         let began = Instant::now();
@@ -182,25 +181,25 @@ async fn type_into(tether: &Tether, terminal: &Terminal) -> anyhow::Result<Parti
             tether.send(Part::Bytes(passed.into())).await?;
         }
         match escape {
-            Some(Escape::HangUp) => return Ok(Parting::HangUp),
+            Some(Escape::HangUp) => return Ok(StreamEnd::HangUp),
             Some(Escape::Detach) => break,
             Some(Escape::Help) => terminal.tty.write_all(HELP.as_bytes()).await?,
             None => {}
         }
     }
-    Ok(Parting::Detach)
+    Ok(StreamEnd::Detach)
 }
 
-async fn show_from(tether: &Tether, terminal: &Terminal) -> anyhow::Result<Parting> {
+async fn show_from(tether: &Tether, terminal: &Terminal) -> anyhow::Result<StreamEnd> {
     let mut is_plain = true;
     while let Part::Bytes(output) = tether.take().await? {
         is_plain = leaves_plain(is_plain, &output);
         if terminal.tty.write_all(&output).await.is_err() {
-            return Ok(Parting::Detach);
+            return Ok(StreamEnd::Detach);
         }
     }
-    terminal.is_tidy.set(is_plain);
-    Ok(Parting::Over)
+    terminal.is_clean.set(is_plain);
+    Ok(StreamEnd::Over)
 }
 
 /// Whether no program is left in charge of the screen or of pasting, as one is that was killed.
@@ -215,17 +214,18 @@ fn leaves_plain(before: bool, output: &[u8]) -> bool {
     last.map_or(before, |mode| mode.ends_with(b"l"))
 }
 
-async fn tell_of_breaks(attachment: &Attachment, terminal: &Terminal) -> Infallible {
-    let mut linked = attachment.linked.subscribe();
+async fn show_reconnecting(stream: &NodeStream, terminal: &Terminal) -> Infallible {
+    // Waiting on this cannot fail, since its sender is borrowed for as long as this runs.
+    let mut linked = stream.linked.subscribe();
     loop {
         if timeout(NOTICE_AFTER, linked.wait_for(|linked| *linked))
             .await
             .is_err()
         {
             terminal.set_title(Some("drover: reconnecting; Enter ~ . gives up"));
-            drop(linked.wait_for(|linked| *linked).await);
+            let _ = linked.wait_for(|linked| *linked).await;
             terminal.set_title(None);
         }
-        drop(linked.wait_for(|linked| !*linked).await);
+        let _ = linked.wait_for(|linked| !*linked).await;
     }
 }

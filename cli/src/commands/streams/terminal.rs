@@ -23,19 +23,19 @@ pub(super) const RESET: &str = "\x18\x1b7\x1b[?1049l\x1b7\x1b[r\x1b8\x1b[m\x1b(B
 const SAVE_TITLE: &str = "\x1b[22;2t";
 const RESTORE_TITLE: &str = "\x1b[23;2t";
 
-/// In raw mode, until it is dropped.
+/// The terminal is in raw mode until this is dropped.
 pub(super) struct Terminal {
     pub tty: Tty,
-    before: Termios,
+    saved_mode: Termios,
     /// The shell ended by itself, and so left the terminal as it meant to.
-    pub is_tidy: std::cell::Cell<bool>,
+    pub is_clean: std::cell::Cell<bool>,
     has_title: std::cell::Cell<bool>,
 }
 
 impl Terminal {
     pub(super) fn take() -> io::Result<Self> {
-        // Opened anew, since the parent shares stdin's flags and expects it to block. After `su`
-        // only /dev/tty can be.
+        // It is opened anew, since the parent shares stdin's flags and expects it to block. After
+        // `su` only /dev/tty can be.
         let flags = (OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits();
         let open = |path| {
             File::options()
@@ -45,15 +45,15 @@ impl Terminal {
                 .open(path)
         };
         let tty = Tty::new(open("/proc/self/fd/0").or_else(|_| open("/dev/tty"))?)?;
-        let before = termios::tcgetattr(tty.file())?;
-        let mut raw = before.clone();
+        let saved_mode = termios::tcgetattr(tty.file())?;
+        let mut raw = saved_mode.clone();
         termios::cfmakeraw(&mut raw);
         termios::tcsetattr(tty.file(), SetArg::TCSADRAIN, &raw)?;
-        show::hush(true);
+        show::silence_notes(true);
         Ok(Self {
             tty,
-            before,
-            is_tidy: false.into(),
+            saved_mode,
+            is_clean: false.into(),
             has_title: false.into(),
         })
     }
@@ -73,21 +73,20 @@ impl Terminal {
             (true, None) => format!("\x1b]2;\x07{RESTORE_TITLE}"),
             _ => return,
         };
-        drop(self.tty.file().write_all(sequence.as_bytes()));
+        // The title is only a hint, and a terminal that has gone is noticed by its reader.
+        let _ = self.tty.file().write_all(sequence.as_bytes());
     }
 }
 
 impl Drop for Terminal {
     fn drop(&mut self) {
         self.set_title(None);
-        let _ = termios::tcsetattr(self.tty.file(), SetArg::TCSANOW, &self.before);
-        if !self.is_tidy.get() {
-            drop(
-                io::stdout()
-                    .write_all(RESET.as_bytes())
-                    .and_then(|()| io::stdout().flush()),
-            );
+        // These fail only if the terminal has gone, and then there is nothing to restore.
+        let _ = termios::tcsetattr(self.tty.file(), SetArg::TCSANOW, &self.saved_mode);
+        if !self.is_clean.get() {
+            let _ = io::stdout().write_all(RESET.as_bytes());
+            let _ = io::stdout().flush();
         }
-        show::hush(false);
+        show::silence_notes(false);
     }
 }

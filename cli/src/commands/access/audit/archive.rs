@@ -16,7 +16,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::{
-    ask,
+    call_access,
     chain::{self, Head},
     describe,
 };
@@ -76,19 +76,7 @@ pub async fn run(
         .and_then(|folder| folder.sync_all())
         .with_context(unwritable)?;
 
-    let cut = CutAuditRequest {
-        through: last.number,
-        hash: last.hash.clone(),
-    };
-    if let Err(problem) = ask(client, async |rpc| rpc.cut_audit(cut.clone()).await).await {
-        let state = match problem.code() {
-            ErrorCode::NotAllowed => format!("The log was not cut, so {name} is only a copy"),
-            _ => format!(
-                "Keep {name}; `drover audit --action cut_audit` shows whether the log was cut"
-            ),
-        };
-        bail!(Problem::new(problem.code(), format!("{problem}. {state}")));
-    }
+    cut_log(client, &last, path).await?;
     let document =
         json!({ "archived": count, "through": last.to_string(), "file": name.to_string() });
     Ok(format.print(
@@ -97,4 +85,24 @@ pub async fn run(
             "Moved {count} entries to {name}, which is now their only copy. The last is {last}"
         ),
     )?)
+}
+
+/// Has the relay delete its entries up to `last`, which `archive` now holds.
+async fn cut_log(client: &Client, last: &Head, archive: &Path) -> Result<(), Problem> {
+    let request = CutAuditRequest {
+        through: last.number,
+        hash: last.hash.clone(),
+    };
+    let Err(problem) = call_access(client, async |rpc| rpc.cut_audit(request.clone()).await).await
+    else {
+        return Ok(());
+    };
+    let name = archive.display();
+    let state = match problem.code() {
+        ErrorCode::NotAllowed => format!("The log was not cut, so {name} is only a copy"),
+        _ => {
+            format!("Keep {name}; `drover audit --action cut_audit` shows whether the log was cut")
+        }
+    };
+    Err(Problem::new(problem.code(), format!("{problem}. {state}")))
 }

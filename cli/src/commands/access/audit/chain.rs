@@ -37,7 +37,7 @@ pub struct Head {
     pub hash: String,
 }
 
-/// By relay: where its log ended when it was last verified from this home.
+/// For each relay, where its log ended when it was last verified from this home.
 #[derive(Default, Serialize, Deserialize)]
 struct Heads {
     relays: BTreeMap<String, Head>,
@@ -68,14 +68,14 @@ struct Exported {
     hash: String,
 }
 
-/// Checks the archives and then the relay's log as one chain. `take` is given each of the relay's
-/// entries.
+/// Checks the archives and then the relay's log as one chain. `on_entry` is given each of the
+/// relay's entries.
 pub async fn verify_relay(
     client: &Client,
     home: &Path,
     archives: &[PathBuf],
     expected: Option<Head>,
-    mut take: impl FnMut(&AuditEntry) -> anyhow::Result<()>,
+    mut on_entry: impl FnMut(&AuditEntry) -> anyhow::Result<()>,
 ) -> anyhow::Result<Chain> {
     let path = home.join(HEADS_FILE);
     let relay = client.relay().to_string();
@@ -88,7 +88,7 @@ pub async fn verify_relay(
         add_file(&mut chain, archive)?;
     }
     let add = |entry: AuditEntry| {
-        take(&entry)?;
+        on_entry(&entry)?;
         Ok(chain.add(entry)?)
     };
     super::read(client, AuditRequest::default(), add).await?;
@@ -127,13 +127,12 @@ fn add_file(chain: &mut Chain, path: &Path) -> anyhow::Result<()> {
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     for number in 1.. {
         let mut line = String::new();
-        if file
+        let length = file
             .by_ref()
             .take(MAX_LINE_BYTES)
             .read_line(&mut line)
-            .map_err(unreadable)?
-            == 0
-        {
+            .map_err(unreadable)?;
+        if length == 0 {
             break;
         }
         let text = line.trim_start_matches('\u{feff}').trim();
@@ -163,7 +162,10 @@ fn read_entry(line: &str) -> Result<AuditEntry, String> {
         hash,
     } = serde_json::from_str(line).map_err(|error| error.to_string())?;
     let at = humantime::parse_rfc3339(&at).map_err(|error| error.to_string())?;
-    let at_unix_ms = millis(at.duration_since(UNIX_EPOCH).unwrap_or_default());
+    let at_unix_ms = millis(
+        at.duration_since(UNIX_EPOCH)
+            .map_err(|error| error.to_string())?,
+    );
     Ok(AuditEntry {
         number,
         at_unix_ms,
@@ -328,17 +330,15 @@ impl FromStr for Head {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text
-            .trim()
-            .split_once(':')
-            .filter(|(_, hash)| hash.len() == 64);
-        let head = parts.and_then(|(number, hash)| {
-            Some(Self {
-                number: number.parse().ok()?,
+        if let Some((number, hash)) = text.trim().split_once(':')
+            && let Ok(number @ 1..) = number.parse::<u64>()
+            && hash.len() == 64
+        {
+            return Ok(Self {
+                number,
                 hash: hash.to_lowercase(),
-            })
-        });
-        head.filter(|head| head.number > 0)
-            .ok_or("copy it whole from an earlier --verify, such as 120:9f86…")
+            });
+        }
+        Err("copy it whole from an earlier --verify, such as 120:9f86…")
     }
 }

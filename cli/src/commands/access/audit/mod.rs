@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::ensure;
-use drover_host::process::print_json;
+use drover_host::output::print_json;
 use drover_proto::{
     ErrorCode,
     text::inert_line,
@@ -20,14 +20,14 @@ use drover_proto::{
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{ask, word};
+use super::{call_access, non_empty};
 use crate::{
     client::Client,
     show::{self, Format},
 };
 
 const SHOWN_ENTRIES: u32 = 50;
-const RETRY: Duration = Duration::from_secs(1);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -65,19 +65,19 @@ pub struct Args {
 #[group(id = "filters")]
 struct Filters {
     /// Only what this person or their tokens did
-    #[arg(long, value_name = "WHO", value_parser = word)]
+    #[arg(long, value_name = "WHO", value_parser = non_empty)]
     by: Option<String>,
     /// Only these actions, such as sign_in, grant, job, approve, refused
-    #[arg(long, value_name = "ACTION,…", value_delimiter = ',', value_parser = word)]
+    #[arg(long, value_name = "ACTION,…", value_delimiter = ',', value_parser = non_empty)]
     action: Vec<String>,
     /// Only what concerns this node, whatever it was called then
-    #[arg(long, value_name = "NAME|ID", value_parser = word)]
+    #[arg(long, value_name = "NAME|ID", value_parser = non_empty)]
     node: Option<String>,
     /// Only what concerns this job, person, role, token or secret
-    #[arg(long, visible_alias = "job", value_name = "ID|NAME", value_parser = word)]
+    #[arg(long, visible_alias = "job", value_name = "ID|NAME", value_parser = non_empty)]
     about: Option<String>,
     /// Only entries that have this text in any column, in any letter case
-    #[arg(long, value_name = "TEXT", value_parser = word)]
+    #[arg(long, value_name = "TEXT", value_parser = non_empty)]
     grep: Option<String>,
     /// From this long ago, or from this time in UTC
     #[arg(long, value_name = "D|TIME", value_parser = parse_moment)]
@@ -141,7 +141,7 @@ async fn list(client: &Client, filters: Filters, format: Format) -> anyhow::Resu
         next = entry.number + 1;
         count += 1;
         match format {
-            Format::People => writeln!(io::stdout(), "{}", line(&entry))?,
+            Format::Text => writeln!(io::stdout(), "{}", line(&entry))?,
             Format::JsonLines => print_json(&describe(&entry))?,
             Format::Json => all.push(describe(&entry)),
         }
@@ -228,17 +228,18 @@ fn parse_moment(text: &str) -> Result<u64, String> {
     Ok(moment.max(1))
 }
 
-/// One that follows carries on where it was after a lost connection, so it misses and repeats
-/// nothing.
+/// Gives each entry to `on_entry`. A request that follows the log carries on where it was after a
+/// lost connection, so it misses and repeats nothing.
 async fn read(
     client: &Client,
     mut request: AuditRequest,
-    mut take: impl FnMut(AuditEntry) -> anyhow::Result<()>,
+    mut on_entry: impl FnMut(AuditEntry) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let mut has_begun = false;
     let mut is_lost = false;
     loop {
-        let problem = match ask(client, async |rpc| rpc.audit(request.clone()).await).await {
+        let problem = match call_access(client, async |rpc| rpc.audit(request.clone()).await).await
+        {
             Ok(mut pages) => loop {
                 let page = match pages.message().await {
                     Ok(Some(page)) => page,
@@ -257,7 +258,9 @@ async fn read(
                     .entries
                     .last()
                     .map_or(request.after, |entry| entry.number);
-                page.entries.into_iter().try_for_each(&mut take)?;
+                for entry in page.entries {
+                    on_entry(entry)?;
+                }
                 if page.caught_up && !request.follow {
                     return Ok(());
                 }
@@ -268,10 +271,11 @@ async fn read(
             request.follow && has_begun && problem.code() == ErrorCode::Unreachable,
             problem
         );
-        if !std::mem::replace(&mut is_lost, true) {
+        if !is_lost {
+            is_lost = true;
             show::note(&format!("Lost the relay ({problem}). Trying again."));
         }
-        sleep(RETRY).await;
+        sleep(RETRY_DELAY).await;
     }
 }
 

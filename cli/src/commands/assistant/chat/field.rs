@@ -5,8 +5,10 @@ use drover_proto::text::is_active;
 
 #[derive(Default)]
 pub struct Field {
+    /// The text before the cursor.
     before: String,
     after: String,
+    /// The line that was last sent or cleared, which the Up key brings back.
     last: String,
 }
 
@@ -15,7 +17,7 @@ impl Field {
         self.before.is_empty() && self.after.is_empty()
     }
 
-    /// What is before the cursor and what is after it, each on one line.
+    /// Gives what is before the cursor and what is after it, each on one line.
     pub fn shown(&self) -> [String; 2] {
         [&self.before, &self.after].map(|text| text.replace('\n', "⏎").replace('\t', " "))
     }
@@ -43,9 +45,17 @@ impl Field {
         match (code, modifiers.contains(KeyModifiers::CONTROL)) {
             (KeyCode::Char(c), false) => before.push(c),
             (KeyCode::Enter, _) if !before.is_empty() => before.push('\n'),
-            (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => drop(before.pop()),
-            (KeyCode::Delete, _) if !after.is_empty() => drop(after.remove(0)),
-            (KeyCode::Left, _) => before.pop().into_iter().for_each(|c| after.insert(0, c)),
+            (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => {
+                before.pop();
+            }
+            (KeyCode::Delete, _) if !after.is_empty() => {
+                after.remove(0);
+            }
+            (KeyCode::Left, _) => {
+                if let Some(c) = before.pop() {
+                    after.insert(0, c);
+                }
+            }
             (KeyCode::Right, _) if !after.is_empty() => before.push(after.remove(0)),
             (KeyCode::Home, _) | (KeyCode::Char('a'), true) => {
                 after.insert_str(0, &std::mem::take(before))
@@ -58,7 +68,9 @@ impl Field {
             }
             (KeyCode::Char('u'), true) => before.clear(),
             (KeyCode::Char('k'), true) => after.clear(),
-            (KeyCode::Char('c'), true) => drop(self.take()),
+            (KeyCode::Char('c'), true) => {
+                self.take();
+            }
             (KeyCode::Up, _) if before.is_empty() && after.is_empty() => before.clone_from(last),
             _ => {}
         }

@@ -2,7 +2,7 @@
 //! scrolling.
 
 mod field;
-mod orders;
+mod input;
 mod screen;
 
 use std::{
@@ -13,28 +13,27 @@ use std::{
 
 use anyhow::ensure;
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use drover_host::process;
+use drover_host::signals::shutdown_signal;
 use drover_proto::v1::{
-    ChatSettings, ListJobsRequest, ListNodesRequest, Problem, RespondRequest,
-    respond_request::Verdict,
+    ChatSettings, ListJobsRequest, Problem, RespondRequest, respond_request::Verdict,
 };
 use field::Field;
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use orders::Order;
-use screen::{Screen, Side, View};
+use input::Input;
+use screen::{Screen, Sidebar, View};
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
-use super::talk::{self, Settings, Talk, Transcript};
+use super::conversation::{self, EntryRef, Session, SettingsFlags, Transcript};
 use crate::{
     client::Client,
     show::{
         self, Format,
-        chat::{Piece, Teller, Tone},
+        chat::{ChatPrinter, Piece, Tone},
     },
 };
 
-const SIDE_REFRESH: Duration = Duration::from_secs(2);
+const SIDEBAR_REFRESH: Duration = Duration::from_secs(2);
 const KEY_POLL: Duration = Duration::from_millis(15);
 const MAX_APPROVALS: u32 = 50;
 
@@ -50,7 +49,7 @@ pub struct Args {
     #[arg(value_name = "SEL")]
     subject: Option<String>,
     #[command(flatten)]
-    settings: Settings,
+    settings: SettingsFlags,
     /// Draw under the terminal's own scrolling [default: only over ssh]
     #[arg(long, value_name = "true|false", num_args = 0..=1, default_missing_value = "true", require_equals = true)]
     inline: Option<bool>,
@@ -64,30 +63,12 @@ pub struct Args {
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<()> {
     if args.list {
-        let rows: Vec<Value> = talk::list(client)
-            .await?
-            .iter()
-            .map(show::chat::conversation_json)
-            .collect();
-        let keys = [
-            "conversation",
-            "updated",
-            "nodes",
-            "state",
-            "provider",
-            "title",
-        ];
-        let none = "No conversations yet; `drover ask` starts one.";
-        return Ok(show::lists::records(
-            "conversations",
-            &rows,
-            &keys,
-            none,
-            format,
-        )?);
+        return list(client, format).await;
     }
-    if let (true, Some(id)) = (args.delete, &args.subject) {
-        Talk { client, id }.delete().await?;
+    if args.delete
+        && let Some(id) = &args.subject
+    {
+        Session { client, id }.delete().await?;
         return Ok(format.print(&json!({ "deleted": id }), "Deleted.")?);
     }
     let is_fit = stdin().is_terminal() && stdout().is_terminal() && !format.is_json();
@@ -97,28 +78,28 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
     );
     let subject = match args.subject {
         Some(subject) => subject,
-        None => talk::list(client)
+        None => conversation::list(client)
             .await?
             .into_iter()
-            .find(|it| it.answering)
-            .map_or("all".to_owned(), |it| it.id),
+            .find(|head| head.answering)
+            .map_or("all".to_owned(), |head| head.id),
     };
-    let id = talk::open(client, &subject, args.settings, ChatSettings::FIRST).await?;
-    let talk = Talk { client, id: &id };
-    let (transcript, news) = watch::channel(Transcript::default());
-    let (side, beside) = watch::channel(Side::default());
+    let id = conversation::open(client, &subject, args.settings, ChatSettings::FIRST).await?;
+    let session = Session { client, id: &id };
+    let transcript = watch::Sender::new(Transcript::default());
+    let sidebar = watch::Sender::new(Sidebar::default());
     let inline = args
         .inline
         .unwrap_or(std::env::var_os("SSH_CONNECTION").is_some());
-    let shutdown = process::shutdown_signal()?;
+    let shutdown = shutdown_signal()?;
     tokio::select! {
-        problem = talk.follow(&transcript) => return Err(problem.into()),
-        never = watch_fleet(client, &side) => match never {},
+        problem = session.follow(&transcript) => return Err(problem.into()),
+        never = watch_fleet(client, &sidebar) => match never {},
         () = shutdown.cancelled() => {}
-        ended = converse(talk, news, beside, inline) => ended?,
+        ended = interact(session, transcript.subscribe(), sidebar.subscribe(), inline) => ended?,
     }
-    if transcript.borrow().entries.is_empty() && talk::named(&subject).is_none() {
-        return Ok(talk.delete().await?);
+    if transcript.borrow().entries.is_empty() && EntryRef::parse(&subject).is_none() {
+        return Ok(session.delete().await?);
     }
     let state = if transcript.borrow().is_answering() {
         "The answer goes on. "
@@ -129,29 +110,51 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
     Ok(())
 }
 
-async fn watch_fleet(client: &Client, side: &watch::Sender<Side>) -> std::convert::Infallible {
+async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
+    let conversations = conversation::list(client).await?;
+    let rows: Vec<Value> = conversations
+        .iter()
+        .map(show::chat::conversation_json)
+        .collect();
+    let columns = [
+        "conversation",
+        "updated",
+        "nodes",
+        "state",
+        "provider",
+        "title",
+    ];
+    let none = "No conversations yet; `drover ask` starts one.";
+    Ok(show::lists::records(
+        "conversations",
+        &rows,
+        &columns,
+        none,
+        format,
+    )?)
+}
+
+/// Keeps the sidebar up to date. What cannot be fetched is left empty, since the status line says
+/// when the relay is lost.
+async fn watch_fleet(
+    client: &Client,
+    sidebar: &watch::Sender<Sidebar>,
+) -> std::convert::Infallible {
     let pending = ListJobsRequest {
         limit: MAX_APPROVALS,
         pending: true,
         ..Default::default()
     };
     loop {
-        let nodes = client
-            .call(async |rpc| {
-                rpc.list_nodes(ListNodesRequest {
-                    selector: "all".into(),
-                })
-                .await
-            })
-            .await;
+        let nodes = client.list_nodes("all").await;
         let jobs = client
             .call(async |rpc| rpc.list_jobs(pending.clone()).await)
             .await;
-        side.send_replace(Side::of(
+        sidebar.send_replace(Sidebar::of(
             &nodes.unwrap_or_default().nodes,
             &jobs.unwrap_or_default().jobs,
         ));
-        sleep(SIDE_REFRESH).await;
+        sleep(SIDEBAR_REFRESH).await;
     }
 }
 
@@ -164,108 +167,161 @@ async fn next_event() -> std::io::Result<Event> {
     event::read()
 }
 
-async fn converse(
-    talk: Talk<'_>,
-    mut news: watch::Receiver<Transcript>,
-    mut side: watch::Receiver<Side>,
+/// Draws the conversation and takes the person's input, until they leave.
+async fn interact(
+    session: Session<'_>,
+    mut updates: watch::Receiver<Transcript>,
+    mut sidebar: watch::Receiver<Sidebar>,
     inline: bool,
 ) -> anyhow::Result<()> {
-    news.wait_for(|known| known.head.is_some())
-        .await
-        .map(drop)?;
-    let mut screen = Screen::open(inline)?;
-    let mut teller = Teller::default();
-    let mut field = Field::default();
-    let attached = RefCell::default();
+    updates
+        .wait_for(|transcript| transcript.head.is_some())
+        .await?;
+    let mut chat = Chat::open(inline)?;
+    let attached = &RefCell::default();
     let mut under_way = FuturesUnordered::new();
-    let mut begun_under = None;
-    screen.add(orders::help())?;
     loop {
-        {
-            let known = news.borrow_and_update();
-            screen.add(teller.news(&known.entries))?;
-            screen.draw(&View {
-                known: &known,
-                side: &side.borrow_and_update(),
-                field: &field,
-            })?;
-            if field.is_empty() {
-                begun_under = known.question().map(|(number, _)| number);
-            }
-        }
+        chat.draw(&updates.borrow_and_update(), &sidebar.borrow_and_update())?;
         let event = tokio::select! {
             event = next_event() => event?,
-            Ok(()) = news.changed() => continue,
-            Ok(()) = side.changed() => continue,
-            Some((typed, done)) = under_way.next() => {
-                let (typed, done): (String, anyhow::Result<Vec<Piece>>) = (typed, done);
-                if done.is_err() && field.is_empty() {
-                    field.insert(&typed);
-                }
-                screen.add(done.unwrap_or_else(|error| vec![Piece::line(Tone::Bad, &format!("{error:#}"))]))?;
+            Ok(()) = updates.changed() => continue,
+            Ok(()) = sidebar.changed() => continue,
+            Some((typed, outcome)) = under_way.next() => {
+                chat.show_outcome(typed, outcome)?;
                 continue;
             }
         };
-        let known = news.borrow();
-        let mut typed = String::new();
-        let order = match event {
-            Event::Paste(text) => {
-                field.insert(&text);
-                continue;
-            }
-            Event::Key(KeyEvent {
-                code,
-                modifiers,
-                kind: KeyEventKind::Press,
-                ..
-            }) => {
-                match (code, modifiers.contains(KeyModifiers::CONTROL)) {
-                    (KeyCode::Enter, _)
-                        if !field.is_empty() && !modifiers.contains(KeyModifiers::ALT) =>
-                    {
-                        typed = field.take();
-                        // A word that was begun before the question came is no answer to it.
-                        Order::read(
-                            &typed,
-                            known
-                                .question()
-                                .filter(|(number, _)| begun_under == Some(*number)),
-                        )
-                    }
-                    (KeyCode::Char('c'), true) if known.is_answering() && known.lost.is_none() => {
-                        Ok(Order::Stop)
-                    }
-                    (KeyCode::Char('c' | 'd'), true) if field.is_empty() => Ok(Order::Quit),
-                    (KeyCode::Esc, _) if let Some((entry, _)) = known.open_action() => {
-                        Ok(Order::Respond(RespondRequest {
-                            entry,
-                            verdict: Verdict::Stop.into(),
-                            ..RespondRequest::default()
-                        }))
-                    }
-                    (KeyCode::PageUp | KeyCode::PageDown, _) => {
-                        screen.turn(code == KeyCode::PageUp);
-                        continue;
-                    }
-                    _ => {
-                        field.press(code, modifiers);
-                        continue;
-                    }
-                }
-            }
-            _ => continue,
+        let transcript = updates.borrow();
+        let Some(Submitted { typed, input }) = chat.handle(event, &transcript) else {
+            continue;
         };
-        if matches!(order, Ok(Order::Quit)) {
+        if matches!(input, Ok(Input::Quit)) {
             return Ok(());
         }
-        let head = known.head.clone().unwrap_or_default();
-        let attached = &attached;
-        screen.show_end();
+        let head = transcript.head.clone().unwrap_or_default();
+        chat.screen.show_end();
         under_way.push(async move {
-            (
-                typed,
-                async { order?.carry_out(talk, &head, attached).await }.await,
-            )
+            let outcome = match input {
+                Ok(input) => input.run(session, &head, attached).await,
+                Err(problem) => Err(problem.into()),
+            };
+            (typed, outcome)
         });
+    }
+}
+
+/// The screen, and the line that is being typed on it.
+struct Chat {
+    screen: Screen,
+    printer: ChatPrinter,
+    field: Field,
+    /// The question that was open when the line was begun. A line that was begun before a question
+    /// came is no answer to it.
+    question_at_line_start: Option<u32>,
+}
+
+/// An input that is complete, or the reason why its line means nothing.
+struct Submitted {
+    /// The line is put back into the field if the input fails. It is empty for a key.
+    typed: String,
+    input: Result<Input, Problem>,
+}
+
+impl Chat {
+    fn open(inline: bool) -> std::io::Result<Self> {
+        let mut screen = Screen::open(inline)?;
+        screen.add(input::help())?;
+        Ok(Self {
+            screen,
+            printer: ChatPrinter::default(),
+            field: Field::default(),
+            question_at_line_start: None,
+        })
+    }
+
+    fn draw(&mut self, transcript: &Transcript, sidebar: &Sidebar) -> std::io::Result<()> {
+        self.screen
+            .add(self.printer.new_pieces(&transcript.entries))?;
+        self.screen.draw(&View {
+            transcript,
+            sidebar,
+            field: &self.field,
+        })?;
+        if self.field.is_empty() {
+            self.question_at_line_start = transcript.question().map(|(number, _)| number);
+        }
+        Ok(())
+    }
+
+    fn show_outcome(
+        &mut self,
+        typed: String,
+        outcome: anyhow::Result<Vec<Piece>>,
+    ) -> std::io::Result<()> {
+        match outcome {
+            Ok(pieces) => self.screen.add(pieces),
+            Err(error) => {
+                if self.field.is_empty() {
+                    self.field.insert(&typed);
+                }
+                self.screen
+                    .add(vec![Piece::line(Tone::Bad, &format!("{error:#}"))])
+            }
+        }
+    }
+
+    /// Edits the line or scrolls, unless the event completes an input.
+    fn handle(&mut self, event: Event, transcript: &Transcript) -> Option<Submitted> {
+        match event {
+            Event::Key(key) if key.kind == KeyEventKind::Press => self.press(key, transcript),
+            Event::Paste(text) => {
+                self.field.insert(&text);
+                None
+            }
+            _ => None,
+        }
+    }
+
+    fn press(&mut self, key: KeyEvent, transcript: &Transcript) -> Option<Submitted> {
+        let KeyEvent {
+            code, modifiers, ..
+        } = key;
+        let input = match (code, modifiers.contains(KeyModifiers::CONTROL)) {
+            (KeyCode::Enter, _)
+                if !self.field.is_empty() && !modifiers.contains(KeyModifiers::ALT) =>
+            {
+                let typed = self.field.take();
+                let question = transcript
+                    .question()
+                    .filter(|(number, _)| self.question_at_line_start == Some(*number));
+                let input = Input::read(&typed, question);
+                return Some(Submitted { typed, input });
+            }
+            (KeyCode::Char('c'), true)
+                if transcript.is_answering() && transcript.lost.is_none() =>
+            {
+                Input::Stop
+            }
+            (KeyCode::Char('c' | 'd'), true) if self.field.is_empty() => Input::Quit,
+            (KeyCode::Esc, _) if let Some((entry, _)) = transcript.open_action() => {
+                Input::Respond(RespondRequest {
+                    entry,
+                    verdict: Verdict::Stop.into(),
+                    ..RespondRequest::default()
+                })
+            }
+            (KeyCode::PageUp | KeyCode::PageDown, _) => {
+                self.screen.scroll_page(code == KeyCode::PageUp);
+                return None;
+            }
+            _ => {
+                self.field.press(code, modifiers);
+                return None;
+            }
+        };
+        Some(Submitted {
+            typed: String::new(),
+            input: Ok(input),
+        })
     }
 }

@@ -20,7 +20,7 @@ use ratatui::{
 };
 
 use super::{
-    super::talk::{self, Transcript},
+    super::conversation::{self, Transcript},
     field::Field,
 };
 use crate::show::{
@@ -28,41 +28,41 @@ use crate::show::{
     chat::{Piece, Tone},
 };
 
-const SIDE_FROM_COLUMNS: u16 = 120;
-const SIDE_COLUMNS: u16 = 38;
+const SIDEBAR_FROM_COLUMNS: u16 = 120;
+const SIDEBAR_COLUMNS: u16 = 38;
 const INLINE_ROWS: u16 = 6;
-const MAX_SIDE_NAMES_CHARS: usize = 200;
+const MAX_SIDEBAR_NAMES_CHARS: usize = 200;
 
 /// The fleet, and the jobs that await approval.
 #[derive(Default)]
-pub struct Side {
+pub struct Sidebar {
     lines: Vec<Line<'static>>,
-    /// For where there is no room for those.
+    /// This stands in for the lines where there is no room for them.
     brief: String,
 }
 
 pub struct View<'a> {
-    pub known: &'a Transcript,
-    pub side: &'a Side,
+    pub transcript: &'a Transcript,
+    pub sidebar: &'a Sidebar,
     pub field: &'a Field,
 }
 
 pub struct Screen {
     terminal: DefaultTerminal,
     inline: bool,
-    /// A line each. Inline, only the one that is not yet whole.
-    log: Vec<(Tone, String)>,
+    /// Each piece is one line. Inline, only the line that is not yet whole is kept.
+    log: Vec<Piece>,
     is_midline: bool,
     /// How many rows it is scrolled back.
-    back: usize,
+    scrolled_back: usize,
 }
 
-impl Side {
+impl Sidebar {
     pub fn of(nodes: &[Node], pending: &[Job]) -> Self {
         let mut by_state: BTreeMap<NodeState, Vec<&str>> = BTreeMap::new();
-        nodes
-            .iter()
-            .for_each(|node| by_state.entry(node.state()).or_default().push(&node.name));
+        for node in nodes {
+            by_state.entry(node.state()).or_default().push(&node.name);
+        }
         let mut lines = vec![Line::from("Fleet").bold()];
         let mut brief = Vec::new();
         for (state, names) in by_state {
@@ -77,9 +77,13 @@ impl Side {
                 style(tone),
             ));
             lines.push(
-                console::truncate_str(&inert_line(&fold_names(names)), MAX_SIDE_NAMES_CHARS, "…")
-                    .into_owned()
-                    .into(),
+                console::truncate_str(
+                    &inert_line(&fold_names(names)),
+                    MAX_SIDEBAR_NAMES_CHARS,
+                    "…",
+                )
+                .into_owned()
+                .into(),
             );
         }
         lines.extend([Line::default(), Line::from("Awaiting approval").bold()]);
@@ -95,7 +99,9 @@ impl Side {
             })
             .dim(),
         );
-        brief.extend((!pending.is_empty()).then(|| format!("{} awaiting approval", pending.len())));
+        if !pending.is_empty() {
+            brief.push(format!("{} awaiting approval", pending.len()));
+        }
         Self {
             lines,
             brief: brief.join(", "),
@@ -114,7 +120,8 @@ fn style(tone: Tone) -> Style {
     }
 }
 
-fn rows((tone, text): &(Tone, String), width: u16) -> Vec<Line<'static>> {
+/// Wraps one line into rows.
+fn rows(Piece { tone, text }: &Piece, width: u16) -> Vec<Line<'static>> {
     let options =
         textwrap::Options::new(width.max(8).into()).subsequent_indent(if text.starts_with("  │") {
             "  │ "
@@ -135,34 +142,35 @@ impl Screen {
             }),
             false => ratatui::try_init(),
         };
-        let terminal = terminal.inspect_err(|_| drop(crossterm::terminal::disable_raw_mode()))?;
-        show::hush(true);
+        if terminal.is_err() {
+            // The error that matters is the first one.
+            let _ = crossterm::terminal::disable_raw_mode();
+        }
+        let terminal = terminal?;
+        show::silence_notes(true);
         let screen = Self {
             terminal,
             inline,
             log: Vec::new(),
             is_midline: false,
-            back: 0,
+            scrolled_back: 0,
         };
         execute!(io::stdout(), EnableBracketedPaste).map(|()| screen)
     }
 
     pub fn add(&mut self, pieces: Vec<Piece>) -> io::Result<()> {
-        for (tone, part) in pieces
-            .iter()
-            .flat_map(|Piece(tone, text)| text.split_inclusive('\n').map(move |part| (*tone, part)))
-        {
-            match self
-                .log
-                .last_mut()
-                .filter(|(last, _)| self.is_midline && *last == tone)
-            {
-                Some((_, line)) => *line += part.trim_end_matches('\n'),
-                None => self
-                    .log
-                    .push((tone, part.trim_end_matches('\n').to_owned())),
+        for Piece { tone, text } in pieces {
+            for part in text.split_inclusive('\n') {
+                let text = part.trim_end_matches('\n');
+                match self.log.last_mut() {
+                    Some(last) if self.is_midline && last.tone == tone => last.text += text,
+                    _ => self.log.push(Piece {
+                        tone,
+                        text: text.to_owned(),
+                    }),
+                }
+                self.is_midline = !part.ends_with('\n');
             }
-            self.is_midline = !part.ends_with('\n');
         }
         if self.inline {
             let whole = self.log.len() - usize::from(self.is_midline);
@@ -181,17 +189,17 @@ impl Screen {
         Ok(())
     }
 
-    pub fn turn(&mut self, is_back: bool) {
+    pub fn scroll_page(&mut self, is_back: bool) {
         let page = usize::from(self.terminal.get_frame().area().height / 2);
-        self.back = if is_back {
-            self.back + page
+        self.scrolled_back = if is_back {
+            self.scrolled_back + page
         } else {
-            self.back.saturating_sub(page)
+            self.scrolled_back.saturating_sub(page)
         };
     }
 
     pub fn show_end(&mut self) {
-        self.back = 0;
+        self.scrolled_back = 0;
     }
 
     pub fn draw(&mut self, view: &View<'_>) -> io::Result<()> {
@@ -199,64 +207,69 @@ impl Screen {
             terminal,
             inline,
             log,
-            back,
+            scrolled_back,
             ..
         } = self;
-        let drawn = terminal.draw(|frame| {
-            let has_side = frame.area().width >= SIDE_FROM_COLUMNS && !*inline;
-            let [main, side] = frame.area().layout(&Layout::horizontal([
+        terminal.draw(|frame| {
+            let has_sidebar = frame.area().width >= SIDEBAR_FROM_COLUMNS && !*inline;
+            let [main, sidebar] = frame.area().layout(&Layout::horizontal([
                 Constraint::Fill(1),
-                Constraint::Length(if has_side { SIDE_COLUMNS } else { 0 }),
+                Constraint::Length(if has_sidebar { SIDEBAR_COLUMNS } else { 0 }),
             ]));
             let block = Block::new()
                 .borders(Borders::LEFT)
                 .border_style(Style::new().dim())
                 .padding(Padding::left(1));
             frame.render_widget(
-                Paragraph::new(view.side.lines.clone())
+                Paragraph::new(view.sidebar.lines.clone())
                     .wrap(Wrap { trim: true })
                     .block(block),
-                side,
+                sidebar,
             );
-            let [past, state, field, facts] = main.layout(&Layout::vertical([
+            let [history, state, field, facts] = main.layout(&Layout::vertical([
                 Constraint::Fill(1),
                 1.into(),
                 1.into(),
                 1.into(),
             ]));
-            let height = usize::from(past.height);
+            let height = usize::from(history.height);
             let mut shown: Vec<_> = log
                 .iter()
                 .rev()
-                .flat_map(|line| rows(line, past.width).into_iter().rev())
-                .take(*back + height)
+                .flat_map(|line| rows(line, history.width).into_iter().rev())
+                .take(*scrolled_back + height)
                 .collect();
-            *back = shown.len().saturating_sub(height);
+            *scrolled_back = shown.len().saturating_sub(height);
             shown.reverse();
-            frame.render_widget(Paragraph::new(shown), past);
-            frame.render_widget(view.state(*back > 0), state);
-            frame.render_widget(view.facts(has_side), facts);
+            frame.render_widget(Paragraph::new(shown), history);
+            frame.render_widget(view.state(*scrolled_back > 0), state);
+            frame.render_widget(view.facts(has_sidebar), facts);
             view.draw_field(frame, field);
-        });
-        drawn.map(drop)
+        })?;
+        Ok(())
     }
 }
 
 impl View<'_> {
     fn state(&self, is_scrolled: bool) -> Line<'static> {
         let (tone, text) = match (
-            &self.known.lost,
-            self.known.question(),
-            self.known.open_action(),
+            &self.transcript.lost,
+            self.transcript.question(),
+            self.transcript.open_action(),
         ) {
             (Some(problem), ..) => (Tone::Bad, format!("Trying to reach the relay: {problem}")),
             _ if is_scrolled => (Tone::Soft, "There is more below; PgDn shows it".to_owned()),
-            (_, Some((_, action)), _) => (Tone::Question, talk::choices(action).to_owned()),
+            (_, Some((_, action)), _) => (Tone::Question, conversation::choices(action).to_owned()),
             (.., Some((_, action))) => (
                 Tone::Soft,
                 format!("… {} {}", action.headline, action.phase),
             ),
-            _ if let Some(plan) = self.known.head.as_ref().and_then(|head| head.plan.as_ref()) => {
+            _ if let Some(plan) = self
+                .transcript
+                .head
+                .as_ref()
+                .and_then(|head| head.plan.as_ref()) =>
+            {
                 let left = plan.steps_left.len();
                 (
                     Tone::Question,
@@ -268,7 +281,7 @@ impl View<'_> {
             }
             _ => (
                 Tone::Soft,
-                if self.known.is_answering() {
+                if self.transcript.is_answering() {
                     "… answering"
                 } else {
                     ""
@@ -279,14 +292,14 @@ impl View<'_> {
         Line::styled(inert_line(&text), style(tone))
     }
 
-    fn facts(&self, has_side: bool) -> Line<'static> {
-        let head = self.known.head.clone().unwrap_or_default();
+    fn facts(&self, has_sidebar: bool) -> Line<'static> {
+        let head = self.transcript.head.clone().unwrap_or_default();
         let settings = head.settings.unwrap_or_default().describe();
         let tokens = head.input_tokens + head.output_tokens;
-        let fleet = if has_side {
+        let fleet = if has_sidebar {
             String::new()
         } else {
-            format!(" · {}", self.side.brief)
+            format!(" · {}", self.sidebar.brief)
         };
         let facts = format!(
             " {:.24} · {} · {settings}{fleet} · {tokens} tokens ",
@@ -311,14 +324,15 @@ impl View<'_> {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        drop(execute!(io::stdout(), DisableBracketedPaste));
+        // These fail only if the terminal has gone, and then there is nothing to restore.
+        let _ = execute!(io::stdout(), DisableBracketedPaste);
         if self.inline {
             let top = self.terminal.get_frame().area().as_position();
-            drop(self.terminal.draw(|frame| frame.set_cursor_position(top)));
-            drop(crossterm::terminal::disable_raw_mode());
+            let _ = self.terminal.draw(|frame| frame.set_cursor_position(top));
+            let _ = crossterm::terminal::disable_raw_mode();
         } else {
             ratatui::restore();
         }
-        show::hush(false);
+        show::silence_notes(false);
     }
 }

@@ -14,25 +14,24 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{Console, oauth::Expected};
+use super::{Console, oauth::ExpectedRedirect};
 
 /// How long a person has to sign in.
-const PATIENCE: Duration = Duration::from_secs(600);
+const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(600);
 /// Browsers open spare connections and leave them silent, so several are served at once.
-const MAX_VISITS: usize = 32;
-const VISIT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_CONNECTIONS: usize = 32;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A code, or the relay's refusal.
-type Answer = Result<String, Problem>;
+type CodeOrRefusal = Result<String, Problem>;
 
 /// The loopback port that the relay sends the browser back to.
-pub(crate) struct Landing {
+pub(super) struct CallbackListener {
     listener: TcpListener,
-    pub(crate) port: u16,
+    pub(super) port: u16,
 }
 
-impl Landing {
-    pub(crate) async fn bind() -> Result<Self, Problem> {
+impl CallbackListener {
+    pub(super) async fn bind() -> Result<Self, Problem> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
             .await
             .map_err(cannot_listen)?;
@@ -42,28 +41,34 @@ impl Landing {
         })
     }
 
-    /// Closes the port when it returns.
-    pub(crate) async fn wait(self, expected: &Expected, console: &impl Console) -> Answer {
+    /// Waits for the authorisation code, and closes the port when it returns.
+    pub(super) async fn wait(
+        self,
+        expected: &ExpectedRedirect,
+        console: &impl Console,
+    ) -> CodeOrRefusal {
         tokio::select! {
             answer = self.redirected(expected) => answer,
             answer = pasted(expected, console), if console.is_terminal() => answer,
-            () = tokio::time::sleep(PATIENCE) => Err(Problem::new(
+            () = tokio::time::sleep(SIGN_IN_TIMEOUT) => Err(Problem::new(
                 ErrorCode::NotSignedIn,
-                format!("nobody signed in within {}; try again, or use --password-stdin", rough(PATIENCE)),
+                format!("nobody signed in within {}; try again, or use --password-stdin", rough(SIGN_IN_TIMEOUT)),
             )),
         }
     }
 
-    async fn redirected(&self, expected: &Expected) -> Answer {
-        let mut visits = JoinSet::new();
+    async fn redirected(&self, expected: &ExpectedRedirect) -> CodeOrRefusal {
+        let mut requests = JoinSet::new();
         loop {
             tokio::select! {
-                accepted = self.listener.accept(), if visits.len() < MAX_VISITS => match accepted {
-                    Ok((stream, _)) => drop(visits.spawn(visit(stream, expected.clone()))),
+                accepted = self.listener.accept(), if requests.len() < MAX_CONNECTIONS => match accepted {
+                    Ok((stream, _)) => {
+                        requests.spawn(serve_request(stream, expected.clone()));
+                    }
                     Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                     Err(error) => return Err(cannot_listen(error)),
                 },
-                Some(visited) = visits.join_next() => if let Ok(Some(answer)) = visited {
+                Some(served) = requests.join_next() => if let Ok(Some(answer)) = served {
                     return answer;
                 },
             }
@@ -72,22 +77,22 @@ impl Landing {
 }
 
 /// Serves one request. The answer is given up only after the browser has its page.
-async fn visit(stream: TcpStream, expected: Expected) -> Option<Answer> {
-    let found = OnceLock::new();
+async fn serve_request(stream: TcpStream, expected: ExpectedRedirect) -> Option<CodeOrRefusal> {
+    let received = OnceLock::new();
     let service = service_fn(|request: Request<Incoming>| {
         let answer = expected.answer_in(&request.uri().to_string());
-        let page = page(answer.map(|answer| found.get_or_init(|| answer)));
+        let page = page(answer.map(|answer| received.get_or_init(|| answer)));
         async { Ok::<_, Infallible>(page) }
     });
     let serving = http1::Builder::new()
         .keep_alive(false)
         .serve_connection(TokioIo::new(stream), service);
     // A code that arrived is good even if the browser left before the reply.
-    let _ = timeout(VISIT_TIMEOUT, serving).await;
-    found.into_inner()
+    let _ = timeout(REQUEST_TIMEOUT, serving).await;
+    received.into_inner()
 }
 
-fn page(answer: Option<&Answer>) -> Response<String> {
+fn page(answer: Option<&CodeOrRefusal>) -> Response<String> {
     let (status, text) = match answer {
         Some(Ok(_)) => (
             StatusCode::OK,
@@ -112,7 +117,7 @@ fn page(answer: Option<&Answer>) -> Response<String> {
 }
 
 /// A browser on another machine cannot reach the port, but its address bar shows the answer.
-async fn pasted(expected: &Expected, console: &impl Console) -> Answer {
+async fn pasted(expected: &ExpectedRedirect, console: &impl Console) -> CodeOrRefusal {
     console.say("If the browser is on another machine, paste the address that it ends on here: ");
     while let Some(line) = console.line().await {
         match expected.answer_in(&line) {

@@ -37,9 +37,9 @@ pub trait Console: Sync {
 }
 
 /// This process's terminal and desktop.
-pub struct System;
+pub struct SystemConsole;
 
-impl Console for System {
+impl Console for SystemConsole {
     fn is_terminal(&self) -> bool {
         io::stdin().is_terminal() && io::stderr().is_terminal()
     }
@@ -117,10 +117,11 @@ fn first_line(input: impl BufRead) -> Result<String, Problem> {
         ))
     };
     let mut line = String::new();
-    let read = input.take(MAX_LINE_BYTES).read_line(&mut line);
-    if read.map_err(|error| unusable(format!("cannot read stdin ({error})")))? as u64
-        == MAX_LINE_BYTES
-    {
+    let length = input
+        .take(MAX_LINE_BYTES)
+        .read_line(&mut line)
+        .map_err(|error| unusable(format!("cannot read stdin ({error})")))?;
+    if length as u64 == MAX_LINE_BYTES {
         return Err(unusable(format!(
             "the line on stdin has {MAX_LINE_BYTES} bytes or more"
         )));

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use drover_proto::{
-    ErrorCode, ids,
-    ids::Id,
+    ErrorCode,
+    ids::{self, Id},
     v1::{
         AdjustRequest, ChatAction, ChatEntry, ChatSettings, Conversation, Empty, LivePlan, Name,
         Problem, RespondRequest, SayRequest,
@@ -14,19 +14,19 @@ use drover_proto::{
     },
 };
 use tokio::{
-    sync::watch::Sender,
+    sync::watch::{self, Sender},
     time::{Instant, sleep},
 };
 
 use super::call;
 use crate::client::Client;
 
-const RETRY: Duration = Duration::from_millis(500);
-/// For a call that is safe to repeat.
-const PATIENCE: Duration = Duration::from_secs(20);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+/// How long a call that is safe to repeat is tried again.
+const RETRY_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
-pub struct Settings {
+pub struct SettingsFlags {
     /// none only advises, read-only changes nothing but by commands that you approve, full may
     /// propose changes
     #[arg(long, value_name = "none|read-only|full")]
@@ -44,30 +44,43 @@ pub struct Settings {
     provider: Option<String>,
 }
 
+/// What is known of a conversation so far.
 #[derive(Default)]
 pub struct Transcript {
-    /// Set once all has been heard.
+    /// This is set once the entries so far have all arrived.
     pub head: Option<Conversation>,
     pub entries: Vec<ChatEntry>,
     /// Why the relay is out of reach, while it is.
     pub lost: Option<Problem>,
 }
 
+/// The calls about one conversation.
 #[derive(Clone, Copy)]
-pub struct Talk<'a> {
+pub struct Session<'a> {
     pub client: &'a Client,
     pub id: &'a str,
 }
 
-/// The conversation and the entry, if `text` is like `c_4x9k2m7qv1tb` or `c_4x9k2m7qv1tb:7`.
-pub fn named(text: &str) -> Option<(String, Option<u32>)> {
-    let text = text.trim().to_ascii_lowercase();
-    let (id, entry) = text
-        .split_once(':')
-        .map_or((&*text, None), |(id, entry)| (id, Some(entry)));
-    Id::Conversation
-        .fits(id)
-        .then_some((id.to_owned(), entry.map(str::parse).transpose().ok()?))
+/// A conversation as it is named on the command line, perhaps with one of its entries.
+pub struct EntryRef {
+    pub conversation: String,
+    pub entry: Option<u32>,
+}
+
+impl EntryRef {
+    /// Reads text like `c_4x9k2m7qv1tb` or `c_4x9k2m7qv1tb:7`. Anything else may be a job's id or a
+    /// selector, and gives `None`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim().to_ascii_lowercase();
+        let (id, entry) = match text.split_once(':') {
+            Some((id, entry)) => (id, Some(entry.parse().ok()?)),
+            None => (text.as_str(), None),
+        };
+        Id::Conversation.fits(id).then(|| Self {
+            conversation: id.to_owned(),
+            entry,
+        })
+    }
 }
 
 pub async fn list(client: &Client) -> Result<Vec<Conversation>, Problem> {
@@ -83,49 +96,52 @@ pub async fn list(client: &Client) -> Result<Vec<Conversation>, Problem> {
 pub async fn open(
     client: &Client,
     subject: &str,
-    given: Settings,
-    usual: ChatSettings,
+    flags: SettingsFlags,
+    defaults: ChatSettings,
 ) -> Result<String, Problem> {
     let wanted = ChatSettings {
-        access: given.access.unwrap_or_default().into(),
-        mode: given.mode.unwrap_or_default().into(),
-        explain: given.explain.then_some(true),
+        access: flags.access.unwrap_or_default().into(),
+        mode: flags.mode.unwrap_or_default().into(),
+        explain: flags.explain.then_some(true),
     };
     client.connection().await?;
-    let Some((id, _)) = named(subject) else {
+    let Some(EntryRef {
+        conversation: id, ..
+    }) = EntryRef::parse(subject)
+    else {
         let head = Conversation {
             id: Id::Conversation.generate(),
             selector: subject.to_owned(),
-            provider: given.provider.unwrap_or_default(),
-            settings: Some(usual.with(wanted)),
+            provider: flags.provider.unwrap_or_default(),
+            settings: Some(defaults.with(wanted)),
             ..Conversation::default()
         };
-        return Ok(insist(async || {
+        let start = async || {
             call(client, async |rpc| {
                 rpc.start_conversation(head.clone()).await
             })
             .await
-        })
-        .await?
-        .id);
+        };
+        return Ok(with_retries(start).await?.id);
     };
-    if let Some(provider) = given.provider {
-        Talk { client, id: &id }.move_to(provider).await?;
+    if let Some(provider) = flags.provider {
+        Session { client, id: &id }.move_to(provider).await?;
     }
     if wanted != ChatSettings::default() {
-        Talk { client, id: &id }.adjust(wanted).await?;
+        Session { client, id: &id }.adjust(wanted).await?;
     }
     Ok(id)
 }
 
-async fn insist<T>(attempt: impl AsyncFn() -> Result<T, Problem>) -> Result<T, Problem> {
+/// Repeats a call for a while if the relay cannot be reached. The call must be safe to repeat.
+async fn with_retries<T>(attempt: impl AsyncFn() -> Result<T, Problem>) -> Result<T, Problem> {
     let begun = Instant::now();
     loop {
         match attempt().await {
             Err(problem)
-                if problem.code() == ErrorCode::Unreachable && begun.elapsed() < PATIENCE =>
+                if problem.code() == ErrorCode::Unreachable && begun.elapsed() < RETRY_TIMEOUT =>
             {
-                sleep(RETRY).await
+                sleep(RETRY_DELAY).await
             }
             ended => return ended,
         }
@@ -138,7 +154,7 @@ impl Transcript {
             .iter()
             .rev()
             .find_map(|entry| Some((entry.number, entry.action()?)))
-            .filter(|(_, it)| it.is_open())
+            .filter(|(_, action)| action.is_open())
     }
 
     pub fn question(&self) -> Option<(u32, &ChatAction)> {
@@ -151,46 +167,64 @@ impl Transcript {
     }
 }
 
-impl Talk<'_> {
+impl Session<'_> {
+    /// Runs `work` once the whole conversation has arrived, and keeps that up to date meanwhile.
+    pub async fn with_transcript<T>(
+        self,
+        work: impl AsyncFnOnce(watch::Receiver<Transcript>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let (transcript, mut updates) = watch::channel(Transcript::default());
+        let working = async {
+            updates
+                .wait_for(|transcript| transcript.head.is_some())
+                .await?;
+            work(updates).await
+        };
+        tokio::select! {
+            problem = self.follow(&transcript) => Err(problem.into()),
+            done = working => done,
+        }
+    }
+
     /// Keeps the transcript up to date through lost links, and returns only what no retry would
     /// mend.
     pub async fn follow(self, transcript: &Sender<Transcript>) -> Problem {
         loop {
-            let Err(problem) = self.hear(transcript).await;
+            let Err(problem) = self.follow_once(transcript).await;
             if problem.code() != ErrorCode::Unreachable {
                 return problem;
             }
-            transcript.send_modify(|known| known.lost = Some(problem));
-            sleep(RETRY).await;
+            transcript.send_modify(|transcript| transcript.lost = Some(problem));
+            sleep(RETRY_DELAY).await;
         }
     }
 
-    async fn hear(
+    async fn follow_once(
         self,
         transcript: &Sender<Transcript>,
     ) -> Result<std::convert::Infallible, Problem> {
-        let mut news = call(self.client, async |rpc| {
+        let mut updates = call(self.client, async |rpc| {
             rpc.follow_conversation(self.name()).await
         })
         .await?;
-        let mut moment = Vec::new();
-        while let Some(piece) = news.message().await? {
-            moment.extend(piece.entries);
+        let mut pending = Vec::new();
+        while let Some(piece) = updates.message().await? {
+            pending.extend(piece.entries);
             let Some(head) = piece.conversation else {
                 continue;
             };
-            transcript.send_modify(|known| {
-                for entry in moment.drain(..) {
-                    match known
+            transcript.send_modify(|transcript| {
+                for entry in pending.drain(..) {
+                    match transcript
                         .entries
                         .get_mut((entry.number as usize).wrapping_sub(1))
                     {
                         Some(place) => *place = entry,
-                        None => known.entries.push(entry),
+                        None => transcript.entries.push(entry),
                     }
                 }
-                known.head = Some(head);
-                known.lost = None;
+                transcript.head = Some(head);
+                transcript.lost = None;
             });
         }
         Err(Problem::new(
@@ -212,7 +246,7 @@ impl Talk<'_> {
             id: ids::uuid(),
             text,
         };
-        insist(async || call(self.client, async |rpc| rpc.say(request.clone()).await).await)
+        with_retries(async || call(self.client, async |rpc| rpc.say(request.clone()).await).await)
             .await
             .map(|_| request.id)
     }
@@ -223,9 +257,11 @@ impl Talk<'_> {
             settings: Some(settings),
             provider: String::new(),
         };
-        insist(async || call(self.client, async |rpc| rpc.adjust(request.clone()).await).await)
-            .await
-            .map(drop)
+        with_retries(async || {
+            call(self.client, async |rpc| rpc.adjust(request.clone()).await).await
+        })
+        .await?;
+        Ok(())
     }
 
     pub async fn move_to(self, provider: String) -> Result<(), Problem> {
@@ -239,8 +275,10 @@ impl Talk<'_> {
             settings: None,
             provider,
         };
-        insist(async || call(self.client, async |rpc| rpc.adjust(request.clone()).await).await)
-            .await?;
+        with_retries(async || {
+            call(self.client, async |rpc| rpc.adjust(request.clone()).await).await
+        })
+        .await?;
         Ok(())
     }
 
@@ -259,23 +297,27 @@ impl Talk<'_> {
             conversation: self.id.to_owned(),
             ..response
         };
-        insist(async || call(self.client, async |rpc| rpc.respond(request.clone()).await).await)
-            .await
-            .map(drop)
+        with_retries(async || {
+            call(self.client, async |rpc| rpc.respond(request.clone()).await).await
+        })
+        .await?;
+        Ok(())
     }
 
     pub async fn stop(self) -> Result<(), Problem> {
-        insist(async || call(self.client, async |rpc| rpc.stop_answer(self.name()).await).await)
-            .await
-            .map(drop)
+        with_retries(async || {
+            call(self.client, async |rpc| rpc.stop_answer(self.name()).await).await
+        })
+        .await?;
+        Ok(())
     }
 
     pub async fn delete(self) -> Result<(), Problem> {
         call(self.client, async |rpc| {
             rpc.delete_conversation(self.name()).await
         })
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 }
 
@@ -287,7 +329,7 @@ pub fn choices(action: &ChatAction) -> &'static str {
     }
 }
 
-/// `None` for what is not among the choices.
+/// Reads the answer to a question, or gives `None` for what is not among the choices.
 pub fn response(entry: u32, action: &ChatAction, typed: &str) -> Option<RespondRequest> {
     let (verdict, mode) = match (typed.trim().to_lowercase().as_str(), action.protected) {
         ("n" | "no", _) => (Verdict::Deny, Mode::Unspecified),

@@ -6,14 +6,14 @@ use drover_proto::v1::RelayInfo;
 use drover_transport::{RelayUrl, Trust};
 use serde::{Deserialize, Serialize};
 
-use crate::{Scope, SignIn, Tokens};
+use crate::sign_in::{Scope, SignIn, Tokens};
 
 const VERSION: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Contents {
     version: u64,
-    /// Stays after a logout, so that the next login needs no address.
+    /// This stays after a logout, so that the next login needs no address.
     pub(super) current: Option<RelayUrl>,
     pub(super) relays: BTreeMap<RelayUrl, Entry>,
 }
@@ -114,7 +114,7 @@ impl Contents {
         replaced
     }
 
-    pub(super) fn follow(&mut self, url: &RelayUrl, relay_info: &RelayInfo) {
+    pub(super) fn update_relay_info(&mut self, url: &RelayUrl, relay_info: &RelayInfo) {
         if let Some(entry) = self.relays.get_mut(url) {
             entry.trust.adopt(Trust::from_wire(&relay_info.pins));
             entry.relays = RelayUrl::from_wire(&relay_info.relays);

@@ -11,16 +11,15 @@ use drover_proto::{
     names::coerce,
     v1::{NodeResult, Outcome},
 };
+use drover_render::Board;
 
-use crate::job::Board;
-
-pub struct Images {
-    /// A folder or a file; `None` saves nothing.
+pub struct AttachmentSaver {
+    /// This is a folder or a file. With `None` nothing is saved.
     out: Option<PathBuf>,
     failure: RefCell<Option<anyhow::Error>>,
 }
 
-impl Images {
+impl AttachmentSaver {
     pub fn new(out: Option<PathBuf>) -> Self {
         Self {
             out,
@@ -49,35 +48,33 @@ impl Images {
         )
     }
 
-    /// For screenshots of several devices.
+    /// Saves a contact sheet, if the job has taken screenshots of several devices.
     pub fn save_sheet(&self, board: &Board) -> Option<PathBuf> {
         let is_wanted =
             self.out.is_some() && board.nodes() > 1 && board.operation().starts_with("screenshot");
-        let sheet = (is_wanted && board.count(Outcome::is_success) > 0)
-            .then(|| super::sheet::draw(&board.results()))?;
+        if !is_wanted || board.count(Outcome::is_success) == 0 {
+            return None;
+        }
+        let sheet = super::contact_sheet::draw(&board.results());
+        let bytes = sheet
+            .as_deref()
+            .map_err(|error| io::Error::other(error.to_string()));
         // No node's name has a `+`.
-        self.write(
-            board,
-            "contact+sheet",
-            "png",
-            sheet
-                .as_deref()
-                .map_err(|error| io::Error::other(error.to_string())),
-        )
+        self.write(board, "contact+sheet", "png", bytes)
     }
 
     fn write(
         &self,
         board: &Board,
-        whose: &str,
+        owner: &str,
         extension: &str,
         bytes: io::Result<&[u8]>,
     ) -> Option<PathBuf> {
         let out = self.out.as_ref()?;
         let path = match out.file_stem().filter(|_| names_a_file(out)) {
-            None => out.join(format!("{whose}-{}.{extension}", coerce(board.id()))),
+            None => out.join(format!("{owner}-{}.{extension}", coerce(board.id()))),
             Some(_) if board.nodes() == 1 => out.clone(),
-            Some(stem) => out.with_file_name(format!("{}-{whose}.{extension}", stem.display())),
+            Some(stem) => out.with_file_name(format!("{}-{owner}.{extension}", stem.display())),
         };
         let saved = fs::create_dir_all(path.parent()?).and_then(|()| fs::write(&path, bytes?));
         let saved = saved.with_context(|| {
@@ -87,17 +84,18 @@ impl Images {
                 board.id()
             )
         });
-        saved
-            .map(|()| path)
-            .map_err(|error| self.failure.replace(Some(error)))
-            .ok()
+        if let Err(error) = saved {
+            self.failure.replace(Some(error));
+            return None;
+        }
+        Some(path)
     }
 
-    pub fn trouble(&self) -> Option<drover_proto::v1::Problem> {
+    pub fn problem(&self) -> Option<drover_proto::v1::Problem> {
         self.failure
             .borrow()
             .as_ref()
-            .map(drover_host::process::problem_of)
+            .map(drover_host::exit::problem_of)
     }
 
     pub fn into_failure(self) -> Option<anyhow::Error> {

@@ -6,7 +6,7 @@ use drover_proto::{names, v1::Problem};
 use drover_transport::RelayUrl;
 
 use super::{Store, contents::Contents};
-use crate::SignIn;
+use crate::sign_in::SignIn;
 
 static CHOSEN: OnceLock<String> = OnceLock::new();
 
@@ -45,16 +45,19 @@ impl Store {
     }
 
     pub async fn use_context(&self, name: &str) -> Result<(), Problem> {
-        self.change(|contents| contents.named(name).map(|url| contents.current = Some(url)))
-            .await?
+        self.change(|contents| {
+            contents.current = Some(contents.named(name)?);
+            Ok(())
+        })
+        .await?
     }
 
     pub async fn rename_context(&self, name: &str, new_name: &str) -> Result<(), Problem> {
         self.change(|contents| {
             let url = contents.named(name)?;
-            contents
-                .check_name(new_name, &url)
-                .map(|()| contents.set_name(&url, new_name))
+            contents.check_name(new_name, &url)?;
+            contents.set_name(&url, new_name);
+            Ok(())
         })
         .await?
     }
@@ -70,16 +73,19 @@ impl Store {
 
     /// Refuses a login that would give the chosen name to a second relay, or a second name to this
     /// one.
-    pub(crate) fn check_context(&self, url: &RelayUrl) -> Result<(), Problem> {
-        let (Some(name), contents) = (&self.context, self.read()?) else {
+    pub(in crate::sign_in) fn check_context(&self, url: &RelayUrl) -> Result<(), Problem> {
+        let contents = self.read()?;
+        let Some(name) = &self.context else {
             return Ok(());
         };
+        if contents.named(name).as_ref() == Ok(url) {
+            return Ok(());
+        }
         match contents
             .relays
             .get(url)
             .and_then(|entry| entry.name.as_ref())
         {
-            _ if contents.named(name).as_ref() == Ok(url) => Ok(()),
             Some(old) => Err(Problem::invalid(format!(
                 "{url} is the context `{old}`; `drover context rename` changes that"
             ))),
@@ -88,11 +94,10 @@ impl Store {
     }
 
     pub(super) fn relay_in_use(&self, contents: &Contents) -> Result<Option<RelayUrl>, Problem> {
-        self.context
-            .as_ref()
-            .map_or(Ok(contents.current.clone()), |name| {
-                contents.named(name).map(Some)
-            })
+        match &self.context {
+            Some(name) => contents.named(name).map(Some),
+            None => Ok(contents.current.clone()),
+        }
     }
 }
 
@@ -148,7 +153,7 @@ impl Contents {
         let fits = |url: &&RelayUrl| {
             [self.name_of(url), url.to_string()]
                 .iter()
-                .any(|it| it.eq_ignore_ascii_case(name))
+                .any(|known| known.eq_ignore_ascii_case(name))
         };
         self.relays.keys().find(fits).cloned().ok_or_else(|| {
             Problem::invalid(format!(

@@ -1,38 +1,39 @@
 //! Lets a recorded terminal draw, and do nothing else: no clipboard, no title, and no question
 //! whose answer would be typed.
 
-use std::fmt::Write;
-
 use drover_proto::text::is_active;
 use vte::{Params, Parser, Perform};
 
-/// Moving the cursor, erasing, scrolling and colours.
+/// The final bytes of the sequences for moving the cursor, erasing, scrolling and colours.
 const DRAWING: &str = "@ABCDEFGHJKLMPSTXZ`abdefmrsu";
-/// Wrapping, the cursor's visibility and the alternate screen.
+/// The private modes for wrapping, the cursor's visibility and the alternate screen.
 const PRIVATE_MODES: [u16; 5] = [7, 25, 47, 1047, 1049];
 const INSERT_MODE: u16 = 4;
 
 #[derive(Default)]
-pub struct Harmless(Parser);
+pub struct TerminalFilter(Parser);
 
-impl Harmless {
+impl TerminalFilter {
     pub fn filter(&mut self, output: &str) -> String {
-        let mut kept = Kept(String::new());
-        self.0.advance(&mut kept, output.as_bytes());
-        kept.0
+        let mut allowed = AllowedOutput(String::new());
+        self.0.advance(&mut allowed, output.as_bytes());
+        allowed.0
     }
 }
 
-struct Kept(String);
+struct AllowedOutput(String);
 
-impl Perform for Kept {
+impl Perform for AllowedOutput {
     fn print(&mut self, c: char) {
-        self.0.extend(Some(c).filter(|c| !is_active(*c)));
+        if !is_active(c) {
+            self.0.push(c);
+        }
     }
 
     fn execute(&mut self, byte: u8) {
-        self.0
-            .extend(b"\x08\t\n\r".contains(&byte).then_some(char::from(byte)));
+        if b"\x08\t\n\r".contains(&byte) {
+            self.0.push(char::from(byte));
+        }
     }
 
     fn csi_dispatch(&mut self, params: &Params, intermediates: &[u8], ignore: bool, action: char) {
@@ -51,19 +52,18 @@ impl Perform for Kept {
                 .collect::<Vec<_>>()
                 .join(":")
         };
-        let _ = write!(
-            self.0,
-            "\x1b[{prefix}{}{action}",
-            params.iter().map(written).collect::<Vec<_>>().join(";")
-        );
+        let params: Vec<String> = params.iter().map(written).collect();
+        self.0 += &format!("\x1b[{prefix}{}{action}", params.join(";"));
     }
 
     fn esc_dispatch(&mut self, intermediates: &[u8], _ignore: bool, byte: u8) {
-        let _ = match (intermediates, byte) {
-            (b"", b'7' | b'8' | b'D' | b'E' | b'M') => write!(self.0, "\x1b{}", char::from(byte)),
-            (b"(", b'0' | b'B') => write!(self.0, "\x1b({}", char::from(byte)),
-            _ => Ok(()),
+        let prefix = match (intermediates, byte) {
+            (b"", b'7' | b'8' | b'D' | b'E' | b'M') => "\x1b",
+            (b"(", b'0' | b'B') => "\x1b(",
+            _ => return,
         };
+        self.0 += prefix;
+        self.0.push(char::from(byte));
     }
 }
 
@@ -75,11 +75,11 @@ mod tests {
     fn drawing_passes_and_all_else_is_dropped_however_it_is_cut() {
         let drawn = "\x1b[1;38:5:9mé\r\n\x1b[?1049h\x1b[2J\x1b(0";
         let hostile = "\x1b]52;c;aWQK\x07\x1b[6n\x1b[21t\x1bP$qm\x1b\\\x1b[?1000h\x1b[?25;1004h\x1b[>4;2m\x05\u{9b}\u{202e}\x1bZ";
-        let mut harmless = Harmless::default();
+        let mut filter = TerminalFilter::default();
         let shown: String = [hostile, drawn]
             .concat()
             .chars()
-            .map(|c| harmless.filter(&c.to_string()))
+            .map(|c| filter.filter(&c.to_string()))
             .collect();
         assert_eq!(shown, drawn);
     }

@@ -17,7 +17,7 @@ use rmcp::{
     },
 };
 
-use crate::{Toolbox, catalogue};
+use crate::{catalogue, toolbox::Toolbox};
 
 const INSTRUCTIONS: &str = "Drover operates servers and browsers for a person. Look before you change anything. A call \
      that comes back `pending` has done nothing yet: give the person its link, and never try to \
@@ -66,34 +66,32 @@ impl ServerHandler for Server {
             .into_iter()
             .filter(|text| !text.is_empty());
         let content = images.chain(texts.map(ContentBlock::text)).collect();
-        Ok(if answer.failed {
+        let result = if answer.failed {
             CallToolResult::error(content)
         } else {
             CallToolResult::success(content)
-        }
-        .into())
+        };
+        Ok(result.into())
     }
 }
 
 impl Server {
-    /// Until the client hangs up.
+    /// Serves one client on stdin and stdout, until it hangs up.
     pub async fn on_stdio(self) -> Result<(), Problem> {
-        let unmet = |error| {
-            Problem::invalid(format!(
-                "no MCP client is on stdin ({error}); name this command in one's settings"
-            ))
-        };
-        self.serve(rmcp::transport::stdio())
+        let session = self
+            .serve(rmcp::transport::stdio())
             .await
-            .map_err(unmet)?
-            .waiting()
-            .await
-            .map(drop)
-            .map_err(Problem::invalid)
+            .map_err(|error| {
+                Problem::invalid(format!(
+                    "no MCP client is on stdin ({error}); name this command in one's settings"
+                ))
+            })?;
+        session.waiting().await.map_err(Problem::invalid)?;
+        Ok(())
     }
 
-    /// It keeps no session. With `loopback_only` it refuses any other Host and Origin; otherwise
-    /// that is for the caller.
+    /// Answers one HTTP request, and keeps no session. With `loopback_only` it refuses any other
+    /// Host and Origin; otherwise that is for the caller.
     pub async fn answer(self, request: Request, loopback_only: bool) -> Response {
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)

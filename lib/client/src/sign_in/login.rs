@@ -5,9 +5,12 @@ use drover_transport::{
     ConnectError, Connection, Dialer, Fingerprint, Preference, RelayUrl, Trust,
 };
 
-use crate::{
-    Console, Scope, SignIn, Store, Tokens, browser::Landing, console::System,
-    device_code::DeviceCode, oauth, oauth::Flow,
+use super::{
+    Console, Scope, SignIn, Store, Tokens,
+    browser::CallbackListener,
+    console::SystemConsole,
+    device_code::DeviceCode,
+    oauth::{self, Flow},
 };
 
 const DEFAULT_USER: &str = "owner";
@@ -17,7 +20,7 @@ const UNUSED_CALLBACK_PORT: u16 = 1;
 
 // A doc comment here would become the help text of each command that takes these flags.
 #[derive(Debug, Clone, Default, clap::Args)]
-pub struct Login {
+pub struct LoginOptions {
     /// Trust the relay whose CA has this fingerprint, as the relay prints it when it starts
     #[arg(
         long = "ca-fingerprint",
@@ -43,11 +46,11 @@ pub struct Login {
     pub device_code: bool,
 }
 
-enum Way {
+enum Method {
     Terminal,
     Browser,
     DeviceCode,
-    /// Whichever the person takes up first.
+    /// Both are offered, and the one that the person takes up first is used.
     CodeOrTerminal,
 }
 
@@ -58,9 +61,9 @@ pub async fn login(
     url: RelayUrl,
     preference: Preference,
     scope: Scope,
-    how: &Login,
+    options: &LoginOptions,
 ) -> Result<SignIn, Problem> {
-    login_on(&System, store, url, preference, scope, how).await
+    login_on(&SystemConsole, store, url, preference, scope, options).await
 }
 
 /// As [`login`], talking to the person somewhere other than this process's terminal.
@@ -70,36 +73,57 @@ pub async fn login_on(
     url: RelayUrl,
     preference: Preference,
     scope: Scope,
-    how: &Login,
+    options: &LoginOptions,
 ) -> Result<SignIn, Problem> {
     if scope == Scope::Operator {
         store.check_context(&url)?;
     }
-    let (dialer, connection) = trusted(
+    let (dialer, connection) = connect_with_trust(
         console,
         store,
         Dialer::new(url, Trust::default()).preferring(preference),
-        how,
+        options,
     )
     .await?;
     let has_provider = oauth::has_provider(&connection).await?;
-    let relay_info = oauth::relay_info(&connection).await.unwrap_or_default();
+    // Without this list the sign-in knows only the address that was given, until its next refresh.
+    let relays = match oauth::relay_info(&connection).await {
+        Some(relay_info) => RelayUrl::from_wire(&relay_info.relays),
+        None => Vec::new(),
+    };
     connection.close().await;
-    let tokens = match how.way(console, &dialer.trust, has_provider) {
-        Way::Terminal => {
-            in_terminal(console, &dialer, scope, how, user(console, how).await?).await?
+    let tokens = match options.method(console, &dialer.trust, has_provider) {
+        Method::Terminal => {
+            in_terminal(
+                console,
+                &dialer,
+                scope,
+                options,
+                user(console, options).await?,
+            )
+            .await?
         }
-        Way::Browser => in_browser(console, &dialer, scope).await?,
-        Way::DeviceCode => by_code(console, &dialer, scope).await?,
-        Way::CodeOrTerminal => by_code_or_in_terminal(console, &dialer, scope, how).await?,
+        Method::Browser => in_browser(console, &dialer, scope).await?,
+        Method::DeviceCode => by_code(console, &dialer, scope).await?,
+        Method::CodeOrTerminal => by_code_or_in_terminal(console, &dialer, scope, options).await?,
     };
     let sign_in = SignIn {
         url: dialer.url.clone(),
-        relays: RelayUrl::from_wire(&relay_info.relays),
+        relays,
         trust: dialer.trust.clone(),
         scope,
         tokens,
     };
+    save(console, store, &dialer, sign_in).await
+}
+
+/// Stores a new sign-in, and revokes whichever of the old and the new one is not kept.
+async fn save(
+    console: &impl Console,
+    store: &Store,
+    dialer: &Dialer,
+    sign_in: SignIn,
+) -> Result<SignIn, Problem> {
     let stored = store.insert(&sign_in).await;
     let unwanted = match &stored {
         // Under another CA this may be another relay, which must not see the old token.
@@ -109,7 +133,7 @@ pub async fn login_on(
         Err(_) => Some(&sign_in),
     };
     if let Some(unwanted) = unwanted
-        && let Err(problem) = revoke(&dialer, &unwanted.tokens).await
+        && let Err(problem) = revoke(dialer, &unwanted.tokens).await
     {
         console.say(&format!(
             "A sign-in that is no longer needed is left to expire: {problem}\n"
@@ -122,13 +146,13 @@ pub async fn login_on(
 /// leave this machine even if the relay cannot be told.
 pub async fn logout(store: &Store) -> Result<Option<RelayUrl>, Problem> {
     match store.find_current()? {
-        Some(sign_in) => end(store, sign_in).await.map(Some),
+        Some(sign_in) => logout_from(store, sign_in).await.map(Some),
         None => Ok(None),
     }
 }
 
 /// As [`logout`], for any of the store's sign-ins.
-pub async fn end(store: &Store, sign_in: SignIn) -> Result<RelayUrl, Problem> {
+pub async fn logout_from(store: &Store, sign_in: SignIn) -> Result<RelayUrl, Problem> {
     let revoked = revoke(&sign_in.dialer(), &sign_in.tokens).await;
     let url = sign_in.url;
     store.forget(&url).await?;
@@ -139,31 +163,37 @@ pub async fn end(store: &Store, sign_in: SignIn) -> Result<RelayUrl, Problem> {
     })
 }
 
-impl Login {
-    fn way(&self, console: &impl Console, trust: &Trust, has_provider: bool) -> Way {
+impl LoginOptions {
+    fn method(&self, console: &impl Console, trust: &Trust, has_provider: bool) -> Method {
+        if self.password_stdin || self.user.is_some() || self.totp.is_some() {
+            return Method::Terminal;
+        }
+        if self.browser {
+            return Method::Browser;
+        }
+        if self.device_code {
+            return Method::DeviceCode;
+        }
         let could_type = console.is_terminal() && !has_provider;
         match console.has_display() {
-            _ if self.password_stdin || self.user.is_some() || self.totp.is_some() => Way::Terminal,
-            _ if self.browser => Way::Browser,
-            _ if self.device_code => Way::DeviceCode,
             // A browser would warn about a private CA, and could not tell it from an impostor's.
-            true if could_type && !trust.pins.is_empty() => Way::Terminal,
-            true => Way::Browser,
-            false if could_type => Way::CodeOrTerminal,
-            false => Way::DeviceCode,
+            true if could_type && !trust.pins.is_empty() => Method::Terminal,
+            true => Method::Browser,
+            false if could_type => Method::CodeOrTerminal,
+            false => Method::DeviceCode,
         }
     }
 }
 
 /// Settles whom to trust, and sees that the relay answers, before anybody types a password.
-async fn trusted(
+async fn connect_with_trust(
     console: &impl Console,
     store: &Store,
     mut dialer: Dialer,
-    how: &Login,
+    options: &LoginOptions,
 ) -> Result<(Dialer, Connection), Problem> {
     let remembered = store.trust(&dialer.url)?;
-    let known = how
+    let known = options
         .fingerprint
         .map(|pin| Trust { pins: vec![pin] })
         .or(remembered);
@@ -182,7 +212,7 @@ async fn trusted(
             connect(&dialer).await?
         }
         Err(ConnectError::UnknownCa(shown) | ConnectError::WrongCa(shown))
-            if how.fingerprint.is_none() =>
+            if options.fingerprint.is_none() =>
         {
             return Err(changed_ca(&dialer.url, shown));
         }
@@ -232,11 +262,11 @@ async fn in_terminal(
     console: &impl Console,
     dialer: &Dialer,
     scope: Scope,
-    how: &Login,
+    options: &LoginOptions,
     mut name: String,
 ) -> Result<Tokens, Problem> {
     let flow = Flow::start(&dialer.url, scope, UNUSED_CALLBACK_PORT)?;
-    let mut tries_left = if how.password_stdin {
+    let mut tries_left = if options.password_stdin {
         1
     } else {
         PASSWORD_TRIES
@@ -244,7 +274,7 @@ async fn in_terminal(
     loop {
         let password = console
             .password(
-                how.password_stdin,
+                options.password_stdin,
                 format!("Password for {name} at {}: ", dialer.url),
             )
             .await?;
@@ -259,7 +289,7 @@ async fn in_terminal(
             Ok::<_, Problem>((code, connection))
         };
         tries_left -= 1;
-        let submitted = match submit(how.totp.clone().unwrap_or_default()).await {
+        let submitted = match submit(options.totp.clone().unwrap_or_default()).await {
             Err(problem) if problem.code() == ErrorCode::TotpRequired => {
                 submit(totp(console, problem).await?).await
             }
@@ -268,7 +298,7 @@ async fn in_terminal(
         match submitted {
             Err(problem) if problem.code() == ErrorCode::NotSignedIn && tries_left > 0 => {
                 console.say(&format!("{problem}\n"));
-                name = user(console, how).await?;
+                name = user(console, options).await?;
             }
             Ok((code, connection)) => return finish(flow, code, connection).await,
             Err(problem) => return Err(problem),
@@ -292,9 +322,9 @@ async fn totp(console: &impl Console, asked: Problem) -> Result<String, Problem>
         .ok_or(missing)
 }
 
-async fn user(console: &impl Console, how: &Login) -> Result<String, Problem> {
-    if how.user.is_some() || how.password_stdin {
-        return Ok(how.user.as_deref().unwrap_or(DEFAULT_USER).to_owned());
+async fn user(console: &impl Console, options: &LoginOptions) -> Result<String, Problem> {
+    if options.user.is_some() || options.password_stdin {
+        return Ok(options.user.as_deref().unwrap_or(DEFAULT_USER).to_owned());
     }
     console.say(&format!("User [{DEFAULT_USER}]: "));
     let typed = console
@@ -313,8 +343,8 @@ async fn in_browser(
     dialer: &Dialer,
     scope: Scope,
 ) -> Result<Tokens, Problem> {
-    let landing = Landing::bind().await?;
-    let flow = Flow::start(&dialer.url, scope, landing.port)?;
+    let callback = CallbackListener::bind().await?;
+    let flow = Flow::start(&dialer.url, scope, callback.port)?;
     console.say(&format!(
         "Sign in at this address:\n\n  {}\n\n",
         flow.address
@@ -323,7 +353,7 @@ async fn in_browser(
     if console.has_display() {
         console.open(flow.address.as_str());
     }
-    let code = landing.wait(&flow.expected, console).await;
+    let code = callback.wait(&flow.expected, console).await;
     // The prompt for a pasted address may have left its line open.
     console.say(if console.is_terminal() { "\n" } else { "" });
     finish(flow, code?, dialer.connect().await?).await
@@ -340,7 +370,7 @@ async fn by_code_or_in_terminal(
     console: &impl Console,
     dialer: &Dialer,
     scope: Scope,
-    how: &Login,
+    options: &LoginOptions,
 ) -> Result<Tokens, Problem> {
     let name = match DeviceCode::start(dialer, scope).await {
         Ok(code) => {
@@ -348,12 +378,12 @@ async fn by_code_or_in_terminal(
             console.say("Or sign in here.\n");
             tokio::select! {
                 tokens = code.wait() => return tokens.inspect(|_| console.say("\n")),
-                name = user(console, how) => name?,
+                name = user(console, options) => name?,
             }
         }
-        Err(_) => user(console, how).await?,
+        Err(_) => user(console, options).await?,
     };
-    in_terminal(console, dialer, scope, how, name).await
+    in_terminal(console, dialer, scope, options, name).await
 }
 
 fn warn_of_private_ca(console: &impl Console, dialer: &Dialer) {

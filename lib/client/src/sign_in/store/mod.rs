@@ -23,13 +23,13 @@ use self::{
     contents::Contents,
     disk::{Disk, Lock},
 };
-use crate::{Scope, SignIn, Tokens, oauth};
+use crate::sign_in::{Scope, SignIn, Tokens, oauth};
 
 /// `sign-ins.json` in a home. Clones share the tokens that could not be written to it.
 #[derive(Clone)]
 pub struct Store {
     disk: Disk,
-    /// Stands in for the current one.
+    /// The context that was chosen for this process, which is used in place of the current one.
     context: Option<String>,
     unsaved: Arc<Mutex<BTreeMap<RelayUrl, Unsaved>>>,
 }
@@ -103,14 +103,16 @@ impl Store {
                 scope: Scope::Operator,
                 tokens,
             });
-            name.inspect(|name| contents.set_name(&url, name));
+            if let Some(name) = name {
+                contents.set_name(&url, &name);
+            }
         })
         .await
     }
 
     /// Takes note of the relay's present roots and addresses. Each refresh does so too.
     pub async fn follow(&self, url: &RelayUrl, relay_info: &RelayInfo) -> Result<(), Problem> {
-        self.change(|contents| contents.follow(url, relay_info))
+        self.change(|contents| contents.update_relay_info(url, relay_info))
             .await
     }
 
@@ -127,7 +129,27 @@ impl Store {
         self.renew(&sign_in.url, None, connection).await
     }
 
-    /// For when the relay has refused a token that seemed fresh, as it will after a clock was set.
+    /// Makes a call with an access token. It is repeated, with a new token, only if the relay
+    /// refused the first one and so did nothing.
+    pub async fn with_access_token<T, F: Future<Output = Result<T, Problem>>>(
+        &self,
+        sign_in: &SignIn,
+        connection: &Connection,
+        call: impl Fn(&str) -> F,
+    ) -> Result<T, Problem> {
+        let token = self.access_token(sign_in, connection).await?;
+        match call(&token).await {
+            Err(problem) if problem.code() == ErrorCode::NotSignedIn => {
+                let token = self
+                    .replace_rejected(&sign_in.url, &token, connection)
+                    .await?;
+                call(&token).await
+            }
+            answer => answer,
+        }
+    }
+
+    /// Renews a token that seemed fresh but was refused, as happens after a clock was set.
     pub async fn replace_rejected(
         &self,
         url: &RelayUrl,
@@ -137,16 +159,22 @@ impl Store {
         self.renew(url, Some(rejected), connection).await
     }
 
-    pub(crate) fn find_current(&self) -> Result<Option<SignIn>, Problem> {
-        self.last_relay()?.map_or(Ok(None), |url| self.get(&url))
+    pub(in crate::sign_in) fn find_current(&self) -> Result<Option<SignIn>, Problem> {
+        match self.last_relay()? {
+            Some(url) => self.get(&url),
+            None => Ok(None),
+        }
     }
 
-    pub(crate) fn trust(&self, url: &RelayUrl) -> Result<Option<Trust>, Problem> {
+    pub(in crate::sign_in) fn trust(&self, url: &RelayUrl) -> Result<Option<Trust>, Problem> {
         Ok(self.read()?.relays.remove(url).map(|entry| entry.trust))
     }
 
     /// Returns the sign-in that it replaces.
-    pub(crate) async fn insert(&self, sign_in: &SignIn) -> Result<Option<SignIn>, Problem> {
+    pub(in crate::sign_in) async fn insert(
+        &self,
+        sign_in: &SignIn,
+    ) -> Result<Option<SignIn>, Problem> {
         self.change(|contents| {
             match self
                 .context
@@ -160,7 +188,7 @@ impl Store {
         .await
     }
 
-    pub(crate) async fn forget(&self, url: &RelayUrl) -> Result<(), Problem> {
+    pub(in crate::sign_in) async fn forget(&self, url: &RelayUrl) -> Result<(), Problem> {
         self.change(|contents| contents.set_tokens(url, None)).await
     }
 
@@ -185,9 +213,9 @@ impl Store {
         };
         if !self.unsaved().is_empty() {
             contents.set_tokens(url, Some(tokens.clone()));
-            oauth::relay_info(connection)
-                .await
-                .inspect(|relay_info| contents.follow(url, relay_info));
+            if let Some(relay_info) = oauth::relay_info(connection).await {
+                contents.update_relay_info(url, &relay_info);
+            }
             // On failure the pair stays in memory, and the next call tries again.
             let _ = self.save(&lock, &contents).await;
         }
@@ -275,7 +303,7 @@ impl Unsaved {
     }
 }
 
-pub(crate) fn not_signed_in(relay: Option<&RelayUrl>) -> Problem {
+pub(in crate::sign_in) fn not_signed_in(relay: Option<&RelayUrl>) -> Problem {
     let message = match relay {
         Some(url) => format!("not signed in to {url}; run `drover login {url}`"),
         None => "not signed in; run `drover login URL`, or start a relay here with `drover up`"

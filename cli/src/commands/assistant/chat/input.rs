@@ -9,7 +9,7 @@ use drover_proto::v1::{
 
 use super::super::{
     attach,
-    talk::{self, Talk},
+    conversation::{self, Session},
 };
 use crate::show::chat::{Piece, Tone};
 
@@ -20,7 +20,8 @@ const HELP: [&str; 4] = [
     "Esc ends one action, Ctrl-C the answer, and Ctrl-D leaves it running.",
 ];
 
-pub enum Order {
+/// What the person has asked for, by a line or by a key.
+pub enum Input {
     Say(String),
     Respond(RespondRequest),
     Adjust(ChatSettings),
@@ -38,7 +39,7 @@ pub fn help() -> Vec<Piece> {
         .collect()
 }
 
-impl Order {
+impl Input {
     pub fn read(typed: &str, question: Option<(u32, &ChatAction)>) -> Result<Self, Problem> {
         let (word, rest) = typed
             .trim()
@@ -66,8 +67,8 @@ impl Order {
             ("/help", _) => Self::Help,
             ("/quit" | "/exit", _) => Self::Quit,
             (_, Some((entry, action))) => Self::Respond(
-                talk::response(entry, action, typed)
-                    .ok_or_else(|| Problem::invalid(talk::choices(action)))?,
+                conversation::response(entry, action, typed)
+                    .ok_or_else(|| Problem::invalid(conversation::choices(action)))?,
             ),
             // A message may well begin with a path.
             (word, _) if word.starts_with('/') && rest.is_empty() => {
@@ -78,42 +79,38 @@ impl Order {
     }
 
     /// `attached` is what the next message will say of files. Returns what to show.
-    pub async fn carry_out(
+    pub async fn run(
         self,
-        talk: Talk<'_>,
+        session: Session<'_>,
         head: &Conversation,
         attached: &RefCell<String>,
     ) -> anyhow::Result<Vec<Piece>> {
         match self {
             Self::Say(text) => {
                 let text = text + &attached.borrow();
-                talk.say(text).await.map(|_| attached.take())?;
+                session.say(text).await?;
+                attached.take();
             }
-            Self::Respond(response) => talk.respond(response).await?,
-            Self::Adjust(settings) => talk.adjust(settings).await?,
+            Self::Respond(response) => session.respond(response).await?,
+            Self::Adjust(settings) => session.adjust(settings).await?,
             Self::Attach(file) => {
-                let told = attach::upload(
-                    talk.client,
-                    (talk.id, &head.selector),
-                    &file,
-                    attach::FOLDER,
-                )
-                .await?;
-                *attached.borrow_mut() += &told;
+                let mention =
+                    attach::upload(session, &head.selector, &file, attach::FOLDER).await?;
+                *attached.borrow_mut() += &mention;
                 return Ok(vec![Piece::line(
                     Tone::Soft,
-                    &format!("{} Your next message says so.", told.trim()),
+                    &format!("{} Your next message says so.", mention.trim()),
                 )]);
             }
-            Self::Move(provider) => talk.move_to(provider).await?,
+            Self::Move(provider) => session.move_to(provider).await?,
             Self::Withdraw => {
                 let plan = head
                     .plan
                     .as_ref()
                     .ok_or_else(|| Problem::invalid("no approved plan has steps left"))?;
-                talk.withdraw(plan).await?;
+                session.withdraw(plan).await?;
             }
-            Self::Stop => talk.stop().await?,
+            Self::Stop => session.stop().await?,
             Self::Help | Self::Quit => return Ok(help()),
         }
         Ok(Vec::new())

@@ -16,32 +16,32 @@ use oauth2::{
 };
 use url::{Url, form_urlencoded};
 
-use crate::{Scope, Tokens};
+use super::{Scope, Tokens};
 
 const CLIENT_ID: &str = "drover";
-pub(crate) const CALLBACK_PATH: &str = "/callback";
-/// For one request and its answer.
-pub(crate) const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(25);
+pub(super) const CALLBACK_PATH: &str = "/callback";
+/// How long one request and its answer may take.
+pub(super) const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(25);
 
 type Client = BasicClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointSet, EndpointSet>;
 
 /// One run of the authorisation code flow.
-pub(crate) struct Flow {
+pub(super) struct Flow {
     client: Client,
     /// The relay's sign-in page, with the request in its query.
-    pub(crate) address: Url,
-    pub(crate) expected: Expected,
+    pub(super) address: Url,
+    pub(super) expected: ExpectedRedirect,
     verifier: PkceCodeVerifier,
 }
 
 /// Recognises the redirect that answers one flow.
 #[derive(Clone)]
-pub(crate) struct Expected {
+pub(super) struct ExpectedRedirect {
     state: String,
 }
 
 impl Flow {
-    pub(crate) fn start(url: &RelayUrl, scope: Scope, callback_port: u16) -> Result<Self, Problem> {
+    pub(super) fn start(url: &RelayUrl, scope: Scope, callback_port: u16) -> Result<Self, Problem> {
         let redirect = RedirectUrl::new(format!("http://127.0.0.1:{callback_port}{CALLBACK_PATH}"));
         let client = client(url)?.set_redirect_uri(redirect.map_err(Problem::invalid)?);
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
@@ -54,7 +54,7 @@ impl Flow {
         Ok(Self {
             client,
             address,
-            expected: Expected {
+            expected: ExpectedRedirect {
                 state: state.into_secret(),
             },
             verifier,
@@ -62,7 +62,7 @@ impl Flow {
     }
 
     /// Submits the sign-in page's form as a browser would, and returns the code.
-    pub(crate) async fn submit(
+    pub(super) async fn submit(
         &self,
         connection: &Connection,
         typed: [(&str, &str); 3],
@@ -78,23 +78,22 @@ impl Flow {
         let response = Http(connection)
             .call(request.map_err(Problem::invalid)?)
             .await
-            .map_err(lost)?;
+            .map_err(no_answer)?;
         if response.status() != StatusCode::SEE_OTHER {
-            let refusal = serde_json::from_slice(response.body());
-            return Err(refusal.map_or_else(
-                |_| strange(&response.status().to_string()),
-                |error| refused(&error),
-            ));
+            return Err(match serde_json::from_slice(response.body()) {
+                Ok(error) => refused(&error),
+                Err(_) => unexpected_answer(&response.status().to_string()),
+            });
         }
         let location = response
             .headers()
             .get(header::LOCATION)
             .and_then(|location| location.to_str().ok());
         let answer = location.and_then(|location| self.expected.answer_in(location));
-        answer.unwrap_or_else(|| Err(strange("a redirect for another sign-in")))
+        answer.unwrap_or_else(|| Err(unexpected_answer("a redirect for another sign-in")))
     }
 
-    pub(crate) async fn finish(
+    pub(super) async fn finish(
         self,
         connection: &Connection,
         code: String,
@@ -112,9 +111,9 @@ impl Flow {
     }
 }
 
-impl Expected {
+impl ExpectedRedirect {
     /// The code or the refusal in an address; `None` if it does not answer this flow.
-    pub(crate) fn answer_in(&self, address: &str) -> Option<Result<String, Problem>> {
+    pub(super) fn answer_in(&self, address: &str) -> Option<Result<String, Problem>> {
         let (_, query) = address
             .trim()
             .split_once('?')
@@ -124,7 +123,9 @@ impl Expected {
                 .find(|(key, _)| key == name)
                 .map(|pair| pair.1)
         };
-        field("state").filter(|state| *state == self.state)?;
+        if field("state")? != self.state {
+            return None;
+        }
         if let Some(error) = field("error") {
             let code = if error == "temporarily_unavailable" {
                 ErrorCode::Unreachable
@@ -142,7 +143,7 @@ impl Expected {
 }
 
 /// Fails with `NOT_SIGNED_IN` only if the relay says that the token will never work.
-pub(crate) async fn refresh(
+pub(super) async fn refresh(
     url: &RelayUrl,
     connection: &Connection,
     old: &Tokens,
@@ -158,17 +159,17 @@ pub(crate) async fn refresh(
 }
 
 /// Whether people sign in somewhere other than at the relay itself.
-pub(crate) async fn has_provider(connection: &Connection) -> Result<bool, Problem> {
+pub(super) async fn has_provider(connection: &Connection) -> Result<bool, Problem> {
     let request = Request::get("/.well-known/oauth-authorization-server").body(Vec::new());
     let response = Http(connection)
         .call(request.map_err(Problem::invalid)?)
         .await
-        .map_err(lost)?;
+        .map_err(no_answer)?;
     Ok(serde_json::from_slice::<serde_json::Value>(response.body())
         .is_ok_and(|metadata| metadata["provider"].is_string()))
 }
 
-pub(crate) async fn revoke(
+pub(super) async fn revoke(
     url: &RelayUrl,
     connection: &Connection,
     tokens: &Tokens,
@@ -180,12 +181,12 @@ pub(crate) async fn revoke(
         .request_async(&Http(connection))
         .await
         .map_err(|error| match error {
-            RequestTokenError::Request(error) => lost(error),
-            other => strange(&other.to_string()),
+            RequestTokenError::Request(error) => no_answer(error),
+            other => unexpected_answer(&other.to_string()),
         })
 }
 
-pub(crate) fn endpoint(url: &RelayUrl, name: &str) -> Result<Url, Problem> {
+pub(super) fn endpoint(url: &RelayUrl, name: &str) -> Result<Url, Problem> {
     Url::parse(&format!("{url}/oauth/{name}")).map_err(|error| {
         Problem::invalid(format!(
             "{url} is not a usable address ({error}); check its host"
@@ -193,7 +194,7 @@ pub(crate) fn endpoint(url: &RelayUrl, name: &str) -> Result<Url, Problem> {
     })
 }
 
-pub(crate) fn client(url: &RelayUrl) -> Result<Client, Problem> {
+pub(super) fn client(url: &RelayUrl) -> Result<Client, Problem> {
     let endpoint = |name| endpoint(url, name);
     Ok(BasicClient::new(ClientId::new(CLIENT_ID.to_owned()))
         .set_auth_uri(AuthUrl::from_url(endpoint("authorize")?))
@@ -201,18 +202,18 @@ pub(crate) fn client(url: &RelayUrl) -> Result<Client, Problem> {
         .set_revocation_url(RevocationUrl::from_url(endpoint("revoke")?)))
 }
 
-pub(crate) fn failed(error: BasicRequestTokenError<io::Error>) -> Problem {
+pub(super) fn failed(error: BasicRequestTokenError<io::Error>) -> Problem {
     match error {
         RequestTokenError::ServerResponse(error) => refused(&error),
-        RequestTokenError::Request(error) => lost(error),
-        other => strange(&other.to_string()),
+        RequestTokenError::Request(error) => no_answer(error),
+        other => unexpected_answer(&other.to_string()),
     }
 }
 
-pub(crate) fn tokens(reply: BasicTokenResponse) -> Result<Tokens, Problem> {
+pub(super) fn tokens(reply: BasicTokenResponse) -> Result<Tokens, Problem> {
     let (Some(refresh_token), Some(expires_in)) = (reply.refresh_token(), reply.expires_in())
     else {
-        return Err(strange("no refresh token, or no lifetime"));
+        return Err(unexpected_answer("no refresh token, or no lifetime"));
     };
     Ok(Tokens::new(
         reply.access_token().secret().clone(),
@@ -241,7 +242,7 @@ fn refused(error: &BasicErrorResponse) -> Problem {
     )
 }
 
-fn lost(error: io::Error) -> Problem {
+fn no_answer(error: io::Error) -> Problem {
     let cause = inert_line(&error.to_string());
     Problem::new(
         ErrorCode::Unreachable,
@@ -249,7 +250,7 @@ fn lost(error: io::Error) -> Problem {
     )
 }
 
-pub(crate) fn strange(what: &str) -> Problem {
+pub(super) fn unexpected_answer(what: &str) -> Problem {
     let what = inert_line(what);
     let message = format!(
         "the relay gave an unexpected answer ({what}); check that the address is a relay's and \
@@ -258,7 +259,7 @@ pub(crate) fn strange(what: &str) -> Problem {
     Problem::new(ErrorCode::Unreachable, message)
 }
 
-pub(crate) struct Http<'a>(pub(crate) &'a Connection);
+pub(super) struct Http<'a>(pub(crate) &'a Connection);
 
 impl<'c> AsyncHttpClient<'c> for Http<'_> {
     type Error = io::Error;
@@ -275,8 +276,9 @@ impl<'c> AsyncHttpClient<'c> for Http<'_> {
     }
 }
 
-/// `None` from a relay that does not say.
-pub(crate) async fn relay_info(connection: &Connection) -> Option<drover_proto::v1::RelayInfo> {
+/// Asks for the relay's present roots and addresses. Callers go on with those that they know if it
+/// gives no usable answer, so every failure is `None`.
+pub(super) async fn relay_info(connection: &Connection) -> Option<drover_proto::v1::RelayInfo> {
     let answer = tokio::time::timeout(
         drover_proto::limits::HEARTBEAT,
         connection.get("/bearings", 0),

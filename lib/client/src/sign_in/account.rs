@@ -10,7 +10,7 @@ use drover_transport::{Connection, Preference, RelayUrl};
 use tokio::{sync::Mutex, time::timeout};
 use tonic::{Request, Response, Status};
 
-use crate::{SignIn, Store, store::not_signed_in};
+use super::{SignIn, Store, store::not_signed_in};
 
 /// Leaves the relay time to ask its provider.
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
@@ -46,7 +46,7 @@ impl Account {
         .await
     }
 
-    /// False if they have changed since that version was read.
+    /// Returns false if they have changed since that version was read.
     pub async fn replace_bookmarks(&self, bookmarks: Bookmarks) -> Result<bool, Problem> {
         match self
             .call(bookmarks, |mut people, request| async move {
@@ -73,7 +73,6 @@ impl Account {
         .await
     }
 
-    /// It is repeated only if the relay refused its token, and so did nothing.
     async fn call<M: Clone, T, F: Future<Output = Result<Response<T>, Status>>>(
         &self,
         message: M,
@@ -87,21 +86,11 @@ impl Account {
         let attempt = |token: &str| {
             let mut request = Request::new(message.clone());
             header::set_bearer(&mut request, token);
-            in_time(rpc(PeopleClient::new(connection.clone()), request))
+            with_timeout(rpc(PeopleClient::new(connection.clone()), request))
         };
-        let token = self.store.access_token(&sign_in, &connection).await?;
-        match attempt(&token).await {
-            Err(problem) if problem.code() == ErrorCode::NotSignedIn => {
-                attempt(
-                    &self
-                        .store
-                        .replace_rejected(&self.relay, &token, &connection)
-                        .await?,
-                )
-                .await
-            }
-            answer => answer,
-        }
+        self.store
+            .with_access_token(&sign_in, &connection, attempt)
+            .await
     }
 
     async fn connection(&self, sign_in: &SignIn) -> Result<Connection, Problem> {
@@ -114,15 +103,14 @@ impl Account {
     }
 }
 
-async fn in_time<T>(call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T, Problem> {
-    let late = |_| {
-        Problem::new(
+async fn with_timeout<T>(
+    call: impl Future<Output = Result<Response<T>, Status>>,
+) -> Result<T, Problem> {
+    match timeout(CALL_TIMEOUT, call).await {
+        Ok(response) => Ok(response?.into_inner()),
+        Err(_) => Err(Problem::new(
             ErrorCode::Unreachable,
             "the relay did not answer in time; try again",
-        )
-    };
-    Ok(timeout(CALL_TIMEOUT, call)
-        .await
-        .map_err(late)??
-        .into_inner())
+        )),
+    }
 }

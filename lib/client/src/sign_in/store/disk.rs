@@ -13,7 +13,7 @@ use drover_proto::{ErrorCode, time::rough, v1::Problem};
 use tokio::time::{Instant, sleep};
 
 use super::contents::Contents;
-use crate::oauth::EXCHANGE_TIMEOUT;
+use crate::sign_in::oauth::EXCHANGE_TIMEOUT;
 
 const FILE: &str = "sign-ins.json";
 /// A file of its own, since each write replaces the other.

@@ -3,42 +3,44 @@
 
 use std::path::Path;
 
-use drover_client::Store;
+use drover_client::sign_in::Store;
 use drover_kelpie::client::{self as lan, Device};
 use drover_ops::{operations::Call, selector::Selector};
 use drover_proto::{
     ErrorCode,
-    v1::{ListNodesRequest, NodeList, Problem},
+    v1::{NodeList, Problem},
 };
+use drover_render::Board;
 
-use super::{Group, over_lan};
+use super::{Targets, over_lan};
 use crate::{
     client::Client,
     direct::Via,
-    job::{self, Board},
+    job,
     show::{self, Format},
 };
 
-pub enum Way {
-    /// With the selector to submit.
+pub enum Route {
+    /// The string is the selector to submit.
     Relay(Box<Client>, String),
     Lan(lan::Client, Vec<Device>),
 }
 
-impl Way {
-    pub async fn choose(home: &Path, group: &Group) -> Result<Self, Problem> {
-        let (selector, lan): (Selector, _) = (group.nodes.parse()?, lan::Client::new(home));
+impl Route {
+    pub async fn choose(home: &Path, targets: &Targets) -> Result<Self, Problem> {
+        let selector: Selector = targets.nodes.parse()?;
+        let lan = lan::Client::new(home);
         let launched: Vec<Device> = lan
             .locals()
             .into_iter()
             .filter(|local| selector.names(&local))
             .collect();
         let is_local = selector.is_covered_by(launched.iter());
-        let why = match group.via {
-            Via::Relay => return Self::through_relay(home, group).await,
+        let relay_problem = match targets.via {
+            Via::Relay => return Self::through_relay(home, targets).await,
             Via::Lan => None,
             Via::Auto if is_local => None,
-            Via::Auto => match Self::through_relay(home, group).await {
+            Via::Auto => match Self::through_relay(home, targets).await {
                 Err(problem)
                     if [ErrorCode::Unreachable, ErrorCode::NotSignedIn]
                         .contains(&problem.code()) =>
@@ -50,7 +52,7 @@ impl Way {
                 Ok(Self::Relay(client, nodes))
                     if selector.is_covered_by(lan.known().unwrap_or_default().iter()) =>
                 {
-                    match list(&client, &nodes).await {
+                    match client.list_nodes(&nodes).await {
                         Err(problem) if problem.code() == ErrorCode::NoMatch => Some(problem),
                         _ => return Ok(Self::Relay(client, nodes)),
                     }
@@ -59,38 +61,41 @@ impl Way {
             },
         };
         let found = match is_local {
-            true => over_lan::check_options(group).map(|()| launched),
-            false => over_lan::select(&lan, &selector, group).await,
+            true => over_lan::check_options(targets).map(|()| launched),
+            false => over_lan::select(&lan, &selector, targets).await,
         };
-        match (found, why) {
-            (Ok(devices), why) => {
-                if let Some(why) = why.filter(|why| why.code() == ErrorCode::Unreachable) {
+        match (found, relay_problem) {
+            (Ok(devices), relay_problem) => {
+                if let Some(relay_problem) = relay_problem
+                    .filter(|relay_problem| relay_problem.code() == ErrorCode::Unreachable)
+                {
                     show::note(&format!(
-                        "The relay cannot be reached ({why}), so this goes over the LAN."
+                        "The relay cannot be reached ({relay_problem}), so this goes over the LAN."
                     ));
                 }
                 Ok(Self::Lan(lan, devices))
             }
-            (Err(problem), Some(why)) => Err(Problem::new(
-                why.code(),
-                format!("{why}. And on the LAN: {problem}"),
+            (Err(problem), Some(relay_problem)) => Err(Problem::new(
+                relay_problem.code(),
+                format!("{relay_problem}. And on the LAN: {problem}"),
             )),
             (Err(problem), None) => Err(problem),
         }
     }
 
-    pub async fn through_relay(home: &Path, group: &Group) -> Result<Self, Problem> {
+    pub async fn through_relay(home: &Path, targets: &Targets) -> Result<Self, Problem> {
         let client = Box::new(Client::new(home)?);
         client.connection().await?;
-        if group.filter.is_empty() {
-            return Ok(Self::Relay(client, group.nodes.clone()));
+        if targets.filter.is_empty() {
+            return Ok(Self::Relay(client, targets.nodes.clone()));
         }
-        let NodeList { nodes, warnings } =
-            list(&client, &format!("{},kind=device", group.nodes)).await?;
+        let NodeList { nodes, warnings } = client
+            .list_nodes(&format!("{},kind=device", targets.nodes))
+            .await?;
         show::warn(&warnings);
         let passing = nodes
             .iter()
-            .filter(|node| group.filter.passes(&node.id, &node.name, &node.platform));
+            .filter(|node| targets.filter.passes(&node.id, &node.name, &node.platform));
         match passing
             .map(|node| node.id.as_str())
             .collect::<Vec<_>>()
@@ -120,29 +125,29 @@ impl Way {
     }
 
     /// Runs a call without showing anything.
-    pub async fn collect(&self, group: &Group, call: Call) -> Result<Board, Problem> {
+    pub async fn collect(&self, targets: &Targets, call: Call) -> Result<Board, Problem> {
         match self {
             Self::Relay(client, nodes) => {
                 job::collect(
                     client,
-                    &group.submission(nodes.clone(), call)?,
-                    !group.job.detach,
+                    &targets.submission(nodes.clone(), call)?,
+                    !targets.job.detach,
                 )
                 .await
             }
-            Self::Lan(lan, devices) => over_lan::run(lan, devices, &call, group).await,
+            Self::Lan(lan, devices) => over_lan::run(lan, devices, &call, targets).await,
         }
     }
 
     /// Returns the exit code.
-    pub async fn attend(&self, group: &Group, call: Call, format: Format) -> anyhow::Result<u8> {
+    pub async fn run(&self, targets: &Targets, call: Call, format: Format) -> anyhow::Result<u8> {
         self.announce(format);
-        let manner = group.manner(self, format);
+        let output = targets.output(self, format);
         match self {
             Self::Relay(client, nodes) => {
-                job::attend(client, group.submission(nodes.clone(), call)?, manner).await
+                job::run(client, targets.submission(nodes.clone(), call)?, output).await
             }
-            Self::Lan(..) => job::present(&self.collect(group, call).await?, &manner),
+            Self::Lan(..) => job::present(&self.collect(targets, call).await?, &output),
         }
     }
 
@@ -159,25 +164,16 @@ fn check_fallback(
     home: &Path,
     selector: &Selector,
     lan: &lan::Client,
-    why: &Problem,
+    relay_problem: &Problem,
 ) -> Result<(), Problem> {
     let has_fleet = Client::has_token() || Store::new(home).last_relay()?.is_some();
     if !has_fleet || selector.is_covered_by(lan.known()?.iter()) {
         return Ok(());
     }
     Err(Problem::new(
-        why.code(),
-        format!("{why}. Nothing was sent; with --via lan it goes to the devices on this LAN"),
+        relay_problem.code(),
+        format!(
+            "{relay_problem}. Nothing was sent; with --via lan it goes to the devices on this LAN"
+        ),
     ))
-}
-
-async fn list(client: &Client, selector: &str) -> Result<NodeList, Problem> {
-    client
-        .call(async |rpc| {
-            rpc.list_nodes(ListNodesRequest {
-                selector: selector.to_owned(),
-            })
-            .await
-        })
-        .await
 }

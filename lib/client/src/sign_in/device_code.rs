@@ -1,6 +1,10 @@
 //! Signing in by a code that a person enters on another device (RFC 8628).
 
-use std::{io, pin::Pin, sync::Mutex};
+use std::{
+    io,
+    pin::Pin,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use drover_proto::{ErrorCode, text::inert_line, v1::Problem};
 use drover_transport::{Connection, Dialer};
@@ -9,53 +13,50 @@ use oauth2::{
     HttpResponse, RequestTokenError, StandardDeviceAuthorizationResponse,
 };
 
-use crate::{
+use super::{
     Console, Scope, Tokens,
     oauth::{self, Http},
 };
 
-pub(crate) struct DeviceCode<'a> {
-    line: Redialling<'a>,
+pub(super) struct DeviceCode<'a> {
+    http: ReconnectingHttp<'a>,
     details: StandardDeviceAuthorizationResponse,
 }
 
-/// A person may take longer than a connection lasts.
-struct Redialling<'a> {
+/// Dials again when it has to, since a person may take longer than a connection lasts.
+struct ReconnectingHttp<'a> {
     dialer: &'a Dialer,
     last: Mutex<Option<Connection>>,
 }
 
 impl<'a> DeviceCode<'a> {
-    pub(crate) async fn start(dialer: &'a Dialer, scope: Scope) -> Result<Self, Problem> {
+    pub(super) async fn start(dialer: &'a Dialer, scope: Scope) -> Result<Self, Problem> {
         let endpoint = DeviceAuthorizationUrl::from_url(oauth::endpoint(&dialer.url, "device")?);
         let client = oauth::client(&dialer.url)?.set_device_authorization_url(endpoint);
-        let line = Redialling {
+        let http = ReconnectingHttp {
             dialer,
             last: Mutex::default(),
         };
         let request = client
             .exchange_device_code()
             .add_scope(oauth2::Scope::new(scope.name().to_owned()));
-        let details = request.request_async(&line).await.map_err(oauth::failed)?;
-        Ok(Self { line, details })
+        let details = request.request_async(&http).await.map_err(oauth::failed)?;
+        Ok(Self { http, details })
     }
 
-    pub(crate) fn show(&self, console: &impl Console) {
-        let [address, code] = [
-            &**self.details.verification_uri(),
-            self.details.user_code().secret(),
-        ]
-        .map(|it| inert_line(it));
+    pub(super) fn show(&self, console: &impl Console) {
+        let address = inert_line(self.details.verification_uri());
+        let code = inert_line(self.details.user_code().secret());
         console.say(&format!(
             "In a browser on any device, open\n\n  {address}\n\nand enter the code {code}\n\n"
         ));
     }
 
-    pub(crate) async fn wait(&self) -> Result<Tokens, Problem> {
-        let client = oauth::client(&self.line.dialer.url)?;
+    pub(super) async fn wait(&self) -> Result<Tokens, Problem> {
+        let client = oauth::client(&self.http.dialer.url)?;
         let polling = client.exchange_device_access_token(&self.details);
         let reply = polling
-            .request_async(&self.line, tokio::time::sleep, None)
+            .request_async(&self.http, tokio::time::sleep, None)
             .await
             .map_err(|error| match error {
                 RequestTokenError::ServerResponse(error)
@@ -72,24 +73,25 @@ impl<'a> DeviceCode<'a> {
                         .map_or(error.error().as_ref(), String::as_str);
                     Problem::new(ErrorCode::NotSignedIn, inert_line(why))
                 }
-                other => oauth::strange(&other.to_string()),
+                other => oauth::unexpected_answer(&other.to_string()),
             });
         oauth::tokens(reply?)
     }
 }
 
-impl<'c> AsyncHttpClient<'c> for Redialling<'_> {
+impl ReconnectingHttp<'_> {
+    fn last(&self) -> MutexGuard<'_, Option<Connection>> {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<'c> AsyncHttpClient<'c> for ReconnectingHttp<'_> {
     type Error = io::Error;
     type Future = Pin<Box<dyn Future<Output = io::Result<HttpResponse>> + Send + 'c>>;
 
     fn call(&'c self, request: HttpRequest) -> Self::Future {
         Box::pin(async move {
-            let last = self
-                .last
-                .lock()
-                .ok()
-                .and_then(|mut last| last.take())
-                .filter(|last| !last.is_closed());
+            let last = self.last().take().filter(|last| !last.is_closed());
             let connection = match last {
                 Some(connection) => connection,
                 None => self
@@ -99,7 +101,7 @@ impl<'c> AsyncHttpClient<'c> for Redialling<'_> {
                     .map_err(|error| io::Error::other(Problem::from(error)))?,
             };
             let response = Http(&connection).call(request).await?;
-            drop(self.last.lock().map(|mut last| *last = Some(connection)));
+            *self.last() = Some(connection);
             Ok(response)
         })
     }
