@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use drover_host::output::print_json;
 use drover_ops::operations::{
     Call, Params,
-    look::{DRIFT, LOOK, Look},
+    look::{DRIFT, LOOK, Look, Subject},
 };
 use drover_proto::{ErrorCode, v1::Problem};
 use drover_render::{
@@ -33,7 +33,7 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
     let all = args.period.fetch(client).await?;
     let selector = report::selector(&all);
     let ports = Look {
-        at: "ports".to_owned(),
+        at: Subject::Ports.name().to_owned(),
         ..Look::default()
     };
     let mut now = None;

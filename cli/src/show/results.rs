@@ -6,6 +6,7 @@ use std::{
 };
 
 use drover_host::{exit::problem_of, output::print_json};
+use drover_ops::operations::look::{DRIFT, LOOK};
 use drover_proto::{
     text::{inert_json, inert_line},
     v1::{NodeResult, Problem},
@@ -117,7 +118,7 @@ pub fn finish(
     match results.as_slice() {
         _ if context.detached => print_detached(board),
         _ if board.rollout.is_some() => changes::finish(board, &results),
-        _ if ["look", "drift"].contains(&board.operation()) => looks::finish(board, results),
+        _ if [LOOK.name, DRIFT.name].contains(&board.operation()) => looks::finish(board, results),
         _ if board.is_copy() => copies::finish(board, &results),
         [(result, file)] if board.nodes() == 1 => {
             print_single(board, result, file.as_ref(), output, &context)

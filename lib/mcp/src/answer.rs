@@ -2,7 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use drover_ops::selector::fold_names;
+use drover_ops::{
+    operations::{
+        OperationType,
+        command::Command,
+        look::{Drift, Look},
+    },
+    selector::fold_names,
+};
 use drover_proto::{
     text::{inert_json, inert_line},
     v1::{Attachment, Node, NodeResult, Outcome, Problem, Report, rollout::Stage},
@@ -257,8 +264,8 @@ pub fn text_of(board: &Board, results: &[&NodeResult]) -> String {
         _ if board.rollout.is_some() => fold::fold_by(&results, true, |result, report, _| {
             changes::describe(result, report, None, false)
         }),
-        "run" => fold::fold(&results),
-        "look" | "drift" => {
+        Command::NAME => fold::fold(&results),
+        Look::NAME | Drift::NAME => {
             let (answered, others): (Vec<_>, Vec<_>) = results
                 .into_iter()
                 .partition(|(result, _)| outcome(result).is_success());

@@ -4,9 +4,9 @@ use drover_ops::{
     change::{CHANGE, STEP_KINDS},
     operations::{
         Operation, Params,
-        browser::{self, Group, mcp},
+        browser::{self, AiInfer, Control, Group, Method as _, mcp},
         command::RUN,
-        look::{LOOK, SUBJECTS},
+        look::{DRIFT, LOOK, SUBJECTS},
     },
 };
 use serde_json::{Value, json};
@@ -84,7 +84,7 @@ fn nodes_tool() -> Value {
 }
 
 fn look_tool() -> Value {
-    let subjects: Vec<_> = SUBJECTS.iter().chain(&["drift"]).collect();
+    let subjects: Vec<_> = SUBJECTS.iter().chain([&DRIFT.name]).collect();
     let properties = with_params(
         json!({"nodes": selector(), "at": {"type": "string", "enum": subjects}}),
         &LOOK,
@@ -173,7 +173,7 @@ fn describe_tool() -> Value {
 /// A browser method under Kelpie's name for it.
 pub(crate) fn of_method(operation: &Operation) -> Value {
     let mut schema = operation.schema();
-    let read_only = !(operation.mutates)(&Params::new()) && operation.name != "ai-infer";
+    let read_only = !(operation.mutates)(&Params::new()) && operation.name != AiInfer::NAME;
     schema["properties"]["device"] = text("A device's name or id");
     let mut listed = tool(
         &mcp::tool_name(operation),
@@ -187,7 +187,7 @@ pub(crate) fn of_method(operation: &Operation) -> Value {
 }
 
 pub(crate) fn extensions() -> impl Iterator<Item = &'static Operation> {
-    browser::methods().filter(|operation| operation.name != "control")
+    browser::methods().filter(|operation| operation.name != Control::NAME)
 }
 
 /// VS Code takes at most 128 tools, so the methods that a model needs least are left to

@@ -1,6 +1,6 @@
 //! Kelpie's tools, by its names and arguments, and with its envelope for an answer.
 
-use drover_ops::operations::browser::{control, mcp};
+use drover_ops::operations::browser::{AiCatalog, Control, GetPageText, Method as _, control, mcp};
 use drover_proto::{ErrorCode, text::inert_line, v1::Problem};
 use drover_render::{Board, board::outcome};
 use serde_json::{Value, json};
@@ -70,8 +70,8 @@ pub(crate) fn read(
         }
         "kelpie_pair" => return Err(for_people("drover pair")),
         "kelpie_ai_pull" | "kelpie_ai_remove" => return Err(for_people("drover ai")),
-        "kelpie_ai_models" => "ai-catalog",
-        "kelpie_browser_control" => "control",
+        "kelpie_ai_models" => AiCatalog::NAME,
+        "kelpie_browser_control" => Control::NAME,
         _ if let Some(command) = tool.strip_prefix("kelpie_group_") => {
             return group(command, arguments, defaults);
         }
@@ -102,7 +102,7 @@ fn on_device(
     mut arguments: Arguments,
     defaults: &Defaults,
 ) -> Result<KelpieCall, Problem> {
-    let max_chars = if method == "get-page-text" {
+    let max_chars = if method == GetPageText::NAME {
         arguments.take("maxChars")?
     } else {
         None
@@ -191,7 +191,7 @@ pub(crate) fn enveloped(board: &Board, max_chars: usize, usual: Answer) -> Answe
     };
     let mut value = report.bare_value().unwrap_or(Value::Null);
     truncate_content(&mut value, max_chars);
-    let is_control = board.operation() == "control" && value["version"] == control::VERSION;
+    let is_control = board.operation() == Control::NAME && value["version"] == control::VERSION;
     // The protocol fixes the text of its errors, so what went wrong comes beside the envelope.
     let detail = report
         .error

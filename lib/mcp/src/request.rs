@@ -6,7 +6,7 @@ use drover_ops::{
     change::{CHANGE, Change},
     operations::{
         Call, Params,
-        browser::{self, mcp, secrets},
+        browser::{self, Method as _, Screenshot, mcp, secrets},
         command::Command,
         look::{DRIFT, LOOK, Look},
     },
@@ -250,7 +250,7 @@ impl JobRequest {
         defaults: &Defaults,
     ) -> Result<Self, Problem> {
         let operation = browser::find(method).ok_or_else(|| no_such_method(method))?;
-        if operation.name == "screenshot" {
+        if operation.name == Screenshot::NAME {
             params.0.entry("resolution").or_insert("viewport".into());
         }
         let named: Option<String> = outer.take("device")?;

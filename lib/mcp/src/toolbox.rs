@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use drover_ops::operations::{Call, Params, browser};
+use drover_ops::operations::{
+    Call, Params, browser,
+    browser::{CloseBrowser, Method as _},
+};
 use drover_proto::{
     ErrorCode,
     ids::Id,
@@ -278,7 +281,7 @@ impl Toolbox {
         }
         let devices = Vec::from_iter(lock(&self.devices).iter().cloned()).join(",");
         if !devices.is_empty()
-            && let Ok(call) = Call::new("close-browser", Params::new())
+            && let Ok(call) = Call::new(CloseBrowser::NAME, Params::new())
         {
             // A device closes the tabs by itself once it finds them unused.
             let _ = self.submit(&JobRequest::new(&devices, call)).await;

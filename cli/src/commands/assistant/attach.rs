@@ -7,7 +7,7 @@ use anyhow::ensure;
 use drover_ops::{
     operations::{
         Call,
-        streams::{Transfer, UPLOAD},
+        streams::{UPLOAD, Upload},
     },
     selector::fold_names,
 };
@@ -93,11 +93,11 @@ async fn copy_to(
     path: &str,
 ) -> anyhow::Result<Board> {
     let listing = Listing::of(file, &Local, &|| Ok(()))?.for_owner_alone();
-    let transfer = Transfer {
+    let upload = Upload {
         path: path.to_owned(),
-        ..Transfer::default()
+        ..Upload::default()
     };
-    let call = Call::of(&UPLOAD, &transfer)?;
+    let call = Call::of(&UPLOAD, &upload)?;
     let mut options = job::Options::default();
     options.concurrency = Some(CONCURRENCY);
     let source = options.submission(selector.to_owned(), &call)?;

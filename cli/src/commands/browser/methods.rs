@@ -8,7 +8,10 @@ use std::{
 
 use clap::{Arg, ArgAction, ArgMatches, Command, error::ErrorKind, value_parser};
 use data_encoding::BASE64;
-use drover_ops::operations::{Call, Param, Params, Shape, browser};
+use drover_ops::operations::{
+    Call, Param, Params, Shape, browser,
+    browser::{Method as _, SetInputFiles},
+};
 use drover_proto::{
     limits::{MAX_BODY_BYTES, MAX_FILE_BYTES},
     v1::Problem,
@@ -16,7 +19,7 @@ use drover_proto::{
 use serde_json::{Value, json};
 
 /// The method that takes local files, and the flag for them.
-const UPLOAD: &str = "set-input-files";
+const UPLOAD: &str = SetInputFiles::NAME;
 const FILE: &str = "file";
 
 pub struct Method {

@@ -5,7 +5,10 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use drover_ops::{
     change::placeholders::{check_secret_name, of_secret},
-    operations::{Call, browser::secrets::SESSION},
+    operations::{
+        Call,
+        browser::{LoadSession, Method as _, SaveSession, secrets::SESSION},
+    },
     selector::Selector,
 };
 use drover_proto::v1::{Problem, SetSecretRequest};
@@ -96,7 +99,7 @@ pub(super) async fn serve(
     match subcommand {
         Command::Load { name, tab } => {
             let call = call(
-                "load-session",
+                LoadSession::NAME,
                 json!({"session": of_secret(&name), "tabId": tab}),
             )?;
             route.run(&targets, call, format).await
@@ -110,7 +113,7 @@ pub(super) async fn serve(
         } => {
             nodes.parse::<Selector>()?;
             let call = call(
-                "save-session",
+                SaveSession::NAME,
                 json!({"url": url, "all": all, "tabId": tab}),
             )?;
             save(&route, &targets, call, name, nodes, format).await

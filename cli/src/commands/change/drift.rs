@@ -1,6 +1,9 @@
 //! `drift`.
 
-use drover_ops::operations::{Call, Params, look::DRIFT};
+use drover_ops::{
+    change::{StepType as _, steps},
+    operations::{Call, Params, look::DRIFT},
+};
 use drover_proto::v1::Report;
 use serde_json::{Value, json};
 
@@ -32,8 +35,8 @@ pub struct Args {
 
 pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<u8> {
     let step = match (&args.accept, &args.put_back) {
-        (Some(only), _) => json!({"step": "accept", "only": only}),
-        (None, Some(only)) => json!({"step": "put_back", "only": only}),
+        (Some(only), _) => json!({"step": steps::Accept::NAME, "only": only}),
+        (None, Some(only)) => json!({"step": steps::PutBack::NAME, "only": only}),
         (None, None) => return show_drift(client, args, format).await,
     };
     ChangeRequest::of(args.selector, step, args.flags)

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use drover_ops::change::{StepType as _, steps};
 use drover_proto::v1::Problem;
 use drover_render::plan::content_of;
 use serde_json::{Value, json};
@@ -152,7 +153,7 @@ impl Args {
 }
 
 fn service_step(service: &str, action: &str) -> Value {
-    json!({"step": "service", "service": service, "action": action, "if_changed": [FILE_STEP]})
+    json!({"step": steps::Service::NAME, "service": service, "action": action, "if_changed": [FILE_STEP]})
 }
 
 impl Action {
@@ -170,8 +171,7 @@ impl Action {
                     Some(file) => content_of(super::local::file(&file).map_err(Problem::invalid)?),
                     None => ("content", content.unwrap_or_default()),
                 };
-                let step =
-                    json!({"step": "write", "path": path, field: content, "if_sha256": if_sha256});
+                let step = json!({"step": steps::Write::NAME, "path": path, field: content, "if_sha256": if_sha256});
                 options.add_to(ownership.add_to(step))
             }
             Self::Edit {
@@ -179,33 +179,35 @@ impl Action {
                 old,
                 new,
                 options,
-            } => options.add_to(json!({"step": "edit", "path": path, "old": old, "new": new})),
+            } => options
+                .add_to(json!({"step": steps::Edit::NAME, "path": path, "old": old, "new": new})),
             Self::Append {
                 path,
                 line,
                 options,
-            } => options.add_to(json!({"step": "append", "path": path, "line": line})),
+            } => options.add_to(json!({"step": steps::Append::NAME, "path": path, "line": line})),
             Self::Permissions { path, ownership } => {
-                ownership.add_to(json!({"step": "permissions", "path": path}))
+                ownership.add_to(json!({"step": steps::Permissions::NAME, "path": path}))
             }
             Self::Folder { path, ownership } => {
-                ownership.add_to(json!({"step": "folder", "path": path}))
+                ownership.add_to(json!({"step": steps::Folder::NAME, "path": path}))
             }
             Self::Link {
                 path,
                 target,
                 options,
-            } => options.add_to(json!({"step": "link", "path": path, "target": target})),
+            } => options.add_to(json!({"step": steps::Link::NAME, "path": path, "target": target})),
             Self::Remove {
                 path,
                 recursive,
                 options,
-            } => options.add_to(json!({"step": "remove", "path": path, "recursive": recursive})),
+            } => options
+                .add_to(json!({"step": steps::Remove::NAME, "path": path, "recursive": recursive})),
             Self::Restore {
                 path,
                 before,
                 options,
-            } => options.add_to(json!({"step": "restore", "path": path, "job": before})),
+            } => options.add_to(json!({"step": steps::Restore::NAME, "path": path, "job": before})),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! `service`, `package`, `database` and `reboot`.
 
-use drover_ops::change::placeholders;
+use drover_ops::change::{StepType as _, placeholders, steps};
 use serde_json::json;
 
 use super::{ChangeFlags, ChangeRequest, help};
@@ -79,7 +79,7 @@ impl Service {
     pub fn request(self) -> ChangeRequest {
         ChangeRequest::of(
             self.selector,
-            json!({"step": "service", "service": self.name, "action": self.action.to_lowercase()}),
+            json!({"step": steps::Service::NAME, "service": self.name, "action": self.action.to_lowercase()}),
             self.flags,
         )
     }
@@ -87,7 +87,7 @@ impl Service {
 
 impl Package {
     pub fn request(self) -> ChangeRequest {
-        let step = json!({"step": "package", "packages": self.names, "action": self.action.to_lowercase(), "all": self.all});
+        let step = json!({"step": steps::Package::NAME, "packages": self.names, "action": self.action.to_lowercase(), "all": self.all});
         ChangeRequest::of(self.selector, step, self.flags)
     }
 }
@@ -99,7 +99,7 @@ impl Database {
             .secret
             .clone()
             .unwrap_or_else(|| format!("{user}_password"));
-        let step = json!({"step": "database", "database": self.name, "user": user, "password": placeholders::of_secret(&secret)});
+        let step = json!({"step": steps::Database::NAME, "database": self.name, "user": user, "password": placeholders::of_secret(&secret)});
         if self.secret.is_none() {
             self.flags.generate.push(secret);
         }
@@ -109,6 +109,10 @@ impl Database {
 
 impl Reboot {
     pub fn request(self) -> ChangeRequest {
-        ChangeRequest::of(self.selector, json!({"step": "reboot"}), self.flags)
+        ChangeRequest::of(
+            self.selector,
+            json!({"step": steps::Reboot::NAME}),
+            self.flags,
+        )
     }
 }

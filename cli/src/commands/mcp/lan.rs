@@ -16,7 +16,7 @@ use drover_ops::{
     access,
     operations::{
         Call, Params,
-        browser::{sandbox, secrets},
+        browser::{CloseBrowser, Method as _, sandbox, secrets},
     },
     selector::Selector,
 };
@@ -308,7 +308,7 @@ impl LanDevices for PairedDevices {
 
     async fn leave(&self) {
         let visited = self.visited().clone();
-        if let Ok(call) = Call::new("close-browser", Params::new()) {
+        if let Ok(call) = Call::new(CloseBrowser::NAME, Params::new()) {
             join_all(
                 visited
                     .values()

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use drover_host::private_file;
+use drover_ops::change::{StepType as _, steps};
 use drover_proto::{
     ErrorCode,
     release::{AGENT, FORMAT, INDEX, Program, Release, Signer},
@@ -76,7 +77,7 @@ pub async fn upgrade(
     );
     ensure!(!release.programs.is_empty(), none);
     flags.job.concurrency.get_or_insert(USUAL_CONCURRENCY);
-    let step = json!({ "step": "upgrade", "program": AGENT, "release": serde_json::to_string(&release)?, "literal": true });
+    let step = json!({ "step": steps::Upgrade::NAME, "program": AGENT, "release": serde_json::to_string(&release)?, "literal": true });
     ChangeRequest::of(selector, step, flags)
         .roll_out(client, format)
         .await

@@ -9,21 +9,22 @@ use std::{
 use anyhow::ensure;
 use drover_ops::operations::{
     Call,
-    streams::{DOWNLOAD, Transfer, UPLOAD, is_file_name, split_home},
+    streams::{DOWNLOAD, Download, UPLOAD, Upload, is_file_name, split_home},
 };
 use drover_proto::{
     ErrorCode,
     names::{check_name, is_name_char},
     v1::{Problem, flow::Part},
 };
-use drover_streams::copy::{self, Destination, Line, Listing, Local, Naming, has_wildcard};
+use drover_streams::{
+    copy,
+    copy::{Destination, Line, Listing, Local, Naming, has_wildcard},
+};
 
 use crate::{
     client::Client,
-    job::{
-        self,
-        copies::{Copies, LocalEnd},
-    },
+    job,
+    job::copies::{Copies, LocalEnd},
     show::Format,
 };
 
@@ -90,7 +91,7 @@ pub async fn run(client: &Client, mut args: Args, format: Format) -> anyhow::Res
     let copies = Copies {
         client,
         local_end,
-        receives: call.operation.name == DOWNLOAD.name,
+        receives: call.is::<Download>(),
     };
     copies
         .run(
@@ -125,16 +126,16 @@ impl Args {
             ),
         };
         let listing = listing.map_err(Problem::invalid)?;
-        let transfer = Transfer {
+        let upload = Upload {
             expand: names_a_home(&path),
             path,
             name: name.map(str::to_owned),
             user: self.user.clone(),
             allow_protected: self.allow_protected,
-            ..Transfer::default()
+            ..Upload::default()
         };
         Ok((
-            Call::of(&UPLOAD, &transfer)?,
+            Call::of(&UPLOAD, &upload)?,
             Arc::new(move |line: &Line<'_>, _: &str| copy::send(line, &listing)),
         ))
     }
@@ -180,17 +181,16 @@ impl Args {
         } else {
             name_in(first).map(PathBuf::from).into()
         };
-        let transfer = Transfer {
+        let download = Download {
             path: first.to_owned(),
             more_paths: paths[1..].iter().map(|path| (*path).to_owned()).collect(),
             user: self.user.clone(),
             expand: is_pattern || paths.iter().any(|path| names_a_home(path)),
             together,
-            ..Transfer::default()
         };
         Ok((
             selector,
-            Call::of(&DOWNLOAD, &transfer)?,
+            Call::of(&DOWNLOAD, &download)?,
             receiving(destination.as_ref(), naming, folder_per_node),
         ))
     }

@@ -9,25 +9,24 @@ use std::{
 
 use anyhow::ensure;
 use drover_ops::operations::{
-    Call, Operation,
-    streams::{FORWARD, LISTEN, Tunnel, split_address},
+    Call,
+    streams::{FORWARD, Forward, LISTEN, Listen, split_address},
 };
 use drover_proto::{
     ErrorCode,
     v1::{Outcome, Problem},
 };
 use drover_render::Board;
-use drover_streams::tunnel::{self, Role};
+use drover_streams::{tunnel, tunnel::Role};
 use serde_json::json;
 use tokio::io::{AsyncWrite, Stdout};
 
 use crate::{
     client::Client,
-    job::{
-        self,
-        stream::{NodeStream, Signals, StreamEnd, StreamSession, conclude},
-    },
-    show::{self, Format, OutputOptions},
+    job,
+    job::stream::{NodeStream, Signals, StreamEnd, StreamSession, conclude},
+    show,
+    show::{Format, OutputOptions},
 };
 
 const LOOPBACK: &str = "127.0.0.1";
@@ -62,15 +61,15 @@ pub struct Args {
 }
 
 impl Args {
-    fn submission(
-        &self,
-        operation: &'static Operation,
-        address: &str,
-    ) -> Result<job::Source, Problem> {
-        let tunnel = Tunnel {
-            address: address.to_owned(),
+    /// Makes a new job in which the node connects to `address`, or with `--reverse` listens there.
+    fn submission(&self, address: &str) -> Result<job::Source, Problem> {
+        let address = address.to_owned();
+        let call = if self.reverse {
+            Call::of(&LISTEN, &Listen { address })?
+        } else {
+            Call::of(&FORWARD, &Forward { address })?
         };
-        job::Options::one(self.any).submission(self.node.clone(), &Call::of(operation, &tunnel)?)
+        job::Options::one(self.any).submission(self.node.clone(), &call)
     }
 }
 
@@ -90,15 +89,15 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
             )
         );
         let (board, stream_end) = session
-            .run(&args.submission(&FORWARD, &args.route)?, join_stdio)
+            .run(&args.submission(&args.route)?, join_stdio)
             .await?;
         return end(&board, stream_end, format);
     }
     let (from, to) = parse_route(&args.route)?;
-    let (role, operation, address) = if args.reverse {
-        (Role::Dial(to.clone()), &LISTEN, &from)
+    let (role, address) = if args.reverse {
+        (Role::Dial(to.clone()), &from)
     } else {
-        (Role::Accept(tunnel::bind(&from).await?), &FORWARD, &to)
+        (Role::Accept(tunnel::bind(&from).await?), &to)
     };
     loop {
         let work = async |stream: &NodeStream| {
@@ -112,9 +111,7 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
             tunnel::operate(&stream.tether, &role, &|why| show::note(why)).await?;
             Ok(StreamEnd::Over)
         };
-        let (board, stream_end) = session
-            .run(&args.submission(operation, address)?, work)
-            .await?;
+        let (board, stream_end) = session.run(&args.submission(address)?, work).await?;
         let error = board
             .single()
             .and_then(|result| result.report.as_ref()?.error.as_ref());
