@@ -69,7 +69,14 @@ pub async fn whoami(client: &Client, format: Format) -> anyhow::Result<()> {
         .await?;
     let relay = client.relay();
     let transport = client.connection().await?.transport().name();
-    let document = json!({ "name": person.name, "id": person.id, "relay": relay, "transport": transport, "roles": person.roles, "groups": person.groups });
+    let document = json!({
+        "name": person.name,
+        "id": person.id,
+        "relay": relay,
+        "transport": transport,
+        "roles": person.roles,
+        "groups": person.groups,
+    });
     let roles = match person.roles.join("; ") {
         none if none.is_empty() => {
             format!(

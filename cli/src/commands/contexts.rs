@@ -75,5 +75,10 @@ fn record(context: &Context) -> Value {
         .sign_in
         .as_ref()
         .map_or("signed_out", |sign_in| sign_in.scope.name());
-    json!({"name": context.name, "relay": context.url, "current": context.is_current, "state": state})
+    json!({
+        "name": context.name,
+        "relay": context.url,
+        "current": context.is_current,
+        "state": state,
+    })
 }

@@ -121,7 +121,13 @@ fn count_nodes(section: &Value) -> String {
 }
 
 fn tools(with_catalogue: bool) -> Value {
-    let essence = |tool: Value| json!({"name": tool["name"], "description": tool["description"], "inputSchema": tool["inputSchema"]});
+    let essence = |tool: Value| {
+        json!({
+            "name": tool["name"],
+            "description": tool["description"],
+            "inputSchema": tool["inputSchema"],
+        })
+    };
     let mut listed: Vec<Value> = catalogue::for_mcp(false).into_iter().map(essence).collect();
     listed.sort_by_key(|tool| tool["name"].as_str().map(str::to_owned));
     let count = listed.len();
@@ -151,8 +157,14 @@ async fn discovery(home: &Path, scan_ms: u64) -> Result<Value, Problem> {
     let describe = |(device, contact): (&lan::Device, Result<lan::Contact, Problem>)| {
         let address = contact.ok()?.address;
         Some(json!({
-            "id": device.id, "name": device.title, "model": device.model, "platform": device.platform,
-            "version": device.version, "address": address.ip(), "port": address.port(), "paired": lan.is_paired(device),
+            "id": device.id,
+            "name": device.title,
+            "model": device.model,
+            "platform": device.platform,
+            "version": device.version,
+            "address": address.ip(),
+            "port": address.port(),
+            "paired": lan.is_paired(device),
             "lastSeenAt": iso(unix_ms()),
         }))
     };
@@ -162,7 +174,11 @@ async fn discovery(home: &Path, scan_ms: u64) -> Result<Value, Problem> {
     } else {
         "unavailable"
     };
-    Ok(
-        json!({"scanTimeoutMs": scan_ms, "mdns": mdns, "deviceCount": devices.len(), "devices": devices, "servers": servers}),
-    )
+    Ok(json!({
+        "scanTimeoutMs": scan_ms,
+        "mdns": mdns,
+        "deviceCount": devices.len(),
+        "devices": devices,
+        "servers": servers,
+    }))
 }

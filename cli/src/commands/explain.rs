@@ -35,8 +35,10 @@ fn parameter(arg: &Arg) -> Value {
         .collect();
     let mut described = json!({
         "name": arg.get_long().map_or_else(|| arg.get_id().to_string(), |long| format!("--{long}")),
-        "value": takes.map(ToString::to_string), "required": arg.is_required_set(),
-        "description": arg.get_help().map(ToString::to_string), "choices": takes.and(words(choices)),
+        "value": takes.map(ToString::to_string),
+        "required": arg.is_required_set(),
+        "description": arg.get_help().map(ToString::to_string),
+        "choices": takes.and(words(choices)),
         "default": takes.and(arg.get_default_values().first()).map(|value| value.to_string_lossy()),
         "env": arg.get_env().map(|name| name.to_string_lossy()),
     });
@@ -57,7 +59,10 @@ fn document(command: &Command) -> Value {
         "command": name, "purpose": about(command),
         "usage": command.clone().render_usage().to_string().trim_start_matches("Usage: "),
         "params": command.get_arguments().filter(|arg| !arg.is_hide_set() && arg.get_id() != "help").map(parameter).collect::<Value>(),
-        "commands": inner.map(|inner| json!({"name": inner.get_name(), "purpose": about(inner)})).collect::<Value>(),
+        "commands": inner.map(|inner| json!({
+            "name": inner.get_name(),
+            "purpose": about(inner),
+        })).collect::<Value>(),
         "notes": command.get_after_help().map(ToString::to_string).or(drover_mcp::explain(command.get_name()).filter(|_| is_method)),
         "exitCodes": {
             "0": "every outcome is succeeded or unchanged", "1": "not every one is",

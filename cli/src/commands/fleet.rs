@@ -108,7 +108,14 @@ pub async fn invite(client: &Client, args: Invite, format: Format) -> anyhow::Re
     let relay = invitation.relay_url;
     let install = Some(invitation.install).filter(|line| !line.is_empty());
     format.print(
-        &json!({ "id": invitation.id, "token": token, "relay": relay, "uses": args.uses, "expires": iso(invitation.expires_unix_ms), "install": install }),
+        &json!({
+            "id": invitation.id,
+            "token": token,
+            "relay": relay,
+            "uses": args.uses,
+            "expires": iso(invitation.expires_unix_ms),
+            "install": install,
+        }),
         &token,
     )?;
     if !format.is_json() {

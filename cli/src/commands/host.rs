@@ -197,7 +197,12 @@ fn report_restore(restored: home::Restored, format: Format) -> anyhow::Result<()
                 .to_owned(),
         );
     }
-    let document = json!({ "taken": taken, "uncertain_jobs": closed_jobs, "restarted": restarted, "warnings": warnings });
+    let document = json!({
+        "taken": taken,
+        "uncertain_jobs": closed_jobs,
+        "restarted": restarted,
+        "warnings": warnings,
+    });
     format.print(
         &document,
         &format!(
@@ -242,10 +247,10 @@ pub async fn status(home: &Path, format: Format) -> anyhow::Result<u8> {
             format.print(&json!(null), &node.to_string())?;
         }
     }
-    let trouble = relay.live.and_then(|live| live.trouble);
-    Ok(trouble.map_or(0, |trouble| {
-        exit_code(&Problem::new(ErrorCode::Unreachable, trouble))
-    }))
+    Ok(match relay.live.and_then(|live| live.trouble) {
+        Some(why) => exit_code(&Problem::new(ErrorCode::Unreachable, why)),
+        None => 0,
+    })
 }
 
 fn describe(relay: Option<&home::Live>) -> String {

@@ -78,8 +78,16 @@ pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Re
             .ok()
             .or(device.addresses.first().copied());
         json!({
-            "id": device.id, "name": device.name, "title": device.title, "platform": device.platform, "model": device.model,
-            "version": device.version, "address": address, "addresses": device.addresses, "paired": lan.is_paired(device), "state": state,
+            "id": device.id,
+            "name": device.name,
+            "title": device.title,
+            "platform": device.platform,
+            "model": device.model,
+            "version": device.version,
+            "address": address,
+            "addresses": device.addresses,
+            "paired": lan.is_paired(device),
+            "state": state,
         })
     };
     let found: Vec<_> = devices.iter().zip(contacts).map(describe).collect();
@@ -197,14 +205,14 @@ pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()>
     };
     let name = &device.name;
     if args.forget {
-        let told = lan.unpair(&device).await?;
-        let rest = if told {
+        let was_notified = lan.unpair(&device).await?;
+        let rest = if was_notified {
             ""
         } else {
             " The device was not told, so revoke this computer there too."
         };
         return Ok(format.print(
-            &json!({"forgot": name, "told_device": told}),
+            &json!({"forgot": name, "told_device": was_notified}),
             &format!("No longer paired with {name}.{rest}"),
         )?);
     }

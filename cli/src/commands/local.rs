@@ -51,7 +51,12 @@ fn describe(local: &Device) -> serde_json::Value {
     } else {
         "running"
     };
-    json!({"name": local.name, "state": state, "address": local.addresses.first(), "folder": local.local})
+    json!({
+        "name": local.name,
+        "state": state,
+        "address": local.addresses.first(),
+        "folder": local.local,
+    })
 }
 
 pub async fn run(home: &Path, subcommand: Command, format: Format) -> anyhow::Result<()> {
@@ -110,33 +115,7 @@ async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Re
     }
     let name = find(lan, name).map_or(name.to_owned(), |local| local.name);
     let home = lan.local_homes().join(&name);
-    let program = std::env::current_exe()?;
-    private_file::create_dir(&home)?;
-    // This file is there only after a killed run. With it, looking for the new process would
-    // contend with it for its lock.
-    let _ = std::fs::remove_file(home.join("device/readiness.json"));
-    let mut device = tokio::process::Command::new(program);
-    device
-        .args([
-            "device",
-            "--lan",
-            "--lan-address=127.0.0.1",
-            "--port=0",
-            "--name",
-            &name,
-            "--home",
-        ])
-        .arg(&home)
-        .args(flags);
-    // In a group of its own, it outlives this command and its terminal's Ctrl-C.
-    device
-        .env_remove("DROVER_JOIN")
-        .process_group(0)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null());
-    let mut device = device
-        .stderr(std::fs::File::create(home.join("log"))?)
-        .spawn()?;
+    let mut device = spawn_device(&home, &name, flags)?;
     let starting = async {
         while device.try_wait()?.is_none() {
             if let Some(local) = running() {
@@ -159,6 +138,30 @@ async fn launch(lan: &lan::Client, name: &str, flags: Vec<String>) -> anyhow::Re
         "{name} did not start: {}",
         log.trim().trim_start_matches("error: ")
     )
+}
+
+fn spawn_device(
+    home: &Path,
+    name: &str,
+    flags: Vec<String>,
+) -> std::io::Result<tokio::process::Child> {
+    let program = std::env::current_exe()?;
+    private_file::create_dir(home)?;
+    // This file is there only after a killed run. With it, looking for the new process would
+    // contend with that for its lock.
+    let _ = std::fs::remove_file(home.join("device/readiness.json"));
+    tokio::process::Command::new(program)
+        .args(["device", "--lan", "--lan-address=127.0.0.1", "--port=0"])
+        .args(["--name", name, "--home"])
+        .arg(home)
+        .args(flags)
+        .env_remove("DROVER_JOIN")
+        // In a group of its own, it outlives this command and its terminal's Ctrl-C.
+        .process_group(0)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(std::fs::File::create(home.join("log"))?)
+        .spawn()
 }
 
 async fn stop(lan: &lan::Client, name: &str) -> anyhow::Result<Device> {

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use axum::{
     Router,
     extract::Request,
@@ -31,11 +31,7 @@ use serde_json::json;
 use tokio::{net::TcpListener, time::timeout};
 use tower::service_fn;
 
-use crate::{
-    client::Client,
-    direct::{self, Via},
-    show::{self, Format},
-};
+use crate::{client::Client, direct, direct::Via, show, show::Format};
 
 pub const DEFAULT_PORT: u16 = 8421;
 pub const DEFAULT_BIND: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
@@ -133,16 +129,23 @@ impl ModelLimitFlags {
     }
 }
 
-pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::Result<()> {
-    if let Some(device) = &args.device {
-        device.parse::<Selector>()?;
+impl Args {
+    fn check(&self) -> Result<(), Problem> {
+        if let Some(device) = &self.device {
+            device.parse::<Selector>()?;
+        }
+        if !self.bind.is_loopback() && !self.unsafe_host {
+            return Err(Problem::invalid(
+                "whoever reaches that address could act as your model; add --unsafe-host, or use \
+                 the relay's own /mcp",
+            ));
+        }
+        Ok(())
     }
-    let why = "whoever reaches that address could act as your model; add --unsafe-host, or use \
-               the relay's own /mcp";
-    ensure!(
-        args.bind.is_loopback() || args.unsafe_host,
-        Problem::invalid(why)
-    );
+}
+
+pub async fn run(home: &Path, via: Via, args: Args, format: Format) -> anyhow::Result<()> {
+    args.check()?;
     let model_limits = ModelLimits {
         session: ids::uuid(),
         ..args.bounds.model_limits(args.nodes)?
@@ -232,7 +235,9 @@ fn print_settings(url: &str, new_key: Option<&str>, format: Format) -> anyhow::R
         Some(key) => format!("Bearer {key}"),
         None => format!("Bearer ${{{KEY}}}"),
     };
-    let settings = json!({"mcpServers": {"drover": {"type": "http", "url": url, "headers": {"Authorization": bearer}}}});
+    let settings = json!({
+        "mcpServers": {"drover": {"type": "http", "url": url, "headers": {"Authorization": bearer}}},
+    });
     format.print(
         &json!({"mcp": url, "key": new_key, "settings": settings}),
         url,

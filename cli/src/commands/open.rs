@@ -37,8 +37,13 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         links.public
     };
     let lasts = std::time::Duration::from_millis(links.expires_in_ms);
-    format
-        .print(&json!({"console": link, "expires": iso(drover_proto::time::unix_ms() + links.expires_in_ms)}), &link)?;
+    format.print(
+        &json!({
+            "console": link,
+            "expires": iso(drover_proto::time::unix_ms() + links.expires_in_ms),
+        }),
+        &link,
+    )?;
     if !format.is_json() {
         note(&format!(
             "It signs one browser in as you, within {}.",

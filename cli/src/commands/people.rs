@@ -253,8 +253,14 @@ fn record(person: &ListedPerson) -> Value {
     let [issuer, subject] =
         [&person.issuer, &person.subject].map(|text| Some(text).filter(|text| !text.is_empty()));
     json!({
-        "id": person.id, "name": person.name, "state": if person.active { "active" } else { "disabled" },
-        "issuer": issuer, "subject": subject, "groups": person.groups, "totp": person.totp, "sign_ins": person.sign_ins,
+        "id": person.id,
+        "name": person.name,
+        "state": if person.active { "active" } else { "disabled" },
+        "issuer": issuer,
+        "subject": subject,
+        "groups": person.groups,
+        "totp": person.totp,
+        "sign_ins": person.sign_ins,
     })
 }
 

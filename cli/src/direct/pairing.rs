@@ -79,7 +79,14 @@ pub async fn discover(home: &Path, time: Duration) -> Result<Vec<Value>, Problem
     let describe = |name: &str, key: Fingerprint, address: SocketAddr, state: &str| {
         let paired = paired.iter().any(|server| server.key == key);
         let state = if paired { state } else { "needs_pairing" };
-        json!({"name": name, "key": key, "address": address, "paired": paired, "state": state, "model": "server"})
+        json!({
+            "name": name,
+            "key": key,
+            "address": address,
+            "paired": paired,
+            "state": state,
+            "model": "server",
+        })
     };
     let unseen = paired
         .iter()
@@ -245,7 +252,7 @@ pub async fn forget(home: &Path, name: &str, format: Format) -> anyhow::Result<b
     else {
         return Ok(false);
     };
-    let telling = async {
+    let notifying = async {
         let mut channel = dial(&keyring.identity()?, &[*address], Some(*key)).await?;
         exchange(
             &mut channel,
@@ -256,15 +263,15 @@ pub async fn forget(home: &Path, name: &str, format: Format) -> anyhow::Result<b
         )
         .await
     };
-    let told = telling.await.is_ok();
+    let was_notified = notifying.await.is_ok();
     Keyring::change(home, |servers| servers.retain(|server| server.key != *key))?;
-    let rest = if told {
+    let rest = if was_notified {
         ""
     } else {
         " It was not told, so run `drover-agent pairing revoke` there too."
     };
     format.print(
-        &json!({"forgot": name, "told_device": told}),
+        &json!({"forgot": name, "told_device": was_notified}),
         &format!("No longer paired with {name}.{rest}"),
     )?;
     Ok(true)

@@ -42,3 +42,61 @@ pub(super) fn of_raw_command(board: &Board) -> u8 {
     code.and_then(|code| code.try_into().ok())
         .unwrap_or(RAW_FAILURE)
 }
+
+#[cfg(test)]
+mod tests {
+    use drover_proto::v1::{Job, NodeResult, Report};
+
+    use super::*;
+    use crate::show::Format;
+
+    fn board_of(reports: &[Report]) -> Board {
+        let mut board = Board::default();
+        board.job = Some(Job {
+            nodes: reports.len() as u32,
+            ..Job::default()
+        });
+        for (index, report) in reports.iter().enumerate() {
+            board.record(NodeResult {
+                node_id: index.to_string(),
+                report: Some(report.clone()),
+                ..NodeResult::default()
+            });
+        }
+        board
+    }
+
+    #[test]
+    fn a_partial_success_is_good_only_if_that_is_allowed() {
+        let code = |outcomes: [Outcome; 2], allow_partial| {
+            let output = OutputOptions {
+                allow_partial,
+                ..OutputOptions::watching(Format::Text)
+            };
+            of_job(
+                &board_of(&outcomes.map(Report::of)),
+                &Source::existing("j_1"),
+                &output,
+            )
+        };
+        assert_eq!(code([Outcome::Succeeded, Outcome::Succeeded], false), 0);
+        assert_eq!(code([Outcome::Succeeded, Outcome::Uncertain], false), 1);
+        assert_eq!(code([Outcome::Succeeded, Outcome::Uncertain], true), 0);
+        assert_eq!(code([Outcome::Failed, Outcome::Uncertain], true), 1);
+    }
+
+    #[test]
+    fn a_raw_command_passes_on_only_an_end_of_its_own() {
+        let code = |outcome, exit_code, signal| {
+            of_raw_command(&board_of(&[Report {
+                exit_code,
+                signal,
+                ..Report::of(outcome)
+            }]))
+        };
+        assert_eq!(code(Outcome::Failed, Some(3), None), 3);
+        assert_eq!(code(Outcome::Failed, None, Some(9)), 137);
+        assert_eq!(code(Outcome::Failed, Some(256), None), RAW_FAILURE);
+        assert_eq!(code(Outcome::Cancelled, Some(0), None), RAW_FAILURE);
+    }
+}

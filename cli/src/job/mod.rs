@@ -117,11 +117,7 @@ async fn follow_and_report(
         .map(|error| unfinished::record_interruption(&mut board, error));
 
     if output.format == Format::JsonLines && output.wait {
-        for result in board.results() {
-            if unfinished::is_held_back(&board, result) {
-                show::results::line(&board, result, &attachments, output.via);
-            }
-        }
+        print_held_back_lines(&board, &attachments, output.via);
     }
     let failure = match failure {
         Some(error) if board.job.is_none() || output.raw => return Err(error),
@@ -143,6 +139,14 @@ async fn follow_and_report(
         Some(error) => report_failure(&board, error, output.format),
         None if detached => Ok(0),
         None => Ok(exit_code::of_job(&board, &source, &output)),
+    }
+}
+
+fn print_held_back_lines(board: &Board, attachments: &AttachmentSaver, via: Option<&str>) {
+    for result in board.results() {
+        if unfinished::is_held_back(board, result) {
+            show::results::line(board, result, attachments, via);
+        }
     }
 }
 

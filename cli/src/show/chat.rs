@@ -288,9 +288,16 @@ pub fn conversation_json(head: &Conversation) -> Value {
         })
     });
     json!({
-        "conversation": head.id, "nodes": head.selector, "title": head.title, "state": state,
-        "updated": iso(head.updated_unix_ms), "access": settings.access().name(), "mode": settings.mode().name(),
-        "provider": non_empty(&head.provider), "waiting": non_empty(&head.waiting), "plan": plan,
+        "conversation": head.id,
+        "nodes": head.selector,
+        "title": head.title,
+        "state": state,
+        "updated": iso(head.updated_unix_ms),
+        "access": settings.access().name(),
+        "mode": settings.mode().name(),
+        "provider": non_empty(&head.provider),
+        "waiting": non_empty(&head.waiting),
+        "plan": plan,
         "tokens": {"input": head.input_tokens, "output": head.output_tokens},
     })
 }
@@ -300,24 +307,43 @@ pub fn entry_json(entry: &ChatEntry) -> Value {
     let parsed = |text: &str| text.parse().unwrap_or(Value::Null);
     let step = |item: &PlanStep| {
         json!({
-            "headline": item.headline, "tool": item.tool, "arguments": parsed(&item.arguments), "preview": item.preview,
-            "protected": item.protected, "conditional": item.conditional, "job": non_empty(&item.job),
+            "headline": item.headline,
+            "tool": item.tool,
+            "arguments": parsed(&item.arguments),
+            "preview": item.preview,
+            "protected": item.protected,
+            "conditional": item.conditional,
+            "job": non_empty(&item.job),
         })
     };
     let mut fields = match &entry.kind {
         Some(Kind::Message(item)) => json!({"kind": "message", "by": item.by, "text": item.text}),
         Some(Kind::Answer(item)) => json!({"kind": "answer", "text": item.text}),
         Some(Kind::Notice(item)) => {
-            json!({"kind": "notice", "text": item.text, "error": item.error.as_ref().map(super::json::problem)})
+            json!({
+                "kind": "notice",
+                "text": item.text,
+                "error": item.error.as_ref().map(super::json::problem),
+            })
         }
         Some(Kind::Summary(item)) => {
             json!({"kind": "summary", "text": item.text, "through": item.through})
         }
         Some(Kind::Action(item)) => json!({
-            "kind": "action", "tool": item.tool, "arguments": parsed(&item.arguments), "reason": item.reason,
-            "headline": item.headline, "state": item.state().name(), "job": non_empty(&item.job), "preview": item.preview,
-            "warnings": item.warnings, "protected": item.protected, "result": item.result, "exit_code": item.exit_code,
-            "duration_ms": item.duration_ms, "steps": item.steps.iter().map(step).collect::<Value>(),
+            "kind": "action",
+            "tool": item.tool,
+            "arguments": parsed(&item.arguments),
+            "reason": item.reason,
+            "headline": item.headline,
+            "state": item.state().name(),
+            "job": non_empty(&item.job),
+            "preview": item.preview,
+            "warnings": item.warnings,
+            "protected": item.protected,
+            "result": item.result,
+            "exit_code": item.exit_code,
+            "duration_ms": item.duration_ms,
+            "steps": item.steps.iter().map(step).collect::<Value>(),
             "withdrawn": item.withdrawn,
         }),
         None => json!({"kind": "unknown"}),
@@ -333,7 +359,7 @@ mod tests {
 
     use super::*;
 
-    fn told(moments: impl IntoIterator<Item = Kind>) -> String {
+    fn printed(moments: impl IntoIterator<Item = Kind>) -> String {
         let mut printer = ChatPrinter::default();
         let new_pieces = |kind| {
             printer.new_pieces(&[ChatEntry {
@@ -357,7 +383,7 @@ mod tests {
             })
         };
         assert_eq!(
-            told(
+            printed(
                 [
                     ("It ", true),
                     ("It is", true),
@@ -381,7 +407,7 @@ mod tests {
             })
         };
         assert_eq!(
-            told([State::Uncertain, State::Uncertain, State::Done, State::Done].map(action)),
+            printed([State::Uncertain, State::Uncertain, State::Done, State::Done].map(action)),
             "✗ x (uncertain)\n✓ x (done)\n"
         );
     }

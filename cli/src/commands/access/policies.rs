@@ -123,15 +123,16 @@ fn print(list: &PolicyList, format: Format) -> anyhow::Result<()> {
     )?)
 }
 
-/// Says what a policy covers, such as `change on env=prod, and told https://chat.example`.
+/// Says what a policy covers, such as `change on env=prod, and webhook_clause
+/// https://chat.example`.
 fn coverage(policy: &Policy) -> String {
-    let told = if policy.webhook.is_empty() {
+    let webhook_clause = if policy.webhook.is_empty() {
         String::new()
     } else {
         format!(", and told {}", policy.webhook)
     };
     format!(
-        "{} on {}{told}",
+        "{} on {}{webhook_clause}",
         PermissionClass::list(policy.classes()),
         NodeSet::describe(&policy.reach)
     )

@@ -139,5 +139,9 @@ fn describe(role: &Role) -> Value {
         let classes: Vec<String> = rule.classes().map(PermissionClass::name).collect();
         json!({ "classes": classes, "nodes": NodeSet::describe(&rule.reach), "users": rule.users })
     };
-    json!({ "name": role.name, "built_in": role.built_in, "rules": role.rules.iter().map(rule).collect::<Value>() })
+    json!({
+        "name": role.name,
+        "built_in": role.built_in,
+        "rules": role.rules.iter().map(rule).collect::<Value>(),
+    })
 }

@@ -199,9 +199,15 @@ async fn pull(
 fn list(list: &ProviderList, format: Format) -> std::io::Result<()> {
     let row = |provider: &ModelProvider| {
         json!({
-            "name": provider.name, "kind": provider.kind, "model": provider.model, "url": provider.url,
-            "key": if provider.key_in_vault { "vault" } else { &provider.key_env }, "context_window": provider.context_window,
-            "vision": provider.vision(), "tools": !provider.no_tools(), "default": provider.is_default,
+            "name": provider.name,
+            "kind": provider.kind,
+            "model": provider.model,
+            "url": provider.url,
+            "key": if provider.key_in_vault { "vault" } else { &provider.key_env },
+            "context_window": provider.context_window,
+            "vision": provider.vision(),
+            "tools": !provider.no_tools(),
+            "default": provider.is_default,
         })
     };
     let rows: Vec<Value> = list.providers.iter().map(row).collect();
@@ -218,8 +224,13 @@ fn list(list: &ProviderList, format: Format) -> std::io::Result<()> {
 
 fn describe(health: &ProviderHealth) -> Value {
     json!({
-        "name": health.name, "state": health.state, "message": health.message, "models": health.models,
-        "latency_ms": health.latency_ms, "calls_tools": health.calls_tools, "suggestions": health.suggestions,
+        "name": health.name,
+        "state": health.state,
+        "message": health.message,
+        "models": health.models,
+        "latency_ms": health.latency_ms,
+        "calls_tools": health.calls_tools,
+        "suggestions": health.suggestions,
     })
 }
 

@@ -37,9 +37,10 @@ impl Method {
                     Problem::invalid(format!("cannot upload {}: {error}", path.display()))
                 })?;
                 room -= bytes.len();
-                Ok(
-                    json!({"name": path.file_name().unwrap_or_default().to_string_lossy(), "data": BASE64.encode(&bytes)}),
-                )
+                Ok(json!({
+                    "name": path.file_name().unwrap_or_default().to_string_lossy(),
+                    "data": BASE64.encode(&bytes),
+                }))
             };
             self.params.insert(
                 "files".to_owned(),

@@ -49,6 +49,7 @@ impl Route {
                     Some(problem)
                 }
                 // What is named and paired with, but is in no fleet, can only be meant on the LAN.
+                // A list of pairings that cannot be read must not keep a job from the fleet.
                 Ok(Self::Relay(client, nodes))
                     if selector.is_covered_by(lan.known().unwrap_or_default().iter()) =>
                 {

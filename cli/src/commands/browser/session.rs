@@ -163,7 +163,13 @@ async fn save(
     let origin = &saved["origin"];
     let cookies = &saved["cookies"];
     let items = &saved["items"];
-    let document = json!({"secret": name, "node": result.node, "origin": origin, "cookies": cookies, "items": items});
+    let document = json!({
+        "secret": name,
+        "node": result.node,
+        "origin": origin,
+        "cookies": cookies,
+        "items": items,
+    });
     let line = format!(
         "Saved {cookies} cookies and {items} stored items for {origin} from {}, as the secret \
          {name}.",

@@ -153,7 +153,12 @@ impl Args {
 }
 
 fn service_step(service: &str, action: &str) -> Value {
-    json!({"step": steps::Service::NAME, "service": service, "action": action, "if_changed": [FILE_STEP]})
+    json!({
+        "step": steps::Service::NAME,
+        "service": service,
+        "action": action,
+        "if_changed": [FILE_STEP],
+    })
 }
 
 impl Action {
@@ -171,7 +176,12 @@ impl Action {
                     Some(file) => content_of(super::local::file(&file).map_err(Problem::invalid)?),
                     None => ("content", content.unwrap_or_default()),
                 };
-                let step = json!({"step": steps::Write::NAME, "path": path, field: content, "if_sha256": if_sha256});
+                let step = json!({
+                    "step": steps::Write::NAME,
+                    "path": path,
+                    field: content,
+                    "if_sha256": if_sha256,
+                });
                 options.add_to(ownership.add_to(step))
             }
             Self::Edit {

@@ -79,7 +79,11 @@ impl Service {
     pub fn request(self) -> ChangeRequest {
         ChangeRequest::of(
             self.selector,
-            json!({"step": steps::Service::NAME, "service": self.name, "action": self.action.to_lowercase()}),
+            json!({
+                "step": steps::Service::NAME,
+                "service": self.name,
+                "action": self.action.to_lowercase(),
+            }),
             self.flags,
         )
     }
@@ -87,7 +91,12 @@ impl Service {
 
 impl Package {
     pub fn request(self) -> ChangeRequest {
-        let step = json!({"step": steps::Package::NAME, "packages": self.names, "action": self.action.to_lowercase(), "all": self.all});
+        let step = json!({
+            "step": steps::Package::NAME,
+            "packages": self.names,
+            "action": self.action.to_lowercase(),
+            "all": self.all,
+        });
         ChangeRequest::of(self.selector, step, self.flags)
     }
 }
@@ -99,7 +108,12 @@ impl Database {
             .secret
             .clone()
             .unwrap_or_else(|| format!("{user}_password"));
-        let step = json!({"step": steps::Database::NAME, "database": self.name, "user": user, "password": placeholders::of_secret(&secret)});
+        let step = json!({
+            "step": steps::Database::NAME,
+            "database": self.name,
+            "user": user,
+            "password": placeholders::of_secret(&secret),
+        });
         if self.secret.is_none() {
             self.flags.generate.push(secret);
         }

@@ -77,7 +77,12 @@ pub async fn upgrade(
     );
     ensure!(!release.programs.is_empty(), none);
     flags.job.concurrency.get_or_insert(USUAL_CONCURRENCY);
-    let step = json!({ "step": steps::Upgrade::NAME, "program": AGENT, "release": serde_json::to_string(&release)?, "literal": true });
+    let step = json!({
+        "step": steps::Upgrade::NAME,
+        "program": AGENT,
+        "release": serde_json::to_string(&release)?,
+        "literal": true,
+    });
     ChangeRequest::of(selector, step, flags)
         .roll_out(client, format)
         .await

@@ -155,7 +155,11 @@ pub async fn run(home: &Path, args: Args, format: Format) -> anyhow::Result<()> 
             )
         }
     };
-    let document = json!({ "available": is_other, "updated": is_other && !args.check, "sha256": program.sha256 });
+    let document = json!({
+        "available": is_other,
+        "updated": is_other && !args.check,
+        "sha256": program.sha256,
+    });
     Ok(format.print(&document, &line)?)
 }
 

@@ -77,7 +77,13 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
         RecordingEnd { shortfall, .. } => Some(shortfall).filter(|why| !why.is_empty()),
     };
     if args.cast.is_some() || format.is_json() {
-        let document = json!({"job": job, "bytes": cast.len(), "sha256": digest, "shortfall": shortfall, "file": args.cast});
+        let document = json!({
+            "job": job,
+            "bytes": cast.len(),
+            "sha256": digest,
+            "shortfall": shortfall,
+            "file": args.cast,
+        });
         format.print(
             &document,
             &format!(

@@ -70,11 +70,7 @@ pub async fn run(
     }
     writer.flush().with_context(unwritable)?;
     drop(writer);
-    draft.as_file().sync_all().with_context(unwritable)?;
-    draft.persist_noclobber(path).with_context(unwritable)?;
-    File::open(folder)
-        .and_then(|folder| folder.sync_all())
-        .with_context(unwritable)?;
+    persist(draft, path, folder).with_context(unwritable)?;
 
     cut_log(client, &last, path).await?;
     let document =
@@ -85,6 +81,13 @@ pub async fn run(
             "Moved {count} entries to {name}, which is now their only copy. The last is {last}"
         ),
     )?)
+}
+
+/// Gives the draft its name, durably, and never in place of another file.
+fn persist(draft: NamedTempFile, path: &Path, folder: &Path) -> anyhow::Result<()> {
+    draft.as_file().sync_all()?;
+    draft.persist_noclobber(path)?;
+    Ok(File::open(folder)?.sync_all()?)
 }
 
 /// Has the relay delete its entries up to `last`, which `archive` now holds.

@@ -289,7 +289,12 @@ impl Chain {
             line += &format!(" The {cut_through} before them were archived, and were not checked.");
         }
         let continues = expected.as_ref().map(Head::to_string);
-        let document = json!({ "verified": count, "archived": cut_through, "head": head.to_string(), "continues": continues });
+        let document = json!({
+            "verified": count,
+            "archived": cut_through,
+            "head": head.to_string(),
+            "continues": continues,
+        });
         Ok(format.print(&document, &format!("{line} The last is {head}"))?)
     }
 }
