@@ -25,7 +25,7 @@ pub fn describe(board: &Board) -> String {
         "{} asks for `{}` on {nodes} ({})",
         job.operator, body.operation, job.id
     )) + "\n";
-    for (name, value) in serde_json::from_str::<Params>(&body.params).unwrap_or_default() {
+    for (name, value) in parameters(&body.params) {
         let lines: Vec<String> = match value {
             Value::Array(steps) if name == "steps" => steps.into_iter().map(step).collect(),
             Value::String(text) => text.lines().map(str::to_owned).collect(),
@@ -55,6 +55,15 @@ pub fn is_interactive(board: &Board) -> bool {
     })
 }
 
+/// Parameters that cannot be read are shown as they came, so that they do not pass for none.
+fn parameters(json: &str) -> Params {
+    if json.is_empty() {
+        return Params::new();
+    }
+    serde_json::from_str(json)
+        .unwrap_or_else(|_| Params::from_iter([("unreadable parameters".to_owned(), json.into())]))
+}
+
 fn step(mut step: Value) -> String {
     if let Some(fields) = step.as_object_mut() {
         fields.retain(|name, _| !PREVIEWED.contains(&name.as_str()));
@@ -70,5 +79,26 @@ pub fn announce(job: &Job) {
             "By the policy {policies}, this waits until a second person runs `drover approve \
              {id}`."
         ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_proto::v1::Body;
+
+    use super::*;
+
+    #[test]
+    fn parameters_that_cannot_be_read_are_shown_as_they_came() {
+        let body = Body {
+            operation: "run".to_owned(),
+            params: r#"{"argv":["reboot"#.to_owned(),
+        };
+        let mut board = Board::default();
+        board.job = Some(Job {
+            body: Some(body),
+            ..Job::default()
+        });
+        assert!(describe(&board).ends_with("  unreadable parameters: {\"argv\":[\"reboot\n"));
     }
 }
