@@ -89,6 +89,7 @@ Exit codes: 0 all succeeded, 1 not all did, 2 usage or awaits approval, 3 nothin
 // Building every command's flags would cost each run 3 ms.
 #[derive(Subcommand)]
 #[command(defer = true)]
+#[allow(clippy::large_enum_variant, reason = "a process parses only one")]
 pub enum Command {
     /// Run a command on servers
     Run(run::Args),
