@@ -18,12 +18,11 @@ mod manual;
 mod request;
 mod toolbox;
 
-pub use Channel as Line;
-pub use FollowedJob as Following;
-pub use JobRequest as Order;
 pub use fleet::{Channel, Fleet, FollowedJob};
 pub use lan::LanDevices;
 pub use manual::explain;
 pub use request::{Defaults, JobRequest, Request};
-pub use server as mcp;
-pub use toolbox::Toolbox; // TEMPORARY
+pub use toolbox::Toolbox;
+
+// TEMPORARY
+pub use self::{Channel as Line, FollowedJob as Following, JobRequest as Order, server as mcp};
