@@ -5,10 +5,8 @@ use std::process::Command;
 use drover_proto::v1::Problem;
 
 pub trait Init: Sync {
-    /// Fails unless this is the init system of the machine.
-    fn require(&self) -> Result<(), Problem>;
-
-    /// Finds out, without trying, whether a reboot would be refused.
+    /// Finds out, without trying, whether a reboot would be refused, or this init system does not
+    /// run the machine.
     fn check_may_reboot(&self) -> Result<(), Problem>;
 
     fn reboot(&self) -> Result<(), Problem>;

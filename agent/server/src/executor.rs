@@ -14,10 +14,7 @@ use std::{
 
 use data_encoding::HEXLOWER;
 use drover_host::private_file;
-use drover_ops::operations::{
-    Call,
-    command::{Command, RUN},
-};
+use drover_ops::operations::{Call, command::Command};
 use drover_platform::{current, processes, processes::TrimOnDrop};
 use drover_proto::{
     ErrorCode, ids,
@@ -375,7 +372,7 @@ impl Server {
 
 /// Refuses a command that could never run, before a process is started for it.
 fn check_before_start(attempt: &Attempt, call: &Call) -> Result<(), Problem> {
-    if call.operation.name != RUN.name {
+    if !call.is::<Command>() {
         return Ok(());
     }
     call.parse::<Command>()?.check()?;
@@ -389,7 +386,7 @@ fn check_before_start(attempt: &Attempt, call: &Call) -> Result<(), Problem> {
 
 /// Says what is known of a call whose supervisor died, and left neither a report nor a record.
 fn report_of_lost_supervisor(call: &Call) -> Report {
-    if call.operation.name == RUN.name {
+    if call.is::<Command>() {
         let why = "the command's supervisor was killed, so it may still be running; check before \
                    running it again";
         Report::uncertain(PHASE_RUNNING, ErrorCode::SupervisorLost, why)

@@ -44,7 +44,7 @@ pub fn supervise_if_asked() {
     };
     let ended = match argument.to_str() {
         Some(launcher::ARGUMENT) => launcher::serve(),
-        Some(change::guard::ARGUMENT) => change::guard::run_guard(),
+        Some(change::GUARD_ARGUMENT) => change::run_guard(),
         Some(command::script::ARGUMENT) => command::script::supervise(),
         _ => return,
     };

@@ -6,7 +6,7 @@ use std::path::Path;
 use drover_platform::{current, packages::PackageManager, services::ServiceManager};
 use drover_proto::{
     ErrorCode,
-    v1::{AttemptId, Outcome, Problem},
+    v1::{AttemptId, Outcome, Problem, Report},
 };
 
 use crate::{masks::Masks, wire::Spec};
@@ -99,4 +99,9 @@ pub(crate) fn outcome_of(problem: &Problem) -> Outcome {
         ErrorCode::TimedOut => Outcome::TimedOut,
         _ => Outcome::Failed,
     }
+}
+
+/// Reports a problem that came before anything was changed.
+pub(crate) fn report_untouched(problem: Problem) -> Report {
+    Report::with_problem(outcome_of(&problem), problem)
 }

@@ -7,10 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use drover_ops::operations::{
-    Call,
-    streams::{Transfer, UPLOAD, split_home},
-};
+use drover_ops::operations::streams::{Download, Upload, split_home};
 use drover_platform::users;
 use drover_proto::{
     ErrorCode,
@@ -27,90 +24,87 @@ use tokio::runtime::Handle;
 use crate::{files, files::secret, masks::Masks, protected::Protections, wire::Spec};
 
 const SCAN_BYTES: usize = 256 << 10;
-/// Longer than any secret, so that none hides where two reads meet.
+/// This is longer than any secret, so that none hides where two reads meet.
 const SCAN_OVERLAP: usize = 16 << 10;
 
 struct CopyRules<'a> {
     spec: &'a Spec,
     masks: Masks,
-    /// None if the operator has consented to them.
+    /// There are none if the operator has consented to them.
     protections: Option<Protections>,
     keeps_existing: bool,
     tether: &'a Tether,
 }
 
 /// Needs a thread of its own, which it may hand to another user.
-pub(crate) fn serve(call: &Call, spec: &Spec, tether: &Tether, runtime: &Handle) -> Report {
+pub(crate) enum Transfer {
+    Upload(Upload),
+    Download(Download),
+}
+
+/// It needs a thread of its own, which it may hand to another user.
+pub(crate) fn serve(transfer: &Transfer, spec: &Spec, tether: &Tether, runtime: &Handle) -> Report {
     let masks = match Masks::load(spec.settings.dir()) {
         Ok(masks) => masks,
         Err(error) => return cut_short(Problem::new(ErrorCode::CannotStart, error)),
     };
-    let protections = (!call.flag("allow_protected")).then(Protections::find);
+    let allows_protected = matches!(transfer, Transfer::Upload(upload) if upload.allow_protected);
     let rules = CopyRules {
         spec,
         masks,
-        protections,
-        keeps_existing: call.flag("keep_existing"),
+        protections: (!allows_protected).then(Protections::find),
+        keeps_existing: matches!(transfer, Transfer::Upload(upload) if upload.keep_existing),
         tether,
     };
-    let copied = transfer(
-        call,
-        &rules,
-        &Line {
-            tether,
-            runtime,
-            progress: &Progress::default(),
-        },
-    );
+    let line = Line {
+        tether,
+        runtime,
+        progress: &Progress::default(),
+    };
+    let copied = match transfer {
+        Transfer::Upload(upload) => receive(upload, &rules, &line),
+        Transfer::Download(download) => send(download, &rules, &line),
+    };
     rules
         .masks
         .report(copied.map_or_else(cut_short, |receipt| copy::report(&receipt)))
 }
 
-fn transfer(call: &Call, rules: &CopyRules<'_>, line: &Line<'_>) -> Result<Receipt, Problem> {
-    let Transfer {
-        path,
-        name,
-        user,
-        expand,
-        more_paths,
-        together,
-        ..
-    } = call.parse()?;
-    let other = users::other_user(user.as_deref())?;
-    let home = home_of(other.as_ref());
-    let places: Vec<(PathBuf, &str)> = [&path]
-        .into_iter()
-        .chain(&more_paths)
-        .map(|path| start_of(path, &home, expand))
-        .collect::<Result<_, _>>()?;
+fn receive(upload: &Upload, rules: &CopyRules<'_>, line: &Line<'_>) -> Result<Receipt, Problem> {
+    let other = users::other_user(upload.user.as_deref())?;
+    let (base, rest) = start_of(&upload.path, &home_of(other.as_ref()), upload.expand)?;
     if let Some(user) = &other {
         users::switch_thread_to(user)?;
     }
-    if call.operation.name == UPLOAD.name {
-        let (base, rest) = &places[0];
-        return copy::receive(
-            line,
-            &Destination {
-                path: base.join(rest),
-                naming: name.map(PathBuf::from).into(),
-            },
-            rules,
-        );
-    }
+    let destination = Destination {
+        path: base.join(rest),
+        naming: upload.name.as_ref().map(PathBuf::from).into(),
+    };
+    copy::receive(line, &destination, rules)
+}
 
+fn send(download: &Download, rules: &CopyRules<'_>, line: &Line<'_>) -> Result<Receipt, Problem> {
+    let other = users::other_user(download.user.as_deref())?;
+    let home = home_of(other.as_ref());
+    let mut starts = Vec::new();
+    for path in [&download.path].into_iter().chain(&download.more_paths) {
+        starts.push(start_of(path, &home, download.expand)?);
+    }
+    if let Some(user) = &other {
+        users::switch_thread_to(user)?;
+    }
     let check = || line.tether.check();
     let mut sources = Vec::new();
-    for (base, rest) in &places {
-        sources.extend(if expand {
-            copy::expand(base, rest.as_ref(), rules, &check)?
+    for (base, rest) in &starts {
+        if download.expand {
+            sources.extend(copy::expand(base, rest.as_ref(), rules, &check)?);
         } else {
-            vec![base.join(rest)]
-        });
+            sources.push(base.join(rest));
+        }
         copy::check_count(sources.len())?;
     }
     let listing = match sources.as_slice() {
-        _ if together => Listing::together(&sources, rules, &check)?,
+        _ if download.together => Listing::together(&sources, rules, &check)?,
         [source] => Listing::of(source, rules, &check)?,
         _ => {
             let why = format!(
@@ -123,8 +117,8 @@ fn transfer(call: &Call, rules: &CopyRules<'_>, line: &Line<'_>) -> Result<Recei
     copy::send(line, &listing.with_relative_links())
 }
 
-/// The folder at which a path starts unless it is absolute, and the rest of it. Without `expand`,
-/// `~NAME` is a name like any other.
+/// Gives the folder at which a path starts unless it is absolute, and the rest of it. Without
+/// `expand`, `~NAME` is a name like any other.
 fn start_of<'a>(path: &'a str, home: &Path, expand: bool) -> Result<(PathBuf, &'a str), Problem> {
     match split_home(path) {
         Some(("", rest)) => Ok((home.to_owned(), rest)),
@@ -242,7 +236,7 @@ impl Rules for CopyRules<'_> {
             || self.is_secret_content(start)
     }
 
-    /// They are the operator's own.
+    /// The links are the operator's own.
     fn trusts_links(&self) -> bool {
         true
     }

@@ -11,7 +11,7 @@ use drover_host::private_file;
 use drover_proto::{ErrorCode, ids, v1::Problem};
 
 use super::{
-    systemctl::{Systemd, UNITS, is_booted, require_booted, systemctl},
+    systemctl::{Systemd, UNITS, is_booted, systemctl},
     unit,
 };
 use crate::{init::Init, program::Program, services::ServiceFiles, users};
@@ -26,10 +26,6 @@ const LOGIND: [&str; 3] = [
 ];
 
 impl Init for Systemd {
-    fn require(&self) -> Result<(), Problem> {
-        require_booted()
-    }
-
     fn check_may_reboot(&self) -> Result<(), Problem> {
         if unit::read("reboot.target")?
             .boot_state

@@ -1,129 +1,53 @@
 //! Typed changes on this node: preview, precondition, apply, check, undo.
 //!
-//! A step becomes [`goal::Goal`]s: states that something is to be in. Looking at a goal gives a
-//! plan, which is both its preview and the means to act. Before it acts, a plan writes the goal
-//! that takes it back into the change's [`record::Record`], so that any later process can undo it.
+//! A step becomes goals: states that something is to be in. Looking at a goal gives a plan, which
+//! is both its preview and the means to act. Before it acts, a plan writes the goal that takes it
+//! back into the change's record, so that any later process can undo it.
+//!
+//! The modules are layers, and each uses only those before it:
+//!
+//! 1. [`record`] has what is stored: records, inverses and baselines.
+//! 2. [`inspect`] reads and shows the node's state.
+//! 3. [`context`] has the traits `Goal` and `StepExecutor`, and what they are given.
+//! 4. [`drift`] compares the node with its baselines.
+//! 5. [`steps`] has one module for each kind of step.
+//! 6. [`flow`] previews, applies, undoes and resumes.
 
-mod apply;
-mod backups;
-mod command;
-mod database;
+mod context;
 mod drift;
-mod expand;
-mod file;
-mod firewall;
-mod goal;
-pub(crate) mod guard;
-mod inventory;
-mod later_work;
-mod leftovers;
-mod loaders;
-mod made_folder;
-mod mariadb;
-mod members;
-mod missing;
-mod package;
-mod passwords;
-mod planned_links;
-mod preview;
-mod privacy;
+mod flow;
+mod inspect;
 mod record;
-mod run;
-mod service;
-mod side_effects;
-mod undo;
-mod undo_order;
-mod upgrade;
+mod steps;
 
-pub(crate) use apply::resume;
-pub(crate) use backups::backups;
-pub(crate) use drift::drift;
-use drover_ops::{
-    change::{Account, Change},
-    operations::Call,
-};
-use drover_proto::v1::{Intent, Outcome, PreviewSummary, Problem, Report};
-use expand::Steps;
-use preview::Preview;
-pub(crate) use record::last_phase;
+use context::Request;
+pub(crate) use context::guard_service::ARGUMENT as GUARD_ARGUMENT;
+pub(crate) use drift::report as report_drift;
+use drover_ops::change::Change;
+use drover_proto::v1::{Intent, NodeContext, Problem, Report};
+pub(crate) use flow::resume::{resume, run_guard};
+pub(crate) use record::{backups::list as list_backups, last_phase};
 
-use crate::task::{Task, outcome_of};
+use crate::task::{Task, report_untouched};
 
-/// `None` if the change has no outcome yet, and is to be resumed from its record.
-pub(crate) fn serve(task: &mut Task, call: &Call) -> Option<Report> {
+/// Returns `None` if the change has no outcome yet, and is to be resumed from its record.
+pub(crate) fn serve(task: &mut Task, change: Change) -> Option<Report> {
     let node_context = task.spec.node_context.clone().unwrap_or_default();
-    // `call` has been read from this text, which is larger than all the files in it.
-    task.spec.params = String::new();
     task.masks.learn(&node_context.secrets);
-    let served = Change::parse(call).and_then(|change| {
-        let steps = Steps::new(task, change, &node_context)?;
-        match node_context.intent() {
-            Intent::Preview => preview(&steps).map(Some),
-            Intent::Apply => apply(&steps),
-            Intent::Undo => undo::undo_job(task).map(Some),
-        }
-    });
-    served.unwrap_or_else(|problem| Some(untouched(problem)))
+    try_serve(task, change, &node_context).unwrap_or_else(|problem| Some(report_untouched(problem)))
 }
 
-fn apply(steps: &Steps<'_>) -> Result<Option<Report>, Problem> {
-    let mut report = apply::apply(steps)?;
-    // There is no report yet if the last step is a reboot.
-    if report
-        .as_ref()
-        .is_none_or(|report| report.outcome() == Outcome::Succeeded)
-        && let Err(problem) = drift::reloads::remember(steps, |_| true)
-        && let Some(report) = &mut report
-    {
-        let mut account = Account::read(&report.value);
-        account.notes.push(format!(
-            "`drift --put-back` will not repeat its reloads: {problem}"
-        ));
-        report.value = account.to_json();
-    }
-    Ok(report)
-}
-
-fn untouched(problem: Problem) -> Report {
-    Report::with_problem(outcome_of(&problem), problem)
-}
-
-fn preview(steps: &Steps<'_>) -> Result<Report, Problem> {
-    let mut preview = preview::preview(steps)?;
-    if !preview.has_work() {
-        return Ok(unchanged(steps, preview));
-    }
-    let warnings = loaders::warnings(steps, &preview.account);
-    preview.account.notes.extend(warnings);
-    let preview_summary = PreviewSummary {
-        fingerprint: preview.fingerprint.into(),
-        protected: preview.account.protected,
-        reboots: preview.reboots,
-    };
-    Ok(Report {
-        value: preview.account.to_json(),
-        preview_summary: Some(preview_summary),
-        ..Report::of(Outcome::Succeeded)
-    })
-}
-
-fn unchanged(
-    steps: &Steps<'_>,
-    Preview {
-        mut account,
-        reached,
-        ..
-    }: Preview,
-) -> Report {
-    if steps.node_context.is_in_earnest
-        && let Err(problem) = drift::start_watching(steps, &reached)
-    {
-        account
-            .notes
-            .push(format!("Drift will not know of it: {problem}"));
-    }
-    Report {
-        value: account.to_json(),
-        ..Report::of(Outcome::Unchanged)
+/// An error means that nothing was touched.
+fn try_serve(
+    task: &Task,
+    change: Change,
+    node_context: &NodeContext,
+) -> Result<Option<Report>, Problem> {
+    change.validate()?;
+    let request = Request::new(task, change, node_context)?;
+    match node_context.intent() {
+        Intent::Preview => flow::preview::report(&request).map(Some),
+        Intent::Apply => flow::apply::apply(&request),
+        Intent::Undo => flow::undo::undo_job(task).map(Some),
     }
 }

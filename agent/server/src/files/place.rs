@@ -64,7 +64,16 @@ impl PinnedPath {
         ))
     }
 
-    /// For a path that has been resolved before.
+    /// Gives what a typed path may stand for: where it leads, and the link itself if it is one.
+    pub(crate) fn real_names(asked: &Path) -> Vec<PathBuf> {
+        [true, false]
+            .into_iter()
+            .flat_map(|follow| Self::resolve(asked, follow))
+            .map(|place| place.path)
+            .collect()
+    }
+
+    /// Pins a path that has been resolved before.
     pub(crate) fn exactly(path: &Path) -> Result<Self, Problem> {
         let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         let mut parts = path.parent().unwrap_or(path).iter().skip(1);

@@ -5,7 +5,7 @@ mod paths;
 
 use std::path::Path;
 
-use drover_ops::operations::{Call, look::Look};
+use drover_ops::operations::look::{Look, Subject};
 use drover_platform::{current, machine};
 use drover_proto::{
     ErrorCode,
@@ -14,22 +14,20 @@ use drover_proto::{
 use serde_json::{Value, json};
 
 use crate::{
+    change,
     files::{private, public},
-    task::{Task, outcome_of},
+    task::{Task, report_untouched},
 };
 
 const MAX_PROCESSES: usize = 500;
 const SERVICE_LOG_LINES: usize = 20;
 
-pub(crate) fn serve(task: &Task, call: &Call) -> Report {
-    report(
-        call.parse::<Look>()
-            .and_then(|look| look.check().and_then(|()| read(task, &look))),
-    )
+pub(crate) fn serve(task: &Task, look: &Look) -> Report {
+    report(look.check().and_then(|()| read(task, look)))
 }
 
 pub(crate) fn drift(task: &Task) -> Report {
-    report(crate::change::drift(task))
+    report(change::report_drift(task))
 }
 
 fn report(read: Result<Value, Problem>) -> Report {
@@ -38,47 +36,56 @@ fn report(read: Result<Value, Problem>) -> Report {
             value: value.to_string(),
             ..Report::of(Outcome::Succeeded)
         },
-        Err(problem) => Report::with_problem(outcome_of(&problem), problem),
+        Err(problem) => report_untouched(problem),
     }
 }
 
 fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
+    let Some(subject) = look.subject() else {
+        let why = format!("this node cannot look at `{}`", look.at);
+        return Err(Problem::new(ErrorCode::Unsupported, why));
+    };
     let argument = look.argument.as_deref();
-    let wanted =
-        |name: &str| argument.is_none_or(|part| name.to_lowercase().contains(&part.to_lowercase()));
-    Ok(match (look.at.as_str(), argument) {
-        ("system", _) => json!(machine::summary()),
-        ("disks", _) => json!({"disks": machine::disks()}),
-        ("ports", _) => json!({"ports": machine::ports()}),
-        ("processes", _) => {
-            let mut processes = machine::processes();
-            processes.retain(|process| wanted(&process.name));
-            let count = processes.len();
-            json!({"processes": processes[..count.min(MAX_PROCESSES)], "count": count})
-        }
-        ("software", _) => {
-            let mut installed = current::installed_packages()?;
-            installed.retain(|package| wanted(&package.name));
-            json!({"software": installed})
-        }
-        ("services", name) => services(task, name)?,
-        ("backups", path) => {
-            if let Some(path) = path {
-                private::check_route(task, path.as_ref())?;
-            }
-            limit_backups(task, crate::change::backups(task, path)?)
-        }
-        ("logs", _) if !task.may_read_private() => return Err(private::refusal("the journal")),
-        ("logs", _) => logs::read(task, look)?,
-        ("file", Some(path)) => paths::file(task, path.as_ref())?,
-        ("folder", Some(path)) => paths::folder(task, path.as_ref(), look)?,
-        (other, _) => {
-            return Err(Problem::new(
-                ErrorCode::Unsupported,
-                format!("this node cannot look at `{other}`"),
-            ));
-        }
-    })
+    // The look's check has made sure that a file and a folder have their path.
+    let path = Path::new(argument.unwrap_or_default());
+    match subject {
+        Subject::System => Ok(json!(machine::summary())),
+        Subject::Disks => Ok(json!({"disks": machine::disks()})),
+        Subject::Ports => Ok(json!({"ports": machine::ports()})),
+        Subject::Processes => Ok(processes(argument)),
+        Subject::Software => software(argument),
+        Subject::Services => services(task, argument),
+        Subject::Backups => backups(task, argument),
+        Subject::Logs if !task.may_read_private() => Err(private::refusal("the journal")),
+        Subject::Logs => logs::read(task, look),
+        Subject::File => paths::file(task, path),
+        Subject::Folder => paths::folder(task, path, look),
+    }
+}
+
+fn passes(filter: Option<&str>, name: &str) -> bool {
+    filter.is_none_or(|part| name.to_lowercase().contains(&part.to_lowercase()))
+}
+
+fn processes(filter: Option<&str>) -> Value {
+    let mut processes = machine::processes();
+    processes.retain(|process| passes(filter, &process.name));
+    let count = processes.len();
+    processes.truncate(MAX_PROCESSES);
+    json!({"processes": processes, "count": count})
+}
+
+fn software(filter: Option<&str>) -> Result<Value, Problem> {
+    let mut installed = current::installed_packages()?;
+    installed.retain(|package| passes(filter, &package.name));
+    Ok(json!({"software": installed}))
+}
+
+fn backups(task: &Task, path: Option<&str>) -> Result<Value, Problem> {
+    if let Some(path) = path {
+        private::check_route(task, path.as_ref())?;
+    }
+    Ok(limit_backups(task, change::list_backups(task, path)))
 }
 
 /// Leaves out the backups of what is in a private folder, and the sizes of the others, which may

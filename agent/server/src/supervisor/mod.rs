@@ -7,27 +7,34 @@ mod peers;
 mod report;
 mod shell;
 mod streams;
-mod typed;
+mod threaded;
 
 use std::{io, path::Path, time::Duration};
 
-use drover_ops::operations::command::{Command, RUN};
+use drover_ops::{
+    operations,
+    operations::{Call, ServerOperation, command::Command, streams::Shell},
+};
 use drover_platform::{processes, processes::TreeSpawner};
 use drover_proto::{
     ErrorCode,
     limits::RAW_READER_GRACE,
-    v1::{Empty, Outcome, Report},
+    time::millis,
+    v1::{Empty, Outcome, Problem, Report},
 };
-use tokio::{net::UnixListener, sync::mpsc};
+use drover_streams::Caller;
+use tokio::{net::UnixListener, sync::mpsc, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     command::{
         Purpose, Running,
-        state::{Shared, State, unread_for, until, watch_for_termination},
+        state::{Shared, State, terminated, unread_for, until, watch_for_termination},
+        tree::TreeOwner,
     },
+    transfer::Transfer,
     wire,
-    wire::{Spec, WireMessage},
+    wire::{RESUME, Spec, WireMessage},
 };
 
 /// How long output that history does not hold waits for a reader, once the command has ended.
@@ -55,24 +62,12 @@ pub(crate) async fn run(
         report_path,
         peers,
     };
-    let Some(spec) = spec else {
-        drop(callers);
-        supervisor.report_never_started().await;
-        return Ok(());
-    };
-    if streams::serves(&spec) {
-        return streams::serve(spec, callers, &supervisor.shared, spawner, report_path).await;
-    }
-    drop(callers);
-    if spec.operation != RUN.name {
-        if let Some(report) = typed::serve(spec, &supervisor.shared).await {
-            supervisor.hand_over(&report).await;
+    match spec {
+        Some(spec) => supervisor.serve(spec, callers).await,
+        None => {
+            drop(callers);
+            supervisor.report_never_started().await;
         }
-        return Ok(());
-    }
-    match serde_json::from_str(&spec.params) {
-        Ok(command) => supervisor.serve_command(command, spec).await,
-        Err(_) => supervisor.report_never_started().await,
     }
     Ok(())
 }
@@ -98,6 +93,81 @@ struct Supervisor<'a> {
 }
 
 impl Supervisor<'_> {
+    /// `callers` are the connections that want the attempt's stream.
+    async fn serve(self, mut spec: Spec, callers: mpsc::Receiver<Caller>) {
+        let started = Instant::now();
+        let shared = &self.shared;
+        if spec.operation == RESUME {
+            drop(callers);
+            return self
+                .finish(threaded::resume(spec, shared).await, started)
+                .await;
+        }
+        let operation = match read_operation(&mut spec) {
+            Ok(operation) => operation,
+            Err(problem) => {
+                drop(callers);
+                return self
+                    .hand_over(&Report::with_problem(Outcome::Refused, problem))
+                    .await;
+            }
+        };
+        // Where there is no stream, dropping the callers turns each of them away at once.
+        let report = match operation {
+            ServerOperation::Run(command) => {
+                drop(callers);
+                return self.serve_command(command, spec).await;
+            }
+            ServerOperation::Look(look) => {
+                drop(callers);
+                threaded::serve_look(look, spec, shared).await
+            }
+            ServerOperation::Drift(_) => {
+                drop(callers);
+                threaded::serve_drift(spec, shared).await
+            }
+            ServerOperation::Change(change) => {
+                drop(callers);
+                threaded::serve_change(change, spec, shared).await
+            }
+            ServerOperation::Shell(shell) => return self.serve_shell(shell, spec, callers).await,
+            ServerOperation::Upload(upload) => {
+                Some(streams::copy(Transfer::Upload(upload), spec, callers, shared).await)
+            }
+            ServerOperation::Download(download) => {
+                Some(streams::copy(Transfer::Download(download), spec, callers, shared).await)
+            }
+            ServerOperation::Forward(forward) => {
+                Some(streams::forward(forward, callers, shared).await)
+            }
+            ServerOperation::Listen(listen) => Some(streams::listen(listen, callers, shared).await),
+        };
+        self.finish(report, started).await;
+    }
+
+    /// Work that gives no report is left for the agent to resume.
+    async fn finish(&self, report: Option<Report>, started: Instant) {
+        if let Some(mut report) = report {
+            report.duration_ms = millis(started.elapsed());
+            self.hand_over(&report).await;
+        }
+    }
+
+    async fn serve_shell(&self, shell: Shell, spec: Spec, callers: mpsc::Receiver<Caller>) {
+        let started = Instant::now();
+        let (report, spared) =
+            shell::serve(&shell, &spec, callers, &self.shared, self.spawner).await;
+        self.finish(Some(report), started).await;
+        // This process stays as the parent of what the shell has spared, and tidies up when that
+        // ends.
+        if let Some(mut processes) = spared {
+            tokio::select! {
+                () = processes.until_gone() => {}
+                () = terminated(&self.shared) => {}
+            }
+        }
+    }
+
     async fn hand_over(&self, report: &Report) {
         report::hand_over(report, self.report_path, &self.shared).await;
     }
@@ -119,8 +189,7 @@ impl Supervisor<'_> {
             OUTPUT_LINGER
         };
         let started = Running::start(command, Purpose::Job, &spec, self.spawner, &self.shared);
-        // The spec holds a second copy of the command, which may be a long script.
-        drop(spec);
+
         let mut running = match started {
             Ok(running) => running,
             Err(error) => {
@@ -148,4 +217,14 @@ impl Supervisor<'_> {
             .send_modify(|state| state.outputs = Default::default());
         running.outlast_children().await;
     }
+}
+
+/// Takes the parameters out of the spec, since they may be larger than all the files in a change.
+fn read_operation(spec: &mut Spec) -> Result<ServerOperation, Problem> {
+    let params =
+        serde_json::from_str(&std::mem::take(&mut spec.params)).map_err(Problem::invalid)?;
+    let operation = operations::lookup_on_server(&spec.operation)?;
+    // The agent has checked the call, and doing so again would build its schema in every
+    // supervisor.
+    ServerOperation::from_call(&Call { operation, params })
 }

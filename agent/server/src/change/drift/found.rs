@@ -1,38 +1,21 @@
-//! The drift that a change finds in what it touches. Its undo brings that back, and does not accept
-//! it.
-//!
-//! Whether a service runs, and whether it starts at boot, drift apart. A change to the one does not
-//! accept the other.
+//! Keeps the drift that a change has found, so that neither the change nor its undo accepts it by
+//! the way.
 
 use std::collections::BTreeSet;
 
-use drover_ops::change::ServiceVerb;
-use serde::{Deserialize, Serialize};
-
-use super::{Baseline, Condition, Observer, Subject, baseline_of};
-use crate::{change::goal::Goal, task::Task};
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Aspect {
-    Running,
-    Boot,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct FoundDrift {
-    /// Those that no longer held when the change began.
-    baselines: Vec<Baseline>,
-    /// The drift of services with which the change has not dealt.
-    unsettled: Vec<(Subject, Aspect)>,
-}
+use super::{baselines, observe::Observer};
+use crate::{
+    change::record::{Aspect, Baseline, Condition, FoundDrift, Subject},
+    task::Task,
+};
 
 impl FoundDrift {
     pub(crate) fn among(task: &Task, subjects: &BTreeSet<Subject>) -> Self {
-        let (mut found, observer) = (Self::default(), Observer::new(task));
+        let mut found = Self::default();
+        let observer = Observer::new(task);
         for was in subjects
             .iter()
-            .filter_map(|subject| baseline_of(task, subject))
+            .filter_map(|subject| baselines::of(task, subject))
         {
             let now = observer.observe(&was.subject).condition;
             if let Condition::Service {
@@ -46,14 +29,12 @@ impl FoundDrift {
                     down,
                 } = &now
             {
-                let aspects = [
-                    (Aspect::Running, (ran, were_down) != (running, down)),
-                    (Aspect::Boot, booted != boot),
-                ];
-                let drifted = aspects.into_iter().filter(|(_, differs)| *differs);
-                found
-                    .unsettled
-                    .extend(drifted.map(|(aspect, _)| (was.subject.clone(), aspect)));
+                if ran != running || were_down != down {
+                    found.unsettled.push((was.subject.clone(), Aspect::Running));
+                }
+                if booted != boot {
+                    found.unsettled.push((was.subject.clone(), Aspect::Boot));
+                }
             }
             if was.condition != now {
                 found.baselines.push(was);
@@ -68,27 +49,18 @@ impl FoundDrift {
         for was in &self.baselines {
             let is_undone = subjects.iter().any(|(subject, _)| *subject == was.subject);
             if is_undone
-                && baseline_of(task, &was.subject).is_some_and(|now| now.job == job)
-                && was.save(task).is_ok()
+                && baselines::of(task, &was.subject).is_some_and(|now| now.job == job)
+                && baselines::save(task, was).is_ok()
             {
                 subjects.retain(|(subject, _)| *subject != was.subject);
             }
         }
     }
 
-    /// Forgets what the goal decides.
-    pub(crate) fn settle(&mut self, task: &Task, goal: &Goal) {
-        let decided = match goal {
-            Goal::Service(goal)
-                if matches!(goal.verb, ServiceVerb::Enable | ServiceVerb::Disable) =>
-            {
-                Some(Aspect::Boot)
-            }
-            Goal::Service(_) => Some(Aspect::Running),
-            _ => None,
-        };
+    /// Forgets the drift of these subjects in the `decided` aspect, or in both if none is given.
+    pub(crate) fn settle(&mut self, subjects: &[Subject], decided: Option<Aspect>) {
         self.unsettled.retain(|(subject, aspect)| {
-            decided.is_some_and(|it| it != *aspect) || !goal.subjects(task).contains(subject)
+            decided.is_some_and(|decided| decided != *aspect) || !subjects.contains(subject)
         });
     }
 
@@ -103,7 +75,7 @@ impl FoundDrift {
                 running: ran,
                 boot: booted,
                 down: were_down,
-            }) = baseline_of(task, subject).map(|old| old.condition)
+            }) = baselines::of(task, subject).map(|old| old.condition)
                 && let Condition::Service {
                     running,
                     boot,
@@ -111,7 +83,10 @@ impl FoundDrift {
                 } = &mut new.condition
             {
                 match aspect {
-                    Aspect::Running => (*running, *down) = (ran, were_down),
+                    Aspect::Running => {
+                        *running = ran;
+                        *down = were_down;
+                    }
                     Aspect::Boot => *boot = booted,
                 }
             }
