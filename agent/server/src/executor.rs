@@ -311,7 +311,8 @@ impl Server {
             tokio::select! {
                 message = incoming.next() => match message {
                     Some(WireMessage::Report(report)) => {
-                        tracing::debug!(outcome = report.outcome().name(), "its supervisor reported");
+                        let outcome = report.outcome().name();
+                        tracing::debug!(outcome, "its supervisor reported");
                         self.unreleased().insert(attempt.id.clone(), outgoing);
                         return Some(*report);
                     }

@@ -23,12 +23,12 @@ const FORMAT: &[u8] = b"drover masks 1";
 
 #[derive(Clone, Default)]
 pub(crate) struct Masks {
-    /// The name of each secret, by its value. This is what is stored.
+    /// This maps the value of each secret to its name, and is what is stored.
     names: BTreeMap<String, String>,
     pub masker: Masker,
 }
 
-/// The node's own random key, made at first use.
+/// Reads the node's own random key, which is made at first use.
 pub(crate) fn node_key(dir: &Path) -> io::Result<Vec<u8>> {
     let path = dir.join("secrets").join(KEY_FILE);
     if !path.exists() {
@@ -43,7 +43,8 @@ pub(crate) fn node_key(dir: &Path) -> io::Result<Vec<u8>> {
 fn lock(dir: &Path) -> io::Result<fs::File> {
     private_file::create_dir(&dir.join("secrets"))?;
     let file = private_file::open(&dir.join("secrets/lock"))?;
-    file.lock().map(|()| file)
+    file.lock()?;
+    Ok(file)
 }
 
 fn cipher(dir: &Path) -> io::Result<LessSafeKey> {
@@ -85,7 +86,7 @@ impl Masks {
         })
     }
 
-    /// `secrets` are by name.
+    /// `secrets` maps names to values.
     pub(crate) fn learn(&mut self, secrets: &BTreeMap<String, String>) {
         if !secrets.is_empty() {
             self.names.extend(
@@ -102,13 +103,16 @@ impl Masks {
         if self.names.is_empty() {
             return Ok(());
         }
-        let (cipher, _lock) = (cipher(dir)?, lock(dir)?);
+        // Making the key takes the lock too, so that comes first.
+        let cipher = cipher(dir)?;
+        let _lock = lock(dir)?;
         let mut stored = read_names(dir)?;
         if self.names.keys().all(|value| stored.contains_key(value)) {
             return Ok(());
         }
         stored.extend(self.names.clone());
-        let (nonce, mut sealed) = (ids::random::<NONCE_LEN>(), serde_json::to_vec(&stored)?);
+        let nonce = ids::random::<NONCE_LEN>();
+        let mut sealed = serde_json::to_vec(&stored)?;
         cipher
             .seal_in_place_append_tag(
                 Nonce::assume_unique_for_key(nonce),
@@ -144,7 +148,7 @@ impl Masks {
     }
 }
 
-/// For work that lasts, during which the node may be given another secret.
+/// Follows the stored list, since the node may be given another secret during work that lasts.
 pub(crate) struct LatestMasks {
     dir: PathBuf,
     written: Option<(SystemTime, u64)>,

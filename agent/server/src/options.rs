@@ -9,7 +9,8 @@ use drover_proto::{limits::MAX_CAPACITY, time::parse_duration};
 #[group(id = "server")]
 pub struct Options {
     /// How many commands may run at once; more wait at the relay
-    #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_CAPACITY)))]
+    #[arg(long, value_name = "N", default_value_t = 16)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_CAPACITY)))]
     pub max_commands: u32,
 
     /// How long to keep a change's backups, without which it cannot be undone

@@ -4,8 +4,8 @@ use drover_proto::v1::Problem;
 
 use crate::program::Program;
 
-/// Asks the script itself, since some have no daemon at all. False for a path that is no init
-/// script.
+/// Asks the script itself, since some have no daemon at all. This is false for a path that is no
+/// init script.
 pub(super) fn says_it_is_down(path: &str) -> Result<bool, Problem> {
     if !path.starts_with("/etc/init.d/") {
         return Ok(false);

@@ -52,7 +52,10 @@ impl SystemLog for Journal {
 
     fn is_readable(&self) -> bool {
         let own = getgroups().unwrap_or_default();
-        let is_member = |name: &str| matches!(Group::from_name(name), Ok(Some(group)) if own.contains(&group.gid));
+        let is_member = |name: &str| match Group::from_name(name) {
+            Ok(Some(group)) => own.contains(&group.gid),
+            _ => false,
+        };
         geteuid().is_root() || READER_GROUPS.into_iter().any(is_member)
     }
 

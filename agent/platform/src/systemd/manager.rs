@@ -96,7 +96,8 @@ impl ServiceManager for Systemd {
     }
 
     fn tied_to(&self, unit: &str) -> Result<Vec<String>, Problem> {
-        let ties = "--property=Requires,Wants,BindsTo,RequiredBy,BoundBy,ConsistsOf,Conflicts,ConflictedBy";
+        let ties = "--property=Requires,Wants,BindsTo,RequiredBy,BoundBy,ConsistsOf,\
+                    Conflicts,ConflictedBy";
         let listed = systemctl(&["show", "--value", ties, "--", unit]).output()?;
         Ok(listed.split_whitespace().map(str::to_owned).collect())
     }

@@ -10,13 +10,14 @@ use super::{
 };
 use crate::services::{Activity, Daemon, LastRun, Relations, Service, ServiceKind};
 
-const PROPERTIES: &str = "--property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,\
-     RemainAfterExit,Result,MainPID,NRestarts,CanReload,NeedDaemonReload,Job,ReloadResult,\
-     LoadError,ConditionResult,ConditionTimestampMonotonic,RefuseManualStart,RefuseManualStop,\
-     ConsistsOf,BoundBy,PropagatesReloadTo,Wants,Requires,WantedBy,RequiredBy,TriggeredBy,\
-     Triggers,Accept,SourcePath,LastTriggerUSecMonotonic,ActiveExitTimestampMonotonic,\
-     ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic,ExecMainCode,ExecMainStatus,\
-     PIDFile";
+const PROPERTIES: &str = "\
+    --property=Id,Names,Description,LoadState,ActiveState,SubState,UnitFileState,Type,\
+    RemainAfterExit,Result,MainPID,NRestarts,CanReload,NeedDaemonReload,Job,ReloadResult,\
+    LoadError,ConditionResult,ConditionTimestampMonotonic,RefuseManualStart,RefuseManualStop,\
+    ConsistsOf,BoundBy,PropagatesReloadTo,Wants,Requires,WantedBy,RequiredBy,TriggeredBy,\
+    Triggers,Accept,SourcePath,LastTriggerUSecMonotonic,ActiveExitTimestampMonotonic,\
+    ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic,ExecMainCode,ExecMainStatus,\
+    PIDFile";
 
 pub(crate) fn read(name: &str) -> Result<Service, Problem> {
     require_booted()?;

@@ -40,7 +40,7 @@ use crate::{task::Task, wire::Spec};
 pub(crate) const ARGUMENT: &str = "supervise-step";
 
 pub(crate) struct ScriptResult {
-    /// Its stdout and stderr together.
+    /// This has its stdout and stderr together.
     pub output: String,
     /// How it failed, such as `exit status: 1`.
     pub failure: Option<String>,

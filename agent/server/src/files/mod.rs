@@ -2,8 +2,9 @@
 
 pub(crate) mod acl;
 mod homes;
-mod place;
+mod pinned;
 pub(crate) mod private;
+mod problem;
 pub(crate) mod public;
 mod replace;
 pub(crate) mod secret;
@@ -12,7 +13,8 @@ mod stamp;
 use std::path::Path;
 
 use drover_proto::{ErrorCode, v1::Problem};
-pub(crate) use place::{MAX_LINKS, PathState, PinnedPath};
+pub(crate) use pinned::{MAX_LINKS, PathState, PinnedPath};
+pub(crate) use problem::io_problem;
 pub(crate) use stamp::{Shape, Stamp, digest};
 
 use crate::task::Task;
@@ -54,23 +56,4 @@ pub(crate) fn refuse_own_data_in(dir: &Path, path: &Path) -> Result<(), Problem>
 /// Text has no NUL in it.
 pub(crate) fn is_text(content: &[u8]) -> bool {
     !content.contains(&0)
-}
-
-pub(crate) fn io_problem(verb: &str, path: &Path, error: std::io::Error) -> Problem {
-    use std::io::ErrorKind;
-    let (code, advice) = match error.kind() {
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            (ErrorCode::DiskFull, "; free some space, then try again")
-        }
-        ErrorKind::PermissionDenied => (
-            ErrorCode::PermissionDenied,
-            "; check which user the agent runs as",
-        ),
-        ErrorKind::NotFound => (ErrorCode::NotFound, "; check the path"),
-        _ => (ErrorCode::FileFailed, ""),
-    };
-    Problem::new(
-        code,
-        format!("cannot {verb} {}: {error}{advice}", path.display()),
-    )
 }

@@ -16,7 +16,7 @@ use drover_platform::filesystem;
 
 use super::{
     acl::{ACL_ATTRIBUTE, ACL_ENTRY_BYTES, ACL_HEADER_BYTES},
-    place::{MAX_LINKS, PathState, PinnedPath},
+    pinned::{MAX_LINKS, PathState, PinnedPath},
 };
 
 const READ: u32 = 0o4;
@@ -87,7 +87,8 @@ pub(crate) fn is_public(path: &Path) -> bool {
     PinnedPath::exactly(path).is_ok_and(|place| can_read(&place, &peek(&place)))
 }
 
-/// What is at the place, without its content, for [`can_read`] to judge before anything is read.
+/// Finds what is at the place, without its content, for [`can_read`] to judge before anything is
+/// read.
 pub(crate) fn peek(place: &PinnedPath) -> PathState {
     PathState {
         metadata: place.held().and_then(fs::symlink_metadata).ok(),

@@ -18,7 +18,7 @@ use nix::unistd::geteuid;
 use xattr::FileExt;
 
 use super::{
-    place::{PinnedPath, attributes_of},
+    pinned::{PinnedPath, attributes_of},
     stamp::{Shape, Stamp, digest},
 };
 
@@ -26,8 +26,8 @@ use super::{
 const EVM: &str = "security.evm";
 
 impl PinnedPath {
-    /// Hidden, so that no service loads it, and always the same, so that one left by a crash can be
-    /// found.
+    /// Its name is hidden, so that no service loads it, and always the same, so that one left by a
+    /// crash can be found.
     fn sibling(&self) -> io::Result<PathBuf> {
         Ok(self.held_folder()?.join(format!(
             ".drover-{}~",
@@ -36,7 +36,9 @@ impl PinnedPath {
     }
 
     pub(crate) fn remove_temporary(&self) {
-        drop(self.sibling().and_then(fs::remove_file));
+        // Most often there is none. One that cannot be removed makes the next replacement fail,
+        // which says why.
+        let _ = self.sibling().and_then(fs::remove_file);
     }
 
     /// `in_place` is for a file that is a mount point, over which nothing can be renamed.
@@ -116,7 +118,8 @@ impl PinnedPath {
     }
 }
 
-/// In this order, since a new owner clears capabilities and set-id bits, and an ACL sets the mode.
+/// The order matters, since a new owner clears capabilities and set-id bits, and an ACL sets the
+/// mode.
 fn set_metadata(file: &File, stamp: &Stamp) -> io::Result<()> {
     let now = file.metadata()?;
     if (now.uid(), now.gid()) != (stamp.uid, stamp.gid) {
@@ -124,17 +127,17 @@ fn set_metadata(file: &File, stamp: &Stamp) -> io::Result<()> {
     }
     if let Some(wanted) = &stamp.attributes {
         let present = attributes_of(file)?;
-        // Such as an ACL from the folder, which the old file did not have.
-        let strays = present.iter().filter(|(name, _)| {
-            !name.starts_with("security.") && wanted.iter().all(|(kept, _)| kept != name)
-        });
-        strays
-            .into_iter()
-            .try_for_each(|(name, _)| file.remove_xattr(name))?;
-        wanted
-            .iter()
-            .filter(|attribute| !present.contains(attribute) && attribute.0 != EVM)
-            .try_for_each(|(name, value)| file.set_xattr(name, value))?;
+        // It may have got an ACL from its folder, which the old file did not have.
+        for (name, _) in &present {
+            if !name.starts_with("security.") && wanted.iter().all(|(kept, _)| kept != name) {
+                file.remove_xattr(name)?;
+            }
+        }
+        for attribute @ (name, value) in wanted {
+            if !present.contains(attribute) && name != EVM {
+                file.set_xattr(name, value)?;
+            }
+        }
     }
     if file.metadata()?.mode() & 0o7777 != stamp.mode {
         file.set_permissions(Permissions::from_mode(stamp.mode))?;

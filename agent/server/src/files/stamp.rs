@@ -62,13 +62,13 @@ impl Shape {
 }
 
 impl Stamp {
-    /// Such as `root:www-data`.
+    /// Names the owner and the group, as in `root:www-data`.
     pub(crate) fn owner(&self) -> String {
         let group = users::group_name(self.gid);
         format!("{}:{group}", users::user_name(self.uid))
     }
 
-    /// How `after` differs in all but content, a phrase for each difference.
+    /// Says how `after` differs in all but content, a phrase for each difference.
     pub(crate) fn differences(&self, after: &Self) -> Vec<String> {
         let ownership = || format!("mode {:04o}, owner {}", after.mode, after.owner());
         match (&self.shape, &after.shape) {

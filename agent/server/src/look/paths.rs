@@ -109,7 +109,8 @@ pub(super) fn folder(task: &Task, asked: &Path, look: &Look) -> Result<Value, Pr
     let part = look.name.as_deref().unwrap_or_default().to_lowercase();
     let skip = look.skip.unwrap_or_default() as usize;
     // Only the entries up to the end of this page are held, since a folder can have millions.
-    let (mut first, mut count) = (BTreeMap::new(), 0);
+    let mut first = BTreeMap::new();
+    let mut count = 0;
     for entry in entries.flatten() {
         if !entry
             .file_name()
@@ -136,9 +137,8 @@ pub(super) fn folder(task: &Task, asked: &Path, look: &Look) -> Result<Value, Pr
             .into();
         Some(row)
     });
-    Ok(
-        json!({"path": place.path.to_string_lossy(), "entries": rows.collect::<Vec<_>>(), "count": count}),
-    )
+    let rows: Vec<Value> = rows.collect();
+    Ok(json!({"path": place.path.to_string_lossy(), "entries": rows, "count": count}))
 }
 
 fn describe(name: &str, entry: &Metadata) -> Value {

@@ -28,7 +28,7 @@ const MONTHS: &[&str] = &[
     "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
 ];
 const DAYS: &[&str] = &["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
-/// Each time field's name, its numbers, and the words that it takes too.
+/// Each is a time field's name, its numbers, and the words that it takes too.
 const FIELDS: [(&str, RangeInclusive<u32>, &[&str]); 5] = [
     ("minute", 0..=59, &[]),
     ("hour", 0..=23, &[]),
@@ -161,7 +161,7 @@ fn check_percent(line: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// Such as `*`, `5`, `mon-fri` or `0-30/10`.
+/// A range is written as `*`, `5`, `mon-fri` or `0-30/10`.
 fn is_range(text: &str, numbers: &RangeInclusive<u32>, names: &[&str]) -> bool {
     let is_value = |word: &str| {
         word.parse().is_ok_and(|number| numbers.contains(&number))

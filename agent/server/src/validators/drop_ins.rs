@@ -24,7 +24,8 @@ const SYSTEMD_FOLDERS: &[&str] = &[
     "/usr/lib/systemd",
 ];
 
-/// The files that the program of this one reads by itself, in its order. They may include others.
+/// Lists the files that the program of this one reads by itself, in its order. They may include
+/// others.
 pub(super) fn of_program(path: &Path) -> Option<Vec<PathBuf>> {
     if let Some((version, cluster)) = cluster_of(path) {
         let main = format!("/etc/postgresql/{version}/{cluster}/postgresql.conf");
@@ -54,7 +55,7 @@ pub(super) fn of_program(path: &Path) -> Option<Vec<PathBuf>> {
         .or_else(|| of_systemd(path, SYSTEMD_FOLDERS))
 }
 
-/// The ending that a file in a folder of drop-ins lacks, and without which it is not read.
+/// Gives the ending that a file in a folder of drop-ins lacks, and without which it is not read.
 pub(super) fn missing_ending(path: &Path) -> Option<&'static str> {
     let folder = path.parent()?.file_name()?.to_str()?;
     let ending = match folder {
@@ -75,18 +76,16 @@ pub(super) fn missing_ending(path: &Path) -> Option<&'static str> {
 
 /// A pool can include another file.
 fn is_named_by_a_pool(path: &Path) -> bool {
-    let (pools, name) = (
-        listed(path.parent().map(PathBuf::from), "conf"),
-        path.file_name().unwrap_or_default(),
-    );
+    let pools = listed(path.parent().map(PathBuf::from), "conf");
+    let name = path.file_name().unwrap_or_default();
     pools
         .iter()
         .flat_map(fs::read_to_string)
         .any(|text| text.contains(&format!("pool.d/{}", name.display())))
 }
 
-/// The files that a line of PostgreSQL's or MariaDB's `file` has its program read there, if it is
-/// such a line.
+/// Lists the files that a line of PostgreSQL's or MariaDB's `file` has its program read there, if
+/// it is such a line.
 pub(super) fn included(file: &Path, name: &str, value: &str) -> Option<Vec<PathBuf>> {
     let target = file.with_file_name(value);
     match name {
@@ -97,7 +96,8 @@ pub(super) fn included(file: &Path, name: &str, value: &str) -> Option<Vec<PathB
     }
 }
 
-/// For a unit, or for the settings of one of systemd's own programs, such as `journald.conf`.
+/// Lists the files of a unit, or of the settings of one of systemd's own programs, such as
+/// `journald.conf`.
 fn of_systemd(path: &Path, folders: &[&str]) -> Option<Vec<PathBuf>> {
     let first = folders
         .iter()
@@ -116,8 +116,8 @@ fn of_systemd(path: &Path, folders: &[&str]) -> Option<Vec<PathBuf>> {
     Some(main.into_iter().chain(drop_ins).collect())
 }
 
-/// The folders' files with this ending, by name. Of two with one name, only that of the earlier
-/// folder is read.
+/// Lists the folders' files with this ending, by name. Of two with one name, only that of the
+/// earlier folder is read.
 fn listed(folders: impl IntoIterator<Item = PathBuf>, ending: &str) -> Vec<PathBuf> {
     let mut files = BTreeMap::<OsString, PathBuf>::new();
     for entry in folders

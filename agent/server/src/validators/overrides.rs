@@ -24,7 +24,7 @@ const MAX_FILES: usize = 500;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Setting {
     section: String,
-    /// As it is written.
+    /// This is as it is written.
     name: String,
     value: String,
 }
@@ -49,23 +49,23 @@ impl Setting {
     }
 }
 
-/// A warning for each line of `new`, and not of `old`, that is known to have no effect. Call it
-/// once `new` is in place.
+/// Gives a warning for each line of `new`, and not of `old`, that is known to have no effect. Call
+/// it once `new` is in place.
 pub(crate) fn warnings(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
     let is_of_sshd = path.to_string_lossy().starts_with("/etc/ssh/sshd_config");
     let Some(files) = drop_ins::of_program(path).or(is_of_sshd.then(Vec::new)) else {
         return Vec::new();
     };
-    let (old, new) = (
-        BTreeSet::from_iter(settings(path, old)),
-        settings(path, new),
-    );
+    let old = BTreeSet::from_iter(settings(path, old));
+    let new = settings(path, new);
     let added = new.iter().filter(|setting| !old.contains(setting));
     if is_of_sshd {
         return of_sshd(path, added);
     }
     let mut all = Configuration::default();
-    files.iter().for_each(|file| all.read(path, file));
+    for file in &files {
+        all.read(path, file);
+    }
     if !all.files.iter().any(|file| file == path) {
         let ending = drop_ins::missing_ending(path).filter(|_| !new.is_empty());
         return Vec::from_iter(ending.map(|it| {
@@ -90,7 +90,7 @@ pub(crate) fn warnings(path: &Path, old: &[u8], new: &[u8]) -> Vec<String> {
 #[derive(Default)]
 struct Configuration {
     files: Vec<PathBuf>,
-    /// By key, the line that is read last.
+    /// This has the line that is read last for each key.
     last: BTreeMap<(String, String), (PathBuf, Setting)>,
 }
 
@@ -104,7 +104,9 @@ impl Configuration {
         for setting in settings(changed, &content) {
             match drop_ins::included(file, &setting.name, &setting.value) {
                 Some(included) if self.files.len() < MAX_FILES => {
-                    included.iter().for_each(|it| self.read(changed, it))
+                    for file in &included {
+                        self.read(changed, file);
+                    }
                 }
                 Some(_) => {}
                 None => {
@@ -132,9 +134,10 @@ fn describe(path: &Path, overriding: &Path, name: &str) -> String {
     }
 }
 
-/// The lines of a file that the program of `path` reads.
+/// Parses the lines of a file that the program of `path` reads.
 fn settings(path: &Path, file: &[u8]) -> Vec<Setting> {
-    let (mut settings, mut section) = (Vec::new(), String::new());
+    let mut settings = Vec::new();
+    let mut section = String::new();
     for line in String::from_utf8_lossy(file).lines().map(str::trim) {
         if line.starts_with('[') {
             section = section_of(path, &line.to_lowercase());
@@ -170,13 +173,10 @@ fn section_of(path: &Path, heading: &str) -> String {
 /// sshd prints other values in spellings of its own, so only `yes` and `no` are compared.
 fn of_sshd<'a>(path: &Path, added: impl Iterator<Item = &'a Setting>) -> Vec<String> {
     // It fails where sshd is not installed or its files are bad, and the validator speaks of that.
-    let in_force = settings(
-        path,
-        Program::new("sshd", ["-T"])
-            .output()
-            .unwrap_or_default()
-            .as_bytes(),
-    );
+    let Ok(printed) = Program::new("sshd", ["-T"]).output() else {
+        return Vec::new();
+    };
+    let in_force = settings(path, printed.as_bytes());
     let mut warnings = Vec::new();
     for setting in added {
         let wanted = setting.value.to_lowercase();

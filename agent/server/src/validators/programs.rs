@@ -8,7 +8,7 @@ pub(super) struct Family {
     prefix: &'static str,
     /// The command that checks them all.
     pub check: &'static str,
-    /// The service that loads them when it is reloaded.
+    /// Finds the service that loads them when it is reloaded.
     service: Option<&'static str>,
 }
 
@@ -59,7 +59,7 @@ pub(super) fn family_of(path: &Path) -> Option<&'static Family> {
         .find(|family| path.to_string_lossy().starts_with(family.prefix))
 }
 
-/// The version of PHP that reads this file, and its path within that version's folder.
+/// Finds the version of PHP that reads this file, and its path within that version's folder.
 pub(super) fn php_of(path: &Path) -> Option<(&str, &str)> {
     let (version, within) = path
         .strip_prefix("/etc/php")
@@ -72,14 +72,17 @@ pub(super) fn php_of(path: &Path) -> Option<(&str, &str)> {
         .then_some((version, within))
 }
 
-/// The version and the name of the PostgreSQL cluster that reads this file.
+/// Finds the version and the name of the PostgreSQL cluster that reads this file.
 pub(super) fn cluster_of(path: &Path) -> Option<(&str, &str)> {
     let mut parts = path.strip_prefix(POSTGRESQL).ok()?.iter();
-    let (version, cluster, _file) = (parts.next()?, parts.next()?, parts.next()?);
+    let version = parts.next()?;
+    let cluster = parts.next()?;
+    // The cluster's folder itself is no file of the cluster.
+    parts.next()?;
     Some((version.to_str()?, cluster.to_str()?))
 }
 
-/// The version and the name of the PostgreSQL cluster that this service runs.
+/// Finds the version and the name of the PostgreSQL cluster that this service runs.
 pub(crate) fn cluster_of_service(service: &str) -> Option<(&str, &str)> {
     service
         .strip_prefix("postgresql@")?
@@ -87,7 +90,7 @@ pub(crate) fn cluster_of_service(service: &str) -> Option<(&str, &str)> {
         .split_once('-')
 }
 
-/// The service that loads this file when it is reloaded.
+/// Finds the service that loads this file when it is reloaded.
 pub(crate) fn reader_of(path: &Path) -> Option<String> {
     if let Some((version, within)) = php_of(path) {
         return within

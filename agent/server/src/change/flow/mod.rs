@@ -3,6 +3,7 @@
 //! This is the top layer. It knows goals by their trait, and steps by their executors.
 
 pub(crate) mod apply;
+mod chance;
 mod guard;
 mod loaders;
 mod planned_links;

@@ -10,7 +10,12 @@ use drover_proto::{
     v1::{Outcome, PreviewSummary, Problem, Report},
 };
 
-use super::{loaders, planned_links::PlannedLinks, privacy, watching};
+use super::{
+    chance::{Chance, qualify},
+    loaders,
+    planned_links::PlannedLinks,
+    privacy, watching,
+};
 use crate::{
     change::{
         context::{Goal, GoalKind, Goals, Request, Scope, Step, entry_of, guard_service},
@@ -59,38 +64,6 @@ pub(crate) struct Preview {
     changes: BTreeMap<String, Chance>,
 }
 
-/// How likely a step is to be taken, or to change something.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Chance {
-    /// It happens only if an earlier step, such as a command, disturbs what is now as it should be.
-    Unexpected,
-    Possible,
-    Certain,
-}
-
-impl Chance {
-    /// `changes` has the named steps that may change something. Returns `None` if the step will not
-    /// be taken.
-    fn of_taking(step: &Step, changes: &BTreeMap<String, Self>) -> Option<Self> {
-        if step.if_changed.is_empty() {
-            return Some(Self::Certain);
-        }
-        step.if_changed
-            .iter()
-            .filter_map(|name| changes.get(name.as_str()).copied())
-            .max()
-    }
-
-    fn of_changing(entry: &Entry) -> Option<Self> {
-        match (entry.state, entry.conditional) {
-            (State::Planned, false) => Some(Self::Certain),
-            (State::Planned, true) => Some(Self::Possible),
-            (State::Unchanged, true) => Some(Self::Unexpected),
-            _ => None,
-        }
-    }
-}
-
 /// Answers a request for a preview.
 pub(crate) fn report(request: &Request<'_>) -> Result<Report, Problem> {
     let mut preview = Preview::of(request)?;
@@ -109,25 +82,6 @@ pub(crate) fn report(request: &Request<'_>) -> Result<Report, Problem> {
         preview_summary: Some(summary),
         ..Report::of(Outcome::Succeeded)
     })
-}
-
-/// Says so if a step waits on a change that may not come. It stays protected, since it may yet be
-/// taken.
-fn qualify(entry: &mut Entry, step: &Step, chance: Chance) {
-    if chance == Chance::Certain || entry.state != State::Planned {
-        return;
-    }
-    entry.conditional = true;
-    entry.notes.insert(
-        0,
-        format!(
-            "only if `{}` changes something",
-            step.if_changed.join("` or `")
-        ),
-    );
-    if chance == Chance::Unexpected {
-        entry.state = State::Unchanged;
-    }
 }
 
 impl Preview {

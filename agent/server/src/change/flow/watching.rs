@@ -30,8 +30,12 @@ pub(crate) fn note_goal(change: &mut ChangeRun<'_>, step: &Step, goal: &dyn Goal
         record.found_drift.settle(&subjects, decided_aspect(goal));
     }
     // A step that has nothing to do must not hide what somebody has done to the rest of its file.
-    let stays_drift = plan.act.is_none()
-        && matches!(goal.kind(), GoalKind::Path(file) if baselines::differs(task, &file.path, &file.want));
+    let stays_drift = match goal.kind() {
+        GoalKind::Path(file) if plan.act.is_none() => {
+            baselines::differs(task, &file.path, &file.want)
+        }
+        _ => false,
+    };
     if !stays_drift {
         record
             .subjects

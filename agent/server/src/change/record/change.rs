@@ -179,7 +179,10 @@ impl Record {
 
     /// Whether the undo is to reload or restart this service.
     pub(crate) fn repeats_action_on(&self, name: &str) -> bool {
-        self.inverses.iter().any(|inverse| matches!(&inverse.action, UndoAction::Repeat(StoredGoal::Service(goal)) if goal.name == name))
+        self.inverses.iter().any(|inverse| match &inverse.action {
+            UndoAction::Repeat(StoredGoal::Service(goal)) => goal.name == name,
+            _ => false,
+        })
     }
 
     /// Removes the temporary files that a killed process may have left.

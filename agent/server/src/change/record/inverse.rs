@@ -45,6 +45,9 @@ impl UndoAction {
     }
 
     pub(crate) fn restores_service(&self, name: &str, verb: ServiceVerb) -> bool {
-        matches!(self, Self::Restore(StoredGoal::Service(goal)) if goal.name == name && goal.verb == verb)
+        match self {
+            Self::Restore(StoredGoal::Service(goal)) => goal.name == name && goal.verb == verb,
+            _ => false,
+        }
     }
 }

@@ -221,7 +221,8 @@ impl PackageGoal {
         let unrefreshed = format!("the package lists could not be refreshed ({failure})");
         if self.verb == PackageVerb::Upgrade {
             let why = format!(
-                "{unrefreshed}, so nobody knows which upgrades are due; check the node's {} sources",
+                "{unrefreshed}, so nobody knows which upgrades are due; check the node's {} \
+                 sources",
                 task.packages.terms().name
             );
             return Err(Problem::new(ErrorCode::RefreshFailed, why));

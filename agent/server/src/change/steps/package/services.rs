@@ -22,7 +22,7 @@ use crate::{
 pub(crate) struct ServiceSurvey {
     stamps: BTreeMap<String, String>,
     running: BTreeSet<String>,
-    /// Those that drift watches, and that were as a change had left them.
+    /// Drift watches these, and they were as a change had left them.
     undrifted: Vec<Subject>,
 }
 

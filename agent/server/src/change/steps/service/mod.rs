@@ -51,12 +51,9 @@ impl Goal for ServiceGoal {
             }));
         }
         let action = self.action(services, service, spared)?;
-        let ServiceAction {
-            verb,
-            before: ref service,
-            ref members,
-            ..
-        } = action;
+        let verb = action.verb;
+        let service = &action.before;
+        let members = &action.members;
         let mut entry = self.entry(task, verb, &service.all_names);
 
         let repeats = matches!(verb, ServiceVerb::Restart | ServiceVerb::Reload);
@@ -71,20 +68,7 @@ impl Goal for ServiceGoal {
             return Ok(Plan::reached(entry.summary));
         }
 
-        entry.notes.push(if lacks_links {
-            "found enabled, but not for all that it names in WantedBy".to_owned()
-        } else if self.sets_boot_state() {
-            format!("found {}", service.boot_state)
-        } else {
-            format!("found {}", service.run_state())
-        });
-        for member in members.services() {
-            entry.notes.push(format!(
-                "with {}, found {}",
-                member.name,
-                member.run_state()
-            ));
-        }
+        entry.notes = self.notes_on_state(&action, lacks_links);
         entry
             .notes
             .extend(obstacles::check(services, verb, service, members)?);
@@ -170,6 +154,25 @@ impl ServiceGoal {
             members,
             spared,
         })
+    }
+
+    fn notes_on_state(&self, action: &ServiceAction, lacks_links: bool) -> Vec<String> {
+        let found = if lacks_links {
+            "found enabled, but not for all that it names in WantedBy".to_owned()
+        } else if self.sets_boot_state() {
+            format!("found {}", action.before.boot_state)
+        } else {
+            format!("found {}", action.before.run_state())
+        };
+        let mut notes = vec![found];
+        for member in action.members.services() {
+            notes.push(format!(
+                "with {}, found {}",
+                member.name,
+                member.run_state()
+            ));
+        }
+        notes
     }
 
     fn entry(&self, task: &Task, verb: ServiceVerb, names: &[String]) -> Entry {

@@ -25,7 +25,7 @@ use nix::{
 use xattr::FileExt;
 
 use super::{
-    io_problem,
+    problem::io_problem,
     stamp::{Shape, Stamp},
 };
 
@@ -33,13 +33,14 @@ pub(crate) const MAX_LINKS: usize = 40;
 const PIECE_BYTES: usize = 64 << 10;
 
 pub(crate) struct PinnedPath {
-    /// Without links, except perhaps the last part.
+    /// It has no links, except perhaps the last part.
     pub path: PathBuf,
-    /// `None` if the folder does not exist.
+    /// This is `None` if the folder does not exist.
     folder: Option<OwnedFd>,
     name: OsString,
 }
 
+/// What is at a path, with its content if it is a file.
 #[derive(Default)]
 pub(crate) struct PathState {
     pub stamp: Stamp,
@@ -97,7 +98,7 @@ impl PinnedPath {
         self.folder.is_some()
     }
 
-    /// A path to the folder that stays true whatever is renamed.
+    /// Gives a path to the folder that stays true whatever is renamed.
     pub(crate) fn held_folder(&self) -> io::Result<PathBuf> {
         let folder = self.folder.as_ref().ok_or(io::ErrorKind::NotFound)?;
         Ok(filesystem::path_of_open(folder))
@@ -107,7 +108,7 @@ impl PinnedPath {
         Ok(self.held_folder()?.join(&self.name))
     }
 
-    /// Never follows a link, and never waits for a pipe's other end.
+    /// It never follows a link, and never waits for a pipe's other end.
     pub(crate) fn open(&self, write: bool) -> io::Result<File> {
         File::options()
             .read(!write)
@@ -116,7 +117,7 @@ impl PinnedPath {
             .open(self.held()?)
     }
 
-    /// A file larger than `limit` is an error.
+    /// Reads what is there. A file larger than `limit` is an error.
     pub(crate) fn find(&self, limit: usize) -> Result<PathState, Problem> {
         // A buffer that grew as it went would at times take twice the file's size.
         let size = self
@@ -162,7 +163,9 @@ impl PinnedPath {
             }
             metadata => metadata?,
         };
-        let (mut sha256, mut length, mut attributes) = (String::new(), 0, Vec::new());
+        let mut sha256 = String::new();
+        let mut length = 0;
+        let mut attributes = Vec::new();
         if metadata.is_file() || metadata.is_dir() {
             let file = self.open(false)?;
             metadata = file.metadata()?;
@@ -196,7 +199,7 @@ impl PinnedPath {
         ))
     }
 
-    /// What a folder holds, in no order.
+    /// Lists what a folder holds, in no order. The listing is good while the returned file is open.
     pub(crate) fn entries(&self) -> io::Result<(File, fs::ReadDir)> {
         let folder = self.open(false)?;
         let entries = fs::read_dir(filesystem::path_of_open(&folder))?;
@@ -206,7 +209,9 @@ impl PinnedPath {
 
 /// Gives the SHA-256 of what was copied, and its length.
 fn copy_and_digest(mut from: impl Read, to: &mut dyn Write) -> io::Result<(String, usize)> {
-    let (mut digest, mut length, mut piece) = (Context::new(&SHA256), 0, vec![0; PIECE_BYTES]);
+    let mut digest = Context::new(&SHA256);
+    let mut length = 0;
+    let mut piece = vec![0; PIECE_BYTES];
     loop {
         let count = match from.read(&mut piece) {
             Ok(0) => return Ok((HEXLOWER.encode(digest.finish().as_ref()), length)),
