@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use drover_host::{AGENT_HOME, config, process};
-use drover_runtime::lan;
+use drover_runtime::run_pairing_command;
 use drover_server::{
     agent,
     command_line::{Cli, Command},
@@ -65,8 +65,8 @@ async fn run(cli: Cli) -> anyhow::Result<u8> {
         Some(Command::Cleanup(args)) => args.run(&cli.home, cli.json),
         Some(Command::Doctor(args)) => return args.run(&home, cli.json).await,
         Some(Command::Owner(command)) => command.run(&home, cli.json).await,
-        Some(Command::Pairing { order }) => {
-            lan::answer_pairing(&home.join("server"), order, cli.json).await
+        Some(Command::Pairing { command }) => {
+            run_pairing_command(&home.join("server"), command, cli.json).await
         }
         None => agent::run(&home, cli.node, cli.server, cli.json).await,
     };

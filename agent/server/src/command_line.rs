@@ -2,7 +2,7 @@
 
 use clap::Parser;
 use drover_host::HomeOption;
-use drover_runtime::{OwnerCommand, doctor, lan};
+use drover_runtime::{OwnerCommand, PairingCommand, doctor};
 
 use crate::cleanup::Cleanup;
 
@@ -39,7 +39,7 @@ pub enum Command {
     /// With --lan: list who asks to pair and who is paired; answer, or revoke
     Pairing {
         #[command(subcommand)]
-        order: Option<lan::PairingOrder>,
+        command: Option<PairingCommand>,
     },
 }
 

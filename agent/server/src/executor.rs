@@ -69,7 +69,7 @@ impl Executor for Server {
         options.lan.lan
     }
 
-    fn door(options: &Options) -> Option<std::net::SocketAddr> {
+    fn lan_address(options: &Options) -> Option<std::net::SocketAddr> {
         options.lan.address()
     }
 

@@ -14,8 +14,8 @@ use drover_proto::{
     v1::{Problem, Receipt, Report},
 };
 use drover_streams::{
-    Tether, copy,
-    copy::{Destination, Line, Listing, Progress, Rules},
+    ResumableStream, copy,
+    copy::{BlockingStream, Destination, Listing, Progress, Rules},
     cut_short,
 };
 use nix::unistd::User;
@@ -33,7 +33,7 @@ struct CopyRules<'a> {
     /// There are none if the operator has consented to them.
     protections: Option<Protections>,
     keeps_existing: bool,
-    tether: &'a Tether,
+    stream: &'a ResumableStream,
 }
 
 /// Needs a thread of its own, which it may hand to another user.
@@ -43,7 +43,12 @@ pub(crate) enum Transfer {
 }
 
 /// It needs a thread of its own, which it may hand to another user.
-pub(crate) fn serve(transfer: &Transfer, spec: &Spec, tether: &Tether, runtime: &Handle) -> Report {
+pub(crate) fn serve(
+    transfer: &Transfer,
+    spec: &Spec,
+    stream: &ResumableStream,
+    runtime: &Handle,
+) -> Report {
     let masks = match Masks::load(spec.settings.dir()) {
         Ok(masks) => masks,
         Err(error) => return cut_short(Problem::new(ErrorCode::CannotStart, error)),
@@ -54,10 +59,10 @@ pub(crate) fn serve(transfer: &Transfer, spec: &Spec, tether: &Tether, runtime: 
         masks,
         protections: (!allows_protected).then(Protections::find),
         keeps_existing: matches!(transfer, Transfer::Upload(upload) if upload.keep_existing),
-        tether,
+        stream,
     };
-    let line = Line {
-        tether,
+    let line = BlockingStream {
+        tether: stream,
         runtime,
         progress: &Progress::default(),
     };
@@ -70,7 +75,11 @@ pub(crate) fn serve(transfer: &Transfer, spec: &Spec, tether: &Tether, runtime: 
         .report(copied.map_or_else(cut_short, |receipt| copy::report(&receipt)))
 }
 
-fn receive(upload: &Upload, rules: &CopyRules<'_>, line: &Line<'_>) -> Result<Receipt, Problem> {
+fn receive(
+    upload: &Upload,
+    rules: &CopyRules<'_>,
+    line: &BlockingStream<'_>,
+) -> Result<Receipt, Problem> {
     let other = users::other_user(upload.user.as_deref())?;
     let (base, rest) = start_of(&upload.path, &home_of(other.as_ref()), upload.expand)?;
     if let Some(user) = &other {
@@ -83,7 +92,11 @@ fn receive(upload: &Upload, rules: &CopyRules<'_>, line: &Line<'_>) -> Result<Re
     copy::receive(line, &destination, rules)
 }
 
-fn send(download: &Download, rules: &CopyRules<'_>, line: &Line<'_>) -> Result<Receipt, Problem> {
+fn send(
+    download: &Download,
+    rules: &CopyRules<'_>,
+    line: &BlockingStream<'_>,
+) -> Result<Receipt, Problem> {
     let other = users::other_user(download.user.as_deref())?;
     let home = home_of(other.as_ref());
     let mut starts = Vec::new();
@@ -93,7 +106,7 @@ fn send(download: &Download, rules: &CopyRules<'_>, line: &Line<'_>) -> Result<R
     if let Some(user) = &other {
         users::switch_thread_to(user)?;
     }
-    let check = || line.tether.check();
+    let check = || rules.stream.check();
     let mut sources = Vec::new();
     for (base, rest) in &starts {
         if download.expand {
@@ -158,7 +171,7 @@ impl CopyRules<'_> {
     fn holds_secret(&self, paths: [&Path; 2], file: &File, size: u64) -> io::Result<bool> {
         let mut buffer = vec![0; size.min((SCAN_BYTES + SCAN_OVERLAP) as u64) as usize];
         for offset in (0..size).step_by(SCAN_BYTES) {
-            self.tether.check().map_err(io::Error::other)?;
+            self.stream.check().map_err(io::Error::other)?;
             let piece =
                 &mut buffer[..(size - offset).min((SCAN_BYTES + SCAN_OVERLAP) as u64) as usize];
             file.read_exact_at(piece, offset)?;
@@ -190,7 +203,7 @@ impl Rules for CopyRules<'_> {
             ))
         };
         let unreadable = |error| {
-            self.tether
+            self.stream
                 .check()
                 .err()
                 .unwrap_or_else(|| files::io_problem("read", asked, error))

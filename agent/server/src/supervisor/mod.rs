@@ -22,7 +22,7 @@ use drover_proto::{
     time::millis,
     v1::{Empty, Outcome, Problem, Report},
 };
-use drover_streams::Caller;
+use drover_streams::IncomingStream;
 use tokio::{net::UnixListener, sync::mpsc, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -94,7 +94,7 @@ struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     /// `callers` are the connections that want the attempt's stream.
-    async fn serve(self, mut spec: Spec, callers: mpsc::Receiver<Caller>) {
+    async fn serve(self, mut spec: Spec, callers: mpsc::Receiver<IncomingStream>) {
         let started = Instant::now();
         let shared = &self.shared;
         if spec.operation == RESUME {
@@ -153,7 +153,7 @@ impl Supervisor<'_> {
         }
     }
 
-    async fn serve_shell(&self, shell: Shell, spec: Spec, callers: mpsc::Receiver<Caller>) {
+    async fn serve_shell(&self, shell: Shell, spec: Spec, callers: mpsc::Receiver<IncomingStream>) {
         let started = Instant::now();
         let (report, spared) =
             shell::serve(&shell, &spec, callers, &self.shared, self.spawner).await;

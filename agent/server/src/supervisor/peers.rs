@@ -6,7 +6,7 @@ use drover_proto::{
     limits::PIPE_WINDOW_BYTES,
     v1::{Empty, Offsets, PipeDown, PipeUp, pipe_down, pipe_up},
 };
-use drover_streams::Caller;
+use drover_streams::IncomingStream;
 use tokio::{
     net::UnixListener,
     sync::{mpsc, watch},
@@ -19,7 +19,11 @@ use crate::{
     wire::{WireMessage, WireReader, WireWriter},
 };
 
-pub(super) async fn accept(listener: UnixListener, shared: Shared, calls: mpsc::Sender<Caller>) {
+pub(super) async fn accept(
+    listener: UnixListener,
+    shared: Shared,
+    calls: mpsc::Sender<IncomingStream>,
+) {
     let mut peers = JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
         while peers.try_join_next().is_some() {}
@@ -39,7 +43,7 @@ async fn serve_peer(
     mut incoming: WireReader,
     outgoing: WireWriter,
     shared: Shared,
-    calls: mpsc::Sender<Caller>,
+    calls: mpsc::Sender<IncomingStream>,
 ) {
     match incoming.next().await {
         Some(WireMessage::Collect(_)) => serve_agent(incoming, outgoing, shared).await,
@@ -49,7 +53,7 @@ async fn serve_peer(
         Some(WireMessage::Flow(first)) => {
             let (received, from) = mpsc::channel(1);
             let (to, to_send) = mpsc::channel(1);
-            if calls.send(Caller { first, from, to }).await.is_ok() {
+            if calls.send(IncomingStream { first, from, to }).await.is_ok() {
                 wire::bridge(incoming, outgoing, to_send, received).await;
             }
         }

@@ -8,7 +8,7 @@ use drover_proto::{
     limits::STREAM_WINDOW_BYTES,
     v1::{Problem, Report},
 };
-use drover_streams::{Caller, Tether, cut_short, host, tunnel};
+use drover_streams::{IncomingStream, ResumableStream, cut_short, serve_first_session, tunnel};
 use tokio::{
     runtime::Handle,
     sync::{mpsc, oneshot},
@@ -23,23 +23,23 @@ use crate::{
 
 pub(super) async fn forward(
     forward: Forward,
-    callers: mpsc::Receiver<Caller>,
+    callers: mpsc::Receiver<IncomingStream>,
     shared: &Shared,
 ) -> Report {
-    serve(callers, shared, async |tether| {
-        Ok(tunnel::serve(tether, tunnel::Role::Dial(forward.address)).await)
+    serve(callers, shared, async |stream| {
+        Ok(tunnel::serve(stream, tunnel::Role::Dial(forward.address)).await)
     })
     .await
 }
 
 pub(super) async fn listen(
     listen: Listen,
-    callers: mpsc::Receiver<Caller>,
+    callers: mpsc::Receiver<IncomingStream>,
     shared: &Shared,
 ) -> Report {
-    serve(callers, shared, async |tether| {
+    serve(callers, shared, async |stream| {
         let listener = tunnel::bind(&listen.address).await?;
-        Ok(tunnel::serve(tether, tunnel::Role::Accept(listener)).await)
+        Ok(tunnel::serve(stream, tunnel::Role::Accept(listener)).await)
     })
     .await
 }
@@ -47,40 +47,44 @@ pub(super) async fn listen(
 pub(super) async fn copy(
     transfer: Transfer,
     spec: Spec,
-    callers: mpsc::Receiver<Caller>,
+    callers: mpsc::Receiver<IncomingStream>,
     shared: &Shared,
 ) -> Report {
-    serve(callers, shared, async |tether| {
-        copy_on_thread(transfer, spec, tether.clone()).await
+    serve(callers, shared, async |stream| {
+        copy_on_thread(transfer, spec, stream.clone()).await
     })
     .await
 }
 
 /// Runs `work` on a stream that callers carry, and that a cancel closes.
 async fn serve(
-    callers: mpsc::Receiver<Caller>,
+    callers: mpsc::Receiver<IncomingStream>,
     shared: &Shared,
-    work: impl AsyncFnOnce(&Tether) -> Result<Report, Problem>,
+    work: impl AsyncFnOnce(&ResumableStream) -> Result<Report, Problem>,
 ) -> Report {
-    let tether = Tether::new(STREAM_WINDOW_BYTES);
+    let stream = ResumableStream::new(STREAM_WINDOW_BYTES);
     let cancelling = async {
-        tether.close(Problem::new(ErrorCode::Cancelled, cancelled(shared).await));
+        stream.close(Problem::new(ErrorCode::Cancelled, cancelled(shared).await));
         std::future::pending().await
     };
     tokio::select! {
-        report = work(&tether) => report.unwrap_or_else(cut_short),
-        never = host(&tether, callers) => match never {},
+        report = work(&stream) => report.unwrap_or_else(cut_short),
+        never = serve_first_session(&stream, callers) => match never {},
         never = cancelling => never,
     }
 }
 
-async fn copy_on_thread(transfer: Transfer, spec: Spec, tether: Tether) -> Result<Report, Problem> {
+async fn copy_on_thread(
+    transfer: Transfer,
+    spec: Spec,
+    stream: ResumableStream,
+) -> Result<Report, Problem> {
     let (done, report) = oneshot::channel();
     let runtime = Handle::current();
     thread::Builder::new()
         .spawn(move || {
             // Sending fails only if the supervisor is ending, and waits for no report.
-            let _ = done.send(transfer::serve(&transfer, &spec, &tether, &runtime));
+            let _ = done.send(transfer::serve(&transfer, &spec, &stream, &runtime));
         })
         .map_err(|error| {
             Problem::new(

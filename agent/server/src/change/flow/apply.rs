@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_ops::change::{Account, Entry, State, steps::Action};
+use drover_ops::change::{ChangeReport, Entry, State, steps::Action};
 use drover_platform::{current, poll};
 use drover_proto::{
     ErrorCode,
@@ -38,7 +38,7 @@ pub(crate) fn apply(request: &Request<'_>) -> Result<Option<Report>, Problem> {
         && let Err(problem) = watching::remember_reloads(request, |_| true)
         && let Some(report) = &mut report
     {
-        let mut account = Account::read(&report.value);
+        let mut account = ChangeReport::read(&report.value);
         account.notes.push(format!(
             "`drift --put-back` will not repeat its reloads: {problem}"
         ));
@@ -96,11 +96,11 @@ fn first_record(request: &Request<'_>, seen: &Preview) -> Record {
             .map(|check| (request.steps.len() + 1, check)),
         commands: commands_of(request),
         found_drift: FoundDrift::among(request.task, &(&seen.touched | &seen.reached)),
-        account: Account {
+        account: ChangeReport {
             applied: true,
             protected: seen.account.protected,
             notes: loaders::warnings(request, &seen.account),
-            ..Account::default()
+            ..ChangeReport::default()
         },
         ..Record::new(request.task.id())
     }
@@ -122,7 +122,7 @@ fn commands_of(request: &Request<'_>) -> BTreeMap<usize, String> {
 
 fn take_steps(
     request: &Request<'_>,
-    previewed: &Account,
+    previewed: &ChangeReport,
     change: &mut ChangeRun<'_>,
 ) -> Result<(), Problem> {
     let mut changed = BTreeSet::new();

@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use drover_ops::change::{
-    Account, Run, ServiceVerb, State,
+    ChangeReport, Run, ServiceVerb, State,
     steps::{Action, Service as ServiceStep},
 };
 use drover_platform::{
@@ -112,7 +112,7 @@ impl Loader {
 }
 
 /// Gives a warning for each such file that the previewed change alters and does not load.
-pub(crate) fn warnings(request: &Request<'_>, preview: &Account) -> Vec<String> {
+pub(crate) fn warnings(request: &Request<'_>, preview: &ChangeReport) -> Vec<String> {
     let is_planned = |index: usize| {
         preview
             .steps

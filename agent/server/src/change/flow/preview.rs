@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_lc_rs::hmac;
-use drover_ops::change::{Account, Entry, State, steps::Action};
+use drover_ops::change::{ChangeReport, Entry, State, steps::Action};
 use drover_proto::{
     ErrorCode,
     time::rough,
@@ -48,7 +48,7 @@ const BEYOND_SERVICES: [ErrorCode; 3] = [
 
 #[derive(Default)]
 pub(crate) struct Preview {
-    pub account: Account,
+    pub account: ChangeReport,
     pub fingerprint: Vec<u8>,
     pub reboots: bool,
     /// What is already as a step asks.
@@ -410,7 +410,7 @@ fn may_be_cured(problem: &Problem, causes: &[&Scope]) -> bool {
     !INCURABLE.contains(&code) && causes.iter().any(can_cure)
 }
 
-pub(crate) fn within_budget(account: &Account, mut entry: Entry) -> Entry {
+pub(crate) fn within_budget(account: &ChangeReport, mut entry: Entry) -> Entry {
     if !entry.diff.is_empty()
         && account
             .steps

@@ -9,7 +9,7 @@ use std::{
 };
 
 use drover_host::private_file;
-use drover_ops::change::{Account, ServiceVerb};
+use drover_ops::change::{ChangeReport, ServiceVerb};
 use drover_platform::machine;
 use drover_proto::{
     ErrorCode,
@@ -57,7 +57,7 @@ pub(crate) struct Record {
     #[serde(rename = "downed")]
     pub broken_services: Vec<String>,
     /// What its report shows.
-    pub account: Account,
+    pub account: ChangeReport,
     /// These are in the order of what they take back.
     pub inverses: Vec<Inverse>,
     /// Something was done that an inverse can take back.

@@ -7,7 +7,7 @@ use drover_proto::{
     limits::STREAM_WINDOW_BYTES,
     v1::{Problem, flow::Part},
 };
-use drover_streams::{Caller, Tether};
+use drover_streams::{IncomingStream, ResumableStream};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep},
@@ -18,10 +18,10 @@ const OUTPUT_WINDOW_BYTES: usize = 256 << 10;
 const MAX_DISPLACED: usize = 64;
 
 pub(super) struct Attachments {
-    callers: mpsc::Receiver<Caller>,
-    pub recorder: Tether,
+    callers: mpsc::Receiver<IncomingStream>,
+    pub recorder: ResumableStream,
     /// Each session has its own.
-    pub viewer: Tether,
+    pub viewer: ResumableStream,
     session: Option<u64>,
     /// Sessions that must not take the shell back when their connections return.
     displaced: VecDeque<u64>,
@@ -40,11 +40,11 @@ pub(super) enum AttachEvent {
 }
 
 impl Attachments {
-    pub(super) fn new(callers: mpsc::Receiver<Caller>) -> Self {
+    pub(super) fn new(callers: mpsc::Receiver<IncomingStream>) -> Self {
         Self {
             callers,
-            recorder: Tether::new(STREAM_WINDOW_BYTES),
-            viewer: Tether::new(OUTPUT_WINDOW_BYTES),
+            recorder: ResumableStream::new(STREAM_WINDOW_BYTES),
+            viewer: ResumableStream::new(OUTPUT_WINDOW_BYTES),
             session: None,
             displaced: VecDeque::new(),
             alone_since: Some(Instant::now()),
@@ -71,7 +71,7 @@ impl Attachments {
         }
     }
 
-    fn admit(&mut self, caller: Caller) -> AttachEvent {
+    fn admit(&mut self, caller: IncomingStream) -> AttachEvent {
         let session = caller.first.session;
         let taken_over = Problem::new(
             ErrorCode::Taken,
@@ -97,7 +97,7 @@ impl Attachments {
     }
 
     fn displace(&mut self, why: Problem) -> AttachEvent {
-        std::mem::replace(&mut self.viewer, Tether::new(OUTPUT_WINDOW_BYTES)).close(why);
+        std::mem::replace(&mut self.viewer, ResumableStream::new(OUTPUT_WINDOW_BYTES)).close(why);
         if let Some(session) = self.session.take() {
             self.displaced.push_front(session);
         }

@@ -17,7 +17,7 @@ use drover_proto::{
     time::rough,
     v1::{Empty, Outcome, Problem, Report, Window, flow::Part},
 };
-use drover_streams::{Caller, cut_short};
+use drover_streams::{IncomingStream, cut_short};
 use pty::Pty;
 use recorder::Recorder;
 use screen::Screen;
@@ -66,7 +66,7 @@ struct Session<'a> {
 pub(super) async fn serve(
     shell: &Shell,
     spec: &Spec,
-    callers: mpsc::Receiver<Caller>,
+    callers: mpsc::Receiver<IncomingStream>,
     shared: &Shared,
     spawner: &dyn TreeSpawner,
 ) -> (Report, Option<WatchedTree>) {

@@ -3,14 +3,14 @@
 use std::{io, path::Path, time::Duration};
 
 use bytes::Bytes;
-use drover_ops::mask::Cover;
+use drover_ops::mask::AsteriskStream;
 use drover_proto::{
     limits::PIECE_BYTES,
     v1::{
         Empty, Problem, TerminalEvent, TerminalEvents, Window, flow::Part, terminal_event::Event,
     },
 };
-use drover_streams::Tether;
+use drover_streams::ResumableStream;
 use tokio::time::Instant;
 
 use crate::masks::LatestMasks;
@@ -22,10 +22,10 @@ const BATCH: Duration = Duration::from_millis(200);
 const EVENT_BYTES: usize = 16;
 
 pub(super) struct Recorder {
-    stream: Tether,
+    stream: ResumableStream,
     started: Instant,
     masks: LatestMasks,
-    cover: Cover,
+    cover: AsteriskStream,
     /// The start of a character whose other bytes have not come yet.
     partial: Vec<u8>,
     events: Vec<TerminalEvent>,
@@ -35,12 +35,12 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub(super) fn new(stream: Tether, dir: &Path, window: Window) -> io::Result<Self> {
+    pub(super) fn new(stream: ResumableStream, dir: &Path, window: Window) -> io::Result<Self> {
         let mut recorder = Self {
             stream,
             started: Instant::now(),
             masks: LatestMasks::load(dir)?,
-            cover: Cover::of_terminal(false),
+            cover: AsteriskStream::of_terminal(false),
             partial: Vec::new(),
             events: Vec::new(),
             bytes: 0,
@@ -113,8 +113,12 @@ mod tests {
 
     #[test]
     fn a_character_that_comes_in_pieces_is_recorded_whole() {
-        let mut recorder =
-            Recorder::new(Tether::new(1), Path::new("/nonexistent"), Window::default()).unwrap();
+        let mut recorder = Recorder::new(
+            ResumableStream::new(1),
+            Path::new("/nonexistent"),
+            Window::default(),
+        )
+        .unwrap();
         for byte in b"a\xe2\x82\xac\xffb" {
             recorder.output(vec![*byte].into());
         }
