@@ -19,8 +19,12 @@ mod change;
 mod cleanup;
 mod command;
 mod executor;
+#[cfg(test)]
+mod fake_services;
 mod files;
 mod launcher;
+#[cfg(test)]
+mod layers;
 mod look;
 mod masks;
 mod options;

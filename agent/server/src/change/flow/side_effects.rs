@@ -177,3 +177,30 @@ fn on_boot_links(
     }
     acted
 }
+
+#[cfg(test)]
+mod tests {
+    use drover_platform::services::Activity;
+
+    use super::*;
+    use crate::fake_services::{FakeServices, names, service};
+
+    #[test]
+    fn a_service_that_changed_by_itself_is_no_side_effect() {
+        let starting = |name, others| {
+            let mut service = service(name, Activity::Active);
+            service.relations.starts = names(others);
+            service
+        };
+        let services = FakeServices(vec![
+            starting("web", &["app", "steady"]),
+            starting("app", &["cache", "web"]),
+            starting("steady", &["behind"]),
+        ]);
+        let changed = names(&["web", "app", "cache", "behind", "backup"]);
+        assert_eq!(
+            caused_by(&services, "web".to_owned(), changed).unwrap(),
+            ["app", "cache"]
+        );
+    }
+}

@@ -121,3 +121,40 @@ impl Member {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use drover_platform::services::Activity;
+
+    use super::*;
+    use crate::fake_services::{FakeServices, names, service};
+
+    /// A group that starts `up` and `down`, and to which `spare` belongs as well.
+    fn members(verb: ServiceVerb, ran: Option<&BTreeMap<String, bool>>) -> Vec<String> {
+        let mut group = service("group", Activity::Active);
+        group.relations.parts = names(&["up", "down", "spare", "gone"]);
+        group.relations.starts = names(&["up", "down", "gone"]);
+        let services = FakeServices(vec![
+            service("up", Activity::Active),
+            service("down", Activity::Failed),
+            service("spare", Activity::Inactive),
+        ]);
+        Members::of(&services, &group, verb, ran)
+            .unwrap()
+            .out_of_state()
+    }
+
+    #[test]
+    fn a_group_has_started_only_when_the_members_that_it_starts_have() {
+        assert_eq!(members(ServiceVerb::Start, None), ["down"]);
+        assert_eq!(members(ServiceVerb::Stop, None), ["up"]);
+        assert!(members(ServiceVerb::Enable, None).is_empty());
+    }
+
+    #[test]
+    fn an_undo_wants_each_member_as_it_was_before_the_change() {
+        let ran = [("up", false), ("down", false), ("spare", true)];
+        let ran = ran.map(|(name, ran)| (name.to_owned(), ran)).into();
+        assert_eq!(members(ServiceVerb::Restart, Some(&ran)), ["spare", "up"]);
+    }
+}

@@ -224,3 +224,19 @@ pub(crate) fn mark_undone(task: &Task, job: &str, undone: bool) {
         let _ = record.save(task.dir());
     }
 }
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+
+    #[test]
+    fn a_stored_record_is_read_and_written_under_the_same_names() {
+        let stored: serde_json::Value = include_str!("record-v1.json").parse().unwrap();
+        let record: Record = serde_json::from_value(stored.clone()).unwrap();
+        let written = serde_json::to_value(&record).unwrap();
+        for (name, value) in stored.as_object().unwrap() {
+            assert_eq!(written[name], *value, "{name}");
+        }
+    }
+}

@@ -223,3 +223,54 @@ fn spare_contents(action: UndoAction) -> UndoAction {
         other => other,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{change::record::PathGoal, files::Stamp};
+
+    fn file() -> UndoAction {
+        let goal = PathGoal {
+            expect: Some(Stamp::default()),
+            ..PathGoal::default()
+        };
+        UndoAction::Restore(StoredGoal::Path(goal))
+    }
+
+    fn reload() -> UndoAction {
+        UndoAction::Repeat(StoredGoal::Service(ServiceGoal::undoing(
+            "web",
+            ServiceVerb::Reload,
+        )))
+    }
+
+    /// Gives the places of the inverses in the order in which they are carried out.
+    fn order_of(actions: Vec<UndoAction>) -> Vec<usize> {
+        let inverses = actions.into_iter().map(|action| Inverse::new(0, action));
+        let record = Record {
+            inverses: inverses.collect(),
+            ..Record::default()
+        };
+        order(&record).iter().map(|next| next.inverse).collect()
+    }
+
+    #[test]
+    fn a_service_is_reloaded_once_and_after_its_files_are_back() {
+        assert_eq!(
+            order_of(vec![file(), reload(), file(), reload()]),
+            [2, 0, 3]
+        );
+    }
+
+    #[test]
+    fn a_service_that_the_change_stopped_starts_on_its_old_files() {
+        let start = UndoAction::restoring_service("web", ServiceVerb::Start);
+        assert_eq!(order_of(vec![file(), start, file()]), [2, 0, 1]);
+    }
+
+    #[test]
+    fn a_service_that_the_change_started_is_not_reloaded() {
+        let stop = UndoAction::restoring_service("web", ServiceVerb::Stop);
+        assert_eq!(order_of(vec![stop, file(), reload()]), [1, 0]);
+    }
+}

@@ -84,3 +84,26 @@ pub(crate) fn check_truly_disabled(service: &Service) -> Result<(), Problem> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use drover_platform::services::Activity;
+
+    use super::*;
+    use crate::fake_services::{FakeServices, names, service};
+
+    #[test]
+    fn a_socket_cannot_restart_under_its_service_unless_it_takes_that_along() {
+        let services = FakeServices(vec![service("daemon", Activity::Active)]);
+        let mut socket = service("socket", Activity::Active);
+        socket.kind = ServiceKind::SharedSocket;
+        socket.relations.triggers = names(&["daemon"]);
+        let in_the_way =
+            |verb, socket: &Service| service_in_the_way(&services, verb, socket).unwrap();
+
+        assert_eq!(in_the_way(ServiceVerb::Start, &socket), None);
+        assert_eq!(in_the_way(ServiceVerb::Restart, &socket).unwrap(), "daemon");
+        socket.relations.required_by = names(&["daemon"]);
+        assert_eq!(in_the_way(ServiceVerb::Restart, &socket), None);
+    }
+}

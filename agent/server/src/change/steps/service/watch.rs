@@ -137,3 +137,24 @@ fn check_lasting(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use drover_platform::services::Activity;
+
+    use super::*;
+    use crate::fake_services::{FakeServices, names, service};
+
+    #[test]
+    fn a_start_fails_in_the_name_of_the_member_that_is_down() {
+        let mut group = service("group", Activity::Active);
+        group.relations.parts = names(&["member"]);
+        group.relations.starts = names(&["member"]);
+        let services = FakeServices(vec![group.clone(), service("member", Activity::Failed)]);
+        let members = Members::of(&services, &group, ServiceVerb::Start, None).unwrap();
+        assert_eq!(
+            until_reached(&services, ServiceVerb::Start, &group, &members),
+            Err(ServiceFailure::of("member", ""))
+        );
+    }
+}
