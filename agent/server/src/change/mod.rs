@@ -51,3 +51,33 @@ fn try_serve(
         Intent::Undo => flow::undo::undo_job(task).map(Some),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        fs,
+        os::unix::{ffi::OsStringExt, fs::PermissionsExt},
+    };
+
+    use drover_proto::ErrorCode;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{command::state::Shared, masks::Masks, wire::Spec};
+
+    #[test]
+    fn a_text_that_cannot_be_filled_in_is_not_previewed_as_empty() {
+        let root = tempfile::tempdir().unwrap();
+        fs::set_permissions(root.path(), fs::Permissions::from_mode(0o700)).unwrap();
+        let mut spec = Spec::default();
+        spec.settings.dir = root.path().join("home/server").into_os_string().into_vec();
+        let mut task = Task::new(spec, Masks::default(), Box::new(Shared::default()));
+
+        // The folder is private, so the step is previewed from its arguments alone.
+        let path = root.path().join("file");
+        let step = json!({"step": "write", "path": path, "content": "{{label:site}}"});
+        let change = serde_json::from_value(json!({"steps": [step]})).unwrap();
+        let report = serve(&mut task, change).unwrap();
+        assert_eq!(report.error.unwrap().code(), ErrorCode::NoSuchLabel);
+    }
+}

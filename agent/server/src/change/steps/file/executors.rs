@@ -283,9 +283,7 @@ fn decode(write: &Write) -> Result<Vec<u8>, Problem> {
 
 /// Fills a text in, and ends it with one newline, so that a diff shows it as whole lines.
 fn as_lines(request: &Request<'_>, step: &Step, text: &str) -> Result<Vec<u8>, Problem> {
-    let Ok(filled) = request.fill(step, text) else {
-        return Ok(Vec::new());
-    };
+    let filled = request.fill(step, text)?;
     Ok(format!("{}\n", filled.trim_end_matches('\n')).into_bytes())
 }
 
