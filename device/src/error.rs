@@ -89,6 +89,10 @@ impl Error {
         }
     }
 
+    pub fn is_element_not_found(&self) -> bool {
+        self.code() == ErrorCode::BrowserElementNotFound
+    }
+
     /// Gives an error of the browser's own the code that the method is known for.
     pub fn attributed_to(self, code: ErrorCode) -> Self {
         match self {

@@ -1,15 +1,29 @@
-//! Drives Chromium as a Drover device.
+//! A browser as a Drover device: the executor that serves browser methods, scripts and live views.
 //!
-//! `methods` and `control` are the two dialects that operators speak, and a `script` is many of
-//! either. Each runs as a `job`, which bounds the work and knows what it has changed. A job acts on
-//! a `tab` of the `browser`, over `cdp`; `chromium` owns the process and its profile, and `guard`
-//! carries all that pages send, and decides what they may reach. `window` is for the person who
-//! sits at the device, and `view` for one who does not. `ai` is the device's own model.
+//! It drives the browser only through the traits of `drover-engine`. It may also use the runtime,
+//! the crates under `proto` and `lib`, and `drover-kelpie` for the LAN, but never the relay or the
+//! server.
+//!
+//! Start at [`Device`], and follow a call down. Each module uses only those below it:
+//!
+//! | Module | Does |
+//! |---|---|
+//! | `methods` | Takes a call to the executor of its method's type |
+//! | `view`, `window`, `sync` | Serve a viewer, the person at the device, and the owner's account |
+//! | `script`, `ai`, `verify` | Make jobs out of many steps |
+//! | `dialect` | Translates Kelpie's requests into actions, and results into its replies |
+//! | `action` | Runs a click, a navigation or the like, whichever dialect asked for it |
+//! | `job` | Bounds the work, takes turns in a tab, and knows what has been changed |
+//! | `browser` | Keeps the browser processes, with their tabs, partitions and leases |
+//! | `tab` | Follows one tab, and calls the scripts of `page/` in its documents |
+//! | `guard` | Carries all that pages send, and decides what they may reach |
 
+mod action;
+mod activity;
 mod ai;
 mod browser;
 mod cleanup;
-mod control;
+mod dialect;
 mod error;
 mod guard;
 mod job;
@@ -18,30 +32,30 @@ mod methods;
 mod mutex;
 mod options;
 mod script;
+mod state;
 mod sync;
 mod tab;
+mod task;
 mod verify;
 mod view;
 mod window;
 
 use std::{
     collections::BTreeMap,
+    convert::Infallible,
     future::pending,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
+use activity::Activity;
 use ai::Ai;
 pub use ai::models;
 use anyhow::ensure;
 use browser::Browser;
 use drover_engine::{ChromiumOptions, UpstreamProxies};
 use drover_kelpie::server::Lan;
-use drover_ops::operations::{
-    Call,
-    browser::{is_ai, sandbox, secrets::Known},
-    streams::VIEW,
-};
+use drover_ops::operations::{Call, streams::View};
 use drover_proto::{
     ErrorCode,
     time::millis,
@@ -51,38 +65,29 @@ use drover_runtime::{Attempt, Context, Desk, Executor, journal::Mode};
 use error::Error;
 use futures_util::future::BoxFuture;
 use guard::{Guard, Upstream};
-use job::{ClickMarker, JobContext};
 use limits::MAX_JOBS;
 use mutex::lock;
 pub use options::Options;
 use script::Runs;
 use serde_json::Value;
+use state::DeviceState;
 use tokio::{
-    sync::{Notify, Semaphore, mpsc},
+    sync::{Notify, Semaphore, mpsc, watch},
     time::{Instant, sleep},
 };
 use view::Views;
-use window::Activity;
 
-/// Time for the reply to `close-browser` to leave, before the device does.
+/// The reply to `close-browser` gets this long to leave, before the device does.
 const EXIT_DELAY: Duration = Duration::from_millis(200);
 
 /// A browser that serves jobs.
 pub struct Device {
-    core: Arc<DeviceState>,
+    state: Arc<DeviceState>,
+    views: Views,
+    /// A job takes one of these, and a view none.
+    job_slots: Arc<Semaphore>,
     lan: Option<Lan>,
     has_window: bool,
-}
-
-struct DeviceState {
-    ai: Ai,
-    browser: Arc<Browser>,
-    runs: Runs,
-    secrets: Mutex<Known>,
-    activity: Activity,
-    views: Views,
-    turns: Semaphore,
-    closed: Notify,
 }
 
 impl Executor for Device {
@@ -126,18 +131,19 @@ impl Executor for Device {
             relay.into_iter().chain(own_ports),
             upstream,
         )?;
-        let core = DeviceState {
+        let state = DeviceState {
             ai: Ai::open(&dir)?,
             runs: Runs::new(dir.join("runs")),
             browser: Browser::open(engine, guard, &dir).await?,
             secrets: Mutex::default(),
             activity: Activity::default(),
-            views: Views::default(),
-            turns: Semaphore::new(MAX_JOBS as usize),
-            closed: Notify::new(),
+            paused: watch::Sender::new(false),
+            exit_requested: Notify::new(),
         };
         Ok(Self {
-            core: Arc::new(core),
+            state: Arc::new(state),
+            views: Views::default(),
+            job_slots: Arc::new(Semaphore::new(MAX_JOBS as usize)),
             lan,
             has_window: options.has_window(),
         })
@@ -150,7 +156,7 @@ impl Executor for Device {
     fn labels(&self) -> BTreeMap<String, String> {
         [(
             "engine".to_owned(),
-            self.core.browser.shared.engine.name().to_owned(),
+            self.state.browser.shared.engine.name().to_owned(),
         )]
         .into()
     }
@@ -170,32 +176,27 @@ impl Executor for Device {
             if !self.has_window {
                 return pending().await;
             }
-            window::attend(&self.core, self.lan.as_ref(), desk.clone()).await
+            window::run(&self.state, self.lan.as_ref(), desk.clone()).await
         };
-        let heeding = async {
-            let mut desk = desk.clone();
-            loop {
-                self.core
-                    .views
-                    .paused
-                    .send_replace(desk.status().mode != Mode::Active);
-                desk.changed().await;
-            }
+        let exiting = async {
+            self.state.exit_requested.notified().await;
+            sleep(EXIT_DELAY).await;
         };
+        let browser = &self.state.browser;
         tokio::select! {
-            never = heeding => never,
-            never = self.core.browser.sweep() => match never {},
-            never = self.core.browser.follow_leases() => match never {},
+            never = follow_mode(&self.state, desk.clone()) => match never {},
+            never = browser.sweep() => match never {},
+            never = browser.follow_leases() => match never {},
             ended = serving => ended,
             ended = showing => ended,
-            never = sync::attend(&self.core.browser.shared.user_data, desk.clone()) => match never {},
-            () = async { self.core.closed.notified().await; sleep(EXIT_DELAY).await }, if desk.status().relay.is_none() => Ok(()),
+            never = sync::run(&browser.shared.user_data, desk.clone()) => match never {},
+            () = exiting, if desk.status().relay.is_none() => Ok(()),
         }
     }
 
     fn obey(&self, order: Value) -> Result<Value, Problem> {
         if order["order"] == "exit" {
-            self.core.closed.notify_one();
+            self.state.exit_requested.notify_one();
             return Ok(Value::Null);
         }
         self.lan
@@ -205,27 +206,35 @@ impl Executor for Device {
     }
 
     fn set_lease(&self, terms: LeaseTerms) {
-        self.core.browser.shared.leases.announce(terms);
+        self.state.browser.shared.leases.announce(terms);
     }
 
     fn start(&self, attempt: Attempt, mut call: Call) -> BoxFuture<'static, Report> {
-        let core = self.core.clone();
-        if call.operation.name == VIEW.name {
-            return Views::start(core, attempt, call);
+        let state = self.state.clone();
+        if call.is::<View>() {
+            return self.views.start(state, attempt, call);
         }
+        let job_slots = self.job_slots.clone();
         Box::pin(async move {
             let begun = Instant::now();
-            let _running = core.activity.enter(&attempt, &call);
+            let _running = state.activity.enter(&attempt, &call);
             if let Err(problem) =
-                lock(&core.secrets).fill(&mut call, attempt.node_context.as_deref())
+                lock(&state.secrets).fill(&mut call, attempt.node_context.as_deref())
             {
                 return Report::with_problem(Outcome::Refused, problem);
             }
-            let report = core.serve_within_lease(&call, &attempt).await;
-            core.browser.retire_idle().await;
+            let report = match job_slots.try_acquire() {
+                Ok(_slot) => serve_within_lease(&state, &call, &attempt).await,
+                Err(_) => {
+                    let message =
+                        format!("the device is running {MAX_JOBS} jobs; try again after them");
+                    methods::refusal(&call, Error::declined(ErrorCode::BrowserBusy, message))
+                }
+            };
+            state.browser.retire_idle().await;
             Report {
                 duration_ms: millis(begun.elapsed()),
-                ..lock(&core.secrets).seal(&call, report)
+                ..lock(&state.secrets).seal(&call, report)
             }
         })
     }
@@ -236,122 +245,41 @@ impl Executor for Device {
         from: mpsc::Receiver<Flow>,
         to: mpsc::Sender<Flow>,
     ) -> BoxFuture<'static, ()> {
-        self.core.views.join(&attempt, from, to)
+        self.views.join(&attempt, from, to)
     }
 
     async fn close(&self) {
-        self.core.browser.close(true).await;
-        self.core.ai.close().await;
+        self.state.browser.close(true).await;
+        self.state.ai.close().await;
     }
 }
 
-impl DeviceState {
-    /// A job of a lease's holder is cancelled when the lease ends, so that it cannot leave anything
-    /// behind.
-    async fn serve_within_lease(&self, call: &Call, attempt: &Attempt) -> Report {
-        let Ok(_turn) = self.turns.try_acquire() else {
-            let busy = format!("the device is running {MAX_JOBS} jobs; try again after them");
-            return refusal(call, Error::declined(ErrorCode::BrowserBusy, busy));
-        };
-        let lease = attempt
-            .node_context
-            .as_ref()
-            .map(|node_context| node_context.lease.as_str())
-            .filter(|id| !id.is_empty());
-        let leased = match self.browser.enter_lease(lease).await {
-            Ok(Some(leased)) => leased,
-            Ok(None) => return Box::pin(self.serve(call, attempt)).await,
-            Err(error) => return refusal(call, error),
-        };
-        let attempt = Attempt {
-            cancel: attempt.cancel.child_token(),
-            ..attempt.clone()
-        };
-        let mut serving = Box::pin(self.serve(call, &attempt));
-        if let Some(report) = leased.lease_ended.run_until_cancelled(&mut serving).await {
-            return report;
-        }
-        attempt.cancel.cancel();
-        serving.await
-    }
-
-    async fn serve(&self, call: &Call, attempt: &Attempt) -> Report {
-        let sandbox = attempt
-            .node_context
-            .as_ref()
-            .and_then(|node_context| node_context.sandbox.as_ref());
-        match call.operation.name {
-            _ if sandbox.is_some() && !sandbox::receives(call) => methods::report(
-                Error::declined(
-                    ErrorCode::BrowserAccessDenied,
-                    "that reaches beyond a model's own tabs",
-                )
-                .into(),
-            ),
-            "close-browser" if let Some(sandbox) = sandbox => {
-                let closed = self.browser.close_sandbox(&sandbox.partition).await;
-                methods::report(closed.map_or_else(Into::into, |()| {
-                    serde_json::json!({"accepted": true}).into()
-                }))
-            }
-            name if is_ai(name) => Box::pin(self.ai.serve(self, call, attempt)).await,
-            "play-script" => script::play(&self.browser, &self.runs, call, attempt).await,
-            "abort-script" | "get-script-status" | "get-script-artifact" => {
-                self.runs.answer(call).await
-            }
-            "close-browser" => {
-                self.browser.close(false).await;
-                self.closed.notify_one();
-                methods::report(serde_json::json!({"accepted": true}).into())
-            }
-            name => {
-                let color = call
-                    .params
-                    .get("color")
-                    .and_then(Value::as_str)
-                    .filter(|_| name != "highlight");
-                serve_one(
-                    &JobContext::new(self.browser.clone(), color.map(ClickMarker::of), attempt),
-                    call,
-                    attempt,
-                )
-                .await
-            }
-        }
+async fn follow_mode(state: &DeviceState, mut desk: Desk) -> Infallible {
+    loop {
+        state
+            .paused
+            .send_replace(desk.status().mode != Mode::Active);
+        desk.changed().await;
     }
 }
 
-fn refusal(call: &Call, error: Error) -> Report {
-    if call.operation.name == "control" {
-        control::report(error.into())
-    } else {
-        methods::report(error.into())
+/// A job of a lease's holder is cancelled when the lease ends, so that it cannot leave anything
+/// behind.
+async fn serve_within_lease(state: &DeviceState, call: &Call, attempt: &Attempt) -> Report {
+    let lease = Some(job::lease_of(attempt)).filter(|id| !id.is_empty());
+    let leased = match state.browser.enter_lease(lease).await {
+        Ok(Some(leased)) => leased,
+        Ok(None) => return Box::pin(methods::serve(state, call, attempt)).await,
+        Err(error) => return methods::refusal(call, error),
+    };
+    let attempt = Attempt {
+        cancel: attempt.cancel.child_token(),
+        ..attempt.clone()
+    };
+    let mut serving = Box::pin(methods::serve(state, call, &attempt));
+    if let Some(report) = leased.lease_ended.run_until_cancelled(&mut serving).await {
+        return report;
     }
-}
-
-/// Any call that can be a step of a script.
-async fn serve_one(context: &JobContext, call: &Call, attempt: &Attempt) -> Report {
-    let (mutates, cancel) = (call.mutates(), &attempt.cancel);
-    match call.operation.name {
-        "control" => control::report(match control::Request::check(call) {
-            Ok(request) => job::run(context, &request, mutates, cancel).await,
-            Err(error) => error.into(),
-        }),
-        "verify" => verify::report(match call.parse::<verify::Verify>() {
-            Ok(verify) => job::run(context, &verify, false, cancel).await,
-            Err(problem) => Error::invalid(problem).into(),
-        }),
-        _ => methods::report(
-            job::run(
-                context,
-                &methods::Method {
-                    call,
-                    node: &attempt.node,
-                },
-                mutates,
-                cancel,
-            )
-            .await,
-        ),
-    }
+    attempt.cancel.cancel();
+    serving.await
 }

@@ -41,6 +41,8 @@ fn scheme(text: &str) -> Result<String, &'static str> {
         && name
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
-    fits.then(|| name.to_ascii_lowercase())
-        .ok_or("give only the scheme's name, such as `file` or `data`")
+    if !fits {
+        return Err("give only the scheme's name, such as `file` or `data`");
+    }
+    Ok(name.to_ascii_lowercase())
 }

@@ -8,6 +8,10 @@ use std::{
 
 use drover_host::private_file;
 use drover_llm::{Health, Preset, Prompt, Service};
+use drover_ops::operations::{
+    Params,
+    browser::{AiEndpointHealth, AiEndpointSave, AiEndpointTest},
+};
 use drover_proto::{
     ErrorCode, ids,
     time::{iso, millis, unix_ms},
@@ -17,11 +21,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::fault_of;
+use super::model::endpoint_error;
 use crate::{
-    DeviceState,
     error::{Error, Result, excerpt},
-    methods::Method,
+    guard::Guard,
     mutex::lock,
 };
 
@@ -33,7 +36,7 @@ const CAPABILITIES: [&str; 4] = ["contextWindow", "vision", "toolCalling", "json
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "backend", rename_all = "lowercase")]
-pub enum Choice {
+pub enum ModelChoice {
     Native { model: String },
     Ollama { url: String, model: String },
     Endpoint { id: String, model: String },
@@ -46,30 +49,31 @@ pub struct Endpoint {
     url: String,
     key: String,
     pub model: Option<String>,
-    pub capabilities: BTreeMap<String, Known>,
+    pub capabilities: BTreeMap<String, Capability>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Known {
+pub struct Capability {
     pub value: Value,
-    /// `user` or `test`.
+    /// This is `user` if a person has stated the value, or else `test`.
     source: String,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Saved {
+struct AiFile {
     endpoints: Vec<Endpoint>,
-    choice: Option<Choice>,
+    choice: Option<ModelChoice>,
 }
 
 pub struct Endpoints {
     path: PathBuf,
-    saved: Mutex<Saved>,
-    /// By id, with when it was asked.
-    seen: Mutex<BTreeMap<String, (Health, u64)>>,
+    saved: Mutex<AiFile>,
+    /// This has each endpoint's health by its id, with the time in Unix milliseconds when it was
+    /// asked.
+    last_checks: Mutex<BTreeMap<String, (Health, u64)>>,
 }
 
-impl Choice {
+impl ModelChoice {
     pub fn backend(&self) -> &'static str {
         match self {
             Self::Native { .. } => "native",
@@ -86,27 +90,52 @@ impl Choice {
 }
 
 impl Endpoint {
+    /// A null takes back what was known.
+    fn state_capabilities(&mut self, stated: &Params) -> Result<()> {
+        for (key, value) in stated {
+            let fits = match key.as_str() {
+                "contextWindow" => value
+                    .as_u64()
+                    .is_some_and(|tokens| (512..1 << 30).contains(&tokens)),
+                _ => value.is_boolean(),
+            };
+            if !CAPABILITIES.contains(&key.as_str()) || !(fits || value.is_null()) {
+                return Err(Error::invalid(
+                    "the capabilities are the number contextWindow, and the flags vision, \
+                     toolCalling and jsonSchema",
+                ));
+            }
+            if value.is_null() {
+                self.capabilities.remove(key);
+            } else {
+                let capability = Capability {
+                    value: value.clone(),
+                    source: "user".to_owned(),
+                };
+                self.capabilities.insert(key.clone(), capability);
+            }
+        }
+        Ok(())
+    }
+
     pub fn service(&self) -> Result<Service> {
         Service::new(&Preset::COMPATIBLE, &self.url, &self.key).map_err(Error::invalid)
     }
 }
 
 /// An endpoint may be only where a page could go.
-pub async fn admit(core: &DeviceState, address: &str) -> Result<String> {
-    let invalid =
-        |why: &dyn ToString| Error::declined(ErrorCode::BrowserInvalidEndpointUrl, why.to_string());
-    let url = drover_llm::check_url(address).map_err(|problem| invalid(&problem))?;
-    core.browser
-        .shared
-        .guard
-        .admit(url.as_str())
-        .await
-        .map(String::from)
-        .map_err(|error| invalid(&error))
+pub async fn admit(guard: &Guard, address: &str) -> Result<String> {
+    let code = ErrorCode::BrowserInvalidEndpointUrl;
+    let url =
+        drover_llm::check_url(address).map_err(|problem| Error::declined(code.clone(), problem))?;
+    match guard.admit(url.as_str()).await {
+        Ok(url) => Ok(url.into()),
+        Err(error) => Err(Error::declined(code, error)),
+    }
 }
 
-fn listed(health: &Health) -> Value {
-    health.models.iter().map(|id| json!({"id": id})).collect()
+fn list_models(ids: &[String]) -> Value {
+    ids.iter().map(|id| json!({"id": id})).collect()
 }
 
 impl Endpoints {
@@ -115,11 +144,11 @@ impl Endpoints {
         Ok(Self {
             saved: Mutex::new(private_file::read_json(&path, VERSION)?.unwrap_or_default()),
             path,
-            seen: Mutex::default(),
+            last_checks: Mutex::default(),
         })
     }
 
-    fn change<T>(&self, work: impl FnOnce(&mut Saved) -> Result<T>) -> Result<T> {
+    fn change<T>(&self, work: impl FnOnce(&mut AiFile) -> Result<T>) -> Result<T> {
         let mut saved = lock(&self.saved);
         let mut next = saved.clone();
         let value = work(&mut next)?;
@@ -129,16 +158,16 @@ impl Endpoints {
         Ok(value)
     }
 
-    pub fn choice(&self) -> Option<Choice> {
+    pub fn choice(&self) -> Option<ModelChoice> {
         lock(&self.saved).choice.clone()
     }
 
-    pub fn choose(&self, choice: Option<Choice>) -> Result<Option<Choice>> {
+    pub fn choose(&self, choice: Option<ModelChoice>) -> Result<Option<ModelChoice>> {
         self.change(|saved| Ok(std::mem::replace(&mut saved.choice, choice)))
     }
 
     fn active(&self) -> Option<(String, String)> {
-        if let Some(Choice::Endpoint { id, model }) = self.choice() {
+        if let Some(ModelChoice::Endpoint { id, model }) = self.choice() {
             Some((id, model))
         } else {
             None
@@ -149,7 +178,7 @@ impl Endpoints {
         let found = lock(&self.saved)
             .endpoints
             .iter()
-            .find(|it| it.id == name || it.name.eq_ignore_ascii_case(name))
+            .find(|endpoint| endpoint.id == name || endpoint.name.eq_ignore_ascii_case(name))
             .cloned();
         found.ok_or_else(|| {
             Error::declined(
@@ -163,8 +192,11 @@ impl Endpoints {
     }
 
     fn health(&self, id: &str) -> Value {
-        let Some((health, at_ms)) = lock(&self.seen).get(id).cloned() else {
-            return json!({"state": "unknown", "online": false, "checkedAt": null, "latencyMs": null, "stale": true, "message": "it has not been asked"});
+        let Some((health, at_ms)) = lock(&self.last_checks).get(id).cloned() else {
+            return json!({
+                "state": "unknown", "online": false, "checkedAt": null, "latencyMs": null,
+                "stale": true, "message": "it has not been asked",
+            });
         };
         json!({
             "state": health.state, "online": health.state != "unreachable", "checkedAt": iso(at_ms),
@@ -173,7 +205,7 @@ impl Endpoints {
     }
 
     pub fn describe(&self, endpoint: &Endpoint) -> Value {
-        let seen = lock(&self.seen).get(&endpoint.id).cloned();
+        let last_check = lock(&self.last_checks).get(&endpoint.id).cloned();
         let known = |name| {
             endpoint
                 .capabilities
@@ -185,8 +217,8 @@ impl Endpoints {
             "loopback": endpoint.url.parse().is_ok_and(|url| drover_llm::is_loopback(&url)),
             "hasApiKey": !endpoint.key.is_empty(), "model": endpoint.model,
             "capabilities": CAPABILITIES.into_iter().map(|name| (name, known(name))).collect::<Value>(),
-            "models": seen.as_ref().map_or(json!([]), |(health, _)| listed(health)),
-            "modelsDiscoveredAt": seen.map(|(_, at_ms)| iso(at_ms)), "health": self.health(&endpoint.id),
+            "models": last_check.as_ref().map_or(json!([]), |(health, _)| list_models(&health.models)),
+            "modelsDiscoveredAt": last_check.map(|(_, at_ms)| iso(at_ms)), "health": self.health(&endpoint.id),
         })
     }
 
@@ -195,193 +227,158 @@ impl Endpoints {
             .service()?
             .health(model.or(endpoint.model.as_deref()).unwrap_or_default())
             .await;
-        lock(&self.seen).insert(endpoint.id.clone(), (health.clone(), unix_ms()));
+        lock(&self.last_checks).insert(endpoint.id.clone(), (health.clone(), unix_ms()));
         Ok(health)
     }
 
-    pub async fn serve(&self, core: &DeviceState, it: Method<'_>) -> Result<Value> {
-        let active = self.active();
-        let named = || {
-            self.find(
-                it.text("id")
-                    .or(active.as_ref().map(|(id, _)| id.as_str()))
-                    .unwrap_or_default(),
-            )
-        };
-        match it.call.operation.name {
-            "ai-endpoints" => {
-                let (all, (id, model)) =
-                    (lock(&self.saved).endpoints.clone(), active.clone().unzip());
-                Ok(json!({
-                    "endpoints": all.iter().map(|it| self.describe(it)).collect::<Value>(), "activeEndpointId": id, "activeModel": model,
-                    "executionHost": {"platform": std::env::consts::OS, "loopbackMeans": "the machine that runs the device"},
-                }))
-            }
-            "ai-endpoint-save" => self.save(admit(core, it.words("baseURL")).await?, it),
-            "ai-endpoint-remove" => {
-                let gone = named()?.id;
-                self.change(|saved| {
-                    saved.endpoints.retain(|it| it.id != gone);
-                    saved.choice.take_if(
-                        |choice| matches!(choice, Choice::Endpoint { id, .. } if *id == gone),
-                    );
-                    Ok(json!({"removed": true}))
-                })
-            }
-            "ai-endpoint-models" => match named()?.service()?.models().await {
-                Ok(models) => Ok(
-                    json!({"models": models.iter().map(|id| json!({"id": id})).collect::<Value>()}),
-                ),
-                Err(problem) if problem.code() == ErrorCode::ProviderNotFound => Err(
-                    Error::failed(ErrorCode::BrowserModelDiscoveryUnsupported, problem),
-                ),
-                Err(problem) => Err(fault_of(problem)),
+    pub fn list(&self) -> Value {
+        let (active_id, active_model) = self.active().unzip();
+        let all = lock(&self.saved).endpoints.clone();
+        let endpoints: Value = all.iter().map(|endpoint| self.describe(endpoint)).collect();
+        json!({
+            "endpoints": endpoints, "activeEndpointId": active_id, "activeModel": active_model,
+            "executionHost": {
+                "platform": std::env::consts::OS,
+                "loopbackMeans": "the machine that runs the device",
             },
-            "ai-endpoint-test" => self.test(&named()?, it).await,
-            _ => {
-                let endpoint = named()?;
-                if it.call.flag("refresh") {
-                    self.check(&endpoint, None).await?;
-                }
-                Ok(json!({"health": self.health(&endpoint.id)}))
-            }
+        })
+    }
+
+    pub fn remove(&self, name: &str) -> Result<Value> {
+        let gone = self.find(name)?.id;
+        self.change(|saved| {
+            saved.endpoints.retain(|endpoint| endpoint.id != gone);
+            saved.choice.take_if(
+                |choice| matches!(choice, ModelChoice::Endpoint { id, .. } if *id == gone),
+            );
+            Ok(json!({"removed": true}))
+        })
+    }
+
+    pub async fn models(&self, name: &str) -> Result<Value> {
+        match self.find(name)?.service()?.models().await {
+            Ok(models) => Ok(json!({"models": list_models(&models)})),
+            Err(problem) if problem.code() == ErrorCode::ProviderNotFound => Err(Error::failed(
+                ErrorCode::BrowserModelDiscoveryUnsupported,
+                problem,
+            )),
+            Err(problem) => Err(endpoint_error(problem)),
         }
     }
 
-    fn save(&self, url: String, it: Method<'_>) -> Result<Value> {
-        let (name, given) = (
-            it.words("name").trim(),
-            it.call
-                .params
-                .get("capabilities")
-                .and_then(Value::as_object),
-        );
+    /// Without an id, it reports on the endpoint that is in use.
+    pub async fn report_health(&self, request: &AiEndpointHealth) -> Result<Value> {
+        let name = request
+            .id
+            .clone()
+            .or_else(|| self.active().map(|(id, _)| id));
+        let endpoint = self.find(&name.unwrap_or_default())?;
+        if request.refresh {
+            self.check(&endpoint, None).await?;
+        }
+        Ok(json!({"health": self.health(&endpoint.id)}))
+    }
+
+    pub async fn save(&self, guard: &Guard, request: &AiEndpointSave) -> Result<Value> {
+        let url = admit(guard, &request.base_url).await?;
+        let name = request.name.trim();
         if !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) {
             return Err(Error::invalid(format!(
                 "an endpoint's name has 1 to {MAX_NAME_CHARS} characters"
             )));
         }
-        let fresh = || Endpoint {
-            id: ids::uuid(),
-            ..Endpoint::default()
+        let mut endpoint = match &request.id {
+            Some(id) => self.find(id)?,
+            None => self.find(name).unwrap_or_else(|_| Endpoint {
+                id: ids::uuid(),
+                ..Endpoint::default()
+            }),
         };
-        let mut endpoint = it.text("id").map_or_else(
-            || Ok(self.find(name).unwrap_or_else(|_| fresh())),
-            |id| self.find(id),
-        )?;
         // Otherwise whoever may save an endpoint could have its key sent to them.
-        if endpoint.url != url || it.call.flag("clearApiKey") {
+        if endpoint.url != url || request.clear_api_key {
             endpoint.key.clear();
         }
-        endpoint.key = it
-            .text("apiKey")
-            .map_or(endpoint.key, |key| key.trim().to_owned());
-        (endpoint.name, endpoint.url, endpoint.model) = (
-            name.to_owned(),
-            url,
-            it.text("model").map(str::to_owned).or(endpoint.model),
-        );
-        for (key, value) in given.into_iter().flatten() {
-            let fits = if key == "contextWindow" {
-                value
-                    .as_u64()
-                    .is_some_and(|it| (512..1 << 30).contains(&it))
-            } else {
-                value.is_boolean()
-            };
-            match (CAPABILITIES.contains(&key.as_str()), value) {
-                (true, Value::Null) => drop(endpoint.capabilities.remove(key)),
-                (true, _) if fits => drop(endpoint.capabilities.insert(
-                    key.clone(),
-                    Known {
-                        value: value.clone(),
-                        source: "user".to_owned(),
-                    },
-                )),
-                _ => {
-                    return Err(Error::invalid(
-                        "the capabilities are the number contextWindow, and the flags vision, \
-                         toolCalling and jsonSchema",
-                    ));
-                }
-            }
+        if let Some(key) = &request.api_key {
+            key.trim().clone_into(&mut endpoint.key);
+        }
+        endpoint.name = name.to_owned();
+        endpoint.url = url;
+        endpoint.model = request.model.clone().or(endpoint.model);
+        if let Some(capabilities) = &request.capabilities {
+            endpoint.state_capabilities(capabilities)?;
         }
         self.change(|saved| {
             saved.endpoints.retain(|other| other.id != endpoint.id);
+            if saved.endpoints.len() >= MAX_ENDPOINTS {
+                return Err(Error::invalid(format!(
+                    "a device keeps {MAX_ENDPOINTS} endpoints; remove one"
+                )));
+            }
             saved.endpoints.push(endpoint.clone());
-            (saved.endpoints.len() <= MAX_ENDPOINTS)
-                .then_some(())
-                .ok_or_else(|| {
-                    Error::invalid(format!(
-                        "a device keeps {MAX_ENDPOINTS} endpoints; remove one"
-                    ))
-                })
+            Ok(())
         })?;
-        lock(&self.seen).remove(&endpoint.id);
+        lock(&self.last_checks).remove(&endpoint.id);
         Ok(json!({"endpoint": self.describe(&endpoint)}))
     }
 
-    async fn test(&self, endpoint: &Endpoint, it: Method<'_>) -> Result<Value> {
-        let (health, service) = (
-            self.check(endpoint, it.text("model")).await?,
-            endpoint.service()?,
-        );
-        let mut found = json!({"health": self.health(&endpoint.id), "models": listed(&health)});
+    pub async fn test(&self, request: &AiEndpointTest) -> Result<Value> {
+        let endpoint = self.find(&request.id)?;
+        let health = self.check(&endpoint, request.model.as_deref()).await?;
+        let service = endpoint.service()?;
+        let mut found =
+            json!({"health": self.health(&endpoint.id), "models": list_models(&health.models)});
         let is_there = ["ready", "model_missing"].contains(&health.state);
-        let Some(model) = it
-            .text("model")
-            .or(endpoint.model.as_deref())
-            .filter(|_| is_there)
-        else {
+        let model = request.model.as_ref().or(endpoint.model.as_ref());
+        let Some(model) = model.filter(|_| is_there) else {
             return Ok(found);
         };
-        if it
-            .call
-            .params
-            .get("generate")
-            .is_none_or(|generate| generate == true)
-        {
-            let (begun, prompt) = (
-                Instant::now(),
-                Prompt {
-                    max_tokens: Some(16),
-                    ..Prompt::asking(model, "Say hello.")
-                },
-            );
-            let said = service.reply(&prompt, |_| {}).await;
-            let (ok, text) = (
-                said.is_ok(),
-                said.map_or_else(|problem| problem.message, |reply| reply.text),
-            );
-            found["generation"] =
-                json!({"ok": ok, "latencyMs": millis(begun.elapsed()), "text": text});
+        if request.generate {
+            found["generation"] = test_generation(&service, model).await;
         }
-        if it.call.flag("tools") {
-            let ok = service.calls_tools(model).await.map_err(fault_of)?;
-            found["toolCalling"] = json!({"ok": ok, "detail": if ok { "it called the tool" } else { "it did not call the tool" }});
-            self.change(|saved| {
-                for endpoint in saved
-                    .endpoints
-                    .iter_mut()
-                    .filter(|other| other.id == endpoint.id)
-                {
-                    if endpoint
-                        .capabilities
-                        .get("toolCalling")
-                        .is_none_or(|known| known.source == "test")
-                    {
-                        endpoint.capabilities.insert(
-                            "toolCalling".to_owned(),
-                            Known {
-                                value: ok.into(),
-                                source: "test".to_owned(),
-                            },
-                        );
-                    }
-                }
-                Ok(())
-            })?;
+        if request.tools {
+            let ok = service.calls_tools(model).await.map_err(endpoint_error)?;
+            let detail = if ok {
+                "it called the tool"
+            } else {
+                "it did not call the tool"
+            };
+            found["toolCalling"] = json!({"ok": ok, "detail": detail});
+            self.record_tool_test(&endpoint.id, ok)?;
         }
         Ok(found)
     }
+
+    /// What a person has stated is not overruled by a test.
+    fn record_tool_test(&self, id: &str, calls_tools: bool) -> Result<()> {
+        self.change(|saved| {
+            if let Some(endpoint) = saved.endpoints.iter_mut().find(|other| other.id == id)
+                && endpoint
+                    .capabilities
+                    .get("toolCalling")
+                    .is_none_or(|known| known.source == "test")
+            {
+                let tested = Capability {
+                    value: calls_tools.into(),
+                    source: "test".to_owned(),
+                };
+                endpoint
+                    .capabilities
+                    .insert("toolCalling".to_owned(), tested);
+            }
+            Ok(())
+        })
+    }
+}
+
+async fn test_generation(service: &Service, model: &str) -> Value {
+    let begun = Instant::now();
+    let prompt = Prompt {
+        max_tokens: Some(16),
+        ..Prompt::asking(model, "Say hello.")
+    };
+    let (ok, text) = match service.reply(&prompt, |_| {}).await {
+        Ok(reply) => (true, reply.text),
+        Err(problem) => (false, problem.message),
+    };
+    json!({"ok": ok, "latencyMs": millis(begun.elapsed()), "text": text})
 }

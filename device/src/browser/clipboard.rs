@@ -1,6 +1,7 @@
 //! The device's clipboard, which all of its tabs share.
 
 use drover_engine::Permission;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -12,6 +13,11 @@ use crate::{
 
 /// Only this origin may read the clipboard, and no page but Drover's own can have it.
 const CLIPBOARD_ORIGIN: &str = "https://clipboard.drover.invalid";
+
+#[derive(Deserialize)]
+struct ClipboardRead {
+    text: String,
+}
 
 impl Browser {
     /// Opens a page that may use the clipboard. It closes when the first of the pair is dropped.
@@ -42,6 +48,6 @@ impl Browser {
 }
 
 async fn text_on(page: &Page) -> Result<String> {
-    let read: Value = page.call("readClipboard", &[]).await?;
-    Ok(read["text"].as_str().unwrap_or_default().to_owned())
+    let read: ClipboardRead = page.call("readClipboard", &[]).await?;
+    Ok(read.text)
 }

@@ -126,7 +126,7 @@ impl Events {
         }
         self.shared.tabs.send_modify(|tabs| tabs.remove(&tab));
         tab.lose(Error::TabClosed);
-        self.shared.user_data.touch();
+        self.shared.user_data.save_soon();
     }
 
     fn handle_tab_event(&self, id: &str, mut event: TabEvent) {
@@ -190,7 +190,7 @@ impl Events {
             if let Ok(Ok(page)) = timeout(HUNG_AFTER, tab.page()).await
                 && let Ok(Ok(title)) = timeout(HUNG_AFTER, page.title()).await
             {
-                user_data.name(&page.url, title);
+                user_data.set_title(&page.url, title);
             }
         };
         title_reads.spawn(reading.in_current_span());

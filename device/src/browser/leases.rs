@@ -36,9 +36,9 @@ use crate::{
 
 #[derive(Default)]
 pub struct Leases {
-    /// What the relay has last said, and when that runs out.
+    /// This is what the relay has last said, and when that runs out.
     wanted: watch::Sender<Option<(LeaseTerms, Instant)>>,
-    /// Held while a lease begins or ends.
+    /// This is held while a lease begins or ends.
     changing: tokio::sync::Mutex<()>,
     current: Mutex<Option<Arc<Lease>>>,
 }
@@ -46,7 +46,7 @@ pub struct Leases {
 pub struct Lease {
     id: String,
     profile: LeaseProfile,
-    /// Set unless it works in the device's own profile.
+    /// This is set unless it works in the device's own profile.
     pub partition: Option<String>,
     before: DeviceSnapshot,
     copied: tokio::sync::Mutex<profile::Copied>,
@@ -58,11 +58,11 @@ pub struct Lease {
 struct DeviceSnapshot {
     active: Option<Arc<Tab>>,
     settings: Settings,
-    /// By the tab's id.
+    /// These are kept by the tab's id.
     tab_settings: HashMap<String, Settings>,
     tap_offset: Point,
     was_fullscreen: Option<bool>,
-    /// Its text, unless the lease shares the device's profile.
+    /// This is the clipboard's text, unless the lease shares the device's profile.
     clipboard: Option<String>,
 }
 
@@ -89,9 +89,13 @@ impl Leases {
         loop {
             match self.wanted() {
                 Some((terms, end)) if terms.id == id => {
-                    drop(timeout_at(end, announced.changed()).await)
+                    // Whether the lease has changed or run out, the next look tells.
+                    let _ = timeout_at(end, announced.changed()).await;
                 }
-                None if id.is_empty() => drop(announced.changed().await),
+                None if id.is_empty() => {
+                    // The sender lives as long as `self` does.
+                    let _ = announced.changed().await;
+                }
                 _ => return,
             }
         }
@@ -122,13 +126,19 @@ impl Browser {
         }))
     }
 
+    /// Brings the browser up to date with the lease that the relay wants, for no job in particular.
+    pub async fn settle_lease(&self) {
+        let _alone = self.shared.leases.changing.lock().await;
+        self.catch_up().await;
+    }
+
     /// Begins and ends leases while no job comes, and while the relay is away.
     pub async fn follow_leases(&self) -> Infallible {
         let mut announced = self.shared.leases.wanted.subscribe();
         loop {
             // The end is read first, so that one which passes during the change is not missed.
             let end = self.shared.leases.wanted().map(|(_, end)| end);
-            drop(self.enter_lease(None).await);
+            self.settle_lease().await;
             tokio::select! {
                 _ = announced.changed() => {}
                 () = sleep_until(end.unwrap_or_else(Instant::now)), if end.is_some() => {}
@@ -137,8 +147,8 @@ impl Browser {
     }
 
     async fn catch_up(&self) {
-        let (leases, wanted) = (&self.shared.leases, self.shared.leases.wanted());
-        let current = leases.current();
+        let wanted = self.shared.leases.wanted();
+        let current = self.shared.leases.current();
         if current.as_ref().map(|lease| &lease.id) == wanted.as_ref().map(|(terms, _)| &terms.id) {
             return;
         }
@@ -150,8 +160,8 @@ impl Browser {
         }
     }
 
-    async fn begin_lease(&self, terms: LeaseTerms) {
-        let (profile, active) = (terms.profile(), self.active());
+    async fn snapshot(&self, profile: LeaseProfile) -> DeviceSnapshot {
+        let active = self.active();
         let was_fullscreen = match active.as_ref().filter(|_| profile == LeaseProfile::Shared) {
             Some(tab) => step("read the window's state", tab.is_fullscreen()).await,
             None => None,
@@ -160,7 +170,7 @@ impl Browser {
             LeaseProfile::Shared => None,
             _ => step("read the clipboard", self.clipboard_text()).await,
         };
-        let before = DeviceSnapshot {
+        DeviceSnapshot {
             clipboard,
             active,
             settings: lock(&self.shared.settings).clone(),
@@ -171,19 +181,24 @@ impl Browser {
                 .collect(),
             tap_offset: self.shared.user_data.read().tap_offset,
             was_fullscreen,
-        };
+        }
+    }
+
+    async fn begin_lease(&self, terms: LeaseTerms) {
+        let profile = terms.profile();
+        let before = self.snapshot(profile).await;
         // No person can name a partition so.
         let partition =
             (profile != LeaseProfile::Shared).then(|| format!("ephemeral-lease-{}", terms.id));
-        let (copied, jobs, ended) = Default::default();
+
         let lease = Arc::new(Lease {
             id: terms.id,
             profile,
             partition,
             before,
-            copied,
-            jobs,
-            ended,
+            copied: tokio::sync::Mutex::default(),
+            jobs: TaskTracker::new(),
+            ended: CancellationToken::new(),
         });
         *lock(&self.shared.leases.current) = Some(lease.clone());
         if profile == LeaseProfile::Clean {
@@ -199,7 +214,12 @@ impl Browser {
     async fn end_lease(&self, lease: &Lease) {
         lease.ended.cancel();
         lease.jobs.close();
-        drop(timeout(LEASE_STEP_TIMEOUT, lease.jobs.wait()).await);
+        if timeout(LEASE_STEP_TIMEOUT, lease.jobs.wait())
+            .await
+            .is_err()
+        {
+            tracing::warn!("a lease ends while some of its jobs are still running");
+        }
         *lock(&self.shared.leases.current) = None;
         if let Some(partition) = &lease.partition {
             step("close its tabs", self.discard(partition)).await;
@@ -209,8 +229,7 @@ impl Browser {
         for tab in self.tabs() {
             tab.restore(before.tab_settings.get(&tab.id).unwrap_or(&before.settings));
         }
-        let tap_offset = self.shared.user_data.read().tap_offset;
-        if (tap_offset.x, tap_offset.y) != (before.tap_offset.x, before.tap_offset.y) {
+        if self.shared.user_data.read().tap_offset != before.tap_offset {
             let restoring = self
                 .shared
                 .user_data

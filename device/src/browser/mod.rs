@@ -12,6 +12,7 @@ mod process;
 mod sandboxes;
 mod shared;
 mod start_page;
+mod sync_requests;
 mod tabs;
 mod user_data;
 
@@ -33,6 +34,7 @@ use process::BrowserProcess;
 pub use sandboxes::check_origin;
 pub use shared::SharedState;
 pub use start_page::{START, shown_address};
+pub use sync_requests::SyncBase;
 pub use tabs::Tabs;
 use tokio::time::{Instant, timeout};
 pub use user_data::{SavedPage, UserData, UserDataFile};

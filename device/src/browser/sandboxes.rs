@@ -8,7 +8,7 @@ use url::Url;
 use super::{Browser, StoreClaim};
 use crate::{
     error::{Error, Result},
-    guard::Proxy,
+    guard::{Proxy, Target},
     mutex::lock,
 };
 
@@ -19,18 +19,9 @@ const SWEEP_EVERY: Duration = Duration::from_secs(60);
 /// Refuses an address outside the sandbox's origins without even looking its name up, which could
 /// carry data too.
 pub fn check_origin(sandbox: &Sandbox, address: &str) -> Result<()> {
-    let place = |url: Url| {
-        Some(format!(
-            "{}:{}",
-            url.host_str()?,
-            url.port_or_known_default()?
-        ))
-    };
-    if Url::parse(address)
-        .ok()
-        .and_then(place)
-        .is_none_or(|place| covers(&sandbox.origins, &place))
-    {
+    // What has no host and port reaches no network, and is left to the guard.
+    let target = Url::parse(address).ok().as_ref().and_then(Target::of);
+    if target.is_none_or(|target| covers(&sandbox.origins, &target.to_string())) {
         return Ok(());
     }
     Err(Error::declined(

@@ -7,9 +7,10 @@ use html_escape::{encode_double_quoted_attribute, encode_text};
 use super::{SavedPage, UserData};
 use crate::guard::OwnPage;
 
-/// As Kelpie names it.
+/// This is its address as Kelpie names it.
 pub const START: &str = "kelpie://start";
-/// Where Chromium believes it to be. No such name resolves, and the device's proxy answers for it.
+/// The browser believes it to be here. No such name resolves, and the device's proxy answers for
+/// it.
 pub const ADDRESS: &str = "http://start.drover.invalid/";
 const HOST: &str = "start.drover.invalid";
 const RECENT: usize = 12;

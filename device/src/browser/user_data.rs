@@ -1,4 +1,4 @@
-//! What the device remembers besides Chromium's profile, in `browser.json`: bookmarks, history,
+//! What the device remembers besides the browser's profile, in `browser.json`: bookmarks, history,
 //! the home page and the open tabs.
 
 use std::{
@@ -18,12 +18,16 @@ use drover_proto::{
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Notify, time::sleep};
 
-use super::{Browser, start_page};
+use super::{
+    Browser, start_page,
+    sync_requests::{SyncBase, SyncRequests},
+};
 use crate::{
     error::{Error, Result},
     limits::{MAX_HISTORY, MAX_KEPT_URL_BYTES, SAVE_DELAY},
     mutex::lock,
     tab::{Point, Tab},
+    task::spawn_blocking,
 };
 
 const VERSION: u64 = 1;
@@ -33,8 +37,8 @@ const VERSION: u64 = 1;
 pub struct UserDataFile {
     pub home: Option<String>,
     pub bookmarks: Vec<SavedPage>,
-    pub synced: crate::sync::SyncBase,
-    /// Newest first.
+    pub synced: SyncBase,
+    /// The newest comes first.
     pub history: Vec<SavedPage>,
     pub tap_offset: Point,
     tabs: Vec<SavedTab>,
@@ -57,10 +61,10 @@ struct SavedTab {
 }
 
 pub struct UserData {
-    pub sync: crate::sync::SyncRequests,
+    pub sync: SyncRequests,
     path: PathBuf,
     saved: Mutex<UserDataFile>,
-    /// Keeps an older state from overtaking a newer on its way to the disk.
+    /// This keeps an older state from overtaking a newer on its way to the disk.
     writing: tokio::sync::Mutex<()>,
     changed: Arc<Notify>,
     /// The browser is being closed, which is no reason to forget its tabs.
@@ -81,15 +85,14 @@ impl SavedPage {
 impl UserData {
     pub fn load(dir: &Path) -> anyhow::Result<Self> {
         let path = dir.join("browser.json");
-        let saved = Mutex::new(private_file::read_json(&path, VERSION)?.unwrap_or_default());
-        let (sync, writing, changed, holding_tabs) = Default::default();
+        let saved = private_file::read_json(&path, VERSION)?.unwrap_or_default();
         Ok(Self {
-            sync,
+            sync: SyncRequests::default(),
             path,
-            saved,
-            writing,
-            changed,
-            holding_tabs,
+            saved: Mutex::new(saved),
+            writing: tokio::sync::Mutex::default(),
+            changed: Arc::default(),
+            holding_tabs: AtomicBool::new(false),
         })
     }
 
@@ -100,11 +103,10 @@ impl UserData {
     /// The change holds only if it could be written.
     pub async fn change<T>(&self, change: impl Fn(&mut UserDataFile) -> T) -> Result<T> {
         let _turn = self.writing.lock().await;
-        let (path, mut draft) = (self.path.clone(), self.read().clone());
+        let path = self.path.clone();
+        let mut draft = self.read().clone();
         change(&mut draft);
-        match tokio::task::spawn_blocking(move || private_file::write_json(&path, VERSION, &draft))
-            .await
-        {
+        match spawn_blocking(move || private_file::write_json(&path, VERSION, &draft)).await {
             Ok(Ok(())) => Ok(change(&mut self.read())),
             Ok(Err(problem)) => Err(Error::failed(ErrorCode::BrowserStorageWriteFailed, problem)),
             Err(error) => Err(Error::failed(ErrorCode::BrowserStorageWriteFailed, error)),
@@ -112,14 +114,14 @@ impl UserData {
     }
 
     /// Has the history and the tabs written soon.
-    pub fn touch(&self) {
+    pub fn save_soon(&self) {
         self.changed.notify_one();
     }
 
     /// Says whether the page belongs in the history.
     pub(super) fn visit(&self, url: &str) -> bool {
         self.holding_tabs.store(false, Ordering::Relaxed);
-        self.touch();
+        self.save_soon();
         if !url.starts_with("http") || url == start_page::ADDRESS || url.len() > MAX_KEPT_URL_BYTES
         {
             return false;
@@ -134,7 +136,7 @@ impl UserData {
         true
     }
 
-    pub fn name(&self, url: &str, title: String) {
+    pub fn set_title(&self, url: &str, title: String) {
         if let Some(place) = self
             .read()
             .history
@@ -173,7 +175,7 @@ impl UserData {
 }
 
 impl Browser {
-    /// Turns `kelpie://start` into an address that Chromium can open, and checks any other.
+    /// Turns `kelpie://start` into an address that a browser can open, and checks any other.
     pub async fn admit(&self, address: &str) -> Result<url::Url> {
         match url::Url::parse(start_page::ADDRESS) {
             Ok(start) if start_page::is_meant_by(address) => Ok(start),
@@ -201,8 +203,10 @@ impl Browser {
                 Err(error) => tracing::warn!("cannot open a tab again: {error}"),
             }
         }
-        if let Some(tab) = active {
-            drop(self.select(&tab, false).await);
+        if let Some(tab) = active
+            && let Err(error) = self.select(&tab, false).await
+        {
+            tracing::warn!("cannot bring the active tab to the front again: {error}");
         }
         tokio::spawn(keep_saved(
             Arc::downgrade(self),
@@ -211,11 +215,9 @@ impl Browser {
     }
 
     async fn reopen(&self, saved: &SavedTab) -> Result<Arc<Tab>> {
-        saved
-            .partition
-            .as_deref()
-            .map(super::check_partition_id)
-            .transpose()?;
+        if let Some(partition) = &saved.partition {
+            super::check_partition_id(partition)?;
+        }
         let tab = self
             .open_tab(&self.claim(saved.partition.as_deref()).await?.store)
             .await?;

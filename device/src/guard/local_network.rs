@@ -2,8 +2,8 @@
 //! web.
 //!
 //! A page of the public web may not call a local host. A browser sees to that only while it dials
-//! by itself, so behind a proxy its driver has to: it knows which page calls, and this knows which
-//! hosts are local.
+//! by itself, so behind a proxy the device has to: the engine knows which page calls, and this
+//! knows which hosts are local.
 
 use std::{collections::HashSet, net::IpAddr, sync::Mutex};
 
@@ -74,7 +74,7 @@ impl Guard {
         is_found
     }
 
-    /// By the latest lookup, however old. It makes none.
+    /// It goes by the latest lookup, however old. It makes none.
     pub fn is_known_local(&self, host: &Host) -> bool {
         !self.is_known_public(host) && self.resolver.latest(host).into_iter().any(is_local)
     }

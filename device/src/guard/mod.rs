@@ -31,7 +31,7 @@ use crate::error::{Error, Result, excerpt};
 
 pub struct Guard {
     extra_schemes: Vec<String>,
-    /// The relay, and the device's own ports.
+    /// These are the relay and the device's own ports.
     listeners: Vec<Target>,
     resolver: Resolver,
     public_names: PublicNames,

@@ -7,6 +7,7 @@ use hyper::{body::Incoming, client, server, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{net::TcpStream, sync::Mutex};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use super::{OwnPage, Target};
 
@@ -47,10 +48,8 @@ pub async fn forward(
         .title_case_headers(true)
         .handshake(TokioIo::new(proxy));
     let (sender, driver) = handshake.await.map_err(io::Error::other)?;
-    let (sender, _driver) = (
-        Mutex::new(sender),
-        AbortOnDropHandle::new(tokio::spawn(driver)),
-    );
+    let sender = Mutex::new(sender);
+    let _driver = AbortOnDropHandle::new(tokio::spawn(driver.in_current_span()));
     // An error closes the browser's connection. If the proxy had only closed an idle one, the
     // browser asks again.
     let pass_on = service_fn(|mut request: Request<Incoming>| async {
@@ -59,11 +58,11 @@ pub async fn forward(
             .path_and_query()
             .map_or("/", |path| path.as_str());
         *request.uri_mut() = format!("http://{target}{path}").parse()?;
-        request.headers_mut().extend(
-            credentials
-                .clone()
-                .map(|value| (header::PROXY_AUTHORIZATION, value)),
-        );
+        if let Some(credentials) = credentials.clone() {
+            request
+                .headers_mut()
+                .insert(header::PROXY_AUTHORIZATION, credentials);
+        }
         let mut sender = sender.lock().await;
         sender.ready().await?;
         anyhow::Ok(sender.send_request(request).await?)

@@ -69,7 +69,8 @@ struct Service {
     /// If there are any, nothing else is reached.
     origins: Vec<String>,
     own_page: Option<OwnPage>,
-    /// Newest last. A browser says only that its proxy failed, so the causes are kept here.
+    /// The newest comes last. A browser says only that its proxy failed, so the causes are kept
+    /// here.
     failures: Mutex<VecDeque<(Target, ConnectError)>>,
 }
 
@@ -104,7 +105,7 @@ impl Proxy {
         &self.service.origins
     }
 
-    /// Why the latest connection that failed on its way to this address did so.
+    /// Says why the latest connection that failed on its way to this address did so.
     pub fn failure(&self, address: &str) -> Option<ConnectError> {
         let wanted = Target::of(&Url::parse(address).ok()?)?;
         let failures = lock(&self.service.failures);
@@ -242,8 +243,8 @@ impl Service {
 
 /// Passes bytes both ways until the browser hangs up. A browser never closes only its own half.
 async fn carry(mut browser: TcpStream, mut site: TcpStream) -> io::Result<()> {
-    let ((from_browser, mut to_browser), (from_site, mut to_site)) =
-        (browser.split(), site.split());
+    let (from_browser, mut to_browser) = browser.split();
+    let (from_site, mut to_site) = site.split();
     let sending = async {
         if copy_buf(
             &mut BufReader::with_capacity(BUFFER_BYTES, from_browser),

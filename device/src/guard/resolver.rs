@@ -8,7 +8,6 @@ use std::{
 
 use tokio::{
     sync::{OnceCell, Semaphore},
-    task::spawn_blocking,
     time::{Instant, timeout},
 };
 use url::Host;
@@ -17,6 +16,7 @@ use super::addresses::names_this_machine;
 use crate::{
     limits::{LOOKUP_LIFETIME, LOOKUP_TIMEOUT, MAX_CACHED_LOOKUPS, MAX_RUNNING_LOOKUPS},
     mutex::lock,
+    task::spawn_blocking,
 };
 
 pub struct Resolver {
@@ -45,7 +45,8 @@ impl Resolver {
         }
     }
 
-    /// Empty for a name that does not resolve here; `None` if there was no answer in time.
+    /// The list is empty for a name that does not resolve here. There is none if no answer came in
+    /// time.
     pub async fn resolve(&self, host: &Host) -> Option<Vec<IpAddr>> {
         if let Some(fixed) = fixed_addresses(host) {
             return Some(fixed);
@@ -61,7 +62,7 @@ impl Resolver {
         .cloned()
     }
 
-    /// What the latest lookup found, if one is still kept.
+    /// Returns what the latest lookup found, if one is still kept.
     pub fn latest(&self, host: &Host) -> Vec<IpAddr> {
         let kept = || {
             lock(&self.cache)
@@ -96,7 +97,7 @@ impl Resolver {
     async fn ask_system(&self, name: String) -> Vec<IpAddr> {
         let permit = self.threads.clone().acquire_owned().await;
         let asking = spawn_blocking(move || {
-            // Held by the thread, which runs on after a timeout.
+            // The permit is held by the thread, which runs on after a timeout.
             let _permit = permit;
             (name, 0)
                 .to_socket_addrs()
@@ -109,7 +110,7 @@ impl Resolver {
     }
 }
 
-/// `None` for a name that has to be looked up.
+/// There are none for a name that has to be looked up.
 fn fixed_addresses(host: &Host) -> Option<Vec<IpAddr>> {
     match host {
         Host::Ipv4(address) => Some(vec![(*address).into()]),

@@ -20,7 +20,7 @@ use super::{ConnectError, Target, Traffic, addresses::names_this_machine, dial};
 pub struct Upstream {
     http: Option<UpstreamProxy>,
     https: Option<UpstreamProxy>,
-    /// The entries of `no_proxy`.
+    /// These are the entries of `no_proxy`.
     exceptions: Vec<String>,
 }
 
@@ -65,7 +65,7 @@ impl Upstream {
         let proxy = |name| {
             setting(name)
                 .or_else(|| setting("all_proxy"))
-                .map(UpstreamProxy::parse)
+                .map(|(name, value)| UpstreamProxy::parse(name, &value))
                 .transpose()
         };
         let upstream = Self {
@@ -128,7 +128,7 @@ impl Upstream {
 }
 
 impl UpstreamProxy {
-    fn parse((name, value): (&str, String)) -> anyhow::Result<Self> {
+    fn parse(name: &str, value: &str) -> anyhow::Result<Self> {
         // GNOME writes `socks://`, and means version 5.
         let matcher = Matcher::builder()
             .all(value.replacen("socks://", "socks5://", 1))
@@ -160,7 +160,8 @@ impl UpstreamProxy {
     }
 
     async fn open(&self, target: &Target, traffic: Traffic) -> anyhow::Result<Connection> {
-        let (proxy, connector) = (self.0.uri().clone(), dial::configured(HttpConnector::new()));
+        let proxy = self.0.uri().clone();
+        let connector = dial::configured(HttpConnector::new());
         let credentials = self.0.basic_auth().cloned();
         if proxy.scheme_str() != Some("http") {
             let mut socks = SocksV5::new(proxy, connector);

@@ -1,18 +1,22 @@
 //! What a method works with: its tab, its document, and the record of what it has changed.
 
-mod actions;
+mod interact;
 mod progress;
 mod run;
+mod runner;
 mod scope;
+mod tabs;
 
 use std::sync::{Arc, Mutex};
 
-pub use actions::{FieldContent, TextEntry, retry_until_usable};
 use drover_proto::{ErrorCode, v1::Sandbox};
 use drover_runtime::Attempt;
+pub use interact::{Choice, ElementState, FieldContent, TextEntry, retry_until_usable};
 pub use progress::{Change, Progress};
-pub use run::{JobResult, Reply, Work, run};
+pub use run::{FinalTab, JobResult, Reply, Work, run};
+pub use runner::StepRunner;
 use serde::Serialize;
+pub use tabs::WINDOW_ID;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use crate::{
@@ -34,10 +38,11 @@ pub struct JobTarget {
 #[derive(Clone)]
 pub struct JobContext {
     pub browser: Arc<Browser>,
-    /// How clicks are shown, if they are.
+    /// Without this, clicks are not shown.
     pub marker: Option<ClickMarker>,
     /// The job was given secrets, which it may be entering.
-    pub has_secrets: bool,
+    has_secrets: bool,
+    device_name: String,
     /// The job is a model's, for which there are no other tabs than these.
     sandbox: Option<Sandbox>,
     /// The job is the holder's, and the lease has a profile of its own, which stands in for the
@@ -46,6 +51,7 @@ pub struct JobContext {
     turns: Arc<Mutex<Vec<Turn>>>,
 }
 
+/// A hold on a tab, in which no other job works meanwhile.
 struct Turn {
     tab: Arc<Tab>,
     _held: OwnedMutexGuard<()>,
@@ -64,20 +70,34 @@ pub struct Job {
     pub browser: Arc<Browser>,
     pub begun: Instant,
     context: JobContext,
-    address: JobTarget,
+    target: JobTarget,
     record: Mutex<Record>,
 }
 
+/// What a job has done so far, which decides how it is tidied up and reported.
 #[derive(Clone)]
 struct Record {
     progress: Progress,
     tab: Option<Arc<Tab>>,
-    /// The document that the job worked in, and the tab's counts when it began to.
+    /// This is the document that the job worked in, and the tab's counts when it began to.
     page: Option<(String, Counts)>,
     /// It is waiting for another job to finish with the tab.
     queued: bool,
-    /// The state that it is waiting for an element to reach.
+    /// It is waiting for an element to reach this state.
     awaited: Option<String>,
+}
+
+/// Only a model's job has a sandbox.
+pub fn sandbox_of(attempt: &Attempt) -> Option<&Sandbox> {
+    attempt.node_context.as_ref()?.sandbox.as_ref()
+}
+
+/// Returns the id of the lease under which the job was submitted, which is empty for none.
+pub fn lease_of(attempt: &Attempt) -> &str {
+    attempt
+        .node_context
+        .as_ref()
+        .map_or("", |context| &context.lease)
 }
 
 impl ClickMarker {
@@ -93,29 +113,16 @@ impl ClickMarker {
 
 impl JobContext {
     pub fn new(browser: Arc<Browser>, marker: Option<ClickMarker>, attempt: &Attempt) -> Self {
-        let has_secrets = attempt
-            .node_context
-            .as_ref()
-            .is_some_and(|node_context| !node_context.secrets.is_empty());
-        let sandbox = attempt
-            .node_context
-            .as_ref()
-            .and_then(|node_context| node_context.sandbox.clone());
-        let is_leased = attempt
-            .node_context
-            .as_ref()
-            .is_some_and(|node_context| !node_context.lease.is_empty());
-        let lease = browser
-            .shared
-            .leases
-            .current()
-            .filter(|lease| is_leased && lease.partition.is_some());
+        let node_context = attempt.node_context.as_ref();
+        let is_leased = !lease_of(attempt).is_empty();
+        let lease = browser.shared.leases.current();
         Self {
             browser,
             marker,
-            has_secrets,
-            sandbox,
-            lease,
+            has_secrets: node_context.is_some_and(|context| !context.secrets.is_empty()),
+            device_name: attempt.node.clone(),
+            sandbox: sandbox_of(attempt).cloned(),
+            lease: lease.filter(|lease| is_leased && lease.partition.is_some()),
             turns: Arc::default(),
         }
     }
@@ -126,9 +133,9 @@ impl JobContext {
 
     /// Has other jobs on its tabs refused, since they would wait for longer than they may.
     pub fn refuse_other_jobs(&self) {
-        lock(&self.turns)
-            .iter()
-            .for_each(|turn| turn.tab.notes().playing_script = true);
+        for turn in lock(&self.turns).iter() {
+            turn.tab.notes().playing_script = true;
+        }
     }
 }
 
@@ -136,13 +143,14 @@ impl Drop for Turn {
     fn drop(&mut self) {
         let mut notes = self.tab.notes();
         notes.asks_before_leaving = false;
-        (notes.navigating, notes.playing_script, notes.used_at) =
-            (false, false, Some(Instant::now()));
+        notes.navigating = false;
+        notes.playing_script = false;
+        notes.used_at = Some(Instant::now());
     }
 }
 
 impl Job {
-    fn new(context: JobContext, address: JobTarget) -> Self {
+    fn new(context: JobContext, target: JobTarget) -> Self {
         let record = Mutex::new(Record {
             progress: Progress::Untouched,
             tab: None,
@@ -154,7 +162,7 @@ impl Job {
             browser: context.browser.clone(),
             begun: Instant::now(),
             context,
-            address,
+            target,
             record,
         }
     }
@@ -163,15 +171,19 @@ impl Job {
         self.context.has_secrets
     }
 
-    pub fn names_tab(&self) -> bool {
-        self.address.tab_id.is_some()
+    pub fn device_name(&self) -> &str {
+        &self.context.device_name
     }
 
-    /// The tab that the job names, or that holds its pinned document, or else the active one.
-    /// Other jobs may be working in it.
+    pub fn names_tab(&self) -> bool {
+        self.target.tab_id.is_some()
+    }
+
+    /// Returns the tab that the job names, or that holds its pinned document, or else the active
+    /// one. Other jobs may be working in it.
     pub async fn shared_tab(&self) -> Result<Arc<Tab>> {
         let pinned = self.pinned_tab()?;
-        let tab = match (self.record().tab, &self.address.tab_id) {
+        let tab = match (self.record().tab, &self.target.tab_id) {
             (Some(tab), _) => tab,
             (None, Some(name)) => self.tab_called(name).await?,
             (None, None) if let Some(tab) = &pinned => tab.clone(),
@@ -184,7 +196,7 @@ impl Job {
         Ok(tab)
     }
 
-    /// The same tab, once the jobs that came before have finished with it.
+    /// Returns the same tab, once the jobs that came before have finished with it.
     pub async fn tab(&self) -> Result<Arc<Tab>> {
         let tab = self.shared_tab().await?;
         self.take_turn(&tab).await?;
@@ -222,26 +234,20 @@ impl Job {
         Ok(())
     }
 
-    /// The tab's top document.
+    /// Returns the tab's top document.
     pub async fn page(&self) -> Result<Page> {
         self.page_of(self.tab().await?).await
     }
 
-    /// The document of the frame that the tab was last switched to.
+    /// Returns the document of the frame that the tab was last switched to.
     pub async fn frame(&self) -> Result<Page> {
-        self.frame_of(self.tab().await?).await
-    }
-
-    pub async fn frame_of(&self, tab: Arc<Tab>) -> Result<Page> {
-        let page = self.page_of(tab).await?;
-        let path = page.tab.notes().path.clone();
-        page.within(&path).await
+        self.page().await?.current_frame().await
     }
 
     pub async fn page_of(&self, tab: Arc<Tab>) -> Result<Page> {
         let page = tab.page().await?;
         if self
-            .address
+            .target
             .document
             .as_ref()
             .is_some_and(|pinned| *pinned != page.document)
@@ -275,7 +281,7 @@ impl Job {
     }
 
     fn pinned_tab(&self) -> Result<Option<Arc<Tab>>> {
-        let Some(pinned) = &self.address.document else {
+        let Some(pinned) = &self.target.document else {
             return Ok(None);
         };
         let holder = self

@@ -15,23 +15,23 @@ use crate::{
     tab::{Dialog, Picture, Screencast, Tab},
 };
 
-/// Room in a result for what surrounds the value and the attachment.
+/// A result keeps this much room for what surrounds the value and the attachment.
 const REPORT_OVERHEAD_BYTES: usize = 64 * 1024;
 
-/// For a tab that a page has asked for to open, and again for its page to load.
+/// A tab that a page has asked for gets this long to open, and as long again for its page to load.
 const NEW_TAB_WAIT: Duration = Duration::from_secs(2);
 /// A job that ends sooner was not held up by its tab's being behind another.
 const BEHIND_POLL: Duration = Duration::from_millis(20);
-/// Of pictures that nobody looks at.
+/// Nobody looks at the pictures that keep a tab drawn.
 const THUMBNAIL_WIDTH: u32 = 16;
 
 /// A request that has been checked and can be carried out.
 pub trait Work {
-    fn address(&self) -> JobTarget;
+    fn target(&self) -> JobTarget;
 
     fn time_allowed(&self) -> Duration;
 
-    /// Called again if the document is replaced before anything has been changed.
+    /// It is called again if the document is replaced before anything has been changed.
     fn serve(&self, job: &Job) -> impl Future<Output = Result<Reply>> + Send;
 }
 
@@ -43,16 +43,17 @@ pub struct Reply {
 pub struct JobResult {
     pub result: Result<Reply>,
     pub progress: Progress,
-    pub place: Option<FinalTab>,
+    pub final_tab: Option<FinalTab>,
 }
 
 /// Where a job left off.
 pub struct FinalTab {
     pub tab_id: String,
-    /// For a read, the document that was read; for a change, the one that the tab shows now.
+    /// After a read this is the document that was read, and after a change the one that the tab
+    /// shows now.
     pub document: String,
     pub dialog: Option<Dialog>,
-    /// The tabs that the page opened meanwhile, each with its id and address.
+    /// The page opened these tabs meanwhile. Each has its id and address.
     pub new_tabs: Vec<Value>,
 }
 
@@ -67,7 +68,7 @@ pub async fn run(
         Some(Err(error)) => return error.into(),
         None => return Error::Cancelled.into(),
     }
-    let job = Job::new(context.clone(), work.address());
+    let job = Job::new(context.clone(), work.target());
     let allowed = work.time_allowed();
     let serving = async {
         tokio::select! {
@@ -86,11 +87,10 @@ pub async fn run(
         None => Err(Error::Cancelled),
     };
     match &result {
-        Ok(_) => drop(
-            cancel
-                .run_until_cancelled(join(job.follow_navigation(), job.follow_new_tabs()))
-                .await,
-        ),
+        Ok(_) => {
+            let following = join(job.follow_navigation(), job.follow_new_tabs());
+            cancel.run_until_cancelled(following).await;
+        }
         Err(Error::Cancelled) => job.stop_change().await,
         Err(Error::TimedOut(_)) => {
             job.stop_change().await;
@@ -99,13 +99,17 @@ pub async fn run(
         Err(_) => {}
     }
     let Record { progress, tab, .. } = job.record();
-    if mutates && !(progress == Progress::Untouched && matches!(result, Err(Error::Declined(_)))) {
-        tab.iter().for_each(|tab| tab.forget_snapshot());
+    let was_refused = progress == Progress::Untouched && matches!(result, Err(Error::Declined(_)));
+    if mutates
+        && !was_refused
+        && let Some(tab) = tab
+    {
+        tab.forget_snapshot();
     }
     JobResult {
         result,
         progress,
-        place: job.place(),
+        final_tab: job.final_tab(),
     }
 }
 
@@ -121,7 +125,7 @@ async fn serve(job: &Job, work: &impl Work) -> Result<Reply> {
 
 impl Job {
     /// A tab behind another gets one frame a second, and most input waits for a frame. One that is
-    /// filmed gets all.
+    /// in a screencast gets all.
     async fn keep_drawn(&self) -> Infallible {
         loop {
             sleep(BEHIND_POLL).await;
@@ -141,11 +145,12 @@ impl Job {
             ..
         } = self.record()
         {
+            // The job has succeeded, whatever becomes of that page.
             let _ = timeout(FOLLOW_NAVIGATION, tab.follow(counts)).await;
         }
     }
 
-    /// The tab, if its page has asked for another because of what this job did.
+    /// Returns the tab, if its page has asked for another because of what this job did.
     fn opener(&self) -> Option<Arc<Tab>> {
         let Record { progress, tab, .. } = self.record();
         let has_asked = |tab: &Arc<Tab>| {
@@ -179,6 +184,7 @@ impl Job {
         let loading = opened
             .iter()
             .map(|tab| tab.until_true(|state| state.counts.commits > 0 && state.loaded));
+        // A tab that is slow to load is named all the same.
         let _ = timeout(NEW_TAB_WAIT, join_all(loading)).await;
     }
 
@@ -211,13 +217,14 @@ impl Job {
                 .tab
                 .filter(|tab| self.context.has_turn(tab) && !tab.state().between_pages)
             {
+                // A page that stays stuck is replaced by the next navigation.
                 let _ = timeout(STOP_TIMEOUT, tab.interrupt()).await;
             }
         };
         tokio::join!(page, self.browser.kill_if_hung());
     }
 
-    fn place(&self) -> Option<FinalTab> {
+    fn final_tab(&self) -> Option<FinalTab> {
         let Record {
             progress,
             tab,
@@ -244,6 +251,10 @@ impl Job {
 }
 
 impl Reply {
+    pub fn of(value: Value) -> Self {
+        value.into()
+    }
+
     /// The picture's bytes belong at `pointer` in the final value.
     pub fn with_picture(value: Value, picture: Picture, pointer: &str) -> Self {
         Self::with_file(
@@ -287,24 +298,24 @@ impl From<Value> for Reply {
     }
 }
 
-/// The ending of a job that needed no tab.
-impl From<Value> for JobResult {
-    fn from(value: Value) -> Self {
+/// This is the result of a call that needed no tab.
+impl From<Result<Value>> for JobResult {
+    fn from(result: Result<Value>) -> Self {
         Self {
-            result: Ok(value.into()),
+            result: result.map(Reply::of),
             progress: Progress::Untouched,
-            place: None,
+            final_tab: None,
         }
     }
 }
 
-/// The ending of a job that never reached the browser.
+/// This is the result of a job that never reached the browser.
 impl From<Error> for JobResult {
     fn from(error: Error) -> Self {
         Self {
             result: Err(error),
             progress: Progress::Untouched,
-            place: None,
+            final_tab: None,
         }
     }
 }

@@ -34,7 +34,7 @@ impl Job {
             .collect()
     }
 
-    /// Where a new tab goes unless the job names a partition.
+    /// Returns the store where a new tab goes unless the job names a partition.
     pub async fn default_store(&self) -> Result<StoreClaim> {
         match (&self.context.sandbox, &self.context.lease) {
             (Some(sandbox), _) => self.browser.sandbox(sandbox).await,
@@ -76,41 +76,38 @@ impl Job {
 
     pub async fn tab_called(&self, name: &str) -> Result<Arc<Tab>> {
         let active = self.active_tab().await?;
-        let named = self
-            .browser
-            .shared
-            .tabs
-            .borrow()
-            .called(name)
-            .filter(|tab| self.sees(tab));
+        if name.eq_ignore_ascii_case(ACTIVE_TAB) {
+            return Ok(active);
+        }
+        let named = self.browser.shared.tabs.borrow().called(name);
+        if let Some(tab) = named
+            && self.sees(&tab)
+        {
+            return Ok(tab);
+        }
         let hint = match (&self.context.sandbox, &self.context.lease) {
             (Some(_), _) => ", and `signed_in` asks for the device's own",
             (None, Some(_)) => ", and only a lease with `--profile shared` has the device's own",
             (None, None) => "",
         };
-        let why = || {
-            format!(
-                "this device has no tab {:?}; `get-tabs` lists them{hint}",
-                excerpt(name)
-            )
-        };
-        if name.eq_ignore_ascii_case(ACTIVE_TAB) {
-            Ok(active)
-        } else {
-            named.ok_or_else(|| Error::declined(ErrorCode::BrowserTabNotFound, why()))
-        }
+        let message = format!(
+            "this device has no tab {:?}; `get-tabs` lists them{hint}",
+            excerpt(name)
+        );
+        Err(Error::declined(ErrorCode::BrowserTabNotFound, message))
     }
 
+    /// Checks an address that the job is about to open, and gives a lease what it needs there.
     pub async fn admit(&self, address: &str) -> Result<Url> {
         match &self.context.sandbox {
             Some(sandbox) => {
                 check_origin(sandbox, address)?;
                 let url = self.browser.shared.guard.admit(address).await?;
-                let why = "a model's own tabs open only http:// and https:// addresses";
-                let is_web = ["http", "https", "about"].contains(&url.scheme());
-                is_web
-                    .then_some(url)
-                    .ok_or_else(|| Error::declined(ErrorCode::BrowserAccessDenied, why))
+                if !["http", "https", "about"].contains(&url.scheme()) {
+                    let message = "a model's own tabs open only http:// and https:// addresses";
+                    return Err(Error::declined(ErrorCode::BrowserAccessDenied, message));
+                }
+                Ok(url)
             }
             None => {
                 let url = self.browser.admit(address).await?;

@@ -1,23 +1,32 @@
 //! Cookies.
 
 use drover_engine::Cookie;
+use drover_ops::operations::{Call, Params, browser};
 use drover_proto::{ErrorCode, time::iso};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Method, parse_time};
+use super::{
+    cookie_jar::{is_sent_to, is_within, site_address, write},
+    executor::JobMethod,
+    time::parse_time,
+};
 use crate::{
     browser::StoreClaim,
+    dialect::parse_param,
     error::{Error, Result, excerpt},
-    job::{Change, Job},
+    job::{Job, Reply},
     tab::Store,
 };
 
-/// As Kelpie does.
+/// A cookie that is given this time of expiry, in Unix seconds, is deleted.
+const LONG_AGO: f64 = 1.0;
+
+/// A cookie as Kelpie's clients give it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Given {
+struct GivenCookie {
     name: String,
     value: String,
     domain: Option<String>,
@@ -28,45 +37,111 @@ struct Given {
     same_site: Option<String>,
 }
 
+/// One end of `copy-cookies`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Whose {
+struct StoreName {
     partition: Option<String>,
     tab_id: Option<String>,
 }
 
-/// A store, and the address of the page that stands for it.
-struct Place {
+struct CookieStore {
     store: Store,
+    /// If a tab stands for the store, this is the site that it shows.
     page: Option<Url>,
     _claim: Option<StoreClaim>,
 }
 
-const LONG_AGO: f64 = 1.0;
-
-pub fn is_within(domain: &str, outer: &str) -> bool {
-    let [domain, outer] =
-        [domain, outer].map(|name| name.trim_start_matches('.').to_ascii_lowercase());
-    domain == outer || domain.ends_with(&format!(".{outer}"))
+impl GivenCookie {
+    fn check(self, page: Option<&Url>) -> Result<Cookie> {
+        let same_site = match self
+            .same_site
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+            .as_str()
+        {
+            "" | "unspecified" => None,
+            "strict" => Some("Strict"),
+            "lax" => Some("Lax"),
+            "none" => Some("None"),
+            _ => return Err(Error::invalid("`sameSite` must be Strict, Lax or None")),
+        };
+        let expires = match &self.expires {
+            Some(time) => (parse_time(time)? as f64 / 1000.0).max(LONG_AGO),
+            None => -1.0,
+        };
+        let host = page.and_then(Url::host_str).map(str::to_owned);
+        let Some(domain) = self.domain.or(host) else {
+            return Err(Error::invalid(
+                "the tab shows no site; give the cookie a `domain`",
+            ));
+        };
+        Ok(Cookie {
+            name: self.name,
+            value: self.value,
+            domain,
+            path: self.path.unwrap_or_else(|| "/".to_owned()),
+            expires,
+            http_only: self.http_only.unwrap_or(false),
+            secure: self.secure.unwrap_or(false),
+            same_site: same_site.map(str::to_owned),
+            partition_key: None,
+        })
+    }
 }
 
-pub fn reaches(cookie: &Cookie, host: &str) -> bool {
-    cookie.domain == host || cookie.domain.starts_with('.') && is_within(host, &cookie.domain)
-}
+impl CookieStore {
+    /// Returns the store of the partition, or else that of the job's tab.
+    async fn of_job(job: &Job, partition: Option<&str>) -> Result<Self> {
+        if partition.is_some() {
+            if job.names_tab() {
+                return Err(Error::invalid("give `partition` or `tabId`, not both"));
+            }
+            return Self::of_partition(job, partition).await;
+        }
+        let tab = job.shared_tab().await?;
+        Ok(Self {
+            store: tab.store.clone(),
+            page: Url::parse(&tab.state().url).ok().filter(Url::has_host),
+            _claim: None,
+        })
+    }
 
-fn is_sent_to(cookie: &Cookie, url: &Url) -> bool {
-    let under = url.path().strip_prefix(cookie.path.trim_end_matches('/'));
-    reaches(cookie, url.host_str().unwrap_or_default())
-        && under.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
+    async fn of_partition(job: &Job, id: Option<&str>) -> Result<Self> {
+        let claim = match id {
+            None => job.default_store().await?,
+            Some(id) => {
+                let Some(persistent) = job.browser.find_partition(id) else {
+                    let message = format!(
+                        "there is no partition {:?}; `new-tab --partition` makes one",
+                        excerpt(id)
+                    );
+                    return Err(Error::declined(ErrorCode::BrowserInvalidPartition, message));
+                };
+                job.browser.partition(id, persistent).await?
+            }
+        };
+        Ok(Self {
+            store: claim.store.clone(),
+            page: None,
+            _claim: Some(claim),
+        })
+    }
 
-fn is_same(a: &Cookie, b: &Cookie) -> bool {
-    let domain = |cookie: &Cookie| cookie.domain.trim_start_matches('.').to_ascii_lowercase();
-    a.name == b.name && a.path == b.path && a.value == b.value && domain(a) == domain(b)
-}
-
-pub fn has_expired(cookie: &Cookie) -> bool {
-    (0.0..drover_proto::time::unix_ms() as f64 / 1000.0).contains(&cookie.expires)
+    async fn named(job: &Job, param: &str, given: &Params) -> Result<Self> {
+        let name: StoreName = parse_param(param, given)?;
+        match (name.tab_id, name.partition) {
+            (Some(tab), None) => Ok(Self {
+                store: job.tab_called(&tab).await?.store.clone(),
+                page: None,
+                _claim: None,
+            }),
+            (None, partition) => Self::of_partition(job, partition.as_deref()).await,
+            (Some(_), Some(_)) => Err(Error::invalid(format!(
+                "give `{param}` a `partition` or a `tabId`, not both"
+            ))),
+        }
+    }
 }
 
 fn describe(cookie: &Cookie) -> Value {
@@ -78,244 +153,140 @@ fn describe(cookie: &Cookie) -> Value {
     })
 }
 
-impl Given {
-    fn check(self, page: Option<&Url>) -> std::result::Result<Cookie, String> {
-        let host = page.and_then(Url::host_str).map(str::to_owned);
-        let same_site = match self
-            .same_site
-            .unwrap_or_default()
-            .to_ascii_lowercase()
-            .as_str()
-        {
-            "" | "unspecified" => None,
-            word => {
-                let known = ["Strict", "Lax", "None"]
-                    .into_iter()
-                    .find(|known| known.eq_ignore_ascii_case(word));
-                Some(
-                    known
-                        .ok_or("`sameSite` must be Strict, Lax or None")?
-                        .to_owned(),
-                )
-            }
-        };
-        let expires = self.expires.as_deref().map(parse_time).transpose()?;
-        Ok(Cookie {
-            name: self.name,
-            value: self.value,
-            domain: self
-                .domain
-                .or(host)
-                .ok_or("the tab shows no site; give the cookie a `domain`")?,
-            path: self.path.unwrap_or_else(|| "/".to_owned()),
-            expires: expires.map_or(-1.0, |ms| (ms as f64 / 1000.0).max(LONG_AGO)),
-            http_only: self.http_only.unwrap_or(false),
-            secure: self.secure.unwrap_or(false),
-            same_site,
-            partition_key: None,
-        })
-    }
-}
-
-/// Says of each whether the store now has it. One bad cookie would spoil a batch, so each goes
-/// alone.
-pub async fn write(job: &Job, store: &Store, cookies: &[Cookie]) -> Result<Vec<bool>> {
-    let writing = async {
-        let calls: Vec<_> = cookies
-            .iter()
-            .map(|cookie| store.browser.set_cookie(store.id.as_ref(), cookie))
-            .collect();
-        futures_util::future::join_all(calls).await;
-        store.cookies().await
-    };
-    let stored = job.change(Change::Store, writing).await?;
-    Ok(cookies
-        .iter()
-        .map(|cookie| stored.iter().any(|kept| is_same(kept, cookie)) != has_expired(cookie))
-        .collect())
-}
-
-async fn partition(job: &Job, id: Option<&str>) -> Result<Place> {
-    let claim = match id.map(|id| (id, job.browser.find_partition(id))) {
-        None => job.default_store().await?,
-        Some((id, Some(persistent))) => job.browser.partition(id, persistent).await?,
-        Some((id, None)) => {
-            let message = format!(
-                "there is no partition {:?}; `new-tab --partition` makes one",
-                excerpt(id)
-            );
-            return Err(Error::declined(ErrorCode::BrowserInvalidPartition, message));
+impl JobMethod for browser::GetCookies {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let source = CookieStore::of_job(job, self.partition.as_deref()).await?;
+        let url = self.url.as_deref().map(site_address).transpose()?;
+        let is_for_page = !self.all && self.domain.is_none() && self.partition.is_none();
+        let mut cookies = source.store.cookies().await?;
+        cookies.retain(|cookie| {
+            let is_in_scope = match (&url, &source.page) {
+                (Some(url), _) => is_sent_to(cookie, url),
+                (None, Some(page)) if is_for_page => is_sent_to(cookie, page),
+                (None, _) => !is_for_page,
+            };
+            is_in_scope
+                && self
+                    .domain
+                    .as_ref()
+                    .is_none_or(|domain| is_within(&cookie.domain, domain))
+                && self.name.as_ref().is_none_or(|name| cookie.name == *name)
+        });
+        let described: Value = cookies.iter().map(describe).collect();
+        let mut value = json!({"cookies": described, "count": cookies.len()});
+        if self.all {
+            value["complete"] = true.into();
         }
-    };
-    Ok(Place {
-        store: claim.store.clone(),
-        page: None,
-        _claim: Some(claim),
-    })
+        Ok(value.into())
+    }
 }
 
-async fn place(job: &Job, method: Method<'_>) -> Result<Place> {
-    match (method.text("partition"), job.names_tab()) {
-        (Some(_), true) => Err(Error::invalid("give `partition` or `tabId`, not both")),
-        (Some(id), false) => partition(job, Some(id)).await,
-        (None, _) => {
-            let tab = job.shared_tab().await?;
-            let page = Url::parse(&tab.state().url).ok().filter(Url::has_host);
-            Ok(Place {
-                store: tab.store.clone(),
-                page,
-                _claim: None,
-            })
+impl JobMethod for browser::SetCookie {
+    async fn execute(&self, job: &Job, call: &Call) -> Result<Reply> {
+        let target = CookieStore::of_job(job, self.partition.as_deref()).await?;
+        // Its parameters are those of one item of `set-cookies`.
+        let given: GivenCookie = call.parse().map_err(Error::invalid)?;
+        let cookie = given.check(target.page.as_ref())?;
+        if write(job, &target.store, &[cookie]).await? != [true] {
+            let message = "the browser would not store the cookie; check its name, domain and \
+                           size, and that SameSite None has `secure`";
+            return Err(Error::failed(ErrorCode::BrowserCookieError, message));
         }
+        Ok(json!({}).into())
     }
 }
 
-pub fn address(text: &str) -> Result<Url> {
-    let message = || {
-        format!(
-            "{:?} is no address of a site; write it like https://example.com/",
-            excerpt(text)
-        )
-    };
-    Url::parse(text)
-        .ok()
-        .filter(Url::has_host)
-        .ok_or_else(|| Error::declined(ErrorCode::BrowserInvalidUrl, message()))
-}
-
-pub async fn get(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (place, all, domain) = (
-        place(job, method).await?,
-        method.flag("all") == Some(true),
-        method.text("domain"),
-    );
-    let of_page = !all && domain.is_none() && method.text("partition").is_none();
-    let url = method.text("url").map(address).transpose()?;
-    let mut cookies = place.store.cookies().await?;
-    cookies.retain(|cookie| {
-        url.as_ref()
-            .or(place.page.as_ref().filter(|_| of_page))
-            .map_or(!of_page, |url| is_sent_to(cookie, url))
-            && domain.is_none_or(|domain| is_within(&cookie.domain, domain))
-            && method.text("name").is_none_or(|name| cookie.name == name)
-    });
-    let mut value =
-        json!({"cookies": cookies.iter().map(describe).collect::<Value>(), "count": cookies.len()});
-    if all {
-        value["complete"] = true.into();
-    }
-    Ok(value)
-}
-
-pub async fn set_one(job: &Job, method: Method<'_>) -> Result<Value> {
-    let place = place(job, method).await?;
-    let cookie = method
-        .call
-        .parse::<Given>()
-        .map_err(Error::invalid)?
-        .check(place.page.as_ref())
-        .map_err(Error::invalid)?;
-    if write(job, &place.store, &[cookie]).await? != [true] {
-        let message = "the browser would not store the cookie; check its name, domain and size, \
-                       and that SameSite None has `secure`";
-        return Err(Error::failed(ErrorCode::BrowserCookieError, message));
-    }
-    Ok(json!({}))
-}
-
-pub async fn set_many(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (place, given) = (
-        place(job, method).await?,
-        method.parse::<Vec<Value>>("cookies")?,
-    );
-    let check = |given: &Value| {
-        Given::deserialize(given)
-            .ok()?
-            .check(place.page.as_ref())
-            .ok()
-    };
-    let checked: Vec<Option<Cookie>> = given.iter().map(check).collect();
-    let mut stored = write(
-        job,
-        &place.store,
-        &checked.iter().flatten().cloned().collect::<Vec<_>>(),
-    )
-    .await?
-    .into_iter();
-    let failure = |(index, cookie): (usize, &Option<Cookie>)| {
-        let error = match cookie {
-            None => "INVALID_COOKIE",
-            Some(_) => stored
-                .next()
-                .filter(|stored| !stored)
-                .map(|_| "NOT_STORED")?,
+impl JobMethod for browser::SetCookies {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let target = CookieStore::of_job(job, self.partition.as_deref()).await?;
+        // A cookie that is not valid is reported by its index, and keeps no other from being set.
+        let check = |given| {
+            GivenCookie::deserialize(given)
+                .ok()?
+                .check(target.page.as_ref())
+                .ok()
         };
-        Some(
-            json!({"index": index, "name": given[index]["name"], "domain": given[index]["domain"], "error": error}),
-        )
-    };
-    let failed: Vec<Value> = checked.iter().enumerate().filter_map(failure).collect();
-    Ok(json!({"set": given.len() - failed.len(), "failed": failed}))
+        let checked: Vec<Option<Cookie>> = self.cookies.iter().map(check).collect();
+        let valid: Vec<Cookie> = checked.iter().flatten().cloned().collect();
+        let mut stored = write(job, &target.store, &valid).await?.into_iter();
+        let mut failed = Vec::new();
+        for (index, given) in self.cookies.iter().enumerate() {
+            let error = match checked[index] {
+                None => "INVALID_COOKIE",
+                Some(_) if stored.next() == Some(false) => "NOT_STORED",
+                Some(_) => continue,
+            };
+            failed.push(json!({
+                "index": index, "name": given.get("name"), "domain": given.get("domain"),
+                "error": error,
+            }));
+        }
+        Ok(json!({"set": self.cookies.len() - failed.len(), "failed": failed}).into())
+    }
 }
 
-pub async fn delete(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (name, domain, url) = (
-        method.text("name"),
-        method.text("domain"),
-        method.text("url").map(address).transpose()?,
-    );
-    let all = method.name() == "clear-cookies" || method.flag("deleteAll") == Some(true);
-    let place = place(job, method).await?;
-    let mut doomed = place.store.cookies().await?;
-    doomed.retain(|cookie| {
-        let named = name.is_none_or(|name| cookie.name == name)
-            && domain.is_none_or(|domain| {
+impl JobMethod for browser::DeleteCookies {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let url = self.url.as_deref().map(site_address).transpose()?;
+        let is_named = |cookie: &Cookie| {
+            let is_its_domain = |domain: &String| {
                 is_within(&cookie.domain, domain) && is_within(domain, &cookie.domain)
-            });
-        (all || named && name.or(domain).is_some())
-            && url.as_ref().is_none_or(|url| is_sent_to(cookie, url))
-    });
-    doomed
-        .iter_mut()
-        .for_each(|cookie| cookie.expires = LONG_AGO);
-    let gone = write(job, &place.store, &doomed).await?;
-    Ok(json!({"deleted": gone.into_iter().filter(|gone| *gone).count()}))
+            };
+            (self.name.is_some() || self.domain.is_some())
+                && self.name.as_ref().is_none_or(|name| cookie.name == *name)
+                && self.domain.as_ref().is_none_or(is_its_domain)
+        };
+        delete(job, self.partition.as_deref(), |cookie| {
+            (self.delete_all || is_named(cookie))
+                && url.as_ref().is_none_or(|url| is_sent_to(cookie, url))
+        })
+        .await
+    }
 }
 
-pub async fn copy(job: &Job, method: Method<'_>) -> Result<Value> {
-    let end = async |name| match method.parse::<Whose>(name)? {
-        Whose {
-            tab_id: Some(tab),
-            partition: None,
-        } => Ok(Place {
-            store: job.tab_called(&tab).await?.store.clone(),
-            page: None,
-            _claim: None,
-        }),
-        Whose {
-            tab_id: None,
-            partition: id,
-        } => partition(job, id.as_deref()).await,
-        Whose { .. } => Err(Error::invalid(format!(
-            "give `{name}` a `partition` or a `tabId`, not both"
-        ))),
-    };
-    let (from, to) = (end("from").await?, end("to").await?);
-    if from.store.is(&to.store) {
-        return Err(Error::invalid(
-            "`from` and `to` are the same store; name two partitions",
-        ));
+impl JobMethod for browser::ClearCookies {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        delete(job, self.partition.as_deref(), |_| true).await
     }
-    let mut cookies = from.store.cookies().await?;
-    cookies.retain(|cookie| {
-        method
-            .text("domain")
-            .is_none_or(|domain| is_within(&cookie.domain, domain))
-    });
-    let stored = write(job, &to.store, &cookies).await?;
-    let lost = cookies.iter().zip(stored).filter(|(_, stored)| !stored);
-    let failed: Vec<Value> = lost
-        .map(|(it, _)| json!({"name": it.name, "domain": it.domain, "error": "NOT_STORED"}))
-        .collect();
-    Ok(json!({"copied": cookies.len() - failed.len(), "failed": failed}))
+}
+
+async fn delete(
+    job: &Job,
+    partition: Option<&str>,
+    fits: impl Fn(&Cookie) -> bool,
+) -> Result<Reply> {
+    let target = CookieStore::of_job(job, partition).await?;
+    let mut cookies = target.store.cookies().await?;
+    cookies.retain(fits);
+    for cookie in &mut cookies {
+        cookie.expires = LONG_AGO;
+    }
+    let gone = write(job, &target.store, &cookies).await?;
+    Ok(json!({"deleted": gone.into_iter().filter(|gone| *gone).count()}).into())
+}
+
+impl JobMethod for browser::CopyCookies {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let from = CookieStore::named(job, "from", &self.from).await?;
+        let to = CookieStore::named(job, "to", &self.to).await?;
+        if from.store.is(&to.store) {
+            return Err(Error::invalid(
+                "`from` and `to` are the same store; name two partitions",
+            ));
+        }
+        let mut cookies = from.store.cookies().await?;
+        if let Some(domain) = &self.domain {
+            cookies.retain(|cookie| is_within(&cookie.domain, domain));
+        }
+        let stored = write(job, &to.store, &cookies).await?;
+        let mut failed = Vec::new();
+        for (cookie, is_stored) in cookies.iter().zip(stored) {
+            if !is_stored {
+                failed.push(
+                    json!({"name": cookie.name, "domain": cookie.domain, "error": "NOT_STORED"}),
+                );
+            }
+        }
+        Ok(json!({"copied": cookies.len() - failed.len(), "failed": failed}).into())
+    }
 }

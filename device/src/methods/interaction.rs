@@ -2,93 +2,130 @@
 
 use std::time::Duration;
 
+use drover_ops::operations::{
+    Call, browser,
+    browser::{CoordinateSpace, ElementQuery, FillMode, OnElement},
+};
 use serde_json::{Value, json};
 
-use super::Method;
+use super::executor::{JobMethod, time_to_find_and_act};
 use crate::{
+    action::{Action, Element, Focus, Query, Wait},
+    dialect::parse_param,
     error::Result,
-    job::{FieldContent, Job, TextEntry},
+    job::{FieldContent, Job, Reply, TextEntry},
     limits::DEFAULT_TIMEOUT,
-    tab::{Click, FoundElement, Key, Point, Target},
+    tab::{Click, ElementFacts, Point},
 };
 
-const DEFAULT_KEY_DELAY_MS: u64 = 50;
-pub const DEFAULT_SWIPE_MS: u64 = 400;
-pub const DEFAULT_SWIPE_STEPS: u64 = 20;
-/// Chromium hands over one move of a finger for each frame.
+/// A browser hands over one move of a finger for each frame that it draws.
 const SWIPE_STEP_ALLOWANCE: Duration = Duration::from_millis(40);
-const ON_ELEMENT: &[&str] = &[
-    "click",
-    "click-annotation",
-    "fill",
-    "fill-annotation",
-    "type",
-    "select-option",
-    "check",
-    "uncheck",
-    "set-input-files",
-];
 
-pub fn time_allowed(method: Method<'_>) -> Option<Duration> {
-    if method.name() == "swipe" {
-        let (duration, steps) = pace(method);
-        return Some(
-            duration + SWIPE_STEP_ALLOWANCE * steps + method.timeout().unwrap_or(DEFAULT_TIMEOUT),
-        );
-    }
-    let text = method.text("value").unwrap_or(method.words("text"));
-    ON_ELEMENT
-        .contains(&method.name())
-        .then(|| method.max_wait() + entry(method).time_for(text) + DEFAULT_TIMEOUT)
-}
-
-fn entry(method: Method<'_>) -> TextEntry {
-    let append = method.name() == "type";
-    let pause = Duration::from_millis(method.count("delay").unwrap_or(DEFAULT_KEY_DELAY_MS));
-    TextEntry {
-        append,
-        pause: (append || method.text("mode") == Some("typing")).then_some(pause),
+fn element(query: Query, page: &OnElement) -> Element {
+    Element {
+        query,
+        wait: Wait::For(Duration::from_millis(page.timeout)),
     }
 }
 
-fn pace(method: Method<'_>) -> (Duration, u32) {
-    let duration = Duration::from_millis(method.count("durationMs").unwrap_or(DEFAULT_SWIPE_MS));
-    (
-        duration,
-        method.count("steps").unwrap_or(DEFAULT_SWIPE_STEPS) as u32,
-    )
-}
-
-/// Numbers belong to the top document, as screenshots do.
-async fn subject<'a>(job: &Job, method: Method<'a>) -> Result<(crate::tab::Page, Target<'a>)> {
-    Ok(match method.count("index") {
-        Some(index) => (job.page().await?, Target::Annotation(index)),
-        None => (job.frame().await?, method.target()),
-    })
+fn named_element(query: &ElementQuery, page: &OnElement) -> Element {
+    element(Query::selector(&query.selector, query.matching), page)
 }
 
 /// Every reply says which element it was, and how many others the selector would have fitted.
-fn reply(found: FoundElement, mut fields: Value) -> Value {
-    fields["element"] = found.facts.description;
-    fields["matches"] = found.facts.matches.into();
-    fields
+fn reply(mut fields: Value, element: Option<ElementFacts>) -> Reply {
+    if let Some(element) = element {
+        fields["element"] = element.description;
+        fields["matches"] = element.matches.into();
+    }
+    fields.into()
 }
 
-pub async fn click(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (page, target) = subject(job, method).await?;
-    Ok(reply(
-        job.click(&page, target, Click::PLAIN, method.max_wait())
-            .await?,
-        json!({}),
-    ))
+impl JobMethod for browser::Click {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        click(job, named_element(&self.element, &self.page)).await
+    }
+
+    fn time_allowed(&self) -> Option<Duration> {
+        Some(time_to_find_and_act(&self.page))
+    }
+
+    fn marker_color(&self) -> Option<&str> {
+        self.color.as_deref()
+    }
 }
 
-pub async fn fill(job: &Job, method: Method<'_>) -> Result<Value> {
-    let ((page, target), value) = (subject(job, method).await?, method.words("value"));
-    let (found, held) = job
-        .enter_text(&page, target, value, entry(method), method.max_wait())
-        .await?;
-    let mut fields = match held {
+impl JobMethod for browser::ClickAnnotation {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        click(job, element(Query::Annotation(self.index), &self.page)).await
+    }
+
+    fn time_allowed(&self) -> Option<Duration> {
+        Some(time_to_find_and_act(&self.page))
+    }
+}
+
+async fn click(job: &Job, element: Element) -> Result<Reply> {
+    let output = Action::Click {
+        element,
+        click: Click::PLAIN,
+    }
+    .run(job)
+    .await?;
+    Ok(reply(json!({}), output.element))
+}
+
+impl JobMethod for browser::Fill {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let element = named_element(&self.element, &self.page);
+        let (mut fields, filled) = fill(job, element, &self.value, fill_entry(self)).await?;
+        fields["selector"] = self.element.selector.as_str().into();
+        Ok(reply(fields, filled))
+    }
+
+    fn time_allowed(&self) -> Option<Duration> {
+        Some(time_to_find_and_act(&self.page) + fill_entry(self).time_for(&self.value))
+    }
+}
+
+impl JobMethod for browser::FillAnnotation {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let element = element(Query::Annotation(self.index), &self.page);
+        let (fields, filled) = fill(job, element, &self.value, TextEntry::REPLACE).await?;
+        Ok(reply(fields, filled))
+    }
+
+    fn time_allowed(&self) -> Option<Duration> {
+        Some(time_to_find_and_act(&self.page))
+    }
+}
+
+fn fill_entry(fill: &browser::Fill) -> TextEntry {
+    TextEntry {
+        append: false,
+        pause: match fill.mode {
+            FillMode::Instant => None,
+            FillMode::Typing => Some(Duration::from_millis(fill.delay)),
+        },
+    }
+}
+
+/// Returns the fields that say what the element holds now, and the element.
+async fn fill(
+    job: &Job,
+    element: Element,
+    value: &str,
+    entry: TextEntry,
+) -> Result<(Value, Option<ElementFacts>)> {
+    let text = value.to_owned();
+    let output = Action::EnterText {
+        element,
+        text,
+        entry,
+    }
+    .run(job)
+    .await?;
+    let fields = match output.content {
         // What is left of a secret could not be masked.
         FieldContent::Text(held) if held != value => {
             json!({"value": (!job.has_secrets()).then_some(held), "altered": true})
@@ -96,106 +133,166 @@ pub async fn fill(job: &Job, method: Method<'_>) -> Result<Value> {
         FieldContent::Text(_) | FieldContent::NotRead => json!({"value": value}),
         FieldContent::Unknown => json!({"value": null}),
     };
-    if let Some(selector) = method.text("selector") {
-        fields["selector"] = selector.into();
-    }
-    Ok(reply(found, fields))
+    Ok((fields, output.element))
 }
 
-pub async fn type_text(job: &Job, method: Method<'_>) -> Result<Value> {
-    let target = if method.text("selector").is_some() {
-        method.target()
-    } else {
-        Target::Focus(())
-    };
-    let text = method.words("text");
-    let (found, _) = job
-        .enter_text(
-            &job.frame().await?,
-            target,
-            text,
-            entry(method),
-            method.max_wait(),
+impl JobMethod for browser::Type {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let query = match &self.selector {
+            Some(selector) => Query::selector(selector, self.matching),
+            None => Query::Focused,
+        };
+        let action = Action::EnterText {
+            element: element(query, &self.page),
+            text: self.text.clone(),
+            entry: type_entry(self),
+        };
+        Ok(reply(
+            json!({"typed": self.text}),
+            action.run(job).await?.element,
+        ))
+    }
+
+    fn time_allowed(&self) -> Option<Duration> {
+        Some(time_to_find_and_act(&self.page) + type_entry(self).time_for(&self.text))
+    }
+}
+
+fn type_entry(typing: &browser::Type) -> TextEntry {
+    TextEntry {
+        append: true,
+        pause: Some(Duration::from_millis(typing.delay)),
+    }
+}
+
+impl JobMethod for browser::SelectOption {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let action = Action::Select {
+            element: named_element(&self.element, &self.page),
+            choices: vec![self.value.as_str().into()],
+            add: self.add,
+        };
+        let output = action.run(job).await?;
+        let mut fields = json!({"selected": output.choice.chosen.first()});
+        if !output.choice.deselected.is_empty() {
+            fields["deselected"] = output.choice.deselected.into();
+        }
+        Ok(reply(fields, output.element))
+    }
+
+    fn time_allowed(&self) -> Option<Duration> {
+        Some(time_to_find_and_act(&self.page))
+    }
+}
+
+impl JobMethod for browser::Check {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        set_checked(job, named_element(&self.element, &self.page), true).await
+    }
+
+    fn time_allowed(&self) -> Option<Duration> {
+        Some(time_to_find_and_act(&self.page))
+    }
+}
+
+impl JobMethod for browser::Uncheck {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        set_checked(job, named_element(&self.element, &self.page), false).await
+    }
+
+    fn time_allowed(&self) -> Option<Duration> {
+        Some(time_to_find_and_act(&self.page))
+    }
+}
+
+async fn set_checked(job: &Job, element: Element, checked: bool) -> Result<Reply> {
+    let output = Action::SetChecked { element, checked }.run(job).await?;
+    Ok(reply(json!({"checked": checked}), output.element))
+}
+
+impl JobMethod for browser::PressKey {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let mut keys = self.modifiers.clone();
+        keys.push(self.key.clone());
+        let chord = keys.join("+");
+        let action = Action::Press {
+            chord: chord.clone(),
+            code: self.code.clone(),
+            focus: Focus::CurrentFrame,
+        };
+        action.run(job).await?;
+        Ok(json!({"key": chord}).into())
+    }
+}
+
+impl JobMethod for browser::Tap {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let page = job.page().await?;
+        let last_scale = page.tab.notes().screenshot_scale;
+        let scale = match self.coordinate_space {
+            CoordinateSpace::Viewport => 1.0,
+            CoordinateSpace::Screenshot => {
+                last_scale.unwrap_or(page.view().await?.device_pixel_ratio)
+            }
+        };
+        let offset = job.browser.shared.user_data.read().tap_offset;
+        let point = Point {
+            x: self.x / scale + offset.x,
+            y: self.y / scale + offset.y,
+        };
+        let diagnostics: Value = page.call("inspectPoint", &[json!(point)]).await?;
+        job.tap(&page, point).await?;
+        Ok(json!({
+            "x": self.x, "y": self.y, "appliedX": point.x, "appliedY": point.y,
+            "offsetX": offset.x, "offsetY": offset.y, "diagnostics": diagnostics,
+        })
+        .into())
+    }
+
+    fn marker_color(&self) -> Option<&str> {
+        self.color.as_deref()
+    }
+}
+
+impl JobMethod for browser::Swipe {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let from: Point = parse_param("from", &self.from)?;
+        let to: Point = parse_param("to", &self.to)?;
+        let duration = Duration::from_millis(self.duration_ms);
+        job.swipe(&job.page().await?, from, to, duration, self.steps as u32)
+            .await?;
+        Ok(json!({
+            "from": from, "to": to, "durationMs": self.duration_ms, "steps": self.steps,
+            "direction": direction(from, to),
+        })
+        .into())
+    }
+
+    fn time_allowed(&self) -> Option<Duration> {
+        let timeout = self
+            .page
+            .time_limit
+            .timeout
+            .map_or(DEFAULT_TIMEOUT, Duration::from_millis);
+        Some(
+            Duration::from_millis(self.duration_ms)
+                + SWIPE_STEP_ALLOWANCE * self.steps as u32
+                + timeout,
         )
-        .await?;
-    Ok(reply(found, json!({"typed": text})))
-}
-
-pub async fn select(job: &Job, method: Method<'_>) -> Result<Value> {
-    let (page, target) = subject(job, method).await?;
-    let (choices, add) = (json!([method.words("value")]), method.call.flag("add"));
-    let choice = job
-        .select(&page, target, choices, add, method.max_wait())
-        .await?;
-    let mut value = json!({"selected": choice.chosen[0]});
-    if !choice.deselected.is_empty() {
-        value["deselected"] = choice.deselected.into();
     }
-    Ok(reply(choice.list, value))
+
+    fn marker_color(&self) -> Option<&str> {
+        self.color.as_deref()
+    }
 }
 
-pub async fn tick(job: &Job, method: Method<'_>) -> Result<Value> {
-    let ((page, target), wanted) = (subject(job, method).await?, method.name() == "check");
-    Ok(reply(
-        job.tick(&page, target, wanted, method.max_wait()).await?,
-        json!({"checked": wanted}),
-    ))
-}
-
-pub async fn press(job: &Job, method: Method<'_>) -> Result<Value> {
-    let mut chord: Vec<String> = method.parse::<Option<_>>("modifiers")?.unwrap_or_default();
-    chord.push(method.words("key").to_owned());
-    let key = Key::read(&chord.join("+"))?.with_code(method.text("code"));
-    job.press(&job.frame().await?, &key).await?;
-    Ok(json!({"key": chord.join("+")}))
-}
-
-pub async fn tap(job: &Job, method: Method<'_>) -> Result<Value> {
-    let page = job.page().await?;
-    let [x, y] = ["x", "y"].map(|name| method.number(name).unwrap_or_default());
-    let last_scale = page.tab.notes().screenshot_scale;
-    let scale = match method.text("coordinateSpace") {
-        Some("screenshot") => last_scale.unwrap_or(page.view().await?.device_pixel_ratio),
-        _ => 1.0,
-    };
-    let offset = job.browser.shared.user_data.read().tap_offset;
-    let point = Point {
-        x: x / scale + offset.x,
-        y: y / scale + offset.y,
-    };
-    let diagnostics: Value = page.call("inspectPoint", &[json!(point)]).await?;
-    job.tap(&page, point).await?;
-    Ok(json!({
-        "x": x, "y": y, "appliedX": point.x, "appliedY": point.y, "offsetX": offset.x, "offsetY": offset.y,
-        "diagnostics": diagnostics,
-    }))
-}
-
-pub async fn swipe(job: &Job, method: Method<'_>) -> Result<Value> {
-    let ((duration, steps), from, to) = (
-        pace(method),
-        method.parse::<Point>("from")?,
-        method.parse::<Point>("to")?,
-    );
-    job.swipe(&job.page().await?, [from, to], duration, steps)
-        .await?;
-    let direction = match (to.x - from.x, to.y - from.y) {
-        (across, down) if across.abs() > down.abs() => {
-            if across > 0.0 {
-                "right"
-            } else {
-                "left"
-            }
-        }
-        (_, down) => {
-            if down > 0.0 {
-                "down"
-            } else {
-                "up"
-            }
-        }
-    };
-    Ok(
-        json!({"from": from, "to": to, "durationMs": duration.as_millis(), "steps": steps, "direction": direction}),
-    )
+fn direction(from: Point, to: Point) -> &'static str {
+    let across = to.x - from.x;
+    let down = to.y - from.y;
+    match across.abs() > down.abs() {
+        true if across > 0.0 => "right",
+        true => "left",
+        false if down > 0.0 => "down",
+        false => "up",
+    }
 }

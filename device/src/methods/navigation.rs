@@ -1,70 +1,89 @@
-//! Going to pages, and waiting for them.
+//! Going to pages, and waiting for them and their elements.
 
-use std::sync::Arc;
+use std::time::Duration;
 
+use drover_ops::operations::{Call, browser};
 use drover_proto::time::millis;
-use serde_json::{Value, json};
-use tokio::time::Instant;
+use serde_json::json;
 
-use super::Method;
+use super::executor::JobMethod;
 use crate::{
-    browser::shown_address,
-    error::{Error, Result},
-    job::Job,
-    tab::{Destination, Tab},
+    action::{Action, Navigation, Query, describe_arrival, describe_location},
+    error::Result,
+    job::{ElementState, Job, Reply},
 };
 
-pub async fn go(job: &Job, method: Method<'_>) -> Result<Value> {
-    let url = match method.text("url") {
-        Some(url) => Some(job.admit(url).await?),
-        None => None,
+impl JobMethod for browser::Navigate {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        navigate(job, Navigation::Url(self.url.clone()), self.ask_first).await
+    }
+}
+
+impl JobMethod for browser::Back {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        navigate(job, Navigation::History(-1), self.ask_first).await
+    }
+}
+
+impl JobMethod for browser::Forward {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        navigate(job, Navigation::History(1), self.ask_first).await
+    }
+}
+
+impl JobMethod for browser::Reload {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        navigate(job, Navigation::Reload, self.ask_first).await
+    }
+}
+
+async fn navigate(job: &Job, to: Navigation, ask_first: bool) -> Result<Reply> {
+    let action = Action::Navigate {
+        to,
+        ask_first,
+        describe: true,
     };
-    let tab = job.tab().await?;
-    let begun = Instant::now();
-    let asks_first = method.call.flag("askFirst");
-    if let Some(dialog) = tab.state().dialog.filter(|_| asks_first) {
-        return Err(Error::Dialog(dialog));
-    }
-    tab.notes().navigating = true;
-    tab.notes().asks_before_leaving = asks_first;
-    match (url, method.name()) {
-        (Some(url), _) => job.go(&tab, &Destination::Url(url)).await?,
-        (_, "back") => job.step(&tab, -1).await?,
-        (_, "forward") => job.step(&tab, 1).await?,
-        _ => job.go(&tab, &Destination::Reload).await?,
-    }
-    arrival(job, &tab, begun).await
+    Ok(action.run(job).await?.value.into())
 }
 
-pub async fn whereabouts(job: &Job, tab: &Arc<Tab>) -> Result<Value> {
-    let title = job.browser.title(tab).await?;
-    Ok(json!({"url": shown_address(tab.state().url), "title": title}))
-}
-
-async fn arrival(job: &Job, tab: &Arc<Tab>, begun: Instant) -> Result<Value> {
-    let load_time = millis(begun.elapsed());
-    let mut value = whereabouts(job, tab).await?;
-    value["loadTime"] = load_time.into();
-    let url = tab.state().url;
-    tab.notes().navigating = false;
-    job.browser
-        .shared
-        .user_data
-        .name(&url, value["title"].as_str().unwrap_or_default().to_owned());
-    value["status"] = tab.response().status.into();
-    Ok(value)
+impl JobMethod for browser::GetCurrentUrl {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let tab = job.shared_tab().await?;
+        Ok(describe_location(job, &tab).await?.into())
+    }
 }
 
 /// A click's page may have loaded before this is asked, so each navigation counts until it has been
 /// waited for.
-pub async fn await_page(job: &Job) -> Result<Value> {
-    let tab = job.shared_tab().await?;
-    let known = tab.notes().known_navigations;
-    let arrived = tab.until_true(|state| {
-        state.counts.navigations() > known && state.loaded && !state.between_pages
-    });
-    tab.unless_dialog(arrived).await?;
-    tab.notes().known_navigations = tab.state().counts.navigations();
-    tab.check_arrival()?;
-    arrival(job, &tab, job.begun).await
+impl JobMethod for browser::WaitForNavigation {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let tab = job.shared_tab().await?;
+        let known = tab.notes().known_navigations;
+        let arrived = tab.until_true(|state| {
+            state.counts.navigations() > known && state.loaded && !state.between_pages
+        });
+        tab.unless_dialog(arrived).await?;
+        tab.notes().known_navigations = tab.state().counts.navigations();
+        tab.check_arrival()?;
+        Ok(describe_arrival(job, &tab, job.begun).await?.into())
+    }
+}
+
+impl JobMethod for browser::WaitForElement {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let action = Action::WaitFor {
+            query: Query::selector(&self.element.selector, self.element.matching),
+            state: match self.state {
+                browser::ElementState::Attached => ElementState::Attached,
+                browser::ElementState::Visible => ElementState::Visible,
+                browser::ElementState::Hidden => ElementState::Hidden,
+            },
+        };
+        let element = action.run(job).await?.value;
+        Ok(json!({"element": element, "waitTime": millis(job.begun.elapsed())}).into())
+    }
+
+    fn time_allowed(&self) -> Option<Duration> {
+        Some(Duration::from_millis(self.timeout))
+    }
 }

@@ -1,137 +1,157 @@
 //! Bookmarks, history, the home page and the tap calibration.
 
+use drover_ops::operations::{Call, browser};
 use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 
-use super::Method;
+use super::executor::JobMethod;
 use crate::{
     browser::{START, SavedPage, UserDataFile, shown_address},
     error::{Error, Result, excerpt},
-    job::{Change, Job},
+    job::{Change, Job, Reply},
     limits::{MAX_BOOKMARKS, MAX_KEPT_URL_BYTES},
     tab::Point,
 };
 
-pub const NAMES: &[&str] = &[
-    "bookmarks-list",
-    "bookmarks-add",
-    "bookmarks-remove",
-    "bookmarks-clear",
-    "history-list",
-    "history-clear",
-    "set-home",
-    "get-home",
-    "get-tap-calibration",
-    "set-tap-calibration",
-];
-const DEFAULT_LIMIT: u64 = 100;
-
-pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
-    let user_data = &job.browser.shared.user_data;
-    match method.name() {
-        "bookmarks-add" => {
-            let url = keepable(job, method.words("url")).await?;
-            if user_data.read().bookmarks.len() >= MAX_BOOKMARKS {
-                return Err(Error::invalid(format!(
-                    "the device has {MAX_BOOKMARKS} bookmarks; remove some"
-                )));
-            }
-            let place = SavedPage::new(url.clone(), excerpt(method.text("title").unwrap_or(&url)));
-            job.change(
-                Change::Store,
-                user_data.change(|saved| saved.bookmarks.push(place.clone())),
-            )
-            .await?;
-        }
-        "bookmarks-remove" => {
-            let differs = |place: &SavedPage| !place.id.eq_ignore_ascii_case(method.words("id"));
-            if user_data.read().bookmarks.iter().all(differs) {
-                return Err(Error::declined(
-                    ErrorCode::BrowserMissingParam,
-                    "no bookmark has that `id`; see `bookmarks-list`",
-                ));
-            }
-            job.change(
-                Change::Store,
-                user_data.change(|saved| saved.bookmarks.retain(differs)),
-            )
-            .await?;
-        }
-        "bookmarks-clear" => {
-            // What the account has that this device has not seen would otherwise come straight
-            // back.
-            user_data.sync.now().await;
-            job.change(
-                Change::Store,
-                user_data.change(|saved| saved.bookmarks.clear()),
-            )
-            .await?;
-        }
-        "history-clear" => {
-            job.change(
-                Change::Store,
-                user_data.change(|saved| saved.history.clear()),
-            )
-            .await?
-        }
-        "set-home" => {
-            let url = keepable(job, method.words("url")).await?;
-            job.change(
-                Change::Store,
-                user_data.change(|saved| saved.home = Some(url.clone())),
-            )
-            .await?;
-        }
-        "set-tap-calibration" => {
-            let [x, y] = ["offsetX", "offsetY"].map(|name| method.number(name).unwrap_or_default());
-            job.change(
-                Change::Store,
-                user_data.change(|saved| saved.tap_offset = Point { x, y }),
-            )
-            .await?;
-        }
-        _ => {}
+impl JobMethod for browser::BookmarksList {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        synced_reply(job, list_bookmarks).await
     }
-    let synced = if method.name().starts_with("bookmarks-") {
-        user_data.sync.now().await
-    } else {
-        None
-    };
-    let mut reply = describe(&user_data.read(), &method);
+}
+
+impl JobMethod for browser::BookmarksAdd {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let url = address_to_keep(job, &self.url).await?;
+        if job.browser.shared.user_data.read().bookmarks.len() >= MAX_BOOKMARKS {
+            return Err(Error::invalid(format!(
+                "the device has {MAX_BOOKMARKS} bookmarks; remove some"
+            )));
+        }
+        let title = excerpt(self.title.as_ref().unwrap_or(&url));
+        let bookmark = SavedPage::new(url, title);
+        change(job, |saved| saved.bookmarks.push(bookmark.clone())).await?;
+        synced_reply(job, list_bookmarks).await
+    }
+}
+
+impl JobMethod for browser::BookmarksRemove {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let is_other = |bookmark: &SavedPage| !bookmark.id.eq_ignore_ascii_case(&self.id);
+        if job
+            .browser
+            .shared
+            .user_data
+            .read()
+            .bookmarks
+            .iter()
+            .all(is_other)
+        {
+            return Err(Error::declined(
+                ErrorCode::BrowserMissingParam,
+                "no bookmark has that `id`; see `bookmarks-list`",
+            ));
+        }
+        change(job, |saved| saved.bookmarks.retain(is_other)).await?;
+        synced_reply(job, list_bookmarks).await
+    }
+}
+
+impl JobMethod for browser::BookmarksClear {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        // What the account has that this device has not seen would otherwise come straight back.
+        job.browser.shared.user_data.sync.now().await;
+        change(job, |saved| saved.bookmarks.clear()).await?;
+        synced_reply(job, |_| json!({"cleared": true})).await
+    }
+}
+
+impl JobMethod for browser::HistoryList {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let saved = job.browser.shared.user_data.read();
+        let entries = describe(saved.history.iter().take(self.limit as usize), "timestamp");
+        Ok(json!({"entries": entries, "total": saved.history.len()}).into())
+    }
+}
+
+impl JobMethod for browser::HistoryClear {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        change(job, |saved| saved.history.clear()).await?;
+        Ok(json!({"cleared": true}).into())
+    }
+}
+
+impl JobMethod for browser::SetHome {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let url = address_to_keep(job, &self.url).await?;
+        change(job, |saved| saved.home = Some(url.clone())).await?;
+        Ok(home(job))
+    }
+}
+
+impl JobMethod for browser::GetHome {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        Ok(home(job))
+    }
+}
+
+impl JobMethod for browser::SetTapCalibration {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let offset = Point {
+            x: self.offset_x,
+            y: self.offset_y,
+        };
+        change(job, |saved| saved.tap_offset = offset).await?;
+        Ok(tap_calibration(job))
+    }
+}
+
+impl JobMethod for browser::GetTapCalibration {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        Ok(tap_calibration(job))
+    }
+}
+
+async fn change(job: &Job, change: impl Fn(&mut UserDataFile)) -> Result<()> {
+    job.change(Change::Store, job.browser.shared.user_data.change(change))
+        .await
+}
+
+/// Syncs the bookmarks with the device's account, if it has one, and says in the reply how that
+/// went.
+async fn synced_reply(job: &Job, describe: fn(&UserDataFile) -> Value) -> Result<Reply> {
+    let user_data = &job.browser.shared.user_data;
+    let synced = user_data.sync.now().await;
+    let mut reply = describe(&user_data.read());
     if let Some(synced) = synced {
         reply["synced"] = synced.is_ok().into();
-        synced.unwrap_or_else(|why| reply["syncError"] = why.into());
+        if let Err(cause) = synced {
+            reply["syncError"] = cause.into();
+        }
     }
-    Ok(reply)
+    Ok(reply.into())
 }
 
-fn describe(saved: &UserDataFile, method: &Method<'_>) -> Value {
-    let listed = |user_data: &[SavedPage], limit: u64, when: &str| -> Value {
-        user_data
-            .iter()
-            .take(limit as usize)
-            .map(|it| json!({"id": it.id, "title": it.title, "url": it.url, when: it.at}))
-            .collect()
-    };
-    match method.name() {
-        "bookmarks-clear" | "history-clear" => json!({"cleared": true}),
-        "history-list" => {
-            let entries = listed(
-                &saved.history,
-                method.count("limit").unwrap_or(DEFAULT_LIMIT),
-                "timestamp",
-            );
-            json!({"entries": entries, "total": saved.history.len()})
-        }
-        "set-home" | "get-home" => json!({"url": saved.home.as_deref().unwrap_or(START)}),
-        "get-tap-calibration" | "set-tap-calibration" => {
-            json!({"offsetX": saved.tap_offset.x, "offsetY": saved.tap_offset.y})
-        }
-        _ => json!({"bookmarks": listed(&saved.bookmarks, u64::MAX, "createdAt")}),
-    }
+fn list_bookmarks(saved: &UserDataFile) -> Value {
+    json!({"bookmarks": describe(saved.bookmarks.iter(), "createdAt")})
 }
 
-async fn keepable(job: &Job, address: &str) -> Result<String> {
+fn describe<'a>(pages: impl Iterator<Item = &'a SavedPage>, time_key: &str) -> Value {
+    pages
+        .map(|page| json!({"id": page.id, "title": page.title, "url": page.url, time_key: page.at}))
+        .collect()
+}
+
+fn home(job: &Job) -> Reply {
+    let saved = job.browser.shared.user_data.read();
+    json!({"url": saved.home.as_deref().unwrap_or(START)}).into()
+}
+
+fn tap_calibration(job: &Job) -> Reply {
+    let offset = job.browser.shared.user_data.read().tap_offset;
+    json!({"offsetX": offset.x, "offsetY": offset.y}).into()
+}
+
+async fn address_to_keep(job: &Job, address: &str) -> Result<String> {
     if address.len() > MAX_KEPT_URL_BYTES {
         return Err(Error::declined(
             ErrorCode::BrowserInvalidUrl,

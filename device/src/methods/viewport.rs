@@ -1,31 +1,17 @@
 //! The viewport's size and turn, the window, and the pretended position.
 
+use drover_ops::operations::{Call, browser, browser::Orientation};
 use drover_proto::ErrorCode;
 use serde_json::{Value, json};
 
-use super::Method;
+use super::executor::JobMethod;
 use crate::{
     error::{Error, Result},
-    job::{Change, Job},
-    tab::{Position, Setting, Viewport},
+    job::{Change, Job, Reply},
+    tab::{Page, Position, Setting, View, Viewport},
 };
 
-pub const NAMES: &[&str] = &[
-    "get-viewport",
-    "resize-viewport",
-    "reset-viewport",
-    "get-viewport-presets",
-    "set-viewport-preset",
-    "get-orientation",
-    "set-orientation",
-    "set-fullscreen",
-    "get-fullscreen",
-    "set-geolocation",
-    "clear-geolocation",
-];
-const DEFAULT_ACCURACY: f64 = 10.0;
-
-/// Kelpie's ids, with the width and height when upright.
+/// Each has Kelpie's id, and the width and height when upright.
 const PRESETS: &[(&str, u32, u32)] = &[
     ("flip-fold-cover", 360, 380),
     ("book-fold-cover", 360, 800),
@@ -46,138 +32,209 @@ const PRESETS: &[(&str, u32, u32)] = &[
     ("laptop-16", 1117, 1728),
 ];
 
-fn size((width, height): (u32, u32)) -> Value {
+/// A tab's viewport as a method finds it.
+struct Current {
+    page: Page,
+    view: View,
+    setting: Option<Viewport>,
+}
+
+impl Current {
+    async fn read(job: &Job) -> Result<Self> {
+        let page = job.page().await?;
+        let view = page.view().await?;
+        let setting = page.tab.notes().settings.viewport;
+        Ok(Self {
+            page,
+            view,
+            setting,
+        })
+    }
+
+    /// Adds what every reply says of the viewport's turn and preset.
+    fn describe(&self, mut value: Value) -> Value {
+        let name = |is_landscape| {
+            if is_landscape {
+                "landscape"
+            } else {
+                "portrait"
+            }
+        };
+        let locked = self.setting.and_then(|viewport| viewport.landscape);
+        value["orientation"] = name(self.view.width > self.view.height).into();
+        value["locked"] = locked.map(name).into();
+        value["activePresetId"] = self.setting.and_then(|viewport| viewport.preset).into();
+        value
+    }
+
+    fn reply(&self, value: Value) -> Reply {
+        let mut value = self.describe(value);
+        value["viewport"] = size(self.view.width, self.view.height);
+        value.into()
+    }
+
+    /// Replies with `value` and the viewport as it is afterwards.
+    async fn change(self, job: &Job, setting: Option<Viewport>, value: Value) -> Result<Reply> {
+        job.apply_setting(Setting::Viewport(setting)).await?;
+        self.page.call::<()>("scrollingEnds", &[]).await?;
+        let view = self.page.view().await?;
+        Ok(Self {
+            view,
+            setting,
+            ..self
+        }
+        .reply(value))
+    }
+}
+
+fn size(width: u32, height: u32) -> Value {
     json!({"width": width, "height": height})
 }
 
-fn preset(&(id, width, height): &(&str, u32, u32)) -> Value {
-    let viewport = json!({"portrait": size((width, height)), "landscape": size((height, width))});
-    json!({"id": id, "name": id.replace('-', " "), "pixels": format!("{width} × {height}"), "viewport": viewport})
-}
-
-fn lie(landscape: bool) -> &'static str {
-    if landscape { "landscape" } else { "portrait" }
-}
-
-pub async fn serve(job: &Job, method: Method<'_>) -> Result<Value> {
-    match method.name() {
-        "set-geolocation" => {
-            let [latitude, longitude] =
-                ["latitude", "longitude"].map(|name| method.number(name).unwrap_or_default());
-            let position = Position {
-                latitude,
-                longitude,
-                accuracy: method.number("accuracy").unwrap_or(DEFAULT_ACCURACY),
-            };
-            super::set(job, Setting::Position(Some(position)))
-                .await
-                .map(|()| json!({"geolocation": position}))
-        }
-        "clear-geolocation" => super::set(job, Setting::Position(None))
-            .await
-            .map(|()| json!({})),
-        "set-fullscreen" | "get-fullscreen" => fullscreen(job, method).await,
-        "get-viewport-presets" => {
-            let active = job
-                .shared_tab()
-                .await?
-                .notes()
-                .settings
-                .viewport
-                .and_then(|viewport| viewport.preset);
-            Ok(json!({
-                "supportsViewportPresets": true, "presets": PRESETS.iter().map(preset).collect::<Value>(),
-                "availablePresetIds": PRESETS.iter().map(|(id, ..)| *id).collect::<Value>(), "activePresetId": active,
-            }))
-        }
-        _ => shape(job, method).await,
+fn plain_viewport(width: u32, height: u32) -> Viewport {
+    Viewport {
+        size: (width, height),
+        preset: None,
+        landscape: None,
     }
 }
 
-async fn shape(job: &Job, method: Method<'_>) -> Result<Value> {
-    let page = job.page().await?;
-    let (view, before) = (page.view().await?, page.tab.notes().settings.viewport);
-    let plain = |size| Viewport {
-        size,
-        preset: None,
-        landscape: None,
-    };
-    let mut value = json!({});
-    let wanted = match method.name() {
-        "resize-viewport" => {
-            value["originalViewport"] = size((view.width, view.height));
-            let side = |name, now| method.count(name).map_or(now, |given| given as u32);
-            Some(plain((
-                side("width", view.width),
-                side("height", view.height),
-            )))
-        }
-        "set-viewport-preset" => {
-            let unknown = || {
-                Error::declined(
-                    ErrorCode::BrowserInvalidParam,
-                    "there is no such preset; `get-viewport-presets` lists them",
-                )
-            };
-            let found = PRESETS
-                .iter()
-                .find(|(id, ..)| id.eq_ignore_ascii_case(method.words("presetId")))
-                .ok_or_else(unknown)?;
-            value["preset"] = preset(found);
-            Some(Viewport {
-                size: (found.1, found.2),
-                preset: Some(found.0),
-                landscape: before.and_then(|it| it.landscape),
-            })
-        }
-        "set-orientation" => match method.words("orientation") {
-            "auto" => before.map(|viewport| Viewport {
+fn describe_preset(id: &str, width: u32, height: u32) -> Value {
+    json!({
+        "id": id, "name": id.replace('-', " "), "pixels": format!("{width} × {height}"),
+        "viewport": {"portrait": size(width, height), "landscape": size(height, width)},
+    })
+}
+
+impl JobMethod for browser::GetViewport {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let current = Current::read(job).await?;
+        let mut value = current.describe(json!({}));
+        value["width"] = current.view.width.into();
+        value["height"] = current.view.height.into();
+        value["devicePixelRatio"] = current.view.device_pixel_ratio.into();
+        value["platform"] = std::env::consts::OS.into();
+        value["deviceName"] = job.device_name().into();
+        Ok(value.into())
+    }
+}
+
+impl JobMethod for browser::ResizeViewport {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let current = Current::read(job).await?;
+        let View { width, height, .. } = current.view;
+        let wanted = plain_viewport(
+            self.width.map_or(width, |width| width as u32),
+            self.height.map_or(height, |height| height as u32),
+        );
+        let value = json!({"originalViewport": size(width, height)});
+        current.change(job, Some(wanted), value).await
+    }
+}
+
+impl JobMethod for browser::ResetViewport {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        Current::read(job).await?.change(job, None, json!({})).await
+    }
+}
+
+impl JobMethod for browser::GetViewportPresets {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let setting = job.shared_tab().await?.notes().settings.viewport;
+        let presets: Value = PRESETS
+            .iter()
+            .map(|&(id, width, height)| describe_preset(id, width, height))
+            .collect();
+        let ids: Value = PRESETS.iter().map(|(id, ..)| *id).collect();
+        Ok(json!({
+            "supportsViewportPresets": true, "presets": presets, "availablePresetIds": ids,
+            "activePresetId": setting.and_then(|viewport| viewport.preset),
+        })
+        .into())
+    }
+}
+
+impl JobMethod for browser::SetViewportPreset {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let current = Current::read(job).await?;
+        let Some(&(id, width, height)) = PRESETS
+            .iter()
+            .find(|(id, ..)| id.eq_ignore_ascii_case(&self.preset_id))
+        else {
+            return Err(Error::declined(
+                ErrorCode::BrowserInvalidParam,
+                "there is no such preset; `get-viewport-presets` lists them",
+            ));
+        };
+        let wanted = Viewport {
+            size: (width, height),
+            preset: Some(id),
+            landscape: current.setting.and_then(|viewport| viewport.landscape),
+        };
+        let value = json!({"preset": describe_preset(id, width, height)});
+        current.change(job, Some(wanted), value).await
+    }
+}
+
+impl JobMethod for browser::GetOrientation {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        Ok(Current::read(job).await?.reply(json!({})))
+    }
+}
+
+impl JobMethod for browser::SetOrientation {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let current = Current::read(job).await?;
+        let wanted = match self.orientation {
+            Orientation::Auto => current.setting.map(|viewport| Viewport {
                 landscape: None,
                 ..viewport
             }),
-            way => Some(Viewport {
-                landscape: Some(way == "landscape"),
-                ..before.unwrap_or(plain((view.width, view.height)))
-            }),
-        },
-        "reset-viewport" => None,
-        _ => before,
-    };
-    let view = if method.call.mutates() {
-        super::set(job, Setting::Viewport(wanted)).await?;
-        page.call::<()>("scrollingEnds", &[]).await?;
-        page.view().await?
-    } else {
-        view
-    };
-    value["orientation"] = lie(view.width > view.height).into();
-    value["locked"] = wanted
-        .and_then(|viewport| viewport.landscape)
-        .map(lie)
-        .into();
-    value["activePresetId"] = wanted.and_then(|viewport| viewport.preset).into();
-    if method.name() == "get-viewport" {
-        (value["width"], value["height"]) = (view.width.into(), view.height.into());
-        value["devicePixelRatio"] = view.device_pixel_ratio.into();
-        (value["platform"], value["deviceName"]) =
-            (std::env::consts::OS.into(), method.node.into());
-    } else {
-        value["viewport"] = size((view.width, view.height));
+            Orientation::Portrait | Orientation::Landscape => {
+                let as_shown = plain_viewport(current.view.width, current.view.height);
+                Some(Viewport {
+                    landscape: Some(self.orientation == Orientation::Landscape),
+                    ..current.setting.unwrap_or(as_shown)
+                })
+            }
+        };
+        current.change(job, wanted, json!({})).await
     }
-    Ok(value)
 }
 
-async fn fullscreen(job: &Job, method: Method<'_>) -> Result<Value> {
-    let tab = job.shared_tab().await?;
-    let now = tab.is_fullscreen().await?;
-    let wanted = if method.call.mutates() {
-        method.flag("enabled").unwrap_or(true)
-    } else {
-        now
-    };
-    if wanted != now {
-        job.change(Change::Store, tab.set_fullscreen(wanted))
-            .await?;
+impl JobMethod for browser::SetFullscreen {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let tab = job.shared_tab().await?;
+        if tab.is_fullscreen().await? != self.enabled {
+            job.change(Change::Store, tab.set_fullscreen(self.enabled))
+                .await?;
+        }
+        Ok(json!({"enabled": self.enabled}).into())
     }
-    Ok(json!({"enabled": wanted}))
+}
+
+impl JobMethod for browser::GetFullscreen {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let enabled = job.shared_tab().await?.is_fullscreen().await?;
+        Ok(json!({"enabled": enabled}).into())
+    }
+}
+
+impl JobMethod for browser::SetGeolocation {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        let position = Position {
+            latitude: self.latitude,
+            longitude: self.longitude,
+            accuracy: self.accuracy,
+        };
+        job.apply_setting(Setting::Position(Some(position))).await?;
+        Ok(json!({"geolocation": position}).into())
+    }
+}
+
+impl JobMethod for browser::ClearGeolocation {
+    async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
+        job.apply_setting(Setting::Position(None)).await?;
+        Ok(json!({}).into())
+    }
 }

@@ -1,59 +1,65 @@
-//! `play-script`: many steps in one job, which can be watched, aborted and filmed.
+//! Plays a script: many steps in one job, which can be watched, aborted and recorded.
 
-mod plan;
 mod recording;
 mod runs;
-mod strict;
+mod summary;
 
 use std::{sync::Arc, time::Duration};
 
-use drover_ops::operations::Call;
+use drover_ops::operations::{
+    Call,
+    browser::{CloseTab, Evaluate, NewTab, SwitchTab},
+};
 use drover_proto::{
-    ErrorCode,
     time::millis,
-    v1::{Attachment, Outcome, Problem, Report},
+    v1::{Attachment, Outcome, Report},
 };
 use drover_runtime::Attempt;
-use plan::{Plan, Step};
 use recording::Recording;
 use runs::Run;
 pub use runs::Runs;
 use serde_json::{Map, Value, json};
+use summary::{Tally, describe_problem};
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
+    action::ActionJob,
     browser::Browser,
+    dialect::{
+        method_reply,
+        script::{Script, Step, StepKind},
+    },
     error::{Error, Result},
-    job::{self, Job, JobContext, JobTarget, Reply, Work},
+    job::{self, Job, JobContext, JobTarget, Reply, StepRunner, Work},
     limits::{DEFAULT_TIMEOUT, MAX_DOWNLOAD_BYTES},
-    methods,
     tab::Tab,
 };
 
-struct Player<'a> {
+/// A script that is ready to be played.
+pub struct Playback {
+    pub script: Script,
+    pub tab_id: Option<String>,
+    pub run_step: StepRunner,
+}
+
+struct Player {
     context: JobContext,
     run: Arc<Run>,
-    plan: &'a Plan,
-    /// The job's own, except that `abort-script` cancels it too.
-    attempt: Attempt,
+    run_step: StepRunner,
     tab: Arc<Tab>,
     recording: Option<Recording>,
-    /// The steps that were tried, and how each that did not succeed ended.
-    tried: usize,
-    failures: Vec<(usize, Report)>,
+    tally: Tally,
     screenshots: Vec<Value>,
     outputs: Map<String, Value>,
 }
 
-/// Takes a tab's turn, which then stays with the seat.
-struct Enter(Option<String>);
+/// Takes a tab's turn, which then stays with the job's context.
+struct TakeTurn(JobTarget);
 
-impl Work for Enter {
-    fn address(&self) -> JobTarget {
-        JobTarget {
-            tab_id: self.0.clone(),
-            document: None,
-        }
+impl Work for TakeTurn {
+    fn target(&self) -> JobTarget {
+        self.0.clone()
     }
 
     fn time_allowed(&self) -> Duration {
@@ -61,265 +67,214 @@ impl Work for Enter {
     }
 
     async fn serve(&self, job: &Job) -> Result<Reply> {
-        job.tab().await.map(|_| Value::Null.into())
+        job.tab().await?;
+        Ok(Value::Null.into())
     }
 }
 
-async fn enter(context: &JobContext, tab: Option<&str>, attempt: &Attempt) -> Result<Arc<Tab>> {
-    let ending = job::run(
-        context,
-        &Enter(tab.map(str::to_owned)),
-        false,
-        &attempt.cancel,
-    )
-    .await;
-    ending.result?;
+/// Without an id, it takes the active tab.
+async fn take_tab(
+    context: &JobContext,
+    tab_id: Option<String>,
+    cancel: &CancellationToken,
+) -> Result<Arc<Tab>> {
+    let work = TakeTurn(JobTarget {
+        tab_id,
+        document: None,
+    });
+    let ended = job::run(context, &work, false, cancel).await;
+    ended.result?;
     context.refuse_other_jobs();
-    ending
-        .place
-        .and_then(|place| context.browser.shared.tabs.borrow().called(&place.tab_id))
+    let tabs = context.browser.shared.tabs.borrow();
+    ended
+        .final_tab
+        .and_then(|tab| tabs.called(&tab.tab_id))
         .ok_or(Error::TabClosed)
 }
 
-pub async fn play(browser: &Arc<Browser>, runs: &Runs, call: &Call, attempt: &Attempt) -> Report {
-    let playing = async {
-        let method = methods::Method {
-            call,
-            node: &attempt.node,
+impl Playback {
+    pub async fn play(self, browser: &Arc<Browser>, runs: &Runs, attempt: &Attempt) -> Report {
+        let Self {
+            mut script,
+            tab_id,
+            run_step,
+        } = self;
+        let context = JobContext::new(browser.clone(), Some(script.marker.clone()), attempt);
+        let tab = match take_tab(&context, tab_id, &attempt.cancel).await {
+            Ok(tab) => tab,
+            Err(error) => return method_reply::report(error),
         };
-        let plan = Plan::read(method)?;
-        let context = JobContext::new(browser.clone(), Some(plan.marker.clone()), attempt);
-        let tab = enter(&context, method.text("tabId"), attempt).await?;
-        let run = runs.begin(&plan, &attempt.cancel)?;
-        let attempt = Attempt {
-            cancel: run.abort.clone(),
-            ..attempt.clone()
+        let run = match runs.begin(script.steps.len(), &attempt.cancel) {
+            Ok(run) => run,
+            Err(error) => return method_reply::report(error),
         };
-        let recording = match Recording::start(&plan.capture, &tab, &run.dir).await {
+        let recording = match Recording::start(&script.recording, &tab, &run.dir).await {
             Ok(recording) => recording,
-            Err(error) => return Ok(run.end(methods::report(error.into()))),
+            Err(error) => return run.end(method_reply::report(error)),
         };
-        let (failures, screenshots, outputs) = Default::default();
         let mut player = Player {
             context,
             run,
-            plan: &plan,
-            attempt,
+            run_step,
             tab,
             recording,
-            tried: 0,
-            failures,
-            screenshots,
-            outputs,
+            tally: Tally::new(script.steps.len(), script.continues_on_error),
+            screenshots: Vec::new(),
+            outputs: Map::new(),
         };
-        player.take_steps().await;
-        Ok(player.finish().await)
-    };
-    playing
-        .await
-        .unwrap_or_else(|error: Error| methods::report(error.into()))
+        player
+            .take_steps(std::mem::take(&mut script.steps), script.pause)
+            .await;
+        player.finish(script.returns_video).await
+    }
 }
 
-impl Player<'_> {
-    async fn take_steps(&mut self) {
-        let cancel = self.attempt.cancel.clone();
-        for (index, (name, step)) in self.plan.steps.iter().enumerate() {
-            if index > 0 && !name.starts_with("wait") && !self.plan.pause.is_zero() {
-                cancel.run_until_cancelled(sleep(self.plan.pause)).await;
+impl Player {
+    async fn take_steps(&mut self, steps: Vec<Step>, pause: Duration) {
+        for (index, Step { name, kind }) in steps.into_iter().enumerate() {
+            if index > 0 && !name.starts_with("wait") && !pause.is_zero() {
+                self.run.abort.run_until_cancelled(sleep(pause)).await;
             }
-            if cancel.is_cancelled() {
+            if self.run.abort.is_cancelled() {
                 return;
             }
-            self.run.reach(index, name);
-            let report = self.take(index, step).await;
-            self.tried += 1;
-            if !report.outcome().is_success() {
-                self.failures.push((index, report));
-                if !self.plan.keeps_going {
-                    return;
+            self.run.reach(index, &name);
+            let report = match kind {
+                StepKind::Wait(time) => self.wait(time).await,
+                StepKind::Method(call) => self.run_method(index, call).await,
+                StepKind::Action { job, output_name } => {
+                    self.run_action(index, *job, output_name).await
                 }
+            };
+            if !self.tally.record(name, report) {
+                return;
             }
         }
     }
 
-    async fn take(&mut self, index: usize, step: &Step) -> Report {
-        let (report, output) = match step {
-            Step::Wait(time) => {
-                let waited = self.attempt.cancel.run_until_cancelled(sleep(*time)).await;
-                return waited.map_or_else(
-                    || methods::report(Error::Cancelled.into()),
-                    |()| Report::of(Outcome::Succeeded),
-                );
-            }
-            Step::Method(call) => {
-                let mut call = call.clone();
-                let takes_tab = call
-                    .operation
-                    .params
-                    .iter()
-                    .any(|param| param.name == "tabId");
-                let has_own = call.params.contains_key("partition")
-                    || call
-                        .params
-                        .get("request")
-                        .is_some_and(|it| it["tabId"].is_string());
-                if takes_tab && !has_own {
-                    call.params
-                        .entry("tabId")
-                        .or_insert(self.tab.id.as_str().into());
-                }
-                let report = Box::pin(crate::serve_one(&self.context, &call, &self.attempt)).await;
-                let name = call.operation.name;
-                if ["new-tab", "switch-tab", "close-tab"].contains(&name)
-                    && report.outcome().is_success()
-                {
-                    self.follow_tabs(name).await;
-                }
-                let is_output = !call.mutates() || name == "evaluate";
-                (report, is_output.then(|| index.to_string()))
-            }
-            Step::Strict(action) => {
-                let work = strict::Bound {
-                    action,
-                    tab: &self.tab.id,
-                };
-                (
-                    methods::report(
-                        job::run(&self.context, &work, true, &self.attempt.cancel).await,
-                    ),
-                    action.output_name(),
-                )
-            }
-        };
-        self.keep(index, &report, output)
+    async fn wait(&self, time: Duration) -> Report {
+        match self.run.abort.run_until_cancelled(sleep(time)).await {
+            Some(()) => Report::of(Outcome::Succeeded),
+            None => method_reply::report(Error::Cancelled),
+        }
+    }
+
+    async fn run_method(&mut self, index: usize, mut call: Call) -> Report {
+        if needs_scripts_tab(&call) {
+            call.params
+                .entry("tabId")
+                .or_insert(self.tab.id.as_str().into());
+        }
+        let report = (self.run_step)(&self.context, &call, &self.run.abort).await;
+        let has_left_tab = call.is::<NewTab>()
+            || call.is::<SwitchTab>()
+            || (call.is::<CloseTab>() && self.tab.state().lost.is_some());
+        if has_left_tab && report.outcome().is_success() {
+            self.follow_active_tab().await;
+        }
+        let has_output = !call.mutates() || call.is::<Evaluate>();
+        self.keep(index, report, has_output.then(|| index.to_string()))
             .await
-            .map_or_else(|error| methods::report(error.into()), |()| report)
     }
 
-    /// The script goes on in whichever tab its step has made the active one.
-    async fn follow_tabs(&mut self, step: &str) {
-        if (step != "close-tab" || self.tab.state().lost.is_some())
-            && let Ok(tab) = enter(&self.context, None, &self.attempt).await
-        {
-            self.recording
-                .iter()
-                .for_each(|recording| recording.follow(&tab));
-            self.tab = tab;
+    async fn run_action(
+        &mut self,
+        index: usize,
+        mut work: ActionJob,
+        output_name: Option<String>,
+    ) -> Report {
+        work.target.tab_id = Some(self.tab.id.clone());
+        let ended = job::run(&self.context, &work, true, &self.run.abort).await;
+        self.keep(index, method_reply::report(ended), output_name)
+            .await
+    }
+
+    /// The script goes on in whichever tab its step has made the active one. If that cannot be had,
+    /// the next step meets the old tab and says what is wrong with it.
+    async fn follow_active_tab(&mut self) {
+        let Ok(tab) = take_tab(&self.context, None, &self.run.abort).await else {
+            return;
+        };
+        if let Some(recording) = &self.recording {
+            recording.follow(&tab);
         }
+        self.tab = tab;
     }
 
-    async fn keep(&mut self, index: usize, report: &Report, output: Option<String>) -> Result<()> {
-        let Some(Value::Object(mut value)) = report.bare_value().filter(|_| report.error.is_none())
-        else {
-            return Ok(());
+    /// Keeps a step's picture or its output. Returns its report, unless that fails.
+    async fn keep(&mut self, index: usize, report: Report, output_name: Option<String>) -> Report {
+        let (None, Some(Value::Object(mut value))) = (&report.error, report.bare_value()) else {
+            return report;
         };
         if let Some(Attachment {
             media_type, data, ..
-        }) = report
-            .attachment
-            .as_ref()
-            .filter(|it| it.media_type.starts_with("image/"))
+        }) = &report.attachment
+            && let Some(format) = media_type.strip_prefix("image/")
         {
-            let id = format!(
-                "screenshot-{index}.{}",
-                media_type.trim_start_matches("image/")
-            );
-            let (width, height) = (value.get("width").cloned(), value.get("height").cloned());
-            let file = self.run.add(&id, media_type, data, false).await?;
-            self.screenshots
-                .push(json!({"index": index, "file": file, "artifactId": id, "width": width, "height": height}));
-        } else if let Some(name) = output {
+            let id = format!("screenshot-{index}.{format}");
+            let file = match self.run.add(&id, media_type, data, false).await {
+                Ok(file) => file,
+                Err(error) => return method_reply::report(error),
+            };
+            self.screenshots.push(json!({
+                "index": index, "file": file, "artifactId": id,
+                "width": value.get("width"), "height": value.get("height"),
+            }));
+        } else if let Some(name) = output_name {
             value.retain(|key, _| !["success", "tabId", "document"].contains(&key.as_str()));
-            self.outputs
-                .insert(name, value.remove("output").unwrap_or(value.into()));
+            let output = value.remove("output").unwrap_or(value.into());
+            self.outputs.insert(name, output);
         }
-        Ok(())
+        report
     }
 
-    async fn finish(mut self) -> Report {
+    async fn finish(self, returns_video: bool) -> Report {
         let elapsed = millis(self.run.begun.elapsed());
-        let aborted = self.run.abort.is_cancelled()
-            && (self.tried < self.plan.steps.len() || !self.failures.is_empty());
-        let filmed = match self.recording.take() {
-            Some(recording) => recording.finish(&self.run).await,
-            None => Ok(None),
-        };
-        let (mut report, video) = match (self.verdict(aborted), filmed) {
-            (report, Ok(video)) => (report, video),
-            (report, Err(error)) if report.error.is_none() => {
-                (Report::because(Outcome::Failed, error.code(), &error), None)
+        let aborted = self.run.abort.is_cancelled() && !self.tally.is_complete();
+        let mut report = self.tally.verdict(aborted);
+        let mut video = None;
+        if let Some(recording) = self.recording {
+            match recording.finish(&self.run).await {
+                Ok(bytes) => video = bytes,
+                Err(error) if report.error.is_none() => {
+                    report = Report::because(Outcome::Failed, error.code(), &error)
+                }
+                // The script's own failure says more.
+                Err(_) => {}
             }
-            (report, Err(_)) => (report, None),
-        };
-        let shown = |problem: &Problem| json!({"code": problem.code, "message": problem.message});
-        let error = |(index, report): &(usize, Report)| {
-            let (action, skipped) = (&self.plan.steps[*index].0, self.plan.keeps_going);
-            json!({"index": index, "action": action, "error": report.error.as_ref().map(shown), "skipped": skipped})
-        };
+        }
         let mut value = json!({
-            "success": report.error.is_none(), "runId": self.run.id, "actionsExecuted": self.tried,
-            "actionsSucceeded": self.tried - self.failures.len(), "totalDurationMs": elapsed,
-            "errors": self.failures.iter().map(error).collect::<Value>(), "screenshots": self.screenshots,
-            "outputs": self.outputs, "artifacts": self.run.artifacts(), "aborted": aborted, "tabId": self.tab.id,
+            "success": report.error.is_none(), "runId": self.run.id,
+            "actionsExecuted": self.tally.tried, "actionsSucceeded": self.tally.succeeded(),
+            "totalDurationMs": elapsed, "errors": self.tally.describe_failures(),
+            "screenshots": self.screenshots, "outputs": self.outputs,
+            "artifacts": self.run.artifacts(), "aborted": aborted, "tabId": self.tab.id,
         });
         if let Some(problem) = &report.error {
-            value["error"] = shown(problem);
+            value["error"] = describe_problem(problem);
         }
         report.value = value.to_string();
-        let video = video
-            .filter(|bytes| self.plan.returns_video && bytes.len() as u64 <= MAX_DOWNLOAD_BYTES);
-        report.attachment = video.map(|bytes| Attachment {
-            media_type: "video/mp4".into(),
-            data: bytes.into(),
-            pointer: "/video".into(),
-        });
+        if returns_video
+            && let Some(bytes) = video
+            && bytes.len() as u64 <= MAX_DOWNLOAD_BYTES
+        {
+            report.attachment = Some(Attachment {
+                media_type: "video/mp4".into(),
+                data: bytes.into(),
+                pointer: "/video".into(),
+            });
+        }
         self.run.end(report)
     }
+}
 
-    fn verdict(&self, aborted: bool) -> Report {
-        let uncertain = self
-            .failures
-            .iter()
-            .find(|(_, report)| report.outcome() == Outcome::Uncertain);
-        let total = self.plan.steps.len();
-        match uncertain.or(self.failures.last()) {
-            None if !aborted => Report::of(Outcome::Succeeded),
-            _ if aborted && uncertain.is_none() => {
-                let done = self.tried - self.failures.len();
-                Report::because(
-                    Outcome::Cancelled,
-                    ErrorCode::BrowserScriptAborted,
-                    format!("the script was aborted with {done} of {total} steps done"),
-                )
-            }
-            Some((index, step)) if uncertain.is_some() || !self.plan.keeps_going => {
-                let Problem { code, message } = step.error.clone().unwrap_or_default();
-                // The script as a whole was not refused, once an earlier step has run.
-                let outcome = Some(step.outcome())
-                    .filter(|it| *it != Outcome::Refused || *index == 0)
-                    .unwrap_or(Outcome::Failed);
-                let why = format!("step {index} ({}): {message}", self.plan.steps[*index].0);
-                Report {
-                    phase: step.phase.clone(),
-                    ..Report::because(outcome, ErrorCode::from_wire(&code), why)
-                }
-            }
-            _ => {
-                let steps: Vec<String> = self
-                    .failures
-                    .iter()
-                    .map(|(index, _)| index.to_string())
-                    .collect();
-                Report::because(
-                    Outcome::Failed,
-                    ErrorCode::BrowserScriptPartialFailure,
-                    format!(
-                        "{} of {total} steps failed, at index {}",
-                        steps.len(),
-                        steps.join(", ")
-                    ),
-                )
-            }
-        }
-    }
+/// A step acts in the script's tab, unless it takes no tab or says where to act in some other way.
+fn needs_scripts_tab(call: &Call) -> bool {
+    let takes_tab = call.operation.params.named("tabId").is_some();
+    let names_store = call.params.contains_key("partition");
+    let names_tab = call
+        .params
+        .get("request")
+        .is_some_and(|request| request["tabId"].is_string());
+    takes_tab && !names_store && !names_tab
 }

@@ -9,7 +9,7 @@ use std::{
 
 use data_encoding::{BASE64, HEXLOWER};
 use drover_host::private_file;
-use drover_ops::operations::Call;
+use drover_ops::operations::browser::GetScriptArtifact;
 use drover_proto::{ErrorCode, ids, time::millis, v1::Report};
 use serde_json::{Value, json};
 use tokio::{
@@ -19,26 +19,23 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::Plan;
 use crate::{
+    cleanup,
     error::{Error, Result},
     limits::MAX_RUNS,
-    methods,
-    methods::Method,
     mutex::lock,
 };
 
-const DEFAULT_PIECE_BYTES: u64 = 262_144;
-
 pub struct Runs {
     dir: PathBuf,
-    /// Oldest first.
+    /// The oldest comes first.
     runs: Mutex<VecDeque<Arc<Run>>>,
 }
 
 pub struct Run {
     pub id: String,
     pub dir: PathBuf,
+    /// This is cancelled with the script's job, and by `abort-script`.
     pub abort: CancellationToken,
     pub begun: Instant,
     total: usize,
@@ -49,26 +46,26 @@ pub struct Run {
 struct Status {
     step: (usize, String),
     artifacts: Vec<Value>,
-    ending: Option<Report>,
+    report: Option<Report>,
 }
 
 impl Runs {
     pub fn new(dir: PathBuf) -> Self {
-        drop(std::fs::remove_dir_all(&dir));
+        cleanup::log_failure(&dir, std::fs::remove_dir_all(&dir));
         Self {
             dir,
             runs: Mutex::default(),
         }
     }
 
-    pub(super) fn begin(&self, plan: &Plan, cancel: &CancellationToken) -> Result<Arc<Run>> {
+    pub(super) fn begin(&self, total: usize, cancel: &CancellationToken) -> Result<Arc<Run>> {
         let id = ids::uuid();
-        let (dir, abort, total) = (self.dir.join(&id), cancel.child_token(), plan.steps.len());
+        let dir = self.dir.join(&id);
         private_file::create_dir(&dir).map_err(unwritable)?;
         let run = Arc::new(Run {
             id,
             dir,
-            abort,
+            abort: cancel.child_token(),
             begun: Instant::now(),
             total,
             status: watch::Sender::default(),
@@ -81,45 +78,51 @@ impl Runs {
                 .position(|run| !run.is_playing())
                 .and_then(|index| runs.remove(index))
         {
-            drop(std::fs::remove_dir_all(&old.dir));
+            cleanup::log_failure(&old.dir, std::fs::remove_dir_all(&old.dir));
         }
         Ok(run)
     }
 
-    /// Serves the methods that concern a run rather than a tab.
-    pub async fn answer(&self, call: &Call) -> Report {
-        let method = Method { call, node: "" };
-        let run = {
-            let runs = lock(&self.runs);
-            let latest = || runs.iter().rfind(|run| run.is_playing()).or(runs.back());
-            method
-                .text("runId")
-                .map_or_else(latest, |id| runs.iter().find(|run| run.id == id))
-                .cloned()
-        };
-        let answer = match (call.operation.name, run) {
-            ("abort-script", Some(run)) if run.is_playing() => Ok(run.stop().await),
-            ("abort-script", _) => Err(Error::failed(
+    pub async fn abort(&self, id: Option<&str>) -> Result<Value> {
+        match self.find(id) {
+            Some(run) if run.is_playing() => Ok(run.stop().await),
+            _ => Err(Error::failed(
                 ErrorCode::BrowserNoScriptRunning,
                 "no script is playing; see `get-script-status`",
             )),
-            ("get-script-status", Some(run)) => Ok(run.describe()),
-            ("get-script-status", None) if method.text("runId").is_none() => {
+        }
+    }
+
+    pub fn status(&self, id: Option<&str>) -> Result<Value> {
+        match self.find(id) {
+            Some(run) => Ok(run.describe()),
+            None if id.is_none() => {
                 Ok(json!({"playing": false, "state": "idle", "supportedVersions": [1]}))
             }
-            (_, Some(run)) => run.piece(method).await,
-            (_, None) => Err(Error::failed(
-                ErrorCode::BrowserArtifactNotFound,
-                format!("no such run; the device keeps only its last {MAX_RUNS}"),
-            )),
+            None => Err(no_such_run()),
+        }
+    }
+
+    pub async fn artifact(&self, request: &GetScriptArtifact) -> Result<Value> {
+        let run = self.find(Some(&request.run_id)).ok_or_else(no_such_run)?;
+        run.read_artifact(&request.artifact_id, request.offset, request.length)
+            .await
+    }
+
+    /// Without an id, it finds the latest run that is playing, or else the latest of all.
+    fn find(&self, id: Option<&str>) -> Option<Arc<Run>> {
+        let runs = lock(&self.runs);
+        let run = match id {
+            Some(id) => runs.iter().find(|run| run.id == id),
+            None => runs.iter().rfind(|run| run.is_playing()).or(runs.back()),
         };
-        methods::report(answer.map_or_else(Into::into, Into::into))
+        run.cloned()
     }
 }
 
 impl Run {
     fn is_playing(&self) -> bool {
-        self.status.borrow().ending.is_none()
+        self.status.borrow().report.is_none()
     }
 
     pub fn reach(&self, index: usize, name: &str) {
@@ -129,7 +132,7 @@ impl Run {
 
     pub fn end(&self, report: Report) -> Report {
         self.status.send_modify(|status| {
-            status.ending = Some(Report {
+            status.report = Some(Report {
                 attachment: None,
                 ..report.clone()
             })
@@ -141,7 +144,7 @@ impl Run {
         self.status.borrow().artifacts.clone()
     }
 
-    /// Returns its path.
+    /// Keeps an artifact, and returns its path.
     pub async fn add(
         &self,
         id: &str,
@@ -154,25 +157,27 @@ impl Run {
             tokio::fs::write(&path, bytes).await.map_err(unwritable)?;
         }
         let digest = HEXLOWER.encode(&ids::sha256(bytes));
-        let artifact = json!({"id": id, "mimeType": media_type, "byteLength": bytes.len(), "sha256": digest, "partial": partial});
+        let artifact = json!({
+            "id": id, "mimeType": media_type, "byteLength": bytes.len(), "sha256": digest,
+            "partial": partial,
+        });
         self.status
             .send_modify(|status| status.artifacts.push(artifact));
         Ok(path)
     }
 
-    /// The script's own reply, less what would make aborting it look like a failure.
+    /// Returns the script's own reply, less what would make aborting it look like a failure.
     async fn stop(&self) -> Value {
         self.abort.cancel();
         let mut status = self.status.subscribe();
-        let ended = status.wait_for(|status| status.ending.is_some()).await;
+        let ended = status.wait_for(|status| status.report.is_some()).await;
         let mut value = ended
             .ok()
-            .and_then(|status| status.ending.as_ref()?.bare_value())
+            .and_then(|status| status.report.as_ref()?.bare_value())
             .unwrap_or_default();
-        value
-            .as_object_mut()
-            .into_iter()
-            .for_each(|fields| fields.retain(|key, _| key != "error" && key != "success"));
+        if let Some(fields) = value.as_object_mut() {
+            fields.retain(|key, _| key != "error" && key != "success");
+        }
         value
     }
 
@@ -180,29 +185,25 @@ impl Run {
         let Status {
             step: (index, name),
             artifacts,
-            ending,
+            report,
         } = &*self.status.borrow();
-        let error = ending.as_ref().and_then(|report| report.error.as_ref());
+        let error = report.as_ref().and_then(|report| report.error.as_ref());
         let state = match error {
-            _ if ending.is_none() => "running",
+            _ if report.is_none() => "running",
             None => "completed",
             Some(error) if error.code() == ErrorCode::BrowserScriptAborted => "aborted",
             Some(_) => "failed",
         };
         json!({
-            "playing": ending.is_none(), "state": state, "supportedVersions": [1], "runId": self.id,
+            "playing": report.is_none(), "state": state, "supportedVersions": [1], "runId": self.id,
             "currentAction": index, "actionIndex": index, "currentActionName": name, "totalActions": self.total,
-            "elapsedMs": ending.is_none().then(|| millis(self.begun.elapsed())), "abortRequested": self.abort.is_cancelled(),
-            "runSuccess": ending.is_some().then_some(error.is_none()), "artifacts": artifacts,
+            "elapsedMs": report.is_none().then(|| millis(self.begun.elapsed())), "abortRequested": self.abort.is_cancelled(),
+            "runSuccess": report.is_some().then_some(error.is_none()), "artifacts": artifacts,
             "runError": error.map(|error| json!({"code": error.code, "message": error.message})),
         })
     }
 
-    async fn piece(&self, method: Method<'_>) -> Result<Value> {
-        let (id, offset) = (
-            method.words("artifactId"),
-            method.count("offset").unwrap_or(0),
-        );
+    async fn read_artifact(&self, id: &str, offset: u64, length: u64) -> Result<Value> {
         let Some(mut value) = self
             .artifacts()
             .into_iter()
@@ -223,17 +224,16 @@ impl Run {
         let reading = async {
             let mut file = tokio::fs::File::open(self.dir.join(id)).await?;
             file.seek(SeekFrom::Start(offset)).await?;
-            file.take(method.count("length").unwrap_or(DEFAULT_PIECE_BYTES))
-                .read_to_end(&mut bytes)
-                .await
+            file.take(length).read_to_end(&mut bytes).await
         };
-        let next = offset
-            + reading
-                .await
-                .map_err(|error| Error::failed(ErrorCode::BrowserArtifactNotFound, error))?
-                as u64;
-        (value["runId"], value["artifactId"]) = (self.id.as_str().into(), id.into());
-        (value["offset"], value["nextOffset"]) = (offset.into(), next.into());
+        let count = reading
+            .await
+            .map_err(|error| Error::failed(ErrorCode::BrowserArtifactNotFound, error))?;
+        let next = offset + count as u64;
+        value["runId"] = self.id.as_str().into();
+        value["artifactId"] = id.into();
+        value["offset"] = offset.into();
+        value["nextOffset"] = next.into();
         value["eof"] = (Some(next) >= value["byteLength"].as_u64()).into();
         value["data"] = BASE64.encode(&bytes).into();
         Ok(value)
@@ -244,5 +244,12 @@ fn unwritable(error: std::io::Error) -> Error {
     Error::failed(
         ErrorCode::BrowserStorageWriteFailed,
         format!("cannot keep the script's artifacts ({error}); check the device's disk"),
+    )
+}
+
+fn no_such_run() -> Error {
+    Error::failed(
+        ErrorCode::BrowserArtifactNotFound,
+        format!("no such run; the device keeps only its last {MAX_RUNS}"),
     )
 }

@@ -22,53 +22,51 @@ pub fn merge(local: &[SavedPage], base: &BTreeSet<String>, mut remote: Vec<Value
     let present: BTreeSet<String> = remote.iter().filter_map(id_of).collect();
     let added = local
         .iter()
-        .filter(|place| !base.contains(&place.id) && !present.contains(&place.id));
-    remote.extend(
-        added.map(|it| json!({"id": it.id, "url": it.url, "title": it.title, "created_at": it.at})),
-    );
+        .filter(|page| !base.contains(&page.id) && !present.contains(&page.id));
+    remote.extend(added.map(
+        |page| json!({"id": page.id, "url": page.url, "title": page.title, "created_at": page.at}),
+    ));
     remote
 }
 
-/// What the device shows of a list. Only the device itself may add an address that is not on the
-/// web.
+/// Returns what the device shows of a list. Only the device itself may add an address that is not
+/// on the web.
 pub fn shown(list: &[Value], local: &[SavedPage]) -> Vec<SavedPage> {
     let mut seen = BTreeSet::new();
-    let is_fit = |place: &SavedPage| {
+    let is_fit = |page: &SavedPage| {
         let is_web =
-            url::Url::parse(&place.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        place.url.len() <= MAX_KEPT_URL_BYTES
-            && (is_web || local.iter().any(|own| own.url == place.url))
+            url::Url::parse(&page.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        page.url.len() <= MAX_KEPT_URL_BYTES
+            && (is_web || local.iter().any(|own| own.url == page.url))
     };
-    let places = list.iter().filter_map(place_of).filter(is_fit);
-    places
-        .filter(|place| seen.insert(place.id.clone()))
+    let pages = list.iter().filter_map(page_of).filter(is_fit);
+    pages
+        .filter(|page| seen.insert(page.id.clone()))
         .take(MAX_BOOKMARKS)
         .collect()
 }
 
 /// `merged` came from `before`. This adds what was done on the device since.
 pub fn catch_up(merged: &[SavedPage], before: &[SavedPage], now: &[SavedPage]) -> Vec<SavedPage> {
-    let (had, has) = (ids_of(before), ids_of(now));
+    let had = ids_of(before);
+    let has = ids_of(now);
     let kept = merged
         .iter()
-        .filter(|place| has.contains(&place.id) || !had.contains(&place.id));
-    kept.chain(now.iter().filter(|place| !had.contains(&place.id)))
+        .filter(|page| has.contains(&page.id) || !had.contains(&page.id));
+    kept.chain(now.iter().filter(|page| !had.contains(&page.id)))
         .cloned()
         .collect()
 }
 
-pub fn ids_of(places: &[SavedPage]) -> BTreeSet<String> {
-    places.iter().map(|place| place.id.clone()).collect()
+pub fn ids_of(pages: &[SavedPage]) -> BTreeSet<String> {
+    pages.iter().map(|page| page.id.clone()).collect()
 }
 
-fn place_of(entry: &Value) -> Option<SavedPage> {
-    let (url, either) = (entry["url"].as_str()?, |names: [&str; 2]| {
-        names.into_iter().find_map(|name| entry[name].as_str())
-    });
-    let (title, at) = (
-        either(["title", "name"]).unwrap_or(url),
-        either(["created_at", "createdAt"]).unwrap_or_default(),
-    );
+fn page_of(entry: &Value) -> Option<SavedPage> {
+    let url = entry["url"].as_str()?;
+    let either = |names: [&str; 2]| names.into_iter().find_map(|name| entry[name].as_str());
+    let title = either(["title", "name"]).unwrap_or(url);
+    let at = either(["created_at", "createdAt"]).unwrap_or_default();
     Some(SavedPage {
         id: id_of(entry)?,
         url: url.to_owned(),
@@ -152,9 +150,9 @@ mod tests {
                 match step {
                     0 => {
                         device.local.push(SavedPage::new("https://same.test/".into(), String::new()));
-                        expected.extend(device.local.last().map(|place| place.id.clone()));
+                        expected.extend(device.local.last().map(|page| page.id.clone()));
                     }
-                    1 => drop(device.local.pop().map(|place| expected.remove(&place.id))),
+                    1 => drop(device.local.pop().map(|page| expected.remove(&page.id))),
                     _ => device.sync(&mut account),
                 }
             }

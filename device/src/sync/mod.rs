@@ -10,57 +10,19 @@ use drover_proto::{
     v1::{Bookmarks, Problem},
 };
 use drover_runtime::Desk;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use tokio::time::sleep;
 
 use crate::{
-    browser::{SavedPage, UserData},
-    limits::{MAX_SYNC_TRIES, SYNC_EVERY, SYNC_RETRY, SYNC_TIMEOUT},
+    browser::{SavedPage, SyncBase, UserData},
+    limits::{MAX_SYNC_TRIES, SYNC_EVERY, SYNC_RETRY},
 };
 
-/// The bookmarks that the device and the account both had after the last sync.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct SyncBase {
-    person_id: String,
-    keeper: String,
-    ids: BTreeSet<String>,
-}
-
-/// Each request for a sync takes the next number.
-#[derive(Default)]
-pub struct SyncRequests {
-    wanted: watch::Sender<u64>,
-    /// The last request made before a sync that has ended, and why that failed.
-    served: watch::Sender<(u64, Option<String>)>,
-}
-
-impl SyncRequests {
-    /// `None` if the device is nobody's. A sync that is not waited for to its end goes on.
-    pub async fn now(&self) -> Option<Result<(), String>> {
-        if self.wanted.is_closed() {
-            return None;
-        }
-        let (mut number, mut served) = (0, self.served.subscribe());
-        self.wanted
-            .send_modify(|wanted| (*wanted, number) = (*wanted + 1, *wanted + 1));
-        Some(
-            match timeout(SYNC_TIMEOUT, served.wait_for(|(last, _)| *last >= number)).await {
-                Ok(Ok(ended)) => ended.1.clone().map_or(Ok(()), Err),
-                _ => Err("the relay has not answered yet".to_owned()),
-            },
-        )
-    }
-}
-
-pub async fn attend(user_data: &UserData, mut desk: Desk) -> Infallible {
+pub async fn run(user_data: &UserData, mut desk: Desk) -> Infallible {
     if !desk.status().personal {
         return pending().await;
     }
-    let mut wanted = user_data.sync.wanted.subscribe();
+    let mut wanted = user_data.sync.subscribe();
     loop {
         let number = *wanted.borrow_and_update();
         // A link proves that whoever is signed in is the device's owner.
@@ -72,20 +34,27 @@ pub async fn attend(user_data: &UserData, mut desk: Desk) -> Infallible {
                 .map(|problem| problem.message),
             None => Some("the device is not linked to its relay".to_owned()),
         };
-        let (_, earlier) = user_data
-            .sync
-            .served
-            .send_replace((number, failure.clone()));
+        let earlier = user_data.sync.answer(number, failure.clone());
         if let Some(why) = failure.as_ref().filter(|_| is_linked && failure != earlier) {
             tracing::warn!(
                 "the bookmarks are not synced: {}",
                 drover_proto::text::inert_line(why)
             );
         }
+        let pause = if failure.is_some() {
+            SYNC_RETRY
+        } else {
+            SYNC_EVERY
+        };
+        let link_change = async {
+            while desk.status().transport.is_some() == is_linked {
+                desk.changed().await;
+            }
+        };
         tokio::select! {
             _ = wanted.changed() => {}
-            () = sleep(if failure.is_some() { SYNC_RETRY } else { SYNC_EVERY }) => {}
-            () = async { while desk.status().transport.is_some() == is_linked { desk.changed().await } } => {}
+            () = sleep(pause) => {}
+            () = link_change => {}
         }
     }
 }
@@ -100,7 +69,7 @@ async fn sync(user_data: &UserData, account: &Account) -> Result<(), Problem> {
             let saved = user_data.read();
             (saved.bookmarks.clone(), saved.synced.clone())
         };
-        let (local, shared) = base.towards(&remote, before.clone());
+        let (local, shared) = common_ground(&base, &remote, before.clone());
         let merged = merge::merge(&local, &shared, list.clone());
         let next = || Bookmarks {
             list: Value::from(&merged[..]).to_string(),
@@ -133,34 +102,28 @@ async fn save_merged(
     base: SyncBase,
 ) -> Result<(), Problem> {
     let changing = user_data.change(|saved| {
-        (saved.bookmarks, saved.synced) = (
-            merge::catch_up(shown, before, &saved.bookmarks),
-            base.clone(),
-        );
+        saved.bookmarks = merge::catch_up(shown, before, &saved.bookmarks);
+        saved.synced = base.clone();
     });
     changing
         .await
         .map_err(|error| Problem::new(ErrorCode::Failed, error))
 }
 
-impl SyncBase {
-    /// The device's bookmarks that concern this account, and the ids that it shares with it.
-    /// Another person's are dropped rather than handed on; a new keeper of the same person's is
-    /// given them all.
-    fn towards(
-        &self,
-        remote: &Bookmarks,
-        mut local: Vec<SavedPage>,
-    ) -> (Vec<SavedPage>, BTreeSet<String>) {
-        let is_same_person = self.person_id == remote.person_id;
-        local.retain(|place| is_same_person || !self.ids.contains(&place.id));
-        (
-            local,
-            if is_same_person && self.keeper == remote.keeper {
-                self.ids.clone()
-            } else {
-                BTreeSet::new()
-            },
-        )
-    }
+/// Returns the device's bookmarks that concern this account, and the ids that it shares with it.
+/// Another person's are dropped rather than handed on; a new keeper of the same person's is given
+/// them all.
+fn common_ground(
+    base: &SyncBase,
+    remote: &Bookmarks,
+    mut local: Vec<SavedPage>,
+) -> (Vec<SavedPage>, BTreeSet<String>) {
+    let is_same_person = base.person_id == remote.person_id;
+    local.retain(|page| is_same_person || !base.ids.contains(&page.id));
+    let shared = if is_same_person && base.keeper == remote.keeper {
+        base.ids.clone()
+    } else {
+        BTreeSet::new()
+    };
+    (local, shared)
 }

@@ -4,14 +4,14 @@ use drover_engine::{Clip, ScreenshotOptions};
 use drover_proto::ErrorCode;
 use serde::Deserialize;
 
-use super::{Page, Point, Setting};
+use super::{Page, Point, Setting, Tab};
 use crate::{
     error::{Error, Result},
     limits::MAX_SCREENSHOT_PIXELS,
 };
 
 /// What to capture. The default is the viewport as a PNG, at the screen's resolution.
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct CaptureOptions {
     pub full_page: bool,
     pub jpeg_quality: Option<u8>,
@@ -24,7 +24,7 @@ pub struct Picture {
     pub bytes: Vec<u8>,
     pub size: imagesize::ImageSize,
     /// It shows this width and height, in CSS pixels.
-    pub shown: (f64, f64),
+    shown: (f64, f64),
     pub view: View,
     /// These are the selectors of the frames that may be blank.
     pub unread_frames: Vec<String>,
@@ -41,6 +41,24 @@ pub struct View {
     content_width: u32,
     pub content_height: u32,
     pub device_pixel_ratio: f64,
+}
+
+impl Picture {
+    /// Returns the image pixels for each CSS pixel, across.
+    pub fn scale_x(&self) -> f64 {
+        self.size.width as f64 / self.shown.0
+    }
+
+    pub fn scale_y(&self) -> f64 {
+        self.size.height as f64 / self.shown.1
+    }
+}
+
+impl Tab {
+    /// Lets a later `tap` be given in the pixels of this picture.
+    pub fn remember_scale(&self, picture: &Picture) {
+        self.notes().screenshot_scale = Some(picture.scale_x());
+    }
 }
 
 impl Page {

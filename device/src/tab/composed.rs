@@ -19,20 +19,20 @@ const MAX_FRAMES: usize = 200;
 /// Two functions of `page/*.js` that take the same arguments.
 #[derive(Clone, Copy)]
 pub struct FrameReader {
-    /// Runs in each frame, innermost first.
+    /// This runs in each frame, innermost first.
     pub in_frames: &'static str,
-    /// Runs last, and is given what the frames answered.
+    /// This runs last, and is given what the frames answered.
     pub in_page: &'static str,
 }
 
 /// What the frames within a document have answered.
 #[derive(Default)]
 pub struct FrameAnswers {
-    /// Those of the document's own frames, by their names.
+    /// These are the answers of the document's own frames, by their names.
     values: Map<String, Value>,
-    /// Every frame that answered, at any depth.
+    /// These are all the frames that answered, at any depth.
     pages: Vec<Page>,
-    /// The selectors of the frames that did not.
+    /// These are the selectors of the frames that did not.
     pub unread: Vec<String>,
 }
 
@@ -48,7 +48,7 @@ enum FrameReply {
     Empty,
     /// It took too long, or went away meanwhile.
     Silent,
-    /// With the answers of the frames within it, among whose pages it counts too.
+    /// It comes with the answers of the frames within it, among whose pages it counts too.
     Answered(Value, FrameAnswers),
 }
 
@@ -60,6 +60,10 @@ pub struct ElementKey {
 }
 
 impl FrameReader {
+    pub const fn new(in_frames: &'static str, in_page: &'static str) -> Self {
+        Self { in_frames, in_page }
+    }
+
     pub const fn everywhere(function: &'static str) -> Self {
         Self {
             in_frames: function,
@@ -69,14 +73,14 @@ impl FrameReader {
 }
 
 impl Page {
-    /// The same document, for calls whose first argument is this element.
+    /// Returns the same document, for calls whose first argument is this element.
     pub(super) fn about(&self, key: u64) -> Self {
         let mut page = self.clone();
         page.around.insert("subject".to_owned(), key.into());
         page
     }
 
-    /// The same document, for calls that are about no element.
+    /// Returns the same document, for calls that are about no element.
     pub fn whole(&self) -> Self {
         let mut page = self.clone();
         page.around.shift_remove("subject");
@@ -95,7 +99,8 @@ impl Page {
         ))
     }
 
-    /// As [`Self::read`], for a reply, which then names the frames that are missing from it.
+    /// Works like [`Self::read`], for a reply, which then names the frames that are missing from
+    /// it.
     pub async fn reply(&self, reader: FrameReader, arguments: &[Value]) -> Result<Value> {
         let (mut reply, answers) = self.read::<Map<String, Value>>(reader, arguments).await?;
         if !answers.unread.is_empty() {
@@ -116,7 +121,7 @@ impl Page {
         page.call(function, arguments).await
     }
 
-    /// The document that has the element, for calls about that.
+    /// Returns the document that has the element, for calls about that.
     pub fn holder(
         &self,
         answers: &FrameAnswers,
@@ -130,13 +135,13 @@ impl Page {
                 == frame
         };
         let holder = [self].into_iter().chain(&answers.pages).find(is_named);
-        let gone = || {
-            Error::failed(
+        match holder {
+            Some(page) => Ok(page.about(*key)),
+            None => Err(Error::failed(
                 ErrorCode::BrowserElementNotFound,
                 "the element's frame is no longer shown; look at the page again",
-            )
-        };
-        holder.map(|page| page.about(*key)).ok_or_else(gone)
+            )),
+        }
     }
 
     pub async fn ask_frames(

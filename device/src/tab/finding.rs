@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Page,
-    composed::{ElementKey, FrameAnswers},
+    composed::{ElementKey, FrameAnswers, FrameReader},
     script::read_answer,
 };
 use crate::error::{Error, Result};
@@ -17,9 +17,9 @@ use crate::error::{Error, Result};
 pub enum Target<'a> {
     Ref(&'a str),
     Annotation(u64),
-    /// Steps that stay within one document.
+    /// A locator's steps, which stay within one document.
     Locator(&'a [Value]),
-    /// By its place among the document's own frames.
+    /// A frame, by its place among the document's own frames.
     Frame(u64),
     /// The root of the document that has this watch of mutations.
     Watch(&'a str),
@@ -33,7 +33,7 @@ pub enum Target<'a> {
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Selector<'a> {
     pub selector: &'a str,
-    /// Picks one of several matches, counting from 0.
+    /// This picks one of several matches, counting from 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nth: Option<u64>,
     /// A part of the text will do.
@@ -59,7 +59,7 @@ pub enum Purpose {
 
 #[derive(Clone)]
 pub struct FoundElement {
-    /// Its document, for calls about it.
+    /// This is its document, for calls about it.
     pub element: Page,
     pub facts: ElementFacts,
 }
@@ -67,7 +67,7 @@ pub struct FoundElement {
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ElementFacts {
-    /// How many elements match.
+    /// This many elements match.
     #[serde(default = "one")]
     pub matches: u64,
     /// It is in a frame of another origin, which the job did not name.
@@ -75,9 +75,9 @@ pub struct ElementFacts {
     pub is_foreign: bool,
     #[serde(default, rename = "element")]
     pub description: Value,
-    /// Its tag and classes, and whether it is visible and enabled.
-    #[serde(default)]
-    pub sight: Value,
+    /// This has its tag and classes, and says whether it is visible and enabled.
+    #[serde(default, rename = "sight")]
+    pub appearance: Value,
 }
 
 #[derive(Deserialize)]
@@ -86,7 +86,7 @@ struct Match {
     handle: ElementKey,
     #[serde(flatten)]
     facts: ElementFacts,
-    /// That of the function which followed, if one did.
+    /// This holds the answer of the function that followed, if one did.
     #[serde(default)]
     answers: Vec<Value>,
 }
@@ -106,10 +106,9 @@ impl<'a> Target<'a> {
 
 impl Page {
     pub async fn find(&self, target: Target<'_>, purpose: Purpose) -> Result<FoundElement> {
-        Ok(self
-            .search(target, "findTarget", &[json!(target), json!(purpose)])
-            .await?
-            .0)
+        let arguments = [json!(target), json!(purpose)];
+        let (found, _) = self.search(target, "findTarget", &arguments).await?;
+        Ok(found)
     }
 
     /// Finds the element and calls a function about it, which takes one call in all unless it is in
@@ -172,26 +171,20 @@ impl Page {
         }
     }
 
-    /// The first hundred matches, and how many there are.
+    /// Lists the first hundred matches, and how many there are.
     pub async fn list(&self, selector: Selector<'_>) -> Result<Value> {
-        let reader = super::FrameReader {
-            in_frames: "gatherMatches",
-            in_page: "listMatches",
-        };
+        let reader = FrameReader::new("gatherMatches", "listMatches");
         self.reply(reader, &[json!(selector), json!("list")]).await
     }
 
-    /// What a person would scroll, for calls about it.
+    /// Returns what a person would scroll, for calls about it.
     pub async fn scroller(&self, params: Value) -> Result<Self> {
-        let reader = super::FrameReader {
-            in_frames: "largestScroller",
-            in_page: "findScroller",
-        };
+        let reader = FrameReader::new("largestScroller", "findScroller");
         let (handle, answers) = self.read(reader, &[params]).await?;
         self.holder(&answers, &handle)
     }
 
-    /// The document's body, for calls about it.
+    /// Returns the document's body, for calls about it.
     pub async fn body(&self) -> Result<Self> {
         Ok(self.about(self.call("bodyKey", &[]).await?))
     }

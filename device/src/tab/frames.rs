@@ -131,6 +131,12 @@ impl Page {
         Ok(Arc::new(Frame { id, element }))
     }
 
+    /// Goes from the top document to that of the frame which the tab was last switched to.
+    pub async fn current_frame(&self) -> Result<Self> {
+        let path = self.tab.notes().path.clone();
+        self.within(&path).await
+    }
+
     /// Returns the document at the end of a path of frames that starts in this one.
     pub async fn within(&self, path: &[Arc<Frame>]) -> Result<Self> {
         let Some(frame) = path.last() else {

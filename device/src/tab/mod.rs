@@ -24,13 +24,13 @@ mod store;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-pub use capture::{CaptureOptions, Picture};
+pub use capture::{CaptureOptions, Picture, View};
 pub use chooser::{ChooserInterception, File};
 pub use composed::{ElementKey, FrameReader};
 use drover_engine::{BLANK, FileChooser, PageEvent, Pending, ScreencastFrame, TabEvent};
 pub use drover_engine::{Dialog, Point, Position};
 pub use evaluate::Evaluation;
-pub use finding::{FoundElement, Purpose, Selector, Target};
+pub use finding::{ElementFacts, FoundElement, Purpose, Selector, Target};
 pub use frames::Frame;
 use frames::Frames;
 pub use input::Click;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use drover_engine::{FunctionCall, Handle, Realm};
 use drover_proto::ErrorCode;
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
 
 use super::{Counts, Frame, State, Tab};
 use crate::error::{Error, ErrorDetail, Result};
@@ -61,6 +61,11 @@ pub struct Page {
     pub(super) isolated_realm: Arc<dyn Realm>,
     /// This tells its scripts of their place in the page. It is the `Surroundings` of `frames.js`.
     pub(super) around: Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+struct StorageRead {
+    entries: Map<String, Value>,
 }
 
 impl Tab {
@@ -170,6 +175,22 @@ impl Page {
 
     pub async fn title(&self) -> Result<String> {
         self.call("pageTitle", &[]).await
+    }
+
+    /// Returns the status with which the site answered, or null.
+    pub async fn http_status(&self) -> Result<Value> {
+        Ok(self.call::<Value>("resourceTimeline", &[]).await?["status"].take())
+    }
+
+    pub async fn local_storage(&self) -> Result<Map<String, Value>> {
+        let read: StorageRead = self.call("readStorage", &[json!({})]).await?;
+        Ok(read.entries)
+    }
+
+    pub async fn fill_local_storage(&self, items: &Map<String, Value>) -> Result<()> {
+        self.call::<Value>("fillStorage", &[json!("local"), json!(items)])
+            .await?;
+        Ok(())
     }
 
     /// Proves that this document is still there and answering, before a change is sent to it.

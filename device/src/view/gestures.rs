@@ -17,12 +17,13 @@ use crate::{
     tab::{Key, Point, Tab},
 };
 
-/// For a tab that is busy with a job, and for a page that is busy or hangs.
+/// How long a gesture waits for a tab that is busy with a job.
 const TURN_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long it waits for a page that is busy or hangs.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Ends when the viewer leaves. `count` is how many gestures the page was given.
-pub async fn obey(
+pub async fn forward(
     prompts: &Prompts<'_>,
     may_control: bool,
     count: &mut u64,
@@ -39,8 +40,8 @@ pub async fn obey(
             ));
         }
         let is_deliberate = !is_passing(&gesture);
-        let made = timeout(PAGE_TIMEOUT, make(prompts, gesture)).await;
-        let why = match made {
+        let made = timeout(PAGE_TIMEOUT, perform(prompts, gesture)).await;
+        let cause = match made {
             Ok(Ok(())) => {
                 *count += 1;
                 continue;
@@ -54,17 +55,17 @@ pub async fn obey(
                     return Ok(());
                 }
                 prompts.forget_files().await;
-                let why = if held_up.is_ok() {
+                let cause = if held_up.is_ok() {
                     "a job is working in the tab"
                 } else {
                     "the page does not answer"
                 };
-                prompts.tell_missed(why).await?;
+                prompts.tell_missed(cause).await?;
                 continue;
             }
         };
         if is_deliberate {
-            prompts.tell_missed(&why).await?;
+            prompts.tell_missed(&cause).await?;
         }
     }
 }
@@ -89,7 +90,7 @@ async fn take_turn(tab: &Arc<Tab>) -> Result<Option<OwnedMutexGuard<()>>> {
         .map_err(|_| Error::declined(ErrorCode::BrowserBusy, "a job is working in the tab"))
 }
 
-async fn make(
+async fn perform(
     prompts: &Prompts<'_>,
     Gesture {
         x,
@@ -98,7 +99,7 @@ async fn make(
         act,
     }: Gesture,
 ) -> Result<()> {
-    let browser = &prompts.core.browser;
+    let browser = &prompts.device.browser;
     let tab = browser.viewed_tab().await?;
     let _turn = take_turn(&tab).await?;
     let page = tab.page().await?;

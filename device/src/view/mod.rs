@@ -25,13 +25,13 @@ use futures_util::future::BoxFuture;
 use prompts::Prompts;
 use serde_json::json;
 use tokio::{
-    sync::{mpsc, watch},
+    sync::mpsc,
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use crate::{DeviceState, mutex::lock, tab::Screencast};
+use crate::{job::lease_of, mutex::lock, state::DeviceState, tab::Screencast};
 
-/// Pictures and scenes that the viewer has not yet shown. No more are sent, so a slow link
+/// The viewer may have this many pictures and scenes yet to show. No more are sent, so a slow link
 /// gets fewer pictures and never old ones.
 const MAX_UNDER_WAY: usize = 2;
 /// A view is started again rather than waited for, so this is short.
@@ -42,25 +42,25 @@ const MAX_STILL_BYTES: usize = MAX_FRAME_BYTES - 1024;
 
 #[derive(Default)]
 pub struct Views {
-    /// The way to each that is running.
+    /// A viewer's connection reaches each running view through its channel here.
     calls: Mutex<BTreeMap<AttemptId, mpsc::Sender<Caller>>>,
-    /// A view would otherwise outlast its owner's Pause for as long as the viewer liked.
-    pub paused: watch::Sender<bool>,
 }
 
 impl Views {
     pub fn start(
-        core: Arc<DeviceState>,
+        &self,
+        device: Arc<DeviceState>,
         attempt: Attempt,
         call: Call,
     ) -> BoxFuture<'static, Report> {
         let (calls, callers) = mpsc::channel(1);
-        lock(&core.views.calls).retain(|_, calls| !calls.is_closed());
-        lock(&core.views.calls).insert(attempt.id.clone(), calls);
+        lock(&self.calls).retain(|_, calls| !calls.is_closed());
+        lock(&self.calls).insert(attempt.id.clone(), calls);
         Box::pin(async move {
-            let (_running, begun) = (core.activity.enter(&attempt, &call), Instant::now());
+            let _running = device.activity.enter(&attempt, &call);
+            let begun = Instant::now();
             let report = match call.parse() {
-                Ok(view) => serve(&core, &attempt, &view, callers).await,
+                Ok(view) => serve(&device, &attempt, &view, callers).await,
                 Err(problem) => Report::with_problem(Outcome::Refused, problem),
             };
             Report {
@@ -79,48 +79,40 @@ impl Views {
         let calls = lock(&self.calls).get(id).cloned();
         Box::pin(async move {
             if let Some((calls, first)) = calls.zip(from.recv().await) {
-                drop(calls.send(Caller { first, from, to }).await);
+                // If the view has just ended, the viewer sees its connection close.
+                let _ = calls.send(Caller { first, from, to }).await;
             }
         })
     }
 }
 
 async fn serve(
-    core: &DeviceState,
+    device: &DeviceState,
     attempt: &Attempt,
     view: &View,
     callers: mpsc::Receiver<Caller>,
 ) -> Report {
     // With no window, the viewer is asked to confirm every part.
-    let (tether, mut paused, mut gestures) = (Tether::new(0), core.views.paused.subscribe(), 0);
-    // The relay decides anew who may watch, and nobody's keys go on into a tab that they have not
-    // seen.
-    let lease = attempt
-        .node_context
-        .as_ref()
-        .map_or("", |node_context| node_context.lease.as_str());
-    let prompts = Prompts::new(core, &tether);
+    let tether = Tether::new(0);
+    let prompts = Prompts::new(device, &tether);
+    let mut gestures = 0;
     // The tab of a lease that has just begun may not be open yet.
-    drop(core.browser.enter_lease(None).await);
+    device.browser.settle_lease().await;
     let ended = tokio::select! {
         biased;
-        _ = paused.wait_for(|paused| *paused) => Err(Problem::new(ErrorCode::Paused, "the device's owner has paused it")),
-        () = core.browser.shared.leases.until_other_than(lease) => {
-            Err(Problem::new(ErrorCode::LeaseChanged, "a lease on the device has begun or ended, so this view has stopped"))
-        }
-        () = attempt.cancel.cancelled() => Err(Problem::new(ErrorCode::Cancelled, "it was cancelled")),
-        () = tether.abandoned(GRACE) => Err(Problem::new(ErrorCode::ReaderLost, format!("nobody has watched for {}", rough(GRACE)))),
+        problem = until_stopped(device, attempt, &tether) => Err(problem),
         never = host(&tether, callers) => match never {},
-        ended = gestures::obey(&prompts, view.control, &mut gestures) => ended,
+        ended = gestures::forward(&prompts, view.control, &mut gestures) => ended,
         Err(problem) = prompts.watch() => Err(problem),
-        Err(problem) = show_stills(core, &tether, view) => Err(problem),
-        Err(problem) = show_scenes(core, &tether, view) => Err(problem),
+        Err(problem) = show_stills(device, &tether, view) => Err(problem),
+        Err(problem) = show_scenes(device, &tether, view) => Err(problem),
     };
     let value = json!({"gestures": gestures}).to_string();
     match ended {
         Ok(()) => {
             tether.push(Part::End(Empty {}));
-            drop(timeout(RETRY, tether.delivered()).await);
+            // A viewer that has asked for the end may leave without confirming it.
+            let _ = timeout(RETRY, tether.delivered()).await;
             tether.close(Problem::new(ErrorCode::Ended, "the view has ended"));
             Report {
                 value,
@@ -137,22 +129,49 @@ async fn serve(
     }
 }
 
+/// Waits for anything but the viewer's own wish that ends a view.
+async fn until_stopped(device: &DeviceState, attempt: &Attempt, tether: &Tether) -> Problem {
+    let mut paused = device.paused.subscribe();
+    // The relay decides anew who may watch, and nobody's keys go on into a tab that they have not
+    // seen.
+    let lease_change = device
+        .browser
+        .shared
+        .leases
+        .until_other_than(lease_of(attempt));
+    tokio::select! {
+        biased;
+        _ = paused.wait_for(|paused| *paused) => {
+            Problem::new(ErrorCode::Paused, "the device's owner has paused it")
+        }
+        () = lease_change => Problem::new(
+            ErrorCode::LeaseChanged,
+            "a lease on the device has begun or ended, so this view has stopped",
+        ),
+        () = attempt.cancel.cancelled() => Problem::new(ErrorCode::Cancelled, "it was cancelled"),
+        () = tether.abandoned(GRACE) => {
+            Problem::new(ErrorCode::ReaderLost, format!("nobody has watched for {}", rough(GRACE)))
+        }
+    }
+}
+
 async fn show_stills(
-    core: &DeviceState,
+    device: &DeviceState,
     tether: &Tether,
     view: &View,
 ) -> Result<Infallible, Problem> {
-    let (mut tabs, mut max_width) = (core.browser.shared.tabs.subscribe(), view.max_width);
+    let mut tabs = device.browser.shared.tabs.subscribe();
+    let mut max_width = view.max_width;
     loop {
         tether.until_carried(true).await;
-        let Ok(tab) = core.browser.viewed_tab().await else {
+        let Ok(tab) = device.browser.viewed_tab().await else {
             sleep(RETRY).await;
             continue;
         };
         let screencast = Screencast::start(tab.clone(), max_width);
         tokio::select! {
             _ = tabs.wait_for(|tabs| tabs.active().is_none_or(|active| active.id != tab.id)) => {}
-            ended = until_too_large(core, tether, &screencast, view.fps) => {
+            ended = until_too_large(device, tether, &screencast, view.fps) => {
                 ended?;
                 max_width = (max_width * 3 / 4).max(View::MIN_WIDTH);
             }
@@ -163,18 +182,20 @@ async fn show_stills(
 }
 
 async fn until_too_large(
-    core: &DeviceState,
+    device: &DeviceState,
     tether: &Tether,
     Screencast { tab, .. }: &Screencast,
     fps: u32,
 ) -> Result<(), Problem> {
-    let (mut stills, mut due) = (tab.latest_frame.subscribe(), Instant::now());
+    let mut stills = tab.latest_frame.subscribe();
+    let mut due = Instant::now();
     stills.mark_changed();
     while stills.changed().await.is_ok() {
         sleep_until(due).await;
         tether.keeps_fewer_than(MAX_UNDER_WAY).await?;
-        let (still, state) = (stills.borrow_and_update().clone(), tab.state());
-        let may_show = state.unreachable || core.browser.shared.guard.may_show(&state.url);
+        let still = stills.borrow_and_update().clone();
+        let state = tab.state();
+        let may_show = state.unreachable || device.browser.shared.guard.may_show(&state.url);
         match still
             .filter(|_| may_show)
             .and_then(|still| BASE64.decode(still.jpeg.as_bytes()).ok())
@@ -189,15 +210,15 @@ async fn until_too_large(
 }
 
 async fn show_scenes(
-    core: &DeviceState,
+    device: &DeviceState,
     tether: &Tether,
     view: &View,
 ) -> Result<Infallible, Problem> {
     let mut shown = String::new();
     loop {
-        // One more than pictures may, so that they cannot crowd it out.
+        // A scene may be one more than pictures may, so that they cannot crowd it out.
         tether.keeps_fewer_than(MAX_UNDER_WAY + 1).await?;
-        let scene = scene::describe(core, view.logs).await.to_string();
+        let scene = scene::describe(device, view.logs).await.to_string();
         if scene != shown {
             tether.push(Part::Scene(scene.clone()));
             shown = scene;

@@ -22,9 +22,9 @@ use tokio::{
 };
 
 use crate::{
-    DeviceState,
     error::{Error, Result},
     mutex::lock,
+    state::DeviceState,
     tab::{ChooserInterception, ElementKey, File, FrameReader, Key, Page, Tab},
 };
 
@@ -36,11 +36,11 @@ const LOOK_TIMEOUT: Duration = Duration::from_secs(5);
 /// With this a copied text fits in a frame.
 const MAX_COPIED_BYTES: usize = 64 * 1024;
 const MAX_FILES: usize = 100;
-/// Notices that the viewer has not yet taken.
+/// The viewer may have this many notices yet to take.
 const MAX_UNDER_WAY: usize = 8;
 
 pub struct Prompts<'a> {
-    pub core: &'a DeviceState,
+    pub device: &'a DeviceState,
     pub tether: &'a Tether,
     pressed_at: watch::Sender<Option<Instant>>,
     chooser_interception: std::sync::Mutex<Option<ChooserInterception>>,
@@ -49,18 +49,18 @@ pub struct Prompts<'a> {
 
 #[derive(Default)]
 struct State {
-    open: Option<Open>,
-    /// How many pickers the viewer has been shown. The last has this number.
+    open: Option<OpenPicker>,
+    /// The viewer has been shown this many pickers. The last has this number.
     pickers: u64,
-    /// How often the page has copied something.
+    /// The page has copied something this often.
     copies: u64,
-    /// When the pop-up opened that was last brought to the front.
+    /// The pop-up that was last brought to the front opened at this time.
     followed_at: Option<Instant>,
-    /// The files for the open chooser, as far as they have arrived.
+    /// These are the files for the open chooser, as far as they have arrived.
     files: Vec<FilePiece>,
 }
 
-enum Open {
+enum OpenPicker {
     /// A drop-down, or the picker of a date, a time or a colour.
     Field { field: Page, shown: Value },
     Files {
@@ -71,27 +71,26 @@ enum Open {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Seen {
-    picker: Option<SeenPicker>,
+struct PagePrompts {
+    picker: Option<PagePicker>,
     has_copied: bool,
 }
 
 #[derive(Deserialize)]
-struct SeenPicker {
+struct PagePicker {
     #[serde(flatten)]
     field: ElementKey,
     shown: Value,
 }
 
 impl<'a> Prompts<'a> {
-    pub fn new(core: &'a DeviceState, tether: &'a Tether) -> Self {
-        let (pressed_at, chooser_interception, state) = Default::default();
+    pub fn new(device: &'a DeviceState, tether: &'a Tether) -> Self {
         Self {
-            core,
+            device,
             tether,
-            pressed_at,
-            chooser_interception,
-            state,
+            pressed_at: watch::Sender::default(),
+            chooser_interception: std::sync::Mutex::default(),
+            state: Mutex::default(),
         }
     }
 
@@ -120,7 +119,8 @@ impl<'a> Prompts<'a> {
                 .borrow_and_update()
                 .is_some_and(|at| at.elapsed() < WATCH_FOR);
             if !is_recent && self.state.lock().await.open.is_none() {
-                drop(presses.changed().await);
+                // The sender lives as long as `self` does.
+                let _ = presses.changed().await;
                 continue;
             }
             // A page that is leaving or waits on a dialog has nothing open.
@@ -132,12 +132,12 @@ impl<'a> Prompts<'a> {
     }
 
     async fn look(&self) -> Result<()> {
-        let tab = self.core.browser.viewed_tab().await?;
+        let tab = self.device.browser.viewed_tab().await?;
         self.follow_pop_up(&tab).await?;
         let page = tab.page().await?;
         let mut state = self.state.lock().await;
         let (seen, answers) = page
-            .read::<Seen>(FrameReader::everywhere("lookForPrompts"), &[])
+            .read::<PagePrompts>(FrameReader::everywhere("lookForPrompts"), &[])
             .await?;
         let chooser = tab.notes().file_chooser.take();
         match (chooser, seen.picker, &state.open) {
@@ -145,26 +145,27 @@ impl<'a> Prompts<'a> {
                 let shown = json!({"kind": "file", "multiple": chooser.takes_several()});
                 self.open(
                     &mut state,
-                    Open::Files {
+                    OpenPicker::Files {
                         page: page.clone(),
                         chooser,
                     },
                     shown,
                 );
             }
-            (_, Some(picker), Some(Open::Field { shown, .. })) if *shown == picker.shown => {}
-            (_, Some(SeenPicker { field, shown }), _) => {
+            (_, Some(picker), Some(OpenPicker::Field { shown, .. })) if *shown == picker.shown => {}
+            (_, Some(PagePicker { field, shown }), _) => {
                 let field = page.holder(&answers, &field)?;
                 self.open(
                     &mut state,
-                    Open::Field {
+                    OpenPicker::Field {
                         field,
                         shown: shown.clone(),
                     },
                     shown,
                 );
             }
-            (_, _, Some(Open::Files { page: asking, .. })) if asking.document == page.document => {}
+            (_, _, Some(OpenPicker::Files { page: asking, .. }))
+                if asking.document == page.document => {}
             _ => self.close(&mut state),
         }
         if seen.has_copied {
@@ -185,22 +186,24 @@ impl<'a> Prompts<'a> {
         };
         let followed_at = &mut self.state.lock().await.followed_at;
         let is_new = |tab: &Arc<Tab>| {
-            // Chromium tells of the wish and of the tab by different ways, so either may be first.
+            // A browser tells of the request and of the tab by different ways, so either may be
+            // first.
             let is_recent =
                 tab.opened_at + WATCH_FOR > asked_at && Some(tab.opened_at) > *followed_at;
             tab.is_popup && is_recent && tab.id != opener.id && tab.store.is(&opener.store)
         };
-        let Some(tab) = self.core.browser.tabs().into_iter().rfind(is_new) else {
+        let Some(tab) = self.device.browser.tabs().into_iter().rfind(is_new) else {
             return Ok(());
         };
         *followed_at = Some(tab.opened_at);
-        self.core.browser.select(&tab, false).await
+        self.device.browser.select(&tab, false).await
     }
 
-    fn open(&self, state: &mut State, open: Open, mut shown: Value) {
+    fn open(&self, state: &mut State, open: OpenPicker, mut shown: Value) {
         state.pickers += 1;
-        (state.open, state.files) = (Some(open), Vec::new());
-        lock(&self.core.secrets).mask(&mut shown);
+        state.open = Some(open);
+        state.files = Vec::new();
+        lock(&self.device.secrets).mask(&mut shown);
         shown["number"] = state.pickers.into();
         self.tell(json!({"picker": shown}));
     }
@@ -215,9 +218,9 @@ impl<'a> Prompts<'a> {
     /// A text that is too long, or has a secret in it, stays on the device, where it can still be
     /// pasted.
     async fn tell_copied(&self, number: u64) -> Result<()> {
-        let text = Value::from(self.core.browser.clipboard_text().await?);
+        let text = Value::from(self.device.browser.clipboard_text().await?);
         let mut masked = text.clone();
-        lock(&self.core.secrets).mask(&mut masked);
+        lock(&self.device.secrets).mask(&mut masked);
         let may_leave = masked == text
             && text
                 .as_str()
@@ -226,11 +229,11 @@ impl<'a> Prompts<'a> {
         Ok(())
     }
 
-    pub async fn tell_missed(&self, why: &str) -> std::result::Result<(), Problem> {
+    pub async fn tell_missed(&self, cause: &str) -> std::result::Result<(), Problem> {
         self.tether.keeps_fewer_than(MAX_UNDER_WAY).await?;
-        let mut why = why.into();
-        lock(&self.core.secrets).mask(&mut why);
-        self.tell(json!({"missed": why}));
+        let mut cause = cause.into();
+        lock(&self.device.secrets).mask(&mut cause);
+        self.tell(json!({"missed": cause}));
         Ok(())
     }
 
@@ -256,7 +259,7 @@ impl<'a> Prompts<'a> {
         let size = files
             .iter()
             .chain([&piece])
-            .map(|it| it.name.len() + it.data.len())
+            .map(|file| file.name.len() + file.data.len())
             .sum::<usize>();
         if size > MAX_FILE_BYTES || (piece.offset == 0 && files.len() >= MAX_FILES) {
             files.clear();
@@ -298,12 +301,12 @@ impl<'a> Prompts<'a> {
         };
         self.tell(json!({"picker": null}));
         match open {
-            Open::Files { page, chooser } => {
+            OpenPicker::Files { page, chooser } => {
                 page.tab
                     .answer_chooser(&*chooser, &whole_files(files, choice.value)?)
                     .await
             }
-            Open::Field { field, .. } => {
+            OpenPicker::Field { field, .. } => {
                 // The browser's own picker is open too, though no picture shows it. This key goes
                 // to that alone.
                 if field.call("isPickerOpen", &[]).await? {
@@ -327,13 +330,8 @@ fn whole_files(files: Vec<FilePiece>, sent: Option<String>) -> Result<Vec<File>>
     let Some(sent) = sent else {
         return Ok(Vec::new());
     };
-    if sent
-        != format!(
-            "{} {}",
-            files.len(),
-            files.iter().map(|file| file.data.len()).sum::<usize>()
-        )
-    {
+    let bytes: usize = files.iter().map(|file| file.data.len()).sum();
+    if sent != format!("{} {bytes}", files.len()) {
         return Err(Error::invalid(
             "a part of the files was lost, so the page got none; choose them again",
         ));

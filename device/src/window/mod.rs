@@ -9,16 +9,15 @@ use std::{future::pending, time::Duration};
 
 use drover_engine::{Panel, PanelPage};
 use drover_kelpie::server::Lan;
-use drover_ops::operations::Call;
-use drover_proto::{ErrorCode, time::unix_ms, v1::Problem};
-use drover_runtime::{Attempt, Desk, journal::Mode};
+use drover_proto::v1::Problem;
+use drover_runtime::{Desk, journal::Mode};
 use futures_util::{FutureExt, future::BoxFuture};
 use prompts::Prompts;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::{sync::watch, time::sleep};
+use tokio::time::sleep;
 
-use crate::{DeviceState, limits::CONTROL_LASTS};
+use crate::{limits::CONTROL_LASTS, state::DeviceState};
 
 /// The controls are drawn no more often than this, however many jobs come and go.
 const REDRAW: Duration = Duration::from_millis(100);
@@ -38,61 +37,6 @@ const CONTROLS: PanelPage = PanelPage {
     send_function: "tellDevice",
 };
 
-/// Whose jobs are running, and whose ran last.
-#[derive(Default)]
-pub struct Activity(watch::Sender<Jobs>);
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Jobs {
-    running: Vec<JobSummary>,
-    last: Option<JobSummary>,
-}
-
-#[derive(Clone, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct JobSummary {
-    who: String,
-    what: &'static str,
-    at_ms: u64,
-}
-
-pub struct RunningJob<'a>(&'a Activity, JobSummary);
-
-impl Activity {
-    pub fn enter(&self, attempt: &Attempt, call: &Call) -> RunningJob<'_> {
-        let who = attempt
-            .node_context
-            .as_ref()
-            .map(|node_context| node_context.operator.clone())
-            .filter(|name| !name.is_empty());
-        let visitor = JobSummary {
-            who: who.unwrap_or_else(|| "the relay".to_owned()),
-            what: call.operation.name,
-            at_ms: unix_ms(),
-        };
-        self.0
-            .send_modify(|visits| visits.running.push(visitor.clone()));
-        RunningJob(self, visitor)
-    }
-}
-
-impl Drop for RunningJob<'_> {
-    fn drop(&mut self) {
-        self.0.0.send_modify(|visits| {
-            visits
-                .running
-                .iter()
-                .position(|visitor| *visitor == self.1)
-                .map(|index| visits.running.remove(index));
-            visits.last = Some(JobSummary {
-                at_ms: unix_ms(),
-                ..self.1.clone()
-            });
-        });
-    }
-}
-
 /// What the person did.
 #[derive(Deserialize)]
 #[serde(tag = "press", rename_all = "camelCase")]
@@ -105,68 +49,165 @@ enum Press {
     Pairing { order: Value },
 }
 
-pub async fn attend(core: &DeviceState, lan: Option<&Lan>, desk: Desk) -> anyhow::Result<()> {
-    let (profile, prompts) = (core.browser.dir.join("controls"), Prompts::default());
-    let (mut status, mut visits, mut asked) = (
-        desk.clone(),
-        core.activity.0.subscribe(),
-        prompts.subscribe(),
-    );
+/// What the controls show and act on.
+struct Controls<'a> {
+    desk: &'a Desk,
+    lan: Option<&'a Lan>,
+    prompts: &'a Prompts,
+    /// This is a sign-in or a sign-out that is under way.
+    account_change: Option<BoxFuture<'a, Result<(), Problem>>>,
+    /// This says what went wrong last, and is empty if nothing did.
+    notice: String,
+}
+
+/// Keeps the controls open and up to date. It ends only if they cannot be opened.
+pub async fn run(device: &DeviceState, lan: Option<&Lan>, desk: Desk) -> anyhow::Result<()> {
+    let engine = &device.browser.shared.engine;
+    let profile = device.browser.dir.join("controls");
+    let prompts = Prompts::default();
+    let mut controls = Controls {
+        desk: &desk,
+        lan,
+        prompts: &prompts,
+        account_change: None,
+        notice: String::new(),
+    };
+    let mut status = desk.clone();
+    let mut jobs = device.activity.subscribe();
+    let mut prompt = prompts.subscribe();
     let mut pairings = lan.map(Lan::subscribe);
-    let mut watching = Box::pin(takeover::until_taken_over(&core.browser));
-    let mut account: Option<BoxFuture<'_, Result<(), Problem>>> = None;
-    let (mut panel, mut notice) = (None, String::new());
+    let mut takeover = Box::pin(takeover::until_taken_over(&device.browser));
+    let mut panel = None;
     loop {
         // Controls that were closed come back as soon as there is something new to show.
-        let shown = match panel.take() {
-            Some(open) => panel.insert(open),
-            None => panel.insert(
-                core.browser
-                    .shared
-                    .engine
-                    .open_panel(&profile, CONTROLS)
-                    .await?,
-            ),
+        let shown = match &mut panel {
+            Some(open) => open,
+            None => panel.insert(engine.open_panel(&profile, CONTROLS).await?),
         };
-        shown.call("render", json!({
-            "name": desk.name(), "status": desk.status(), "visits": *visits.borrow_and_update(), "notice": notice,
-            "controlLastsMs": CONTROL_LASTS.as_millis(), "prompt": account.is_some().then(|| json!(*asked.borrow_and_update())),
-            "lan": lan.map(|lan| json!({"url": lan.url(), "pairings": lan.obey(json!({"order": "list"})).ok()})),
-        }));
+        let asked = controls
+            .account_change
+            .is_some()
+            .then(|| json!(*prompt.borrow_and_update()));
+        shown.call(
+            "render",
+            controls.describe(json!(*jobs.borrow_and_update()), asked),
+        );
         sleep(REDRAW).await;
-        let outcome = loop {
-            tokio::select! {
-                press = async { next_press(panel.as_mut()?).await }, if panel.is_some() => match press {
-                    None => panel = None,
-                    Some(Press::Mode { mode }) => break Some(desk.order(mode).await),
-                    Some(press @ (Press::SignIn | Press::SignOut)) => {
-                        let signs_in = matches!(press, Press::SignIn);
-                        account = Some(if signs_in { prompts.sign_in(&desk).boxed() } else { desk.sign_out().boxed() });
-                        break Some(Ok(()));
-                    }
-                    Some(Press::Answer { text }) => prompts.answer(text),
-                    Some(Press::Cancel) => break account.take().map(|_| Ok(())),
-                    Some(Press::Pairing { order }) => break lan.map(|lan| lan.obey(order).map(drop)),
-                },
-                Some(ended) = async { Some(account.as_mut()?.await) } => break account.take().map(|_| ended),
-                () = &mut watching => {
-                    watching = Box::pin(takeover::until_taken_over(&core.browser));
-                    if desk.status().mode == Mode::Active {
-                        break Some(desk.order(Mode::Paused).await.and(Err(Problem::new(ErrorCode::Paused, TAKEN_OVER))));
+        let mut needs_redraw = false;
+        while !needs_redraw {
+            let pairing_change = async {
+                match &mut pairings {
+                    Some(changes) => changes.changed().await,
+                    None => pending().await,
+                }
+            };
+            needs_redraw = tokio::select! {
+                press = async { next_press(panel.as_mut()?).await }, if panel.is_some() => {
+                    match press {
+                        Some(press) => controls.handle(press).await,
+                        None => {
+                            panel = None;
+                            false
+                        }
                     }
                 }
-                () = status.changed() => break (desk.status().mode == Mode::Active && notice == TAKEN_OVER).then_some(Ok(())),
-                _ = visits.changed() => break None,
-                _ = asked.changed() => break None,
-                () = async { match &mut pairings { Some(changes) => drop(changes.changed().await), None => pending().await } } => break None,
-            }
-        };
-        if let Some(outcome) = outcome {
-            notice = outcome
-                .err()
-                .map(|problem| problem.message)
-                .unwrap_or_default();
+                () = controls.until_account_changed() => true,
+                () = &mut takeover => {
+                    takeover = Box::pin(takeover::until_taken_over(&device.browser));
+                    controls.pause_for_takeover().await
+                }
+                () = status.changed() => {
+                    controls.forget_takeover_if_resumed();
+                    true
+                }
+                _ = jobs.changed() => true,
+                _ = prompt.changed() => true,
+                _ = pairing_change => true,
+            };
         }
+    }
+}
+
+impl Controls<'_> {
+    /// Returns the argument of `render` in `window/controls.js`.
+    fn describe(&self, jobs: Value, prompt: Option<Value>) -> Value {
+        let lan = self.lan.map(|lan| {
+            let pairings = lan.obey(json!({"order": "list"})).ok();
+            json!({"url": lan.url(), "pairings": pairings})
+        });
+        json!({
+            "name": self.desk.name(), "status": self.desk.status(), "visits": jobs,
+            "notice": self.notice, "controlLastsMs": CONTROL_LASTS.as_millis(), "prompt": prompt,
+            "lan": lan,
+        })
+    }
+
+    /// Says whether the controls must be drawn again.
+    async fn handle(&mut self, press: Press) -> bool {
+        match press {
+            Press::Mode { mode } => {
+                let result = self.desk.order(mode).await;
+                self.show(result);
+            }
+            Press::SignIn => {
+                self.account_change = Some(self.prompts.sign_in(self.desk).boxed());
+                self.notice.clear();
+            }
+            Press::SignOut => {
+                self.account_change = Some(self.desk.sign_out().boxed());
+                self.notice.clear();
+            }
+            Press::Answer { text } => {
+                self.prompts.answer(text);
+                return false;
+            }
+            Press::Cancel => {
+                if self.account_change.take().is_some() {
+                    self.notice.clear();
+                }
+            }
+            Press::Pairing { order } => {
+                if let Some(lan) = self.lan {
+                    self.show(lan.obey(order));
+                }
+            }
+        }
+        true
+    }
+
+    /// The change is not lost if this wait is given up.
+    async fn until_account_changed(&mut self) {
+        let Some(change) = &mut self.account_change else {
+            return pending().await;
+        };
+        let result = change.await;
+        self.account_change = None;
+        self.show(result);
+    }
+
+    /// Says whether the device was active.
+    async fn pause_for_takeover(&mut self) -> bool {
+        if self.desk.status().mode != Mode::Active {
+            return false;
+        }
+        self.notice = match self.desk.order(Mode::Paused).await {
+            Ok(()) => TAKEN_OVER.to_owned(),
+            Err(problem) => problem.message,
+        };
+        true
+    }
+
+    fn forget_takeover_if_resumed(&mut self) {
+        if self.desk.status().mode == Mode::Active && self.notice == TAKEN_OVER {
+            self.notice.clear();
+        }
+    }
+
+    fn show<T>(&mut self, result: Result<T, Problem>) {
+        self.notice = match result {
+            Ok(_) => String::new(),
+            Err(problem) => problem.message,
+        };
     }
 }
 

@@ -15,7 +15,7 @@ pub struct Prompts {
 #[derive(Default, Serialize)]
 pub struct Prompt {
     text: String,
-    /// The kind of field that awaits an answer, if one does.
+    /// This is the kind of field that awaits an answer, if one does.
     field: Option<&'static str>,
 }
 
@@ -36,7 +36,8 @@ impl Prompts {
     async fn ask(&self, field: &'static str) -> String {
         let mut answers = self.answers.subscribe();
         self.shown.send_modify(|prompt| prompt.field = Some(field));
-        drop(answers.changed().await);
+        // The sender lives as long as `self` does.
+        let _ = answers.changed().await;
         self.shown.send_replace(Prompt::default());
         self.answers.send_replace(String::new())
     }

@@ -23,8 +23,10 @@ fn is_controlled(tab: &Arc<Tab>) -> bool {
 }
 
 pub async fn until_taken_over(browser: &Browser) {
-    let (mut controlled, mut fronts) = (Vec::<Arc<Tab>>::new(), Vec::new());
-    let (mut moves, mut quiet) = (0, 0u8);
+    let mut controlled = Vec::<Arc<Tab>>::new();
+    let mut fronts = Vec::new();
+    let mut moves = 0;
+    let mut quiet_looks = 0u8;
     loop {
         sleep(POLL).await;
         let is_closed = |tab: &Arc<Tab>| matches!(tab.state().lost, Some(Error::TabClosed));
@@ -38,8 +40,8 @@ pub async fn until_taken_over(browser: &Browser) {
             browser.front_tabs().await
         };
         let counted = browser.shared.tabs.borrow().moves;
-        quiet = if std::mem::replace(&mut moves, counted) == counted {
-            quiet.saturating_add(1)
+        quiet_looks = if std::mem::replace(&mut moves, counted) == counted {
+            quiet_looks.saturating_add(1)
         } else {
             0
         };
@@ -49,8 +51,13 @@ pub async fn until_taken_over(browser: &Browser) {
             now.iter().all(|front| front.id != *id)
                 && controlled.iter().any(|tab| tab.state().url == *url)
         };
-        if closed || quiet >= SETTLING && !now.is_empty() && fronts.iter().any(was_left) {
-            return controlled.iter().for_each(|tab| tab.notes().used_at = None);
+        let has_switched =
+            quiet_looks >= SETTLING && !now.is_empty() && fronts.iter().any(was_left);
+        if closed || has_switched {
+            for tab in &controlled {
+                tab.notes().used_at = None;
+            }
+            return;
         }
         fronts = now;
     }

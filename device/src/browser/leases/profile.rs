@@ -5,7 +5,6 @@ use std::collections::HashSet;
 
 use drover_engine::StoreId;
 use drover_proto::v1::LeaseProfile;
-use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 use url::Url;
 
@@ -14,7 +13,7 @@ use crate::{
     browser::{Browser, StoreClaim, Tabs, start_page},
     error::Result,
     limits::{FOLLOW_NAVIGATION, MAX_COPIED_ORIGINS},
-    tab::{Destination, Page, Store},
+    tab::{Destination, Store},
 };
 
 /// What a lease's store has been given of the device's own.
@@ -61,14 +60,13 @@ impl Browser {
         let (_hidden, page) = self
             .open_empty_page(&self.claim(None).await?.store, site)
             .await?;
-        let mut items = local_storage(&page).await?;
+        let mut items = page.local_storage().await?;
         if !items.is_empty() {
             let (_hidden, page) = self.open_empty_page(&claim.store, site).await?;
             // What the holder has stored there meanwhile is newer.
-            let newer = local_storage(&page).await?;
+            let newer = page.local_storage().await?;
             items.retain(|key, _| !newer.contains_key(key));
-            page.call::<Value>("fillStorage", &[json!("local"), items.into()])
-                .await?;
+            page.fill_local_storage(&items).await?;
         }
         copied.origins.insert(origin);
         Ok(())
@@ -148,9 +146,4 @@ impl Browser {
 async fn copy_cookies(from: &Store, to: &Store) -> Result<()> {
     let jar = from.browser.export_cookies(from.id.as_ref()).await?;
     Ok(to.browser.import_cookies(to.id.as_ref(), jar).await?)
-}
-
-async fn local_storage(page: &Page) -> Result<Map<String, Value>> {
-    let read: Value = page.call("readStorage", &[json!({})]).await?;
-    Ok(read["entries"].as_object().cloned().unwrap_or_default())
 }

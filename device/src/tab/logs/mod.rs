@@ -36,6 +36,12 @@ impl Logs {
         }
     }
 
+    /// Returns how many there were.
+    pub fn clear_requests(&mut self) -> usize {
+        self.picked = None;
+        self.requests.clear()
+    }
+
     /// An error shows in the console too.
     fn record_error(&mut self, error: ScriptError) {
         let kind = if error.is_rejection {

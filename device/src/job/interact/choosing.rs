@@ -18,15 +18,24 @@ use crate::{
 const MIN_ANSWER_WAIT: Duration = Duration::from_secs(1);
 const MAX_ANSWER_WAIT: Duration = Duration::from_secs(5);
 
+/// What has become of a list's options.
+#[derive(Default)]
 pub struct Choice {
-    pub list: FoundElement,
-    pub chosen: Value,
-    /// What a list of several choices had before, and has no more.
+    pub chosen: Vec<Value>,
+    /// A list of several choices had these before, and has them no more.
     pub deselected: Vec<Value>,
 }
 
+/// An element that has been given input, and the way to find it again.
+struct Changed<'a> {
+    page: &'a Page,
+    target: Target<'a>,
+    purpose: Purpose,
+    found: &'a FoundElement,
+}
+
 impl Job {
-    pub async fn tick(
+    pub async fn set_checked(
         &self,
         page: &Page,
         target: Target<'_>,
@@ -47,15 +56,13 @@ impl Job {
         .await?;
         let Some(aim) = aim else { return Ok(found) };
         self.press_at(&aim, Click::PLAIN).await?;
-        if !holds_soon(
+        let changed = Changed {
             page,
-            (target, Purpose::Box),
-            &found,
-            ("hasTick", &arguments),
-            max_wait,
-        )
-        .await?
-        {
+            target,
+            purpose: Purpose::Box,
+            found: &found,
+        };
+        if !changed.holds_soon("hasTick", &arguments, max_wait).await? {
             let message = "the box was clicked, and the page kept it as it was; look at the page";
             return Err(Error::failed(ErrorCode::BrowserWebviewError, message));
         }
@@ -70,9 +77,9 @@ impl Job {
         choices: Value,
         add: bool,
         max_wait: Duration,
-    ) -> Result<Choice> {
+    ) -> Result<(FoundElement, Choice)> {
         let arguments = [choices, json!(add)];
-        let (found, chosen): (FoundElement, Value) = retry_until_usable(max_wait, || {
+        let (found, chosen): (FoundElement, Vec<Value>) = retry_until_usable(max_wait, || {
             page.find_then(target, Purpose::Select, "findOptions", &arguments)
         })
         .await?;
@@ -81,57 +88,58 @@ impl Job {
             .await
         {
             Err(Error::Dialog(_)) => Vec::new(),
-            lost => lost?,
+            deselected => deselected?,
         };
-        if !holds_soon(
+        let changed = Changed {
             page,
-            (target, Purpose::Select),
-            &found,
-            ("hasChosen", &[]),
-            max_wait,
-        )
-        .await?
-        {
+            target,
+            purpose: Purpose::Select,
+            found: &found,
+        };
+        if !changed.holds_soon("hasChosen", &[], max_wait).await? {
             let message =
                 "the option was chosen, and the page went back to the one before; look at the page";
             return Err(Error::failed(ErrorCode::BrowserWebviewError, message));
         }
-        Ok(Choice {
-            list: found,
-            chosen,
-            deselected,
-        })
+        Ok((found, Choice { chosen, deselected }))
     }
 }
 
-/// Whether a function of the page soon says yes of the element. One that has gone, or whose page
-/// has, took its input.
-async fn holds_soon(
-    page: &Page,
-    (target, purpose): (Target<'_>, Purpose),
-    found: &FoundElement,
-    (function, arguments): (&'static str, &[Value]),
-    max_wait: Duration,
-) -> Result<bool> {
-    let deadline = Instant::now() + max_wait.clamp(MIN_ANSWER_WAIT, MAX_ANSWER_WAIT);
-    let look = async || match found.element.call(function, arguments).await {
-        Err(Error::Failed(_)) => {
-            // It may have been drawn anew. With fewer matches than before, the one that is found is
-            // another.
-            let again = page.find(target, purpose).await?;
-            if again.facts.matches != found.facts.matches {
-                return Ok(true);
+impl Changed<'_> {
+    /// Whether a function of the page soon says yes of the element. One that has gone, or whose
+    /// page has, took its input.
+    async fn holds_soon(
+        &self,
+        function: &'static str,
+        arguments: &[Value],
+        max_wait: Duration,
+    ) -> Result<bool> {
+        let Self {
+            page,
+            target,
+            purpose,
+            found,
+        } = *self;
+        let deadline = Instant::now() + max_wait.clamp(MIN_ANSWER_WAIT, MAX_ANSWER_WAIT);
+        let look = async || match found.element.call(function, arguments).await {
+            Err(Error::Failed(_)) => {
+                // It may have been drawn anew. With fewer matches than before, the one that is
+                // found is another.
+                let again = page.find(target, purpose).await?;
+                if again.facts.matches != found.facts.matches {
+                    return Ok(true);
+                }
+                again.element.call(function, arguments).await
             }
-            again.element.call(function, arguments).await
-        }
-        answer => answer,
-    };
-    loop {
-        match page.unless_left(look()).await {
-            Ok(Some(false)) if Instant::now() < deadline => sleep(ELEMENT_POLL).await,
-            Ok(Some(false)) => return Ok(false),
-            Ok(_) | Err(Error::Failed(_) | Error::Declined(_)) => return Ok(true),
-            Err(error) => return Err(error),
+            answer => answer,
+        };
+        loop {
+            match page.unless_left(look()).await {
+                Ok(Some(false)) if Instant::now() < deadline => sleep(ELEMENT_POLL).await,
+                Ok(Some(false)) => return Ok(false),
+                Ok(_) | Err(Error::Failed(_) | Error::Declined(_)) => return Ok(true),
+                Err(error) => return Err(error),
+            }
         }
     }
 }

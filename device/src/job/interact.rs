@@ -1,4 +1,4 @@
-//! The changes that Kelpie's methods, browser-control and scripts have in common.
+//! Changes to a page, each made so that the job knows how far it got.
 
 mod choosing;
 mod clicking;
@@ -7,19 +7,21 @@ mod waiting;
 
 use std::{sync::Arc, time::Duration};
 
+pub use choosing::Choice;
 use drover_proto::{ErrorCode, time::millis};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 pub use typing::{FieldContent, TextEntry};
+pub use waiting::ElementState;
 
 use super::{Change, Job, Progress};
 use crate::{
     error::{Error, Result},
-    limits::ELEMENT_POLL,
-    tab::{Click, Destination, Evaluation, Key, Page, Point, Tab},
+    limits::{ELEMENT_POLL, HUNG_AFTER},
+    tab::{Click, Destination, Evaluation, Key, Page, Point, Setting, Tab},
 };
 
-/// The codes of an element that may yet become usable.
+/// An element with one of these errors may yet become usable.
 const NOT_YET: &[ErrorCode] = &[
     ErrorCode::BrowserElementNotFound,
     ErrorCode::BrowserElementNotVisible,
@@ -39,6 +41,7 @@ struct InputGuard<'a> {
 impl Drop for InputGuard<'_> {
     fn drop(&mut self) {
         self.page.send(self.release);
+        // The calls have been sent, and nobody is left to wait for them.
         drop(self.page.broadcast(self.release, &[]));
     }
 }
@@ -54,7 +57,7 @@ impl Job {
     }
 
     /// Goes so many pages through the tab's history.
-    pub async fn step(&self, tab: &Arc<Tab>, steps: isize) -> Result<()> {
+    pub async fn go_through_history(&self, tab: &Arc<Tab>, steps: isize) -> Result<()> {
         let Some(entry) = tab.history_entry(steps).await? else {
             return Err(Error::failed(
                 ErrorCode::BrowserNavigationError,
@@ -89,7 +92,8 @@ impl Job {
     pub async fn swipe(
         &self,
         page: &Page,
-        [from, to]: [Point; 2],
+        from: Point,
+        to: Point,
         duration: Duration,
         steps: u32,
     ) -> Result<()> {
@@ -138,6 +142,24 @@ impl Job {
             self.advance(Progress::Touched);
         }
         sent
+    }
+
+    /// Changes a setting of the tab that the job names, or else of the whole device.
+    pub async fn apply_setting(&self, setting: Setting) -> Result<()> {
+        let tab = self.shared_tab().await?;
+        let applying = async {
+            if self.names_tab() || self.is_sandboxed() {
+                tab.set(setting)
+            } else {
+                self.browser.set(&setting)
+            }
+            Ok(())
+        };
+        self.change(Change::Store, applying).await?;
+        // Commands are taken in order, so the page has the setting once it answers. One that is
+        // held up gets it later.
+        let _ = timeout(HUNG_AFTER, tab.unless_dialog(tab.ping())).await;
+        Ok(())
     }
 
     pub async fn evaluate(&self, page: &Page, expression: &str) -> Result<Evaluation> {

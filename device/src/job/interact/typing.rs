@@ -14,17 +14,17 @@ use crate::{
     tab::{FoundElement, Key, Page, Purpose, Target},
 };
 
-/// What a page may take over each typed key, besides the pause.
+/// A page may take this long over each typed key, besides the pause.
 const KEY_ALLOWANCE: Duration = Duration::from_millis(50);
 /// How often the focus is taken back, for one key or one text, from a page that moves it away.
 const MAX_REFOCUSES: usize = 10;
 
 /// How text goes into a field.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct TextEntry {
-    /// After what is there, rather than in its place.
+    /// The text goes after what is there, rather than in its place.
     pub append: bool,
-    /// Key by key, with this pause between keys, rather than at once.
+    /// The text goes key by key, with this pause between keys, rather than at once.
     pub pause: Option<Duration>,
 }
 
@@ -32,19 +32,21 @@ pub struct TextEntry {
 #[serde(rename_all = "camelCase")]
 enum FieldKind {
     Plain,
-    /// A date, colour or slider, which takes no text from a keyboard.
+    /// It is for a date, colour or slider, which takes no text from a keyboard.
     Picked,
-    /// A slider that the page draws itself. It may tell its application of a value only when a key
-    /// or a drag ends.
+    /// It is a slider that the page draws itself. It may tell its application of a value only when
+    /// a key or a drag ends.
     Slider,
     /// It catches keys for a code editor, and does not have that editor's text.
     Catcher,
 }
 
 /// What a field holds after it was given a text.
+#[derive(Default)]
 pub enum FieldContent {
     Text(String),
     /// The text was added to its own, or the page has moved on.
+    #[default]
     NotRead,
     /// A code editor shows the text, but does not say what else it has made of it.
     Unknown,
@@ -60,6 +62,11 @@ struct Typed {
 impl TextEntry {
     pub const REPLACE: Self = Self {
         append: false,
+        pause: None,
+    };
+
+    pub const APPEND: Self = Self {
+        append: true,
         pause: None,
     };
 
@@ -100,21 +107,7 @@ impl Job {
         page.broadcast("guardTyping", &[Value::Null, guard_ms.clone()])
             .await;
         let held = match kind {
-            FieldKind::Picked | FieldKind::Slider => {
-                self.input(&page, found.element.call::<()>("pickValue", &[json!(text)]))
-                    .await?;
-                if kind == FieldKind::Slider {
-                    for key in found
-                        .element
-                        .call::<Vec<String>>("keysThereAndBack", &[])
-                        .await?
-                    {
-                        self.press(&page, &Key::read(&key)?).await?;
-                    }
-                }
-                page.call_after_input_with("filledValue", &[json!(text)])
-                    .await?
-            }
+            FieldKind::Picked | FieldKind::Slider => self.pick_value(&found, text, kind).await?,
             FieldKind::Catcher if !entry.append => {
                 self.replace_in_editor(&found, text, entry, &guard_ms)
                     .await?;
@@ -131,6 +124,26 @@ impl Job {
             found,
             held.map_or(FieldContent::NotRead, FieldContent::Text),
         ))
+    }
+
+    /// Returns what the field holds afterwards, unless the page has moved on.
+    async fn pick_value(
+        &self,
+        found: &FoundElement,
+        text: &str,
+        kind: FieldKind,
+    ) -> Result<Option<String>> {
+        let page = found.element.whole();
+        self.input(&page, found.element.call::<()>("pickValue", &[json!(text)]))
+            .await?;
+        if kind == FieldKind::Slider {
+            let keys: Vec<String> = found.element.call("keysThereAndBack", &[]).await?;
+            for key in keys {
+                self.press(&page, &Key::read(&key)?).await?;
+            }
+        }
+        page.call_after_input_with("filledValue", &[json!(text)])
+            .await
     }
 
     /// Only the editor itself can select all of its text, so it is given the keys that a person

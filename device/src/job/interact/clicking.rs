@@ -15,7 +15,7 @@ use crate::{
 /// The pointer is on an element, and the page lets a click there reach nothing else.
 pub(super) struct Aim {
     pub found: FoundElement,
-    /// In the tab's viewport.
+    /// The point is in the tab's viewport.
     point: Point,
 }
 
@@ -64,8 +64,8 @@ impl Job {
     }
 }
 
-/// As [`retry_until_usable`], with one more try for an element that moved. Scrolling to it, or
-/// hovering over it, may have moved it just once.
+/// Works like [`retry_until_usable`], with one more try for an element that moved. Scrolling to it,
+/// or hovering over it, may have moved it just once.
 pub(super) async fn until_still<T, F: Future<Output = Result<T>>>(
     max_wait: Duration,
     aim: impl Fn() -> F,
