@@ -2,7 +2,9 @@
 
 /** @typedef {{x: number, y: number}} Point */
 
-/** Where in a box to try, as parts of its width and height. The middle comes first. */
+/**
+ * These are the places to try in a box, as parts of its width and height. The middle comes first.
+ */
 const SPOTS = [0.5, 0.25, 0.75, 0.08, 0.92].flatMap((x) => [0.5, 0.2, 0.8].map((y) => ({ x, y })));
 /** What a page draws in place of a checkbox is no larger than this. */
 const MAX_SKIN_PIXELS = 120;
@@ -97,7 +99,7 @@ function bringIntoView(text) {
 }
 
 /**
- * One for each line, for a link that wraps.
+ * A link that wraps has one for each line.
  * @param {Element} element
  * @param {Node} [text]
  * @returns {Edges[]}

@@ -28,7 +28,7 @@ function hasTick(box, wanted) {
 }
 
 /**
- * Changes nothing.
+ * It changes nothing.
  * @param {Element} list
  * @param {Choice[]} choices
  * @param {boolean} add
@@ -109,7 +109,7 @@ function chosenValues(list) {
   return JSON.stringify([...list.selectedOptions].map((it) => it.value).sort());
 }
 
-/** What the list that was last chosen from had before, and was to have. */
+/** This is what the list that was last chosen from had before, and was to have. */
 let lastChoice = { before: '', wanted: '' };
 
 /**

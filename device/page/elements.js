@@ -24,7 +24,7 @@ function collapse(text) {
 }
 
 /**
- * Never leaves half of a surrogate pair.
+ * It never leaves half of a surrogate pair.
  * @param {string} text
  * @param {number} length
  */
@@ -42,7 +42,7 @@ function holdsInput(element) {
 }
 
 /**
- * The text in an element, without that of fields.
+ * Returns the text in an element, without that of fields.
  * @param {Element} element
  * @param {boolean} [withNames] A picture or an icon in it then counts as the words that stand for it.
  * @returns {string}
@@ -63,7 +63,7 @@ function ownText(element, withNames = false) {
       const inner = name || ownText(child, withNames);
       text += inline ? inner : ` ${inner} `;
     }
-    // Enough to fill a name and to show that it was cut.
+    // This is enough to fill a name and to show that it was cut.
     if (text.length > MAX_NAME_CHARS && collapse(text).length > MAX_NAME_CHARS) break;
   }
   return text;
@@ -93,7 +93,7 @@ function svgTitle(element) {
 }
 
 /**
- * The elements that its `aria-labelledby` names.
+ * Returns the elements that its `aria-labelledby` names.
  * @param {Element} element
  */
 function labellers(element) {
@@ -164,7 +164,7 @@ function captionOf(element) {
 }
 
 /**
- * A selector that matches the element, from the document in which the job began.
+ * Returns a selector that matches the element, from the document in which the job began.
  * @param {Element} element
  */
 function selectorOf(element) {
@@ -202,7 +202,7 @@ function describe(element) {
 }
 
 /**
- * The element as an error message names it.
+ * Returns the element as an error message names it.
  * @param {Element} element
  */
 function mention(element) {

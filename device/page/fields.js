@@ -155,7 +155,7 @@ function isRedrawnSlider(field) {
 }
 
 /**
- * The keys that move a slider one step away and back.
+ * Returns the keys that move a slider one step away and back.
  * @param {HTMLInputElement} slider
  */
 function keysThereAndBack(slider) {

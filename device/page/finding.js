@@ -4,7 +4,7 @@
 /** @typedef {{found: boolean, element?: object, rank: number[]}} Finding */
 
 /**
- * The best of this document's own match and those of its frames.
+ * Returns the best of this document's own match and those of its frames.
  * @param {Match[]} matches
  * @param {(element: Element) => object} factsOf
  * @returns {Finding}

@@ -35,7 +35,7 @@ function isLaidOut(element) {
 }
 
 /**
- * The children that take part in drawing the element.
+ * Returns the children that take part in drawing the element.
  * @param {Element} element
  * @param {CSSStyleDeclaration} style
  * @returns {Node[]}
@@ -79,7 +79,7 @@ function inDrawnOrder(children, style) {
   return placed.map(({ element }) => element);
 }
 
-/** Each drawn node's place in the order in which a person reads the page. */
+/** Returns each drawn node's place in the order in which a person reads the page. */
 function readingOrder() {
   /** @type {Map<Node, number>} */
   const order = new Map();
@@ -208,8 +208,8 @@ function visibleText(element, leaveOut) {
 }
 
 /**
- * The document's own text, folded and with its edges marked, and where each node's part of it
- * starts.
+ * Returns the document's own text, folded and with its edges marked, and where each node's part of
+ * it starts.
  * @param {(element: Element) => boolean} [leaveOut]
  */
 function foldedPage(leaveOut) {

@@ -107,7 +107,7 @@ function frameForms() {
 }
 
 /**
- * The forms in, at or around the element.
+ * Returns the forms in, at or around the element.
  * @param {Element} element
  */
 function readForms(element) {

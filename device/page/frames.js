@@ -68,7 +68,7 @@ function subjectNode() {
 }
 
 /**
- * The number by which the device names the node in later calls.
+ * Returns the number by which the device names the node in later calls.
  * @param {Node} node
  */
 function keyOf(node) {
@@ -127,7 +127,7 @@ function listAcrossFrames(entryOf, limit, scope = document) {
 }
 
 /**
- * The frames to ask, each with its surroundings.
+ * Returns the frames to ask, each with its surroundings.
  * @param {{selector?: string}} [params] The job's. A frame that its selector names is asked even if it is hidden.
  */
 function framesToAsk(params) {
@@ -159,7 +159,7 @@ function framesToAsk(params) {
 }
 
 /**
- * What follows each `>>>` before which the selector names the frame.
+ * Returns what follows each `>>>` before which the selector names the frame.
  * @param {Element} frame
  * @param {string} selector
  */

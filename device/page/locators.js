@@ -26,7 +26,7 @@ function matching(matcher, exact) {
 }
 
 /**
- * All the text in an element, drawn or not.
+ * Returns all the text in an element, drawn or not.
  * @param {Element} element
  * @returns {string}
  */

@@ -37,7 +37,7 @@ function isOptionOfDot(element) {
 }
 
 /**
- * All that a person might call the element.
+ * Returns all that a person might call the element.
  * @param {Element} element
  */
 function namesOf(element) {

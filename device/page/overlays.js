@@ -35,7 +35,7 @@ function boxAt({ x, y, width, height }, style) {
 }
 
 /**
- * In the page's coordinates.
+ * The place is in the page's coordinates.
  * @param {{x: number, y: number, width: number, height: number}} rect
  * @param {number} [padding]
  */

@@ -1,6 +1,6 @@
 // What kind of thing an element is, and what state it is in.
 
-/** The roles that a snapshot uses. */
+/** A snapshot uses these roles. */
 const TAG_ROLES = new Map([
   ['button', 'button'],
   ['summary', 'button'],
@@ -25,7 +25,7 @@ const INPUT_ROLES = new Map([
   ['checkbox', 'checkbox'],
   ['radio', 'radio'],
 ]);
-/** The roles that a snapshot leaves out or simplifies. */
+/** A snapshot leaves these roles out or simplifies them. */
 const FURTHER_ROLES = new Map([
   ['article', 'article'],
   ['aside', 'complementary'],
@@ -178,7 +178,7 @@ function heldValue(element) {
 }
 
 /**
- * The states that tell two controls of one name apart, without anything that was typed.
+ * Returns the states that tell two controls of one name apart, without anything that was typed.
  * @param {Element} element
  */
 function flagsOf(element) {

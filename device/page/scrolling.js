@@ -4,7 +4,7 @@
 /** @typedef {'x' | 'y'} Axis */
 /** @typedef {{frame: string, key: number, area: number}} Scroller */
 
-/** Frames without a scroll event that count as rest, and the most to wait for that. */
+/** So many frames without a scroll event count as rest, and at most so many are waited for. */
 const QUIET_FRAMES = 3;
 const MAX_SCROLL_FRAMES = 60;
 /** A page that scrolls by less than this only has a margin too many. */

@@ -110,7 +110,7 @@ function backdropOver(element) {
 }
 
 /**
- * The problem with a field that takes no click, but that a person could not reach either.
+ * Returns the problem with a field that takes no click, but that a person could not reach either.
  * @param {Element} field
  */
 function checkUncovered(field) {
@@ -177,7 +177,7 @@ function canvasAround(element) {
 }
 
 /**
- * In the viewport of the document in which the job began.
+ * The rectangle is in the viewport of the document in which the job began.
  * @param {Element} element
  */
 function rectOf(element) {

@@ -9,7 +9,7 @@ const MAY_HAVE_STATE =
 const TEXT_TAGS = ['p', 'li', 'td', 'th'];
 
 /**
- * The nodes of the latest snapshot.
+ * These are the nodes of the latest snapshot.
  * @type {Map<string, WeakRef<Element>>}
  */
 const references = new Map();
@@ -31,8 +31,8 @@ const removals = new MutationObserver((changes) => {
 });
 
 /**
- * The elements in document order, less the hidden branches and the insides of fields. It stops at
- * one more than a snapshot may visit.
+ * Returns the elements in document order, less the hidden branches and the insides of fields. It
+ * stops at one more than a snapshot may visit.
  * @param {Element} element
  * @param {Element[]} found
  */
@@ -94,7 +94,7 @@ function snapshotEntries({ prefix, maxElements }) {
 }
 
 /**
- * As JSON, which Chromium hands over much sooner than so many objects.
+ * Returns the snapshot as JSON, which Chromium hands over much sooner than so many objects.
  * @param {Parameters<typeof takeSnapshot>[0]} params
  */
 function snapshotJson(params) {

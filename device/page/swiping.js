@@ -1,7 +1,7 @@
 // Keeps a swipe from being taken for another gesture, and notices one that could not do what it was
 // meant to.
 
-/** What the browser makes of a finger that moves too little or too slowly. */
+/** The browser makes these events of a finger that moves too little or too slowly. */
 const TAP_EVENTS = ['mousedown', 'mouseup', 'click', 'dblclick', 'contextmenu', 'selectstart'];
 const EFFECT_EVENTS = ['scroll', 'input', 'drop'];
 

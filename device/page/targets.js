@@ -20,7 +20,7 @@
 const MAX_CANDIDATES = 10;
 const [BY_CSS, BY_TEXT, NO_MATCH] = [0, 1, 2];
 
-/** For each purpose that needs one kind of element: how to know that kind, and what to call it. */
+/** Some purposes need one kind of element. This says how to know it, and what to call it. */
 const KINDS = new Map([
   ['field', { fits: isField, name: 'text field' }],
   [

@@ -48,7 +48,7 @@ function childrenOf(element) {
 }
 
 /**
- * The nearest element, at or around the node, that passes the test.
+ * Returns the nearest element, at or around the node, that passes the test.
  * @param {Node | null} node
  * @param {(element: Element) => boolean} test
  * @returns {Element | undefined}
@@ -69,7 +69,7 @@ function holds(outer, inner) {
 }
 
 /**
- * Every element in the scope and in the shadow roots there, in document order.
+ * Returns every element in the scope and in the shadow roots there, in document order.
  * @param {Scope} scope
  * @returns {Element[]}
  */
@@ -119,7 +119,7 @@ function focusedElement() {
   return focused;
 }
 
-/** The uppermost dialog that shuts the rest of the page out. */
+/** Returns the uppermost dialog that shuts the rest of the page out. */
 function openModal() {
   return selectAnywhere('dialog:modal, [aria-modal=true]')?.findLast(isVisible);
 }

@@ -33,7 +33,7 @@ function later(work, delay = 0) {
   scheduler.postTask(work, { delay });
 }
 
-/** Leaves no entry in the tab's history. */
+/** It leaves no entry in the tab's history. */
 function goBlank() {
   location.replace('about:blank');
   return null;

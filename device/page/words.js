@@ -77,7 +77,7 @@ class Phrase {
   }
 
   /**
-   * The places where it stands in a folded text.
+   * Returns the places where it stands in a folded text.
    * @param {string} folded
    */
   placesIn(folded) {
