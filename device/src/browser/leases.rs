@@ -263,3 +263,46 @@ async fn step<T>(what: &str, work: impl Future<Output = Result<T>>) -> Option<T>
     done.inspect_err(|error| tracing::warn!("a lease could not {what}: {error}"))
         .ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    fn terms(id: &str, seconds: u64) -> LeaseTerms {
+        LeaseTerms {
+            id: id.to_owned(),
+            remaining_ms: seconds * 1000,
+            ..LeaseTerms::default()
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lease_runs_out_by_the_devices_own_clock_unless_it_is_renewed() {
+        let leases = Leases::default();
+        let begun = Instant::now();
+        leases.announce(terms("one", 60));
+        let renewing = async {
+            sleep(Duration::from_secs(50)).await;
+            leases.announce(terms("one", 60));
+        };
+        tokio::join!(leases.until_other_than("one"), renewing);
+        assert_eq!(begun.elapsed().as_secs(), 110);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn whoever_holds_no_lease_is_told_when_one_begins() {
+        let leases = Leases::default();
+        let begun = Instant::now();
+        let leasing = async {
+            sleep(Duration::from_secs(7)).await;
+            leases.announce(terms("one", 60));
+        };
+        let waiting = async {
+            leases.until_other_than("").await;
+            begun.elapsed()
+        };
+        assert_eq!(tokio::join!(waiting, leasing).0.as_secs(), 7);
+    }
+}

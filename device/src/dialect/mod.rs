@@ -8,22 +8,18 @@ pub mod method_reply;
 pub mod script;
 mod script_v1;
 
+use drover_ops::operations::Params;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 
-/// Reads a parameter that is an object or a list of them, whose insides the catalogue leaves to the
+/// Reads a parameter that is an object, whose insides the catalogue leaves to the
 /// device.
-pub fn parse_param<'a, T: DeserializeOwned>(
-    name: &str,
-    given: impl serde::Deserializer<'a, Error = serde_json::Error>,
-) -> Result<T> {
+pub fn parse_param<T: DeserializeOwned>(name: &str, given: &Params) -> Result<T> {
     T::deserialize(given).map_err(|error| Error::invalid(format!("`{name}`: {error}; correct it")))
 }
 
-pub fn parse_list<T: DeserializeOwned>(
-    name: &str,
-    items: &[drover_ops::operations::Params],
-) -> Result<Vec<T>> {
+/// Reads a parameter that is a list of objects.
+pub fn parse_list<T: DeserializeOwned>(name: &str, items: &[Params]) -> Result<Vec<T>> {
     items.iter().map(|item| parse_param(name, item)).collect()
 }

@@ -185,3 +185,45 @@ pub async fn retry_until_usable<T, F: Future<Output = Result<T>>>(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// Returns how often an element was looked for that always has this error, and how long that
+    /// took.
+    async fn looks(code: ErrorCode, max_wait: Duration) -> (u32, Duration) {
+        let count = Cell::new(0);
+        let begun = Instant::now();
+        let look = || async {
+            count.set(count.get() + 1);
+            Err::<(), _>(Error::failed(code.clone(), "no"))
+        };
+        let error = retry_until_usable(max_wait, look).await.unwrap_err();
+        assert_eq!(error.code(), code);
+        (count.get(), begun.elapsed())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_element_that_may_yet_come_is_looked_for_until_the_time_is_up() {
+        let max_wait = 5 * ELEMENT_POLL;
+        assert_eq!(
+            looks(ErrorCode::BrowserElementNotFound, max_wait).await,
+            (6, max_wait)
+        );
+        assert_eq!(
+            looks(ErrorCode::BrowserElementNotFound, Duration::ZERO).await,
+            (1, Duration::ZERO)
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_error_that_waiting_cannot_mend_ends_the_search_at_once() {
+        assert_eq!(
+            looks(ErrorCode::BrowserInvalidParams, 5 * ELEMENT_POLL).await,
+            (1, Duration::ZERO)
+        );
+    }
+}

@@ -1,4 +1,4 @@
-//! How far a job has got, and so which outcome a fault amounts to. There is no I/O here.
+//! How far a job has got, and so which outcome an error amounts to. There is no I/O here.
 
 use drover_proto::v1::{Outcome, Report};
 
@@ -21,7 +21,7 @@ pub enum Change {
     Input,
     Tabs,
     Dialog,
-    /// To cookies, settings or whatever else the browser keeps.
+    /// The change is to cookies, settings or whatever else the browser keeps.
     Store,
 }
 

@@ -5,7 +5,7 @@ pub const FLAGS: &[&str] = &[
     "--remote-debugging-pipe",
     "--enable-automation",
     "--window-size=1280,900",
-    // Nothing that waits for a person.
+    // Nothing may wait for a person.
     "--no-first-run",
     "--no-default-browser-check",
     "--disable-search-engine-choice-screen",
@@ -14,7 +14,7 @@ pub const FLAGS: &[&str] = &[
     "--disable-prompt-on-repost",
     "--hide-crash-restore-bubble",
     "--password-store=basic",
-    // No traffic but the pages'.
+    // There is to be no traffic but the pages'.
     "--disable-background-networking",
     "--disable-breakpad",
     "--disable-client-side-phishing-detection",
@@ -35,13 +35,13 @@ pub const FLAGS: &[&str] = &[
         // In a process of its own, a sandboxed frame runs its scripts before the device can see
         // what they do.
         "IsolateSandboxedIframes,",
-        // No work on each navigation that no page needs: a new frame host, the old picture, the
-        // address bar's web pages.
+        // These do work on each navigation that no page needs: a new frame host, the old picture,
+        // the address bar's web pages.
         "RenderDocument,PaintHolding,AvoidUnnecessaryBeforeUnloadCheckSync,",
         "AimEnabled,InitialWebUI,LensOverlay,WebUIOmniboxAimPopup,WebUIOmniboxPopup,\
          WebUIReloadButton",
     ),
-    // No experiments that differ from build to build.
+    // Experiments would differ from build to build.
     "--disable-field-trial-config",
     // A tab out of sight works as well as the one in front.
     "--disable-background-timer-throttling",
@@ -56,7 +56,7 @@ pub const FLAGS: &[&str] = &[
     "--disable-back-forward-cache",
 ];
 
-/// The further flags of a browser that has no window.
+/// A browser that has no window gets these too.
 pub const HEADLESS: &[&str] = &[
     "--headless",
     // Otherwise pages are told that there is no mouse, and hide what only a mouse can bring up.

@@ -18,7 +18,7 @@ pub fn flags(proxy: ProxyPorts) -> Vec<String> {
         // The proxy carries no UDP. Chromium itself refuses WebTransport wherever there is a proxy.
         "--disable-quic".to_owned(),
         "--webrtc-ip-handling-policy=disable_non_proxied_udp".to_owned(),
-        // The same, as chrome-headless-shell spells it.
+        // This is the same flag, as chrome-headless-shell spells it.
         "--force-webrtc-ip-handling-policy=disable_non_proxied_udp".to_owned(),
     ]
 }

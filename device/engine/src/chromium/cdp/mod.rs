@@ -29,7 +29,7 @@ use crate::{mutex::lock, pending::Pending};
 pub struct Session {
     id: Option<Arc<str>>,
     calls: Arc<Mutex<Calls>>,
-    /// The sessions that need their requests held.
+    /// These sessions need their requests held.
     holders: Arc<Mutex<HashSet<Option<Arc<str>>>>>,
     /// It is unbounded because the reading task must never wait. What feeds it is bounded:
     /// the running jobs, and one answer for each held request.
