@@ -54,14 +54,14 @@ pub use ai::models;
 use anyhow::ensure;
 use browser::Browser;
 use drover_engine::{ChromiumOptions, UpstreamProxies};
-use drover_kelpie::server::Lan;
+use drover_kelpie::server::Server as LanServer;
 use drover_ops::operations::{Call, streams::View};
 use drover_proto::{
     ErrorCode,
     time::millis,
     v1::{AttemptId, Flow, Kind, LeaseTerms, Outcome, Problem, Report},
 };
-use drover_runtime::{Attempt, Context, Desk, Executor, journal::Mode};
+use drover_runtime::{Attempt, Context, Executor, NodeHandle, journal::Mode};
 use error::Error;
 use futures_util::future::BoxFuture;
 use guard::{Guard, Upstream};
@@ -86,7 +86,7 @@ pub struct Device {
     views: Views,
     /// A job takes one of these, and a view none.
     job_slots: Arc<Semaphore>,
-    lan: Option<Lan>,
+    lan: Option<LanServer>,
     has_window: bool,
 }
 
@@ -120,10 +120,10 @@ impl Executor for Device {
                 advice: Upstream::ADVICE,
             })
             .await?;
-        let lan = Lan::bind(&options.lan, &dir, options.has_window()).await?;
+        let lan = LanServer::bind(&options.lan, &dir, options.has_window()).await?;
         let own_ports = lan
             .iter()
-            .map(Lan::port)
+            .map(LanServer::port)
             .chain(options.console_port)
             .map(|port| ("localhost".to_owned(), port));
         let guard = Guard::new(
@@ -162,13 +162,13 @@ impl Executor for Device {
     }
 
     fn lan_url(&self) -> Option<String> {
-        self.lan.as_ref().map(Lan::url)
+        self.lan.as_ref().map(LanServer::url)
     }
 
-    async fn attend(self: Arc<Self>, desk: Desk) -> anyhow::Result<()> {
+    async fn serve(self: Arc<Self>, node: NodeHandle) -> anyhow::Result<()> {
         let serving = async {
             match &self.lan {
-                Some(lan) => lan.serve(desk.clone(), self.clone()).await,
+                Some(lan) => lan.serve(node.clone(), self.clone()).await,
                 None => pending().await,
             }
         };
@@ -176,7 +176,7 @@ impl Executor for Device {
             if !self.has_window {
                 return pending().await;
             }
-            window::run(&self.state, self.lan.as_ref(), desk.clone()).await
+            window::run(&self.state, self.lan.as_ref(), node.clone()).await
         };
         let exiting = async {
             self.state.exit_requested.notified().await;
@@ -184,25 +184,25 @@ impl Executor for Device {
         };
         let browser = &self.state.browser;
         tokio::select! {
-            never = follow_mode(&self.state, desk.clone()) => match never {},
+            never = follow_mode(&self.state, node.clone()) => match never {},
             never = browser.sweep() => match never {},
             never = browser.follow_leases() => match never {},
             ended = serving => ended,
             ended = showing => ended,
-            never = sync::run(&browser.shared.user_data, desk.clone()) => match never {},
-            () = exiting, if desk.status().relay.is_none() => Ok(()),
+            never = sync::run(&browser.shared.user_data, node.clone()) => match never {},
+            () = exiting, if node.status().relay.is_none() => Ok(()),
         }
     }
 
-    fn obey(&self, order: Value) -> Result<Value, Problem> {
-        if order["order"] == "exit" {
+    fn handle_owner_request(&self, request: Value) -> Result<Value, Problem> {
+        if request["order"] == "exit" {
             self.state.exit_requested.notify_one();
             return Ok(Value::Null);
         }
         self.lan
             .as_ref()
             .ok_or_else(|| Problem::invalid("this device is not on the LAN; start it with --lan"))?
-            .obey(order)
+            .handle_owner_request(request)
     }
 
     fn set_lease(&self, terms: LeaseTerms) {
@@ -254,12 +254,12 @@ impl Executor for Device {
     }
 }
 
-async fn follow_mode(state: &DeviceState, mut desk: Desk) -> Infallible {
+async fn follow_mode(state: &DeviceState, mut node: NodeHandle) -> Infallible {
     loop {
         state
             .paused
-            .send_replace(desk.status().mode != Mode::Active);
-        desk.changed().await;
+            .send_replace(node.status().mode != Mode::Active);
+        node.changed().await;
     }
 }
 

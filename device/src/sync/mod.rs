@@ -9,7 +9,7 @@ use drover_proto::{
     ErrorCode,
     v1::{Bookmarks, Problem},
 };
-use drover_runtime::Desk;
+use drover_runtime::NodeHandle;
 use serde_json::Value;
 use tokio::time::sleep;
 
@@ -18,16 +18,16 @@ use crate::{
     limits::{MAX_SYNC_TRIES, SYNC_EVERY, SYNC_RETRY},
 };
 
-pub async fn run(user_data: &UserData, mut desk: Desk) -> Infallible {
-    if !desk.status().personal {
+pub async fn run(user_data: &UserData, mut node: NodeHandle) -> Infallible {
+    if !node.status().personal {
         return pending().await;
     }
     let mut wanted = user_data.sync.subscribe();
     loop {
         let number = *wanted.borrow_and_update();
         // A link proves that whoever is signed in is the device's owner.
-        let is_linked = desk.status().transport.is_some();
-        let failure = match desk.account().filter(|_| is_linked) {
+        let is_linked = node.status().transport.is_some();
+        let failure = match node.account().filter(|_| is_linked) {
             Some(account) => sync(user_data, &account)
                 .await
                 .err()
@@ -47,8 +47,8 @@ pub async fn run(user_data: &UserData, mut desk: Desk) -> Infallible {
             SYNC_EVERY
         };
         let link_change = async {
-            while desk.status().transport.is_some() == is_linked {
-                desk.changed().await;
+            while node.status().transport.is_some() == is_linked {
+                node.changed().await;
             }
         };
         tokio::select! {

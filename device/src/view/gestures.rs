@@ -28,9 +28,9 @@ pub async fn forward(
     may_control: bool,
     count: &mut u64,
 ) -> std::result::Result<(), Problem> {
-    let tether = prompts.tether;
+    let stream = prompts.stream;
     loop {
-        let Part::Gesture(gesture) = tether.take().await? else {
+        let Part::Gesture(gesture) = stream.take().await? else {
             return Ok(());
         };
         if !may_control {
@@ -50,7 +50,7 @@ pub async fn forward(
             Ok(Err(error)) if error.code() != ErrorCode::BrowserBusy => error.to_string(),
             held_up => {
                 // What has piled up meanwhile was aimed at a page that may be gone.
-                let piled_up: Vec<_> = std::iter::from_fn(|| tether.try_take()).collect();
+                let piled_up: Vec<_> = std::iter::from_fn(|| stream.try_take()).collect();
                 if piled_up.iter().any(|part| matches!(part, Part::End(_))) {
                     return Ok(());
                 }

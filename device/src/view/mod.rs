@@ -20,7 +20,7 @@ use drover_proto::{
     v1::{AttemptId, Empty, Flow, Outcome, Problem, Report, flow::Part},
 };
 use drover_runtime::Attempt;
-use drover_streams::{Caller, Tether, host};
+use drover_streams::{IncomingStream, ResumableStream, serve_first_session};
 use futures_util::future::BoxFuture;
 use prompts::Prompts;
 use serde_json::json;
@@ -43,7 +43,7 @@ const MAX_STILL_BYTES: usize = MAX_FRAME_BYTES - 1024;
 #[derive(Default)]
 pub struct Views {
     /// A viewer's connection reaches each running view through its channel here.
-    calls: Mutex<BTreeMap<AttemptId, mpsc::Sender<Caller>>>,
+    calls: Mutex<BTreeMap<AttemptId, mpsc::Sender<IncomingStream>>>,
 }
 
 impl Views {
@@ -53,14 +53,14 @@ impl Views {
         attempt: Attempt,
         call: Call,
     ) -> BoxFuture<'static, Report> {
-        let (calls, callers) = mpsc::channel(1);
+        let (calls, incoming) = mpsc::channel(1);
         lock(&self.calls).retain(|_, calls| !calls.is_closed());
         lock(&self.calls).insert(attempt.id.clone(), calls);
         Box::pin(async move {
             let _running = device.activity.enter(&attempt, &call);
             let begun = Instant::now();
             let report = match call.parse() {
-                Ok(view) => serve(&device, &attempt, &view, callers).await,
+                Ok(view) => serve(&device, &attempt, &view, incoming).await,
                 Err(problem) => Report::with_problem(Outcome::Refused, problem),
             };
             Report {
@@ -80,7 +80,7 @@ impl Views {
         Box::pin(async move {
             if let Some((calls, first)) = calls.zip(from.recv().await) {
                 // If the view has just ended, the viewer sees its connection close.
-                let _ = calls.send(Caller { first, from, to }).await;
+                let _ = calls.send(IncomingStream { first, from, to }).await;
             }
         })
     }
@@ -90,37 +90,37 @@ async fn serve(
     device: &DeviceState,
     attempt: &Attempt,
     view: &View,
-    callers: mpsc::Receiver<Caller>,
+    incoming: mpsc::Receiver<IncomingStream>,
 ) -> Report {
     // With no window, the viewer is asked to confirm every part.
-    let tether = Tether::new(0);
-    let prompts = Prompts::new(device, &tether);
+    let stream = ResumableStream::new(0);
+    let prompts = Prompts::new(device, &stream);
     let mut gestures = 0;
     // The tab of a lease that has just begun may not be open yet.
     device.browser.settle_lease().await;
     let ended = tokio::select! {
         biased;
-        problem = until_stopped(device, attempt, &tether) => Err(problem),
-        never = host(&tether, callers) => match never {},
+        problem = until_stopped(device, attempt, &stream) => Err(problem),
+        never = serve_first_session(&stream, incoming) => match never {},
         ended = gestures::forward(&prompts, view.control, &mut gestures) => ended,
         Err(problem) = prompts.watch() => Err(problem),
-        Err(problem) = show_stills(device, &tether, view) => Err(problem),
-        Err(problem) = show_scenes(device, &tether, view) => Err(problem),
+        Err(problem) = show_stills(device, &stream, view) => Err(problem),
+        Err(problem) = show_scenes(device, &stream, view) => Err(problem),
     };
     let value = json!({"gestures": gestures}).to_string();
     match ended {
         Ok(()) => {
-            tether.push(Part::End(Empty {}));
+            stream.push(Part::End(Empty {}));
             // A viewer that has asked for the end may leave without confirming it.
-            let _ = timeout(RETRY, tether.delivered()).await;
-            tether.close(Problem::new(ErrorCode::Ended, "the view has ended"));
+            let _ = timeout(RETRY, stream.delivered()).await;
+            stream.close(Problem::new(ErrorCode::Ended, "the view has ended"));
             Report {
                 value,
                 ..Report::of(Outcome::Succeeded)
             }
         }
         Err(problem) => {
-            tether.close(problem.clone());
+            stream.close(problem.clone());
             Report {
                 value,
                 ..Report::with_problem(Outcome::Cancelled, problem)
@@ -130,7 +130,11 @@ async fn serve(
 }
 
 /// Waits for anything but the viewer's own wish that ends a view.
-async fn until_stopped(device: &DeviceState, attempt: &Attempt, tether: &Tether) -> Problem {
+async fn until_stopped(
+    device: &DeviceState,
+    attempt: &Attempt,
+    stream: &ResumableStream,
+) -> Problem {
     let mut paused = device.paused.subscribe();
     // The relay decides anew who may watch, and nobody's keys go on into a tab that they have not
     // seen.
@@ -149,7 +153,7 @@ async fn until_stopped(device: &DeviceState, attempt: &Attempt, tether: &Tether)
             "a lease on the device has begun or ended, so this view has stopped",
         ),
         () = attempt.cancel.cancelled() => Problem::new(ErrorCode::Cancelled, "it was cancelled"),
-        () = tether.abandoned(GRACE) => {
+        () = stream.abandoned(GRACE) => {
             Problem::new(ErrorCode::ReaderLost, format!("nobody has watched for {}", rough(GRACE)))
         }
     }
@@ -157,13 +161,13 @@ async fn until_stopped(device: &DeviceState, attempt: &Attempt, tether: &Tether)
 
 async fn show_stills(
     device: &DeviceState,
-    tether: &Tether,
+    stream: &ResumableStream,
     view: &View,
 ) -> Result<Infallible, Problem> {
     let mut tabs = device.browser.shared.tabs.subscribe();
     let mut max_width = view.max_width;
     loop {
-        tether.until_carried(true).await;
+        stream.until_carried(true).await;
         let Ok(tab) = device.browser.viewed_tab().await else {
             sleep(RETRY).await;
             continue;
@@ -171,7 +175,7 @@ async fn show_stills(
         let screencast = Screencast::start(tab.clone(), max_width);
         tokio::select! {
             _ = tabs.wait_for(|tabs| tabs.active().is_none_or(|active| active.id != tab.id)) => {}
-            ended = until_too_large(device, tether, &screencast, view.fps) => {
+            ended = until_too_large(device, stream, &screencast, view.fps) => {
                 ended?;
                 max_width = (max_width * 3 / 4).max(View::MIN_WIDTH);
             }
@@ -183,7 +187,7 @@ async fn show_stills(
 
 async fn until_too_large(
     device: &DeviceState,
-    tether: &Tether,
+    stream: &ResumableStream,
     Screencast { tab, .. }: &Screencast,
     fps: u32,
 ) -> Result<(), Problem> {
@@ -192,7 +196,7 @@ async fn until_too_large(
     stills.mark_changed();
     while stills.changed().await.is_ok() {
         sleep_until(due).await;
-        tether.keeps_fewer_than(MAX_UNDER_WAY).await?;
+        stream.keeps_fewer_than(MAX_UNDER_WAY).await?;
         let still = stills.borrow_and_update().clone();
         let state = tab.state();
         let may_show = state.unreachable || device.browser.shared.guard.may_show(&state.url);
@@ -201,7 +205,7 @@ async fn until_too_large(
             .and_then(|still| BASE64.decode(still.jpeg.as_bytes()).ok())
         {
             Some(jpeg) if jpeg.len() > MAX_STILL_BYTES => break,
-            Some(jpeg) => tether.push(Part::Still(jpeg.into())),
+            Some(jpeg) => stream.push(Part::Still(jpeg.into())),
             None => continue,
         }
         due = Instant::now().max(due + Duration::from_secs(1) / fps);
@@ -211,16 +215,16 @@ async fn until_too_large(
 
 async fn show_scenes(
     device: &DeviceState,
-    tether: &Tether,
+    stream: &ResumableStream,
     view: &View,
 ) -> Result<Infallible, Problem> {
     let mut shown = String::new();
     loop {
         // A scene may be one more than pictures may, so that they cannot crowd it out.
-        tether.keeps_fewer_than(MAX_UNDER_WAY + 1).await?;
+        stream.keeps_fewer_than(MAX_UNDER_WAY + 1).await?;
         let scene = scene::describe(device, view.logs).await.to_string();
         if scene != shown {
-            tether.push(Part::Scene(scene.clone()));
+            stream.push(Part::Scene(scene.clone()));
             shown = scene;
         }
         sleep(SCENE_EVERY).await;

@@ -13,7 +13,7 @@ use drover_proto::{
         gesture::{Choice, FilePiece, Paste},
     },
 };
-use drover_streams::Tether;
+use drover_streams::ResumableStream;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{
@@ -41,7 +41,7 @@ const MAX_UNDER_WAY: usize = 8;
 
 pub struct Prompts<'a> {
     pub device: &'a DeviceState,
-    pub tether: &'a Tether,
+    pub stream: &'a ResumableStream,
     pressed_at: watch::Sender<Option<Instant>>,
     chooser_interception: std::sync::Mutex<Option<ChooserInterception>>,
     state: Mutex<State>,
@@ -84,10 +84,10 @@ struct PagePicker {
 }
 
 impl<'a> Prompts<'a> {
-    pub fn new(device: &'a DeviceState, tether: &'a Tether) -> Self {
+    pub fn new(device: &'a DeviceState, stream: &'a ResumableStream) -> Self {
         Self {
             device,
-            tether,
+            stream,
             pressed_at: watch::Sender::default(),
             chooser_interception: std::sync::Mutex::default(),
             state: Mutex::default(),
@@ -114,7 +114,7 @@ impl<'a> Prompts<'a> {
     pub async fn watch(&self) -> std::result::Result<Infallible, Problem> {
         let mut presses = self.pressed_at.subscribe();
         loop {
-            self.tether.keeps_fewer_than(MAX_UNDER_WAY).await?;
+            self.stream.keeps_fewer_than(MAX_UNDER_WAY).await?;
             let is_recent = presses
                 .borrow_and_update()
                 .is_some_and(|at| at.elapsed() < WATCH_FOR);
@@ -230,7 +230,7 @@ impl<'a> Prompts<'a> {
     }
 
     pub async fn tell_missed(&self, cause: &str) -> std::result::Result<(), Problem> {
-        self.tether.keeps_fewer_than(MAX_UNDER_WAY).await?;
+        self.stream.keeps_fewer_than(MAX_UNDER_WAY).await?;
         let mut cause = cause.into();
         lock(&self.device.secrets).mask(&mut cause);
         self.tell(json!({"missed": cause}));
@@ -238,7 +238,7 @@ impl<'a> Prompts<'a> {
     }
 
     fn tell(&self, notice: Value) {
-        self.tether.push(Part::Notice(notice.to_string()));
+        self.stream.push(Part::Notice(notice.to_string()));
     }
 
     /// Pastes whichever is newer: what the page last copied, or the viewer's own text.

@@ -8,9 +8,9 @@ mod prompts;
 use std::{future::pending, time::Duration};
 
 use drover_engine::{Panel, PanelPage};
-use drover_kelpie::server::Lan;
+use drover_kelpie::server::Server as LanServer;
 use drover_proto::v1::Problem;
-use drover_runtime::{Desk, journal::Mode};
+use drover_runtime::{NodeHandle, journal::Mode};
 use futures_util::{FutureExt, future::BoxFuture};
 use prompts::Prompts;
 use serde::Deserialize;
@@ -51,8 +51,8 @@ enum Press {
 
 /// What the controls show and act on.
 struct Controls<'a> {
-    desk: &'a Desk,
-    lan: Option<&'a Lan>,
+    node: &'a NodeHandle,
+    lan: Option<&'a LanServer>,
     prompts: &'a Prompts,
     /// This is a sign-in or a sign-out that is under way.
     account_change: Option<BoxFuture<'a, Result<(), Problem>>>,
@@ -61,21 +61,25 @@ struct Controls<'a> {
 }
 
 /// Keeps the controls open and up to date. It ends only if they cannot be opened.
-pub async fn run(device: &DeviceState, lan: Option<&Lan>, desk: Desk) -> anyhow::Result<()> {
+pub async fn run(
+    device: &DeviceState,
+    lan: Option<&LanServer>,
+    node: NodeHandle,
+) -> anyhow::Result<()> {
     let engine = &device.browser.shared.engine;
     let profile = device.browser.dir.join("controls");
     let prompts = Prompts::default();
     let mut controls = Controls {
-        desk: &desk,
+        node: &node,
         lan,
         prompts: &prompts,
         account_change: None,
         notice: String::new(),
     };
-    let mut status = desk.clone();
+    let mut status = node.clone();
     let mut jobs = device.activity.subscribe();
     let mut prompt = prompts.subscribe();
-    let mut pairings = lan.map(Lan::subscribe);
+    let mut pairings = lan.map(LanServer::subscribe);
     let mut takeover = Box::pin(takeover::until_taken_over(&device.browser));
     let mut panel = None;
     loop {
@@ -132,11 +136,11 @@ impl Controls<'_> {
     /// Returns the argument of `render` in `window/controls.js`.
     fn describe(&self, jobs: Value, prompt: Option<Value>) -> Value {
         let lan = self.lan.map(|lan| {
-            let pairings = lan.obey(json!({"order": "list"})).ok();
+            let pairings = lan.handle_owner_request(json!({"order": "list"})).ok();
             json!({"url": lan.url(), "pairings": pairings})
         });
         json!({
-            "name": self.desk.name(), "status": self.desk.status(), "visits": jobs,
+            "name": self.node.name(), "status": self.node.status(), "visits": jobs,
             "notice": self.notice, "controlLastsMs": CONTROL_LASTS.as_millis(), "prompt": prompt,
             "lan": lan,
         })
@@ -146,15 +150,15 @@ impl Controls<'_> {
     async fn handle(&mut self, press: Press) -> bool {
         match press {
             Press::Mode { mode } => {
-                let result = self.desk.order(mode).await;
+                let result = self.node.set_mode(mode).await;
                 self.show(result);
             }
             Press::SignIn => {
-                self.account_change = Some(self.prompts.sign_in(self.desk).boxed());
+                self.account_change = Some(self.prompts.sign_in(self.node).boxed());
                 self.notice.clear();
             }
             Press::SignOut => {
-                self.account_change = Some(self.desk.sign_out().boxed());
+                self.account_change = Some(self.node.sign_out().boxed());
                 self.notice.clear();
             }
             Press::Answer { text } => {
@@ -168,7 +172,7 @@ impl Controls<'_> {
             }
             Press::Pairing { order } => {
                 if let Some(lan) = self.lan {
-                    self.show(lan.obey(order));
+                    self.show(lan.handle_owner_request(order));
                 }
             }
         }
@@ -187,10 +191,10 @@ impl Controls<'_> {
 
     /// Says whether the device was active.
     async fn pause_for_takeover(&mut self) -> bool {
-        if self.desk.status().mode != Mode::Active {
+        if self.node.status().mode != Mode::Active {
             return false;
         }
-        self.notice = match self.desk.order(Mode::Paused).await {
+        self.notice = match self.node.set_mode(Mode::Paused).await {
             Ok(()) => TAKEN_OVER.to_owned(),
             Err(problem) => problem.message,
         };
@@ -198,7 +202,7 @@ impl Controls<'_> {
     }
 
     fn forget_takeover_if_resumed(&mut self) {
-        if self.desk.status().mode == Mode::Active && self.notice == TAKEN_OVER {
+        if self.node.status().mode == Mode::Active && self.notice == TAKEN_OVER {
             self.notice.clear();
         }
     }

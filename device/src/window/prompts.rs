@@ -2,7 +2,7 @@
 
 use drover_client::Console;
 use drover_proto::v1::Problem;
-use drover_runtime::Desk;
+use drover_runtime::NodeHandle;
 use serde::Serialize;
 use tokio::sync::watch;
 
@@ -24,9 +24,9 @@ impl Prompts {
         self.shown.subscribe()
     }
 
-    pub async fn sign_in(&self, desk: &Desk) -> Result<(), Problem> {
+    pub async fn sign_in(&self, node: &NodeHandle) -> Result<(), Problem> {
         self.shown.send_replace(Prompt::default());
-        desk.sign_in(self).await
+        node.sign_in(self).await
     }
 
     pub fn answer(&self, text: String) {
