@@ -7,7 +7,7 @@
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use drover_host::{AGENT_HOME, config, process};
+use drover_host::{AGENT_HOME, config, exit, resources};
 use drover_runtime::run_pairing_command;
 use drover_server::{
     agent,
@@ -18,7 +18,7 @@ use drover_server::{
 fn main() -> ExitCode {
     drover_server::use_built_in_lookups();
     drover_server::supervise_if_asked();
-    process::map_large_blocks();
+    resources::map_large_blocks();
     ExitCode::from(parse_and_run())
 }
 
@@ -26,14 +26,14 @@ fn main() -> ExitCode {
 fn parse_and_run() -> u8 {
     let words = match with_settings() {
         Ok(words) => words,
-        Err(error) => return process::fail(&error, process::was_given("--json")),
+        Err(error) => return exit::fail(&error, exit::was_given("--json")),
     };
     let cli = match Cli::try_parse_from(words) {
         Ok(cli) => cli,
-        Err(error) => return process::fail_usage(&error),
+        Err(error) => return exit::fail_usage(&error),
     };
     let json = cli.json;
-    run(cli).unwrap_or_else(|error| process::fail(&error, json))
+    run(cli).unwrap_or_else(|error| exit::fail(&error, json))
 }
 
 /// Returns the arguments, with those added that the settings file and the environment give.

@@ -297,7 +297,7 @@ pub enum Command {
     /// On a node with --lan: list who asks to pair and who is paired; answer, or revoke
     Pairing {
         #[command(subcommand)]
-        subcommand: Option<drover_runtime::lan::PairingOrder>,
+        subcommand: Option<drover_runtime::PairingCommand>,
     },
     /// This home's own relay for servers on the local network, which `--via lan` starts
     #[command(hide = true)]

@@ -80,7 +80,7 @@ impl Client {
         let url = env::var("DROVER_RELAY").unwrap_or_else(|_| token.0.relay_url.clone());
         let url = url.parse().map_err(|why| wrong("DROVER_RELAY", &why))?;
         let dialer = Dialer::new(url, Trust::from_wire(&token.0.pins))
-            .or_else(&RelayUrl::from_wire(&token.0.others));
+            .with_fallbacks(&RelayUrl::from_wire(&token.0.others));
         Self::with_dialer(Credential::Token(token.to_string()), dialer)
     }
 

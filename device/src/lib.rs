@@ -55,7 +55,7 @@ use anyhow::ensure;
 use browser::Browser;
 use drover_engine::{ChromiumOptions, UpstreamProxies};
 use drover_kelpie::server::Server as LanServer;
-use drover_ops::operations::{Call, streams::View};
+use drover_ops::operations::{Call, Lookup, streams::View};
 use drover_proto::{
     ErrorCode,
     time::millis,
@@ -92,6 +92,7 @@ pub struct Device {
 
 impl Executor for Device {
     const KIND: Kind = Kind::Device;
+    const LOOKUP: Lookup = drover_ops::operations::lookup;
     type Options = Options;
 
     fn stands_alone(options: &Options) -> bool {

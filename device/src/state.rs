@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use drover_ops::operations::browser::secrets::Known;
+use drover_ops::operations::browser::secrets::KnownSecrets;
 use tokio::sync::{Notify, watch};
 
 use crate::{activity::Activity, ai::Ai, browser::Browser, script::Runs};
@@ -12,7 +12,7 @@ pub struct DeviceState {
     pub ai: Ai,
     pub runs: Runs,
     /// These are the secrets that jobs have been given, which are masked in all that leaves.
-    pub secrets: Mutex<Known>,
+    pub secrets: Mutex<KnownSecrets>,
     pub activity: Activity,
     /// The owner has paused or stopped the device. That ends views and inferences, which would
     /// otherwise outlast it for as long as they liked.

@@ -55,7 +55,7 @@ pub const MAX_DURATION: Duration = Duration::from_secs(366 * 86_400);
 pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(1800);
 pub const DEFAULT_REVERT_AFTER: Duration = Duration::from_secs(60);
 /// How long a node has to come back after it is told to reboot.
-pub const REBOOT_PATIENCE: Duration = Duration::from_secs(600);
+pub const REBOOT_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A link that has been silent this long is dead.

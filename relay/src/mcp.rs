@@ -10,7 +10,7 @@ use axum::{
 use drover_api::{Api, InProcessClient, admit_model};
 use drover_console::Origins;
 use drover_identity::{Scope, origin_of};
-use drover_mcp::{Defaults, Fleet, Toolbox, mcp::Server};
+use drover_mcp::{Defaults, Fleet, Toolbox, server::Server};
 use drover_proto::{
     ErrorCode,
     v1::{ModelLimits, Problem},

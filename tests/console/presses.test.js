@@ -36,7 +36,7 @@ function occurrences(pattern) {
   return Object.fromEntries(counts.filter(([, count]) => count));
 }
 
-test('a job is submitted only by the sender that usePress gives a form', () => {
+test('a job is submitted only by the sender that useSubmitOnce gives a form', () => {
   const files = (pattern) => Object.keys(occurrences(pattern)).sort();
   assert.deepEqual(files(/\.submit\b|\bSubmitRequest|\/Submit\b/g), ['api/jobs.ts']);
   assert.deepEqual(files(/new Sender\b/g), ['api/jobs.ts', 'ui/press.ts']);

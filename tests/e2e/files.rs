@@ -331,7 +331,7 @@ fn the_largest_binary_file_arrives_whole_and_a_larger_one_is_refused() {
     servers
         .fleet
         .spawn(&args)
-        .wait_for(6 * crate::harness::PATIENCE)
+        .wait_for(6 * crate::harness::TIMEOUT)
         .exits(0)
         .says("20971520 bytes");
     assert!(fs::read(servers.file(1, "big")).unwrap() == bytes && mode(&servers, "big") == 0o755);
@@ -369,7 +369,7 @@ fn replacing_the_largest_file_takes_a_small_multiple_of_its_size_in_memory() {
         servers
             .fleet
             .spawn(&args)
-            .wait_for(6 * crate::harness::PATIENCE)
+            .wait_for(6 * crate::harness::TIMEOUT)
             .exits(0);
         servers
             .fleet

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc};
 
-use drover_ops::operations::Call;
+use drover_ops::operations::{Call, Lookup};
 use drover_proto::v1::{
     AttemptId, Flow, Kind, LeaseTerms, NodeContext, PipeDown, PipeUp, Problem, Report,
 };
@@ -17,6 +17,9 @@ use crate::{handle::NodeHandle, inbox::LinkProofs};
 /// against the catalogue, the node's policy and Pause, and has journalled it.
 pub trait Executor: Send + Sync + Sized + 'static {
     const KIND: Kind;
+    /// Finds an operation by its name. A server names a narrower one than a device, so that its
+    /// program need not hold the browser methods.
+    const LOOKUP: Lookup;
     /// This kind of node's own flags.
     type Options: Send;
 
@@ -26,12 +29,7 @@ pub trait Executor: Send + Sync + Sized + 'static {
     }
 
     /// Where the runtime is to take jobs from paired computers, if anywhere.
-    fn lan_address(options: &Self::Options) -> Option<SocketAddr> {
-        Self::door(options)
-    }
-
-    // TEMPORARY
-    fn door(_options: &Self::Options) -> Option<SocketAddr> {
+    fn lan_address(_options: &Self::Options) -> Option<SocketAddr> {
         None
     }
 
@@ -71,12 +69,7 @@ pub trait Executor: Send + Sync + Sized + 'static {
     }
 
     /// Serves whoever is at the node or near it. When it returns, the node ends.
-    fn serve(self: Arc<Self>, node: NodeHandle) -> impl Future<Output = anyhow::Result<()>> + Send {
-        self.attend(node)
-    }
-
-    // TEMPORARY
-    fn attend(
+    fn serve(
         self: Arc<Self>,
         _node: NodeHandle,
     ) -> impl Future<Output = anyhow::Result<()>> + Send {
@@ -84,12 +77,7 @@ pub trait Executor: Send + Sync + Sized + 'static {
     }
 
     /// Answers [`crate::ask_executor`].
-    fn handle_owner_request(&self, request: Value) -> Result<Value, Problem> {
-        self.obey(request)
-    }
-
-    // TEMPORARY
-    fn obey(&self, _request: Value) -> Result<Value, Problem> {
+    fn handle_owner_request(&self, _request: Value) -> Result<Value, Problem> {
         Err(Problem::invalid(
             "this node does not serve the local network; start it with --lan",
         ))

@@ -1,6 +1,6 @@
 //! A running node, as its owner sees and steers it.
 
-use drover_client::{Account, Console, Login, Scope, Store};
+use drover_client::sign_in::{Account, Console, LoginOptions, Scope, Store};
 use drover_ops::operations::Call;
 use drover_proto::{
     ErrorCode,
@@ -71,11 +71,6 @@ impl NodeHandle {
         })
     }
 
-    // TEMPORARY
-    pub async fn order(&self, mode: Mode) -> Result<(), Problem> {
-        self.set_mode(mode).await
-    }
-
     /// Queues the start or the end of a pairing for the relay's audit log.
     pub(crate) async fn audit(&self, action: AuditAction, client: LanClient) {
         let input = Input::Audit(action, client);
@@ -98,11 +93,11 @@ impl NodeHandle {
     }
 
     pub async fn sign_in(&self, console: &impl Console) -> Result<(), Problem> {
-        let login = Login {
+        let login = LoginOptions {
             fingerprint: self.fingerprint,
-            ..Login::default()
+            ..LoginOptions::default()
         };
-        drover_client::login_on(
+        drover_client::sign_in::login_on(
             console,
             &self.sign_ins,
             self.own_relay()?,
@@ -119,7 +114,7 @@ impl NodeHandle {
         let Some(sign_in) = self.sign_ins.get(&self.own_relay()?)? else {
             return Ok(());
         };
-        let ended = drover_client::end(&self.sign_ins, sign_in).await;
+        let ended = drover_client::sign_in::logout_from(&self.sign_ins, sign_in).await;
         self.sign_in_changes.send_replace(());
         ended.map(drop)
     }

@@ -238,9 +238,9 @@ impl LanAuditQueue {
     }
 }
 
-/// What the audit log says of a job.
+/// What the audit log says of a job. Only servers take jobs from paired computers.
 fn describe(offer: &Offer) -> String {
-    let Ok(call) = Call::decode(&offer.body) else {
+    let Ok(call) = Call::decode_with(&offer.body, drover_ops::operations::lookup_on_server) else {
         return "a job that the node does not understand".to_owned();
     };
     let intent = match &offer.node_context {
@@ -256,7 +256,7 @@ fn describe(offer: &Offer) -> String {
         .collect();
     format!(
         "{intent}{:.MAX_DETAIL_CHARS$} ({:.200})",
-        call.account(),
+        call.audit_summary(),
         needs.join(", ")
     )
 }

@@ -38,7 +38,6 @@ mod worker;
 
 pub use executor::{Attempt, Context, Executor};
 pub use handle::NodeHandle;
-pub use handle::NodeHandle as Desk; // TEMPORARY
 pub use home::{admitted_name, download, release_key};
 pub use node::{Ready, is_enrolled, is_enrolled_as, run};
 pub use options::{Access, Options};

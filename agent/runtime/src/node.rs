@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Context as _;
-use drover_client::{Scope, Store};
+use drover_client::sign_in::{Scope, Store};
 use drover_host::private_file;
 use drover_proto::{
     ids, names,
@@ -147,7 +147,7 @@ impl Startup {
             Some(existing) if !in_terminal => existing,
             _ => {
                 let relay = enrolment.relay.clone();
-                drover_client::login(
+                drover_client::sign_in::login(
                     &self.sign_ins,
                     relay,
                     options.transport,
@@ -320,6 +320,7 @@ fn new_handle<E>(
 
 pub(crate) fn policy<E: Executor>(profile: &Profile, executor: &E) -> NodePolicy {
     NodePolicy {
+        lookup: E::LOOKUP,
         kind: E::KIND,
         read_only: profile.access == Access::ReadOnly,
         capacity: executor.capacity(),

@@ -61,7 +61,7 @@ pub struct Options {
     pub new_identity: bool,
 
     #[command(flatten, next_help_heading = "With --sign-in")]
-    pub login: drover_client::Login,
+    pub login: drover_client::sign_in::LoginOptions,
 }
 
 impl Options {

@@ -3,8 +3,8 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use drover_client::Store;
-use drover_ops::operations::{Call, command::RUN};
+use drover_client::sign_in::Store;
+use drover_ops::operations::{Call, Lookup, command::RUN};
 use drover_proto::{
     ErrorCode, ids,
     v1::{JoinToken, Kind, Outcome, Report},
@@ -30,6 +30,7 @@ struct SimulatedExecutor;
 
 impl Executor for SimulatedExecutor {
     const KIND: Kind = Kind::Server;
+    const LOOKUP: Lookup = drover_ops::operations::lookup_on_server;
     type Options = ();
 
     async fn open(_: (), _: Context) -> anyhow::Result<Self> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use drover_host::process::{print_json, shutdown_signal, start_logging};
+use drover_host::{logging::start_logging, output::print_json, signals::shutdown_signal};
 
 use crate::{
     executor::Executor,

@@ -4,7 +4,7 @@
 use std::{ffi::OsString, fs, io, os::unix::process::CommandExt, path::Path, process::Stdio};
 
 use anyhow::{Context, bail};
-use drover_host::process;
+use drover_host::{logging, signals};
 use drover_platform::processes;
 use drover_proto::time::rough;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
@@ -31,8 +31,8 @@ pub async fn run(
     server: Options,
     json: bool,
 ) -> anyhow::Result<()> {
-    process::start_logging()?;
-    let shutdown = process::shutdown_signal()?;
+    logging::start_logging()?;
+    let shutdown = signals::shutdown_signal()?;
     if !trial::is_candidate() {
         trial::allow()?;
     }

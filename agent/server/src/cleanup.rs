@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use drover_host::{
-    AGENT_HOME, DEVICE_HOME, HomeOption, RELAY_HOME, SETTINGS, private_file, process,
+    AGENT_HOME, DEVICE_HOME, HomeOption, RELAY_HOME, SETTINGS, output, private_file,
 };
 use drover_ops::change::ServiceVerb;
 use drover_platform::{current, packages::PackageFormat, users};
@@ -115,7 +115,7 @@ impl Cleanup {
         }
         if json {
             let key = if self.dry_run { "found" } else { "removed" };
-            process::print_json(&json!({ key: list }))?;
+            output::print_json(&json!({ key: list }))?;
         } else if list.is_empty() {
             eprintln!("Nothing of Drover's is here.");
         } else if self.dry_run {

@@ -14,7 +14,7 @@ use std::{
 
 use data_encoding::HEXLOWER;
 use drover_host::private_file;
-use drover_ops::operations::{Call, command::Command};
+use drover_ops::operations::{Call, Lookup, command::Command};
 use drover_platform::{current, processes, processes::TrimOnDrop};
 use drover_proto::{
     ErrorCode, ids,
@@ -63,6 +63,7 @@ struct Shared {
 
 impl Executor for Server {
     const KIND: Kind = Kind::Server;
+    const LOOKUP: Lookup = drover_ops::operations::lookup_on_server;
     type Options = Options;
 
     fn stands_alone(options: &Options) -> bool {

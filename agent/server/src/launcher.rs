@@ -112,7 +112,7 @@ async fn spawn(mut command: Command) -> io::Result<UnixDatagram> {
         .env_remove("JOURNAL_STREAM");
     command
         .arg(ARGUMENT)
-        .args(drover_host::process::inherited_file_limit().map(|limit| limit.to_string()));
+        .args(drover_host::resources::inherited_file_limit().map(|limit| limit.to_string()));
     command
         .current_dir("/")
         .stdin(theirs)

@@ -4,7 +4,7 @@ use std::{fs, io, io::IsTerminal, path::Path, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use clap::CommandFactory;
-use drover_host::{AGENT_HOME, HomeOption, SETTINGS, config, private_file, process};
+use drover_host::{AGENT_HOME, HomeOption, SETTINGS, config, logging, private_file};
 use drover_ops::change::ServiceVerb;
 use drover_platform::current;
 use drover_proto::{ErrorCode, time::rough, v1::Problem};
@@ -92,7 +92,7 @@ async fn await_link(home: &Path) -> anyhow::Result<()> {
 }
 
 async fn join(home: &Path, node: drover_runtime::Options) -> anyhow::Result<()> {
-    process::start_logging_at(tracing::Level::WARN)?;
+    logging::start_logging_at(tracing::Level::WARN)?;
     let ending = CancellationToken::new();
     let linked = ending.clone();
     let joining = timeout(

@@ -62,7 +62,7 @@ pub(crate) fn serve(
         stream,
     };
     let line = BlockingStream {
-        tether: stream,
+        stream,
         runtime,
         progress: &Progress::default(),
     };

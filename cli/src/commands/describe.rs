@@ -169,7 +169,7 @@ async fn discovery(home: &Path, scan_ms: u64) -> Result<Value, Problem> {
         }))
     };
     let devices: Vec<Value> = devices.iter().zip(contacts).filter_map(describe).collect();
-    let mdns = if scan_ms > 0 && lan::Sightings::start().is_ok() {
+    let mdns = if scan_ms > 0 && lan::Discovery::start().is_ok() {
         "ok"
     } else {
         "unavailable"

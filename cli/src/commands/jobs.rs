@@ -14,7 +14,7 @@ use drover_proto::{
 };
 use drover_render::{
     Board,
-    board::{account, outcome},
+    board::{change_report, outcome},
 };
 use serde_json::{Value, json};
 
@@ -303,7 +303,7 @@ async fn undo(
     let may_remain = |result: &&NodeResult| match outcome(result) {
         Outcome::Uncertain => true,
         Outcome::RolledBack => false,
-        _ => account(result).applied,
+        _ => change_report(result).applied,
     };
     let (changed, others): (Vec<&NodeResult>, Vec<&NodeResult>) =
         board.results().into_iter().partition(may_remain);

@@ -13,7 +13,7 @@ use drover_kelpie::{
     client::{self as lan, Device, Filter},
 };
 use drover_proto::{ErrorCode, time::parse_duration, v1::Problem};
-use drover_runtime::lan::{PairingOrder, answer_pairing};
+use drover_runtime::{PairingCommand, run_pairing_command};
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -242,12 +242,12 @@ pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()>
 /// it.
 pub async fn pairing(
     home: &Path,
-    subcommand: Option<PairingOrder>,
+    subcommand: Option<PairingCommand>,
     format: Format,
 ) -> anyhow::Result<()> {
-    match answer_pairing(&home.join("device"), subcommand.clone(), format.is_json()).await {
+    match run_pairing_command(&home.join("device"), subcommand.clone(), format.is_json()).await {
         Err(_) if home.join("server/lan.json").exists() => {
-            answer_pairing(&home.join("server"), subcommand, format.is_json()).await
+            run_pairing_command(&home.join("server"), subcommand, format.is_json()).await
         }
         answered => answered,
     }

@@ -10,7 +10,7 @@ use drover_ops::operations::{
 use drover_proto::{ErrorCode, v1::Problem};
 use drover_render::{
     Board,
-    report::{self, Now},
+    report::{self, CurrentState},
 };
 use serde_json::json;
 
@@ -44,7 +44,7 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
             ask(client, &selector, &drift),
             ask(client, &selector, &ports)
         )?;
-        now = Some(Now { drift, ports });
+        now = Some(CurrentState { drift, ports });
     }
     let text = report::write(&all, args.period.bounds(), now.as_ref());
     Ok(if format.is_json() {

@@ -14,7 +14,7 @@ use drover_proto::{
     v1::{LanReply, LanRequest, Problem, lan_request::Purpose},
 };
 use drover_runtime::{
-    lan::{DEFAULT_PORT, PAIRING_PATIENCE, SERVICE},
+    lan::{DEFAULT_PORT, PAIRING_TIMEOUT, SERVICE},
     mdns::{Browser, Record},
 };
 use drover_transport::{
@@ -173,12 +173,12 @@ pub async fn dial(
 }
 
 pub async fn exchange(channel: &mut Channel, request: &LanRequest) -> anyhow::Result<LanReply> {
-    channel.say(request).await?;
+    channel.send(request).await?;
     read_reply(channel, REPLY_TIMEOUT).await
 }
 
 async fn read_reply(channel: &mut Channel, limit: Duration) -> anyhow::Result<LanReply> {
-    match timeout(limit, channel.hear()).await?? {
+    match timeout(limit, channel.receive()).await?? {
         LanReply {
             refusal: Some(refusal),
             ..
@@ -222,7 +222,7 @@ pub async fn pair(home: &Path, addresses: &[SocketAddr], format: Format) -> anyh
         "On {name}, as its agent's user, run:  drover-agent pairing always {}",
         channel.code
     ));
-    read_reply(&mut channel, PAIRING_PATIENCE + REPLY_TIMEOUT).await?;
+    read_reply(&mut channel, PAIRING_TIMEOUT + REPLY_TIMEOUT).await?;
     Keyring::change(home, |servers| {
         let earlier = servers.extract_if(.., |server| server.key == key).last();
         servers.push(Server {

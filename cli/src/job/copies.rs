@@ -9,7 +9,7 @@ use drover_proto::{
 };
 use drover_render::{Board, board::outcome};
 use drover_streams::{
-    copy::{self, Line, Progress},
+    copy::{self, BlockingStream, Progress},
     cut_short,
 };
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -22,7 +22,8 @@ use crate::{
 };
 
 /// Runs this machine's end of the copy with the node of that name. It blocks.
-pub type LocalEnd = Arc<dyn Fn(&Line<'_>, &str) -> Result<Receipt, Problem> + Send + Sync>;
+pub type LocalEnd =
+    Arc<dyn Fn(&BlockingStream<'_>, &str) -> Result<Receipt, Problem> + Send + Sync>;
 
 pub struct Copies<'a> {
     pub client: &'a Client,
@@ -140,13 +141,13 @@ impl Copies<'_> {
         }
         let stream = NodeStream::new(board.borrow().id(), &first);
         let local_end = self.local_end.clone();
-        let tether = stream.tether.clone();
+        let resumable = stream.resumable.clone();
         let node = first.node.clone();
         let runtime = Handle::current();
         let thread = spawn_blocking(move || {
             local_end(
-                &Line {
-                    tether: &tether,
+                &BlockingStream {
+                    stream: &resumable,
                     runtime: &runtime,
                     progress: &progress,
                 },
@@ -164,7 +165,7 @@ impl Copies<'_> {
             never = stream.carry(self.client) => match never {},
             _ = changes.wait_for(is_over) => {}
         }
-        stream.tether.close(not_received());
+        stream.resumable.close(not_received());
         // A thread that has panicked gives no receipt, so the files count as not received.
         let own = thread.await.ok();
         let last = board.borrow().result_of(&first.node_id).cloned();

@@ -8,7 +8,7 @@ use drover_proto::{
     v1::{Empty, NodeResult, Outcome, Problem, flow::Part, streams_client::StreamsClient},
 };
 use drover_render::{Board, board::outcome};
-use drover_streams::Tether;
+use drover_streams::ResumableStream;
 use futures_util::future::select_all;
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
@@ -37,7 +37,7 @@ pub struct NodeStream {
     pub job: String,
     pub node: String,
     node_id: String,
-    pub tether: Tether,
+    pub resumable: ResumableStream,
     /// Whether the node has been heard on the present stream.
     pub linked: Sender<bool>,
 }
@@ -50,7 +50,7 @@ impl NodeStream {
             job: job.to_owned(),
             node,
             node_id,
-            tether: Tether::new(STREAM_WINDOW_BYTES),
+            resumable: ResumableStream::new(STREAM_WINDOW_BYTES),
             linked: Sender::new(false),
         }
     }
@@ -65,7 +65,7 @@ impl NodeStream {
                 broken_at = Instant::now();
             }
             if !is_transient(&problem) && problem.code() != ErrorCode::Ended {
-                self.tether.close(problem);
+                self.resumable.close(problem);
                 return std::future::pending().await;
             }
             sleep((broken_at.elapsed() / 10).clamp(RETRY_DELAY / 3, 5 * RETRY_DELAY)).await;
@@ -73,7 +73,7 @@ impl NodeStream {
     }
 
     async fn carry_once(&self, client: &Client, session: u64) -> Result<Infallible, Problem> {
-        let carrier = self.tether.carrier();
+        let carrier = self.resumable.carrier();
         let opening = client.call_service(async |channel| {
             let mut request = tonic::Request::new(carrier.frames(session));
             header::set(&mut request, header::JOB, &self.job);
@@ -85,7 +85,7 @@ impl NodeStream {
         });
         let mut frames = opening.await?;
         loop {
-            carrier.hear(
+            carrier.receive(
                 frames
                     .message()
                     .await?
@@ -216,7 +216,7 @@ impl StreamSession<'_> {
             Err(_) => StreamEnd::HangUp,
         };
         if stream_end != StreamEnd::Over {
-            stream.tether.push(Part::End(Empty {}));
+            stream.resumable.push(Part::End(Empty {}));
         }
         let cancel_if_slow = async {
             sleep(HANG_UP_WAIT).await;
@@ -226,7 +226,7 @@ impl StreamSession<'_> {
         tokio::select! {
             never = carrying => match never {},
             ended = watching => ended?,
-            never = discard(&stream.tether) => match never {},
+            never = discard(&stream.resumable) => match never {},
             () = cancel_if_slow, if stream_end == StreamEnd::HangUp => {}
             () = self.signals.next() => {}
         }
@@ -238,8 +238,8 @@ impl StreamSession<'_> {
 }
 
 /// The node waits to hear that its last parts were taken.
-async fn discard(tether: &Tether) -> Infallible {
-    while tether.take().await.is_ok() {}
+async fn discard(resumable: &ResumableStream) -> Infallible {
+    while resumable.take().await.is_ok() {}
     std::future::pending().await
 }
 

@@ -12,7 +12,7 @@ use drover_proto::{
 use drover_render::{
     Board,
     board::will_change,
-    changes::{describe, order},
+    changes::{describe, describe_pace},
 };
 
 use super::{fold, note};
@@ -51,13 +51,13 @@ pub fn preview(board: &Board, to_stderr: bool) -> io::Result<()> {
     } else {
         String::new()
     };
-    let order = board
+    let pace = board
         .rollout
         .as_ref()
-        .map(|rollout| order(rollout, changing as u32))
+        .map(|rollout| describe_pace(rollout, changing as u32))
         .unwrap_or_default();
     note(&format!(
-        "{changing} of {} will change{order}.{left_out}{late} ({})",
+        "{changing} of {} will change{pace}.{left_out}{late} ({})",
         nodes(board.nodes()),
         board.id()
     ));

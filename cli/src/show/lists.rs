@@ -108,7 +108,7 @@ fn job_state(job: &Job) -> String {
             return format!("{}: {outcomes}", rollout.stage().name());
         }
         (None, None) if job.paused && job.finished_unix_ms.is_none() => "paused",
-        _ => return outcomes + &drover_render::board::undoings(job),
+        _ => return outcomes + &drover_render::board::undo_note(job),
     };
     format!("{state}: {outcomes}")
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use drover_ops::operations::{
     Call, Params,
-    browser::{GetCurrentUrl, Method, secrets::Known},
+    browser::{GetCurrentUrl, Method, secrets::KnownSecrets},
 };
 use drover_proto::v1::Outcome;
 use drover_runtime::Attempt;
@@ -19,7 +19,7 @@ use crate::{
 
 pub struct BrowserAccess<'a> {
     browser: &'a Arc<Browser>,
-    secrets: &'a Mutex<Known>,
+    secrets: &'a Mutex<KnownSecrets>,
     pub(super) attempt: &'a Attempt,
     run_step: StepRunner,
     /// This covers all of the calls together.
@@ -29,7 +29,7 @@ pub struct BrowserAccess<'a> {
 impl<'a> BrowserAccess<'a> {
     pub fn new(
         browser: &'a Arc<Browser>,
-        secrets: &'a Mutex<Known>,
+        secrets: &'a Mutex<KnownSecrets>,
         attempt: &'a Attempt,
         run_step: StepRunner,
     ) -> Self {

@@ -5,7 +5,7 @@ use std::{env::consts, fs, path::Path};
 use drover_host::private_file;
 use drover_ops::operations::{
     Call, Params, browser,
-    browser::{ELSEWHERE, Method, served},
+    browser::{KELPIE_APPS_ONLY, Method, served},
 };
 use drover_proto::{
     ErrorCode, ids,
@@ -62,7 +62,7 @@ impl JobMethod for browser::GetCapabilities {
                 name => name,
             })
             .collect();
-        let unsupported: Value = ELSEWHERE
+        let unsupported: Value = KELPIE_APPS_ONLY
             .operations()
             .map(|operation| operation.name)
             .collect();

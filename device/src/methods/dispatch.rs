@@ -26,7 +26,7 @@ use crate::{
 
 /// Serves any call but a live view, which is a stream and no job.
 pub async fn serve(device: &DeviceState, call: &Call, attempt: &Attempt) -> Report {
-    if job::sandbox_of(attempt).is_some() && !sandbox::receives(call) {
+    if job::sandbox_of(attempt).is_some() && !sandbox::targets_own_tabs(call) {
         return method_reply::report(Error::declined(
             ErrorCode::BrowserAccessDenied,
             "that reaches beyond a model's own tabs",

@@ -4,7 +4,7 @@ mod merge;
 
 use std::{collections::BTreeSet, convert::Infallible, future::pending};
 
-use drover_client::Account;
+use drover_client::sign_in::Account;
 use drover_proto::{
     ErrorCode,
     v1::{Bookmarks, Problem},

@@ -1,6 +1,6 @@
 //! A sign-in's questions, asked in the window instead of a terminal.
 
-use drover_client::Console;
+use drover_client::sign_in::Console;
 use drover_proto::v1::Problem;
 use drover_runtime::NodeHandle;
 use serde::Serialize;

@@ -321,7 +321,7 @@ async fn a_setting_holds_for_all_tabs_unless_it_names_one() {
 async fn the_capabilities_say_what_is_served_and_the_rest_is_refused() {
     let rig = Rig::showing("<title>Kept</title>").await;
     let capabilities = rig.ok("get-capabilities", json!({})).await;
-    for operation in drover_ops::operations::browser::ELSEWHERE.operations() {
+    for operation in drover_ops::operations::browser::KELPIE_APPS_ONLY.operations() {
         let needed = operation.params.iter().filter(|param| param.required);
         let example = |name| if name == "panel" { "ai" } else { "webkit" };
         let params = needed

@@ -6,8 +6,3 @@
 
 pub mod job;
 pub mod sign_in;
-
-pub use sign_in::{
-    Account, Console, LoginOptions as Login, Scope, SignIn, Store, login, login_on, logout,
-    logout_from as end,
-}; // TEMPORARY

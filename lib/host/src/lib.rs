@@ -8,7 +8,6 @@ pub mod exit;
 pub mod logging;
 pub mod output;
 pub mod private_file;
-pub mod process; // TEMPORARY
 pub mod readiness;
 pub mod resources;
 pub mod signals;

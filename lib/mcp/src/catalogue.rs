@@ -197,7 +197,7 @@ fn is_listed(operation: &Operation) -> bool {
     let is_rare = browser::GROUPS
         .iter()
         .any(|group| UNLISTED_GROUPS.contains(&group.title) && has_it(group));
-    !is_rare && !browser::is_ai(operation.name) && !has_it(browser::ELSEWHERE)
+    !is_rare && !browser::is_ai(operation.name) && !has_it(browser::KELPIE_APPS_ONLY)
 }
 
 /// Unless it is `whole`, the browser methods are left to be discovered.

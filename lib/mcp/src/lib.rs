@@ -23,6 +23,3 @@ pub use lan::LanDevices;
 pub use manual::explain;
 pub use request::{Defaults, JobRequest, Request};
 pub use toolbox::Toolbox;
-
-// TEMPORARY
-pub use self::{Channel as Line, FollowedJob as Following, JobRequest as Order, server as mcp};

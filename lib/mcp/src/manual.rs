@@ -4,7 +4,7 @@ use drover_ops::{
     change::{CHANGE, STEP_KINDS, StepKind},
     operations::{
         Param,
-        browser::{self, ELSEWHERE, GROUPS, mcp},
+        browser::{self, GROUPS, KELPIE_APPS_ONLY, mcp},
     },
 };
 
@@ -39,7 +39,7 @@ pub fn explain(name: &str) -> Option<String> {
     let operation = mcp::method_of(name).or_else(|| mcp::method_of(&format!("kelpie_{name}")))?;
     let mut methods = GROUPS
         .iter()
-        .chain([&ELSEWHERE])
+        .chain([&KELPIE_APPS_ONLY])
         .flat_map(|group| group.methods);
     let answers = methods
         .find(|method| method.operation.name == operation.name)

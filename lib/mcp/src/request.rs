@@ -273,7 +273,7 @@ impl JobRequest {
             secrets: self.secrets.clone(),
             ..NodeContext::default()
         };
-        secrets::Known::default().fill(&mut call, Some(&node_context))?;
+        secrets::KnownSecrets::default().fill(&mut call, Some(&node_context))?;
         Ok(call)
     }
 

@@ -218,9 +218,6 @@ pub fn undo_note(job: &Job) -> String {
     note
 }
 
-// TEMPORARY
-pub use self::{change_report as account, undo_note as undoings};
-
 /// Whether the node waits with a preview. One that is offline waits without.
 pub fn will_change(result: &NodeResult) -> bool {
     outcome(result) == Outcome::Waiting

@@ -45,9 +45,6 @@ pub fn describe_pace(rollout: &Rollout, nodes: u32) -> String {
     text
 }
 
-// TEMPORARY
-pub use describe_pace as order;
-
 /// Gives a verdict and a body. With `brief`, the preview has said what the steps are, and only what
 /// went wrong needs spelling out.
 pub fn describe(

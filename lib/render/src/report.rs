@@ -39,9 +39,6 @@ pub struct CurrentState {
     pub ports: Option<Board>,
 }
 
-// TEMPORARY
-pub use CurrentState as Now;
-
 /// Selects every node of these jobs.
 pub fn selector(all: &[Past]) -> String {
     let results = all.iter().flat_map(|past| past.board.unsorted());

@@ -17,7 +17,5 @@ mod tty;
 
 pub use errors::cut_short;
 pub use incoming::{IncomingStream, serve_first_session};
-pub use incoming::{IncomingStream as Caller, serve_first_session as host}; // TEMPORARY
-pub use resumable::ResumableStream as Tether; // TEMPORARY
 pub use resumable::{Carrier, ResumableStream};
 pub use tty::Tty;

@@ -146,16 +146,6 @@ impl Channel {
         })
     }
 
-    // TEMPORARY
-    pub async fn say(&mut self, message: &impl Message) -> io::Result<()> {
-        self.send(message).await
-    }
-
-    // TEMPORARY
-    pub async fn hear<M: Message + Default>(&mut self) -> io::Result<M> {
-        self.receive().await
-    }
-
     /// Sends one message, after its length in two bytes.
     pub async fn send(&mut self, message: &impl Message) -> io::Result<()> {
         let length = u16::try_from(message.encoded_len()).map_err(io::Error::other)?;

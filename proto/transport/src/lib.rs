@@ -23,7 +23,6 @@ mod trust;
 mod tuning;
 
 pub use address::RelayUrl;
-pub use client::LeaderConnection as Passage; // TEMPORARY
 pub use client::{ConnectError, Connection, Dialer, Forwarder, LeaderConnection, Preference};
 pub use cutoff::end_early;
 pub use http3::frames;
@@ -33,9 +32,6 @@ pub use server::{
     Certificates, Credentials, Listener, Peer, Plain, PreAuthLimiter, Unauthenticated,
     UnauthenticatedSocket, serve_plain,
 };
-pub use server::{
-    PreAuthLimiter as Lobby, Unauthenticated as Stranger, UnauthenticatedSocket as UnprovenSocket,
-}; // TEMPORARY
 pub use trust::{Fingerprint, OWN_CA_NAME, Trust};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -22,8 +22,6 @@ use tokio::{
 /// A refusal is a code and a message.
 pub type Reply<T> = Result<T, (String, String)>;
 
-pub use TIMEOUT as PATIENCE; // TEMPORARY
-
 /// How long to wait for a request that starts no long work.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use axum::Router;
 use drover_assistant::{Actor, Host};
 use drover_core::{Core, commands::Audit};
-use drover_mcp::Line;
+use drover_mcp::Channel;
 use drover_ops::access::Permission;
 use drover_proto::{
     header,
@@ -38,10 +38,10 @@ impl InProcessClient {
         &self,
         model: Option<ModelLimits>,
         sign: impl Fn(&mut axum::http::Request<Body>) + Clone + Send + Sync + 'static,
-    ) -> Line {
+    ) -> Channel {
         let api = self.api.clone();
         let limits = model.map(|model| model.to_header());
-        Line::new(service_fn(move |mut request: axum::http::Request<Body>| {
+        Channel::new(service_fn(move |mut request: axum::http::Request<Body>| {
             sign(&mut request);
             let api = api.get().cloned();
             let limits = limits.clone();
@@ -65,7 +65,7 @@ impl InProcessClient {
 
 impl Host for InProcessClient {
     /// Nothing that comes over the network can carry an extension.
-    fn line(&self, actor: &Actor, model: Option<ModelLimits>) -> Line {
+    fn line(&self, actor: &Actor, model: Option<ModelLimits>) -> Channel {
         let actor = actor.clone();
         self.signed(model, move |request| {
             request.extensions_mut().insert(actor.clone());
@@ -85,7 +85,7 @@ impl Host for InProcessClient {
         });
     }
 
-    fn may_teach(&self, actor: &Actor, node: Option<&str>) -> bool {
+    fn may_write_memory(&self, actor: &Actor, node: Option<&str>) -> bool {
         let principal = principal_of(actor);
         let may = self.state.read(|core| {
             core.rights(&principal).is_ok_and(|rights| match node {

@@ -1,7 +1,7 @@
 //! Covers the vault's secrets in a command's live output, on its way to a reader.
 
 use drover_core::Core;
-use drover_ops::mask::{Cover, Masker};
+use drover_ops::mask::{AsteriskStream, Masker};
 use drover_proto::v1::{Data, PipeDown, pipe_down::Frame};
 use drover_store::SharedState;
 use futures_util::{StreamExt, stream};
@@ -12,7 +12,7 @@ use tonic::{Status, codegen::BoxStream};
 #[derive(Default)]
 struct Output {
     /// There is none until the first bytes have come.
-    cover: Option<Cover>,
+    cover: Option<AsteriskStream>,
     /// The offsets up to which bytes have come from the node, and have gone to the reader.
     received: u64,
     passed: u64,
@@ -32,7 +32,7 @@ impl Output {
         self.received = data.offset.saturating_add(data.bytes.len() as u64);
         let covered = self
             .cover
-            .get_or_insert_with(|| Cover::new(data.offset > 0))
+            .get_or_insert_with(|| AsteriskStream::new(data.offset > 0))
             .push(masker, &data.bytes);
         pieces.extend(self.pass(covered));
         pieces

@@ -1,6 +1,6 @@
 //! How a call and its job are shown on an action's card.
 
-use drover_mcp::{Order, answer::Answer as ToolOutput};
+use drover_mcp::{JobRequest, answer::Answer as ToolOutput};
 use drover_ops::selector::fold_names;
 use drover_proto::{
     ErrorCode,
@@ -17,7 +17,7 @@ pub(crate) const PROTECTED_WARNING: &str = "It could cut a node off.";
 /// These fields of a step hold a file's contents.
 const CONTENT_FIELDS: [&str; 4] = ["content", "base64", "old", "new"];
 
-pub(crate) fn headline(order: &Order, nodes: &str) -> String {
+pub(crate) fn headline(order: &JobRequest, nodes: &str) -> String {
     format!("{} on {nodes:.200}", order.call.summary())
 }
 
@@ -26,7 +26,7 @@ pub(crate) fn node_names(board: &Board) -> String {
 }
 
 /// Lists all of a call's parameters, but for the contents of files, which a preview shows.
-pub(crate) fn parameters(order: &Order) -> String {
+pub(crate) fn parameters(order: &JobRequest) -> String {
     let mut lines = String::new();
     for (name, value) in &order.call.params {
         match (name.as_str(), value) {

@@ -1,6 +1,6 @@
 //! The assistant's view of the relay.
 
-use drover_mcp::{Fleet, Line};
+use drover_mcp::{Channel, Fleet};
 use drover_proto::v1::{ModelLimits, Problem};
 use serde::{Deserialize, Serialize};
 
@@ -16,13 +16,13 @@ pub struct Actor {
 /// What the assistant needs of the relay.
 pub trait Host: Send + Sync {
     /// Connects to the operators' API, as the actor or as a model of theirs.
-    fn line(&self, actor: &Actor, model: Option<ModelLimits>) -> Line;
+    fn line(&self, actor: &Actor, model: Option<ModelLimits>) -> Channel;
     /// Returns the name and value of every secret, so that none reaches a provider. The last of a
     /// name is the newest.
     fn secrets(&self) -> Result<Vec<(String, String)>, Problem>;
     fn audit(&self, actor: &str, action: &'static str, subject: &str, detail: String);
     /// Says whether the actor may write the memory of the node with this id, or of the fleet.
-    fn may_teach(&self, actor: &Actor, node: Option<&str>) -> bool;
+    fn may_write_memory(&self, actor: &Actor, node: Option<&str>) -> bool;
 }
 
 impl dyn Host {

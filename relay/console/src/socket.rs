@@ -22,7 +22,7 @@ use drover_proto::{
     limits::{ADMISSION_TIMEOUT, HEARTBEAT, MAX_FRAME_BYTES},
     v1::Problem,
 };
-use drover_transport::Stranger;
+use drover_transport::Unauthenticated;
 use futures_util::{
     SinkExt, StreamExt,
     stream::{SplitSink, SplitStream},
@@ -44,14 +44,14 @@ const READ_BUFFER_BYTES: usize = 16 << 10;
 struct CallTarget {
     path: String,
     /// The relay finds the connection by this, and lifts its limits once the call is authenticated.
-    unauthenticated: Option<Stranger>,
+    unauthenticated: Option<Unauthenticated>,
     listener: Option<HeaderValue>,
 }
 
 pub(crate) async fn open(
     State(api): State<Router>,
     Path((service, method)): Path<(String, String)>,
-    unauthenticated: Option<Extension<Stranger>>,
+    unauthenticated: Option<Extension<Unauthenticated>>,
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Response {
@@ -59,7 +59,7 @@ pub(crate) async fn open(
         .max_message_size(MAX_FRAME_BYTES)
         .max_frame_size(MAX_FRAME_BYTES);
     let unauthenticated = unauthenticated.map(|Extension(connection)| connection);
-    let socket_permit = unauthenticated.as_ref().map(Stranger::unproven_socket);
+    let socket_permit = unauthenticated.as_ref().map(Unauthenticated::socket);
     let target = CallTarget {
         path: format!("/{service}/{method}"),
         unauthenticated,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use drover_ops::{
     change::placeholders,
-    mask::{CUT_MARK, Cover, Masker},
+    mask::{AsteriskStream, CUT_MARK, Masker},
     operations::MAX_SUMMARY_CHARS,
 };
 use drover_proto::v1::{Captured, Job, Report};
@@ -154,8 +154,8 @@ fn mask_output(masker: &Masker, report: &mut Report, is_raw: bool) {
 
 /// The offsets stay as they are, because a reader of live output takes the rest from the result.
 fn cover(masker: &Masker, output: &Captured) -> Captured {
-    let mut head = Cover::new(false);
-    let mut tail = Cover::new(true);
+    let mut head = AsteriskStream::new(false);
+    let mut tail = AsteriskStream::new(true);
     let start = head.push(masker, &output.head);
     let held_back = if output.omitted > 0 {
         head.cut(masker)

@@ -17,7 +17,7 @@ use drover_core::{
 use drover_links::{Arrival, Link, Outbox, OutgoingFrames};
 use drover_ops::operations::{
     Call,
-    browser::{KELPIE_APP, secrets::Known},
+    browser::{KELPIE_APP, secrets::KnownSecrets},
 };
 use drover_proto::{
     ErrorCode, ids,
@@ -74,7 +74,7 @@ struct Session {
     job: Option<Job>,
     /// Attempts whose last event is to be acknowledged once it is stored.
     unacknowledged: Vec<AttemptId>,
-    secrets: Known,
+    secrets: KnownSecrets,
 }
 
 struct Job {
@@ -189,7 +189,7 @@ async fn admit(
         hello,
         job: None,
         unacknowledged: Vec::new(),
-        secrets: Known::default(),
+        secrets: KnownSecrets::default(),
     })
 }
 

@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 
 use super::Team;
-use crate::harness::{PATIENCE, eventually};
+use crate::harness::{TIMEOUT, eventually};
 
 fn under_policy(flags: &str) -> Team {
     let team = Team::start(&["ada operator", "bob operator", "vic viewer"]);
@@ -69,7 +69,7 @@ fn a_change_to_production_waits_for_a_second_person() {
         .exits(0);
 
     let mut submitter = team.begins("ada", &format!("file web-1 {write} --yes"));
-    let post = posts.recv_timeout(PATIENCE).unwrap();
+    let post = posts.recv_timeout(TIMEOUT).unwrap();
     let job = waiting(&team);
     assert_eq!(
         [&post["job"], &post["operator"], &post["nodes"]],
@@ -326,7 +326,7 @@ fn under_a_policy_a_late_node_needs_the_second_person_again() {
         team.servers.each("a")
     );
     let mut submitter = team.begins("ada", &write);
-    let (job, first) = (waiting(&team), posts.recv_timeout(PATIENCE).unwrap());
+    let (job, first) = (waiting(&team), posts.recv_timeout(TIMEOUT).unwrap());
     let approve_first = format!(
         "approve {job} --detach --digest {}",
         first["digest"].as_str().unwrap()
@@ -338,7 +338,7 @@ fn under_a_policy_a_late_node_needs_the_second_person_again() {
 
     team.servers.agents[1] = team.servers.fleet.start_agent("web-2", &[]);
     assert_eq!(waiting(&team), job);
-    assert_eq!(posts.recv_timeout(PATIENCE).unwrap()["round"], 2);
+    assert_eq!(posts.recv_timeout(TIMEOUT).unwrap()["round"], 2);
     team.by("bob", &approve_first)
         .exits(2)
         .says("not the digest");

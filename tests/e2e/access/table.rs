@@ -364,9 +364,15 @@ fn sources(folder: &Path) -> String {
 
 /// axum cannot list a router's paths, so they are read from the source.
 fn declared_routes() -> BTreeSet<String> {
-    let text = ["relay/src", "relay/identity/src", "relay/console/src"]
-        .map(|folder| sources(&Path::new(ROOT).join(folder)))
-        .concat();
+    let text = [
+        "relay/src",
+        "relay/api/src",
+        "relay/console/src",
+        "relay/identity/src",
+        "relay/links/src",
+    ]
+    .map(|folder| sources(&Path::new(ROOT).join(folder)))
+    .concat();
     let literal = |from: &str| from.split('"').nth(1).unwrap().to_owned();
     let path = |call: &str| match call
         .trim_start()

@@ -23,7 +23,7 @@ pub use provider::Provider;
 pub use wire::{Flow, Wire};
 
 /// Generous, because it only decides how long a failing test takes.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// A binary of this workspace, from the folder `DROVER_BIN`, or else from the same build as the
 /// test.
@@ -60,12 +60,12 @@ fn node_script(prefix: &[String], name: &str) -> std::process::Command {
 /// Polls until `probe` gives something.
 #[track_caller]
 pub fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    within(PATIENCE, what, probe)
+    within(TIMEOUT, what, probe)
 }
 
 #[track_caller]
-fn within<T>(patience: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + patience;
+fn within<T>(timeout: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + timeout;
     loop {
         if let Some(found) = probe() {
             return found;

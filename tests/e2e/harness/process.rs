@@ -15,7 +15,7 @@ use nix::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{PATIENCE, until, within};
+use super::{TIMEOUT, until, within};
 
 /// A command with none of the developer's proxies, homes or displays.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
@@ -125,12 +125,12 @@ impl Process {
 
     #[track_caller]
     pub fn wait(&mut self) -> Output {
-        self.wait_for(PATIENCE)
+        self.wait_for(TIMEOUT)
     }
 
     #[track_caller]
-    pub fn wait_for(&mut self, patience: Duration) -> Output {
-        let status = within(patience, &format!("{} exits", self.name), || {
+    pub fn wait_for(&mut self, timeout: Duration) -> Output {
+        let status = within(timeout, &format!("{} exits", self.name), || {
             self.child.try_wait().unwrap()
         });
         Output {

@@ -6,13 +6,14 @@ use drover_core::dispatch::Presence;
 use drover_proto::v1::{AttemptId, Kind, Outcome, Progress, Report, node_frame, relay_frame};
 use drover_runtime::{
     journal::{Mode, Opened, Record},
-    ledger::{Ceiling, Effect, Ledger},
+    ledger::{Effect, Ledger, NodePolicy},
 };
 use fastrand::Rng;
 
 use super::relay::Marked;
 
-const CEILING: Ceiling = Ceiling {
+const POLICY: NodePolicy = NodePolicy {
+    lookup: drover_ops::operations::lookup_on_server,
     kind: Kind::Server,
     read_only: false,
     capacity: 2,
@@ -52,7 +53,7 @@ impl Node {
             place: 1,
         };
         let (journal, effects, awaited, runs) = Default::default();
-        let ledger = Ledger::open(me, CEILING, []);
+        let ledger = Ledger::open(me, POLICY, []);
         let mut node = Self {
             ledger,
             me,
@@ -77,7 +78,7 @@ impl Node {
     pub fn hello(&self, now_ms: u64) -> (Presence, Vec<AttemptId>, Vec<u8>) {
         let presence = Presence {
             process: self.me.process,
-            capacity: CEILING.capacity,
+            capacity: POLICY.capacity,
             clock_ms: self.clock_ms(now_ms),
         };
         (
@@ -198,7 +199,7 @@ impl Node {
         self.effects.clear();
         self.awaited.clear();
         self.me.process += 1;
-        self.ledger = Ledger::open(self.me, CEILING, self.journal.clone());
+        self.ledger = Ledger::open(self.me, POLICY, self.journal.clone());
         self.write();
     }
 

@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::harness::{Output, PATIENCE, Process, peak_memory_mib};
+use crate::harness::{Output, Process, TIMEOUT, peak_memory_mib};
 
 /// No input may make a process grow by this much before it is refused.
 const MAX_GROWTH_MIB: u64 = 64;
@@ -75,7 +75,7 @@ fn assert_small(what: &str, growth_mib: u64, began: Instant) {
 fn run_measured(command: &mut Command) -> (Output, u64) {
     let (mut process, began) = (Process::spawn(command), Instant::now());
     let mut peak_kib = 0;
-    while process.is_running() && began.elapsed() < PATIENCE {
+    while process.is_running() && began.elapsed() < TIMEOUT {
         let status = fs::read_to_string(format!("/proc/{}/status", process.pid())).unwrap();
         if let Some(line) = status.lines().find(|line| line.starts_with("VmHWM:")) {
             peak_kib = line

@@ -25,7 +25,7 @@ use tonic::{Code, Status, body::Body};
 use tower::ServiceExt;
 
 use super::Growth;
-use crate::harness::{Fleet, PATIENCE};
+use crate::harness::{Fleet, TIMEOUT};
 
 const MIB: usize = 1 << 20;
 /// As a QUIC integer.
@@ -85,8 +85,8 @@ fn raw_tls(fleet: &Fleet, protocol: &[u8]) -> TlsStream {
         OWN_CA_NAME.try_into().unwrap(),
     );
     let tcp = TcpStream::connect(fleet.address).unwrap();
-    tcp.set_write_timeout(Some(PATIENCE)).unwrap();
-    tcp.set_read_timeout(Some(PATIENCE)).unwrap();
+    tcp.set_write_timeout(Some(TIMEOUT)).unwrap();
+    tcp.set_read_timeout(Some(TIMEOUT)).unwrap();
     TlsStream::new(tls.unwrap(), tcp)
 }
 
@@ -96,7 +96,7 @@ async fn send_until_refused(stream: &mut SendStream, start: &[u8], filler: &[u8]
     stream.write_all(start).await.unwrap();
     let filler = filler.repeat(MIB / filler.len());
     for _ in 0..128 {
-        if timeout(PATIENCE, stream.write_all(&filler))
+        if timeout(TIMEOUT, stream.write_all(&filler))
             .await
             .unwrap()
             .is_err()

@@ -1,6 +1,6 @@
 //! Packages and databases.
 
-use super::rig::{AGENT, Host, INSTALL_PATIENCE, Site};
+use super::rig::{AGENT, Host, INSTALL_TIMEOUT, Site};
 use crate::harness::{Output, Process, until};
 
 fn package(site: &Site, args: &[&str]) -> Output {
@@ -327,7 +327,7 @@ fn undoing_an_install_of_postgresql_and_haproxy_deletes_no_data() {
     let change = |args: &[&str]| {
         site.fleet
             .spawn(&[&["--json"], args, &["--yes", "--allow-protected"]].concat())
-            .wait_for(INSTALL_PATIENCE)
+            .wait_for(INSTALL_TIMEOUT)
     };
     let assert_only_the_packages_went = || {
         for name in ["postgresql-15", "postgresql-common", "haproxy"] {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::rig::{Host, INSTALL_PATIENCE, Site};
+use super::rig::{Host, INSTALL_TIMEOUT, Site};
 use crate::harness::{Output, Process, command};
 
 const PLAN: &str = concat!(
@@ -163,7 +163,7 @@ fn install(site: &Site, hosts: &[Host]) {
             .stdin(terminal.slave),
     );
     let shown = cli
-        .wait_for(INSTALL_PATIENCE)
+        .wait_for(INSTALL_TIMEOUT)
         .exits(0)
         .says("web-[1-3] (3) succeeded, verified");
     assert_eq!(

@@ -12,7 +12,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use super::{noise, sha256};
-use crate::harness::{Fleet, PATIENCE, Process, own_address, serve_page, until};
+use crate::harness::{Fleet, Process, TIMEOUT, own_address, serve_page, until};
 
 /// Returns the port of a server that ends with the test binary.
 fn serve(each: fn(TcpStream)) -> u16 {
@@ -61,7 +61,7 @@ impl Forward {
 
     fn connect(&self) -> TcpStream {
         let socket = TcpStream::connect(self.address()).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         socket
     }
 }

@@ -5,7 +5,7 @@ use std::{fs, sync::LazyLock};
 use drover_proto::v1::Kind;
 use drover_runtime::{
     journal::{Journal, Opened},
-    ledger::{Ceiling, Ledger},
+    ledger::{Ledger, NodePolicy},
 };
 use tempfile::TempDir;
 
@@ -27,7 +27,8 @@ fn opens(bytes: &[u8]) -> bool {
     let Ok((mut journal, records)) = Journal::open(HOME.path()) else {
         return false;
     };
-    let ceiling = Ceiling {
+    let policy = NodePolicy {
+        lookup: drover_ops::operations::lookup_on_server,
         kind: Kind::Server,
         read_only: false,
         capacity: 1,
@@ -37,7 +38,7 @@ fn opens(bytes: &[u8]) -> bool {
             process: 1,
             place: 1,
         },
-        ceiling,
+        policy,
         records,
     )
     .snapshot();

@@ -135,7 +135,7 @@ fn call(input: &[u8]) -> bool {
         (again.operation.name, again.mutates()),
         (call.operation.name, call.mutates())
     );
-    assert_eq!(again.account(), call.account());
+    assert_eq!(again.audit_summary(), call.audit_summary());
     if call.is_change() {
         assert_eq!(Change::parse(&again), Change::parse(&call));
     }

@@ -5,7 +5,7 @@ mod subject;
 
 use std::{io::Write, path::Path, time::Duration};
 
-use drover_host::process;
+use drover_host::{exit, output};
 use drover_proto::text::inert_line;
 use drover_transport::{Connection, RelayUrl};
 use serde::Serialize;
@@ -76,7 +76,7 @@ impl Args {
             reports.push(json!({"subject": subject.title, "relay": subject.url, "checks": checks}));
         }
         if json {
-            process::print_json(&json!({"ok": exit_code == 0, "reports": reports}))?;
+            output::print_json(&json!({"ok": exit_code == 0, "reports": reports}))?;
         }
         Ok(exit_code)
     }
@@ -95,14 +95,14 @@ async fn examine(home: &Path, subject: &Subject) -> (Vec<Check>, u8) {
                 None => {}
                 Some(Ok(message)) => checks.push(Verdict::Ok.on("token", message)),
                 Some(Err(problem)) => {
-                    exit_code = process::exit_code(&problem);
+                    exit_code = exit::exit_code(&problem);
                     checks.push(Verdict::Failed.on("token", problem));
                 }
             }
         }
         Err(problem) => {
             if checks.iter().any(|check| check.verdict == Verdict::Failed) {
-                exit_code = process::exit_code(&problem);
+                exit_code = exit::exit_code(&problem);
             }
         }
     }

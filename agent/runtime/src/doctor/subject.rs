@@ -4,7 +4,7 @@ use std::path::Path;
 
 use aws_lc_rs::signature::KeyPair;
 use bytes::Bytes;
-use drover_client::{SignIn, Store};
+use drover_client::sign_in::{SignIn, Store};
 use drover_proto::{
     ErrorCode, header,
     join::ApiToken,

@@ -59,6 +59,7 @@ fn accept(journal: &mut Journal, number: usize) -> Record {
 /// Whether the next process would say that the attempt never started.
 fn denies(records: Vec<Record>, condition: Condition, attempt: AttemptId) -> bool {
     let policy = NodePolicy {
+        lookup: drover_ops::operations::lookup_on_server,
         kind: Kind::Server,
         read_only: false,
         capacity: 1,

@@ -17,12 +17,10 @@ use anyhow::Context;
 use drover_proto::v1::Kind;
 use drover_transport::direct::Identity;
 pub use pairings::PAIRING_TIMEOUT;
-pub use pairings::PAIRING_TIMEOUT as PAIRING_PATIENCE; // TEMPORARY
 pub(crate) use pairings::Pairings;
 use tokio::{net::TcpListener, task::JoinSet, time::sleep};
 use tracing::Instrument;
 
-pub use crate::owner::{PairingCommand as PairingOrder, run_pairing_command as answer_pairing}; // TEMPORARY
 use crate::{executor::Executor, handle::NodeHandle, link::LinkContext, mdns::Advert};
 
 pub const SERVICE: &str = "_drover._tcp.local.";

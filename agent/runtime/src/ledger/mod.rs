@@ -28,8 +28,6 @@ const MAX_MARK_BYTES: usize = 128;
 /// An attempt's phase from the moment it is journalled.
 pub const PHASE_RUNNING: &str = "running";
 
-pub use NodePolicy as Ceiling; // TEMPORARY
-
 #[derive(Debug)]
 pub enum Effect {
     /// If the call mutates and the records could not be made durable, call
@@ -274,8 +272,8 @@ impl Ledger {
 
     fn admit(&self, body: &[u8]) -> Result<Call, Box<Report>> {
         self.mode.admit()?;
-        let call =
-            Call::decode(body).map_err(|problem| refusal(problem.code(), &problem.message))?;
+        let call = Call::decode_with(body, self.policy.lookup)
+            .map_err(|problem| refusal(problem.code(), &problem.message))?;
         self.policy.admit(&call)?;
         if self.running().count() >= self.policy.capacity as usize {
             return Err(refusal(

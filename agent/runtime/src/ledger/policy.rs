@@ -1,6 +1,6 @@
 //! What a node's owner lets it start.
 
-use drover_ops::operations::{Call, streams::LISTEN};
+use drover_ops::operations::{Call, Lookup, streams::LISTEN};
 use drover_proto::{
     ErrorCode,
     v1::{Kind, Outcome, Report},
@@ -12,6 +12,8 @@ use crate::journal::Mode;
 #[derive(Debug, Clone, Copy)]
 pub struct NodePolicy {
     pub kind: Kind,
+    /// Finds the operations that it knows.
+    pub lookup: Lookup,
     pub read_only: bool,
     pub capacity: u32,
 }

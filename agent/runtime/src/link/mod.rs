@@ -45,7 +45,7 @@ use crate::{
 pub(crate) struct LinkContext<E> {
     /// A simulated node has no folder.
     pub dir: Option<PathBuf>,
-    pub sign_ins: drover_client::Store,
+    pub sign_ins: drover_client::sign_in::Store,
     pub preference: Preference,
     /// The parts of a `Hello` that are the same on every link.
     pub hello: Hello,

@@ -1,7 +1,7 @@
 //! The short-lived tickets by which a signed-in node shows whose it is.
 
 use bytes::Bytes;
-use drover_client::Store;
+use drover_client::sign_in::Store;
 use drover_proto::{
     ErrorCode, header,
     v1::{Problem, TicketRequest, operator_client::OperatorClient},

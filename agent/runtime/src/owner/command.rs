@@ -115,6 +115,7 @@ fn act_on_journal(dir: &Path, kind: Kind, mode: Option<Mode>) -> anyhow::Result<
     let (mut journal, records) = Journal::open(dir)
         .with_context(|| format!("cannot open the journal in {}", dir.display()))?;
     let starts_nothing = NodePolicy {
+        lookup: drover_ops::operations::lookup_on_server,
         kind,
         read_only: true,
         capacity: 0,

@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::Path};
 
-use drover_host::process::print_json;
+use drover_host::output::print_json;
 use drover_proto::text::inert_line;
 use serde_json::{Value, json};
 

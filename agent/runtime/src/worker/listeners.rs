@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use drover_ops::operations::{
     Call,
-    streams::{Tunnel, split_address},
+    streams::{Listen, split_address},
 };
 use drover_proto::{
     ErrorCode,
@@ -58,7 +58,7 @@ impl Listeners {
 }
 
 async fn bind(call: &Call, is_bridged: bool) -> Result<TcpListener, Problem> {
-    let Tunnel { address } = call.parse()?;
+    let Listen { address } = call.parse()?;
     if is_bridged {
         return Err(Problem::new(
             ErrorCode::Unsupported,

@@ -3,7 +3,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use drover_ops::operations::Call;
+use drover_ops::operations::{Call, Lookup};
 use drover_proto::v1::{Ask, Body, Kind, Offer, Outcome, StartPermit};
 use futures_util::future::BoxFuture;
 use tokio::{sync::oneshot, time::sleep};
@@ -32,6 +32,7 @@ struct SlowExecutor {
 
 impl Executor for SlowExecutor {
     const KIND: Kind = Kind::Server;
+    const LOOKUP: Lookup = drover_ops::operations::lookup_on_server;
     type Options = Duration;
 
     async fn open(_: Duration, _: Context) -> anyhow::Result<Self> {
@@ -93,6 +94,7 @@ impl Rig {
             .finish();
         let logging = tracing::subscriber::set_default(subscriber);
         let policy = NodePolicy {
+            lookup: drover_ops::operations::lookup_on_server,
             kind: Kind::Server,
             read_only: false,
             capacity: 1,

@@ -13,7 +13,7 @@ use drover_ops::{
 };
 use drover_proto::{ErrorCode, names::is_name_char, v1::Problem};
 use drover_render::{Board, board::outcome};
-use drover_streams::copy::{self, Line, Listing, Local};
+use drover_streams::copy::{self, BlockingStream, Listing, Local};
 
 use super::conversation::Session;
 use crate::{
@@ -103,7 +103,7 @@ async fn copy_to(
     let source = options.submission(selector.to_owned(), &call)?;
     let copies = Copies {
         client,
-        local_end: Arc::new(move |line: &Line<'_>, _: &str| copy::send(line, &listing)),
+        local_end: Arc::new(move |line: &BlockingStream<'_>, _: &str| copy::send(line, &listing)),
         receives: false,
     };
     match copies.collect(&source, Format::Json, |_, _| {}).await? {

@@ -102,7 +102,7 @@ pub(super) async fn run(
     call: &Call,
     targets: &Targets,
 ) -> Result<Board, Problem> {
-    if !secrets::wanted(call).is_empty() {
+    if !secrets::named_secrets(call).is_empty() {
         return Err(Problem::invalid(
             "secrets and saved sign-ins are in the relay's vault, so the LAN has none; nothing \
              was sent",

@@ -167,9 +167,10 @@ impl PairedDevices {
         };
         let call = &request.call;
         let model = &self.model;
-        let is_own =
-            !request.signed_in && sandbox::receives(call) && devices.iter().all(Device::is_drover);
-        let stays_in_sandbox = is_own && sandbox::holds(call);
+        let is_own = !request.signed_in
+            && sandbox::targets_own_tabs(call)
+            && devices.iter().all(Device::is_drover);
+        let stays_in_sandbox = is_own && sandbox::stays_in_own_tabs(call);
         let has_origin_list = !model.origins.is_empty();
         if has_read && !has_origin_list {
             return refuse(
@@ -183,7 +184,7 @@ impl PairedDevices {
                 model.max_nodes
             ));
         }
-        if secrets::wanted(call)
+        if secrets::named_secrets(call)
             .keys()
             .any(|name| !name.starts_with(secrets::FOR_ONE_JOB))
         {

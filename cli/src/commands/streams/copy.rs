@@ -18,7 +18,7 @@ use drover_proto::{
 };
 use drover_streams::{
     copy,
-    copy::{Destination, Line, Listing, Local, Naming, has_wildcard},
+    copy::{BlockingStream, Destination, Listing, Local, Naming, has_wildcard},
 };
 
 use crate::{
@@ -136,7 +136,7 @@ impl Args {
         };
         Ok((
             Call::of(&UPLOAD, &upload)?,
-            Arc::new(move |line: &Line<'_>, _: &str| copy::send(line, &listing)),
+            Arc::new(move |line: &BlockingStream<'_>, _: &str| copy::send(line, &listing)),
         ))
     }
 
@@ -271,7 +271,7 @@ fn last_name(path: &str) -> Option<&str> {
 /// written, so that a script finds its files in the same place however many nodes match.
 fn receiving(destination: &Path, naming: Naming, folder_per_node: bool) -> LocalEnd {
     let destination = destination.to_owned();
-    Arc::new(move |line: &Line<'_>, node: &str| {
+    Arc::new(move |line: &BlockingStream<'_>, node: &str| {
         let receive = |path| {
             copy::receive(
                 line,
@@ -293,7 +293,7 @@ fn receiving(destination: &Path, naming: Naming, folder_per_node: bool) -> Local
             )
         };
         let made = check_name(node).and_then(|()| fs::create_dir_all(&folder).map_err(unmade));
-        made.inspect_err(|problem| line.tether.push(Part::Failure(problem.clone())))?;
+        made.inspect_err(|problem| line.stream.push(Part::Failure(problem.clone())))?;
         let received = receive(folder.clone());
         if received.is_err() {
             // This removes only a folder that is empty. One with a partial copy stays for a resume.

@@ -104,11 +104,11 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
             announce(
                 stream,
                 &role,
-                &tunnel::ready(&stream.tether).await?,
+                &tunnel::ready(&stream.resumable).await?,
                 &to,
                 format,
             )?;
-            tunnel::operate(&stream.tether, &role, &|why| show::note(why)).await?;
+            tunnel::operate(&stream.resumable, &role, &|why| show::note(why)).await?;
             Ok(StreamEnd::Over)
         };
         let (board, stream_end) = session.run(&args.submission(address)?, work).await?;
@@ -188,7 +188,7 @@ fn parse_route(route: &str) -> Result<(String, String), Problem> {
 
 async fn join_stdio(stream: &NodeStream) -> anyhow::Result<StreamEnd> {
     tunnel::single(
-        &stream.tether,
+        &stream.resumable,
         tokio::io::stdin(),
         ClosingStdout(tokio::io::stdout()),
     )

@@ -17,7 +17,7 @@ use drover_proto::{
     v1::{Problem, flow::Part},
 };
 use drover_render::{Board, board::outcome};
-use drover_streams::Tether;
+use drover_streams::ResumableStream;
 use tokio::{
     signal::unix::{SignalKind, signal},
     time::timeout,
@@ -150,25 +150,25 @@ async fn running_shell(client: &Client, id: String) -> anyhow::Result<Source> {
 }
 
 async fn interact(stream: &NodeStream) -> anyhow::Result<StreamEnd> {
-    let tether = &stream.tether;
+    let resumable = &stream.resumable;
     let mut resizes = signal(SignalKind::window_change())?;
     let terminal = Terminal::take()?;
-    tether.push(Part::Window(Terminal::window()));
+    resumable.push(Part::Window(Terminal::window()));
     let resizing = async {
         while resizes.recv().await.is_some() {
-            tether.send(Part::Window(Terminal::window())).await?;
+            resumable.send(Part::Window(Terminal::window())).await?;
         }
         std::future::pending().await
     };
     tokio::select! {
-        stream_end = type_into(tether, &terminal) => stream_end,
-        stream_end = show_from(tether, &terminal) => stream_end,
+        stream_end = type_into(resumable, &terminal) => stream_end,
+        stream_end = show_from(resumable, &terminal) => stream_end,
         failed = resizing => failed,
         never = show_reconnecting(stream, &terminal) => match never {},
     }
 }
 
-async fn type_into(tether: &Tether, terminal: &Terminal) -> anyhow::Result<StreamEnd> {
+async fn type_into(resumable: &ResumableStream, terminal: &Terminal) -> anyhow::Result<StreamEnd> {
     let mut escapes = Escapes::default();
     loop {
         let began = Instant::now();
@@ -178,7 +178,7 @@ async fn type_into(tether: &Tether, terminal: &Terminal) -> anyhow::Result<Strea
         };
         let (passed, escape) = escapes.read(&typed, began.elapsed());
         if !passed.is_empty() {
-            tether.send(Part::Bytes(passed.into())).await?;
+            resumable.send(Part::Bytes(passed.into())).await?;
         }
         match escape {
             Some(Escape::HangUp) => return Ok(StreamEnd::HangUp),
@@ -190,9 +190,9 @@ async fn type_into(tether: &Tether, terminal: &Terminal) -> anyhow::Result<Strea
     Ok(StreamEnd::Detach)
 }
 
-async fn show_from(tether: &Tether, terminal: &Terminal) -> anyhow::Result<StreamEnd> {
+async fn show_from(resumable: &ResumableStream, terminal: &Terminal) -> anyhow::Result<StreamEnd> {
     let mut is_plain = true;
-    while let Part::Bytes(output) = tether.take().await? {
+    while let Part::Bytes(output) = resumable.take().await? {
         is_plain = leaves_plain(is_plain, &output);
         if terminal.tty.write_all(&output).await.is_err() {
             return Ok(StreamEnd::Detach);

@@ -8,8 +8,8 @@ use std::{
 };
 
 use drover_ops::operations::{
-    Call,
-    browser::{KELPIE_APP, secrets, secrets::Known},
+    Call, Lookup,
+    browser::{KELPIE_APP, secrets, secrets::KnownSecrets},
 };
 use drover_proto::{
     ErrorCode,
@@ -51,7 +51,7 @@ struct Shared {
     absence: watch::Sender<Option<Problem>>,
     /// A job that finds the app gone asks by this for a check at once.
     check_now: Notify,
-    secrets: Mutex<Known>,
+    secrets: Mutex<KnownSecrets>,
 }
 
 fn away(code: ErrorCode, why: &str) -> Option<Problem> {
@@ -64,6 +64,7 @@ fn call_without_params(method: &str) -> Result<Call, Problem> {
 
 impl Executor for AppExecutor {
     const KIND: Kind = Kind::Device;
+    const LOOKUP: Lookup = drover_ops::operations::lookup;
     type Options = Options;
 
     async fn open(options: Options, _context: Context) -> anyhow::Result<Self> {
@@ -136,7 +137,7 @@ impl Shared {
         }
         let begun = Instant::now();
         let device = self.options.app.borrow().clone();
-        let has_secrets = !secrets::wanted(&call).is_empty();
+        let has_secrets = !secrets::named_secrets(&call).is_empty();
         let filled = lock(&self.secrets).fill(&mut call, attempt.node_context.as_deref());
         let reached = self.reach(&device, has_secrets).await;
         let report = match filled.and(reached) {

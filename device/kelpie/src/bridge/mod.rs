@@ -259,7 +259,7 @@ impl Bridge<'_> {
     async fn present(&self, app: watch::Receiver<Device>) {
         let home = admission::home_of(&self.dir, &app.borrow());
         while let Err(error) = self.run_node(&home, &app).await {
-            let problem = drover_host::process::problem_of(&error);
+            let problem = drover_host::exit::problem_of(&error);
             if problem.code() == ErrorCode::Revoked {
                 return tracing::warn!(
                     "it has been revoked, so it is left out; remove {} to enrol it again",

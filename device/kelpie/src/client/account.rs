@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use drover_client::{Account, Store};
+use drover_client::sign_in::{Account, Store};
 use drover_proto::{
     ErrorCode,
     v1::{AccountPairing, Problem},

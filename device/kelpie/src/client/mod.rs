@@ -21,7 +21,6 @@ use std::{
 pub use device::Device;
 use device::{Greeting, greet};
 pub use discovery::Discovery;
-pub use discovery::Discovery as Sightings; // TEMPORARY
 use drover_proto::{ErrorCode, names, v1::Problem};
 pub use filter::Filter;
 use futures_util::{StreamExt, stream::FuturesUnordered};

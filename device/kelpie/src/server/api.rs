@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, sync::Arc};
 
-use drover_client::Account;
+use drover_client::sign_in::Account;
 use drover_runtime::NodeHandle;
 use http::request::Parts;
 

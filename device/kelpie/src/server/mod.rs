@@ -71,8 +71,6 @@ pub struct Options {
     pub trust_loopback: bool,
 }
 
-pub use Server as Lan; // TEMPORARY
-
 /// A device's listener. Dropping it removes its readiness file.
 pub struct Server {
     listener: TcpListener,
@@ -152,11 +150,6 @@ impl Server {
         }
         listing["concerned"] = concerned;
         Ok(listing)
-    }
-
-    // TEMPORARY
-    pub fn obey(&self, request: Value) -> Result<Value, Problem> {
-        self.handle_owner_request(request)
     }
 
     /// Returns the client that the request concerned, or null.

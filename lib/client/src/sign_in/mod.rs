@@ -53,7 +53,7 @@ struct Tokens {
 
 impl SignIn {
     pub fn dialer(&self) -> Dialer {
-        Dialer::new(self.url.clone(), self.trust.clone()).or_else(&self.relays)
+        Dialer::new(self.url.clone(), self.trust.clone()).with_fallbacks(&self.relays)
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     Action, ChangeError, Ownership, PackageVerb, Run, STEP_KINDS, Step, StepKind,
     placeholders::{self, Filler, Placeholder},
-    steps::{CommonFields, Validation},
+    steps::{self, CommonFields, Validation},
 };
 use crate::{
     operations::{
@@ -46,13 +46,13 @@ impl Step {
                 check_text(field, text).map_err(|why| ChangeError::new(field, why))?;
             }
         }
-        let step = Self::read(filled).map_err(|error| ChangeError::new(kind.name, error))?;
+        let step = Self::read(&filled).map_err(|error| ChangeError::new(kind.name, error))?;
         step.check_whole()?;
         Ok(step)
     }
 
-    fn read(fields: Params) -> Result<Self, serde_json::Error> {
-        let common = CommonFields::deserialize(&fields)?;
+    fn read(fields: &Params) -> Result<Self, serde_json::Error> {
+        let common = CommonFields::deserialize(fields)?;
         Ok(Self {
             name: common.name.map(|name| name.to_lowercase()),
             if_changed: common
@@ -61,55 +61,65 @@ impl Step {
                 .map(|name| name.to_lowercase())
                 .collect(),
             literal: common.literal,
-            validate: Validation::deserialize(&fields)?.validate,
-            action: Action::deserialize(fields)?,
+            validate: Validation::deserialize(fields)?.validate,
+            action: Action::read(fields)?,
         })
     }
 
     /// Checks what no field shows by itself.
     fn check_whole(&self) -> Result<(), ChangeError> {
         let (field, why) = match &self.action {
-            Action::Write {
+            Action::Write(steps::Write {
                 content, base64, ..
-            } if content.is_some() == base64.is_some() => {
+            }) if content.is_some() == base64.is_some() => {
                 ("content", "give the file's content, in one way only")
             }
-            Action::Write {
+            Action::Write(steps::Write {
                 base64: Some(bytes),
                 ..
-            } if !self.literal && hides_placeholders(bytes) => (
+            }) if !self.literal && hides_placeholders(bytes) => (
                 "base64",
                 "the file has placeholders but is not UTF-8, so they cannot be filled; save it as \
                  UTF-8, or say `literal`",
             ),
-            Action::Write { path, .. } | Action::Link { path, .. } if path.ends_with('/') => (
-                "path",
-                "it ends in /, as a folder's does; add the file's own name",
-            ),
-            Action::Permissions { ownership, .. } if *ownership == Ownership::default() => {
+            Action::Write(steps::Write { path, .. }) | Action::Link(steps::Link { path, .. })
+                if path.ends_with('/') =>
+            {
+                (
+                    "path",
+                    "it ends in /, as a folder's does; add the file's own name",
+                )
+            }
+            Action::Permissions(steps::Permissions { ownership, .. })
+                if *ownership == Ownership::default() =>
+            {
                 ("mode", "give a mode, an owner or a group")
             }
-            Action::Package {
+            Action::Package(steps::Package {
                 all: true,
                 action,
                 packages,
-            } if *action != PackageVerb::Upgrade || !packages.is_empty() => {
+            }) if *action != PackageVerb::Upgrade || !packages.is_empty() => {
                 ("all", "it is for upgrades, in place of names")
             }
-            Action::Package {
+            Action::Package(steps::Package {
                 all: false,
                 packages,
                 ..
-            } if !(1..=MAX_PACKAGES).contains(&packages.len()) => {
+            }) if !(1..=MAX_PACKAGES).contains(&packages.len()) => {
                 ("packages", "name 1 to 50 packages, or upgrade with `all`")
             }
-            Action::Database { user, .. } if !is_sql_name(user) => {
+            Action::Database(steps::Database { user, .. }) if !is_sql_name(user) => {
                 ("user", "use 1 to 32 letters, digits or _")
             }
-            Action::Database { password, .. } if self.literal || !is_one_secret(password) => (
-                "password",
-                "write a placeholder such as {{secret:db}}, so that no job holds the password",
-            ),
+            Action::Database(steps::Database { password, .. })
+                if self.literal || !is_one_secret(password) =>
+            {
+                (
+                    "password",
+                    "write a placeholder such as {{secret:db}}, so that no job holds the password",
+                )
+            }
             Action::Run(Run {
                 undo: Some(_),
                 reapply: true,

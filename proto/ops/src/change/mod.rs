@@ -1,7 +1,6 @@
 //! The operation that changes a server in typed steps, each of which is previewed, checked and
 //! undone.
 
-mod action;
 mod checks;
 mod kinds;
 pub mod placeholders;
@@ -10,8 +9,6 @@ pub mod steps;
 
 use std::{collections::BTreeSet, time::Duration};
 
-// TEMPORARY
-pub use action::Action;
 pub use checks::parse_mode;
 use drover_proto::{
     ErrorCode,
@@ -25,10 +22,8 @@ pub use report::{ChangeReport, Entry, State, Verification};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use steps::{Ownership, PackageVerb, Run, STEP_KINDS, ServiceVerb, Step};
+pub use steps::{Action, Ownership, PackageVerb, Run, STEP_KINDS, ServiceVerb, Step};
 
-// TEMPORARY
-pub use self::{ChangeReport as Account, Verification as Sighting};
 use crate::{
     access::Permission,
     operations::{
@@ -260,7 +255,7 @@ fn validate_step(
             format!("no earlier step has the name {unknown:?}"),
         ));
     }
-    if matches!(step.action, Action::Reboot) && !is_last {
+    if matches!(step.action, Action::Reboot(_)) && !is_last {
         return Err(ChangeError::new(
             "step",
             "a reboot must be the last step; put what follows in another plan",

@@ -22,7 +22,7 @@ pub struct Step {
     pub literal: bool,
     /// The [`Validation`] of a kind that takes one.
     pub validate: Option<String>,
-    pub action: super::Action,
+    pub action: Action,
 }
 
 /// Makes the enum and the table from one list, so that neither can lack a kind.

@@ -16,8 +16,6 @@ mod typing;
 
 use std::{borrow::Cow, cmp::Reverse, collections::BTreeMap};
 
-// TEMPORARY
-pub use AsteriskStream as Cover;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 pub use asterisks::{AsteriskStream, CUT_MARK};
 use forms::Extent;

@@ -142,11 +142,6 @@ impl Call {
             .collect()
     }
 
-    // TEMPORARY
-    pub fn account(&self) -> String {
-        self.audit_summary()
-    }
-
     fn first_param_words(&self) -> Vec<&str> {
         let is_hidden =
             |name| self.operation.hides.contains(&Hidden::FromSummary(name)) && self.mutates();

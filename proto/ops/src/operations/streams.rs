@@ -25,10 +25,6 @@ pub static FORWARD: Operation = entry!(Forward);
 pub static LISTEN: Operation = entry!(Listen);
 pub static VIEW: Operation = entry!(View);
 
-// TEMPORARY: match on `ServerOperation`, or ask `Call::is_stream`. It leaves `view` out, which no
-// server is given.
-pub static ALL: [&Operation; 5] = [&SHELL, &UPLOAD, &DOWNLOAD, &FORWARD, &LISTEN];
-
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Shell {
     /// Run this instead of the login shell; one word is a shell script
@@ -313,31 +309,6 @@ impl OperationType for View {
     fn could_show_private(_: &Params) -> bool {
         false
     }
-}
-
-// TEMPORARY: use `Upload` or `Download`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Transfer {
-    pub path: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub user: Option<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub allow_protected: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub expand: bool,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub more_paths: Vec<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub together: bool,
-}
-
-// TEMPORARY: use `Forward` or `Listen`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Tunnel {
-    pub address: String,
 }
 
 /// Gives the words after the name in a summary such as `upload /etc/app app.conf as deploy`.

@@ -86,18 +86,16 @@ pub struct Progress {
     pub done: AtomicU64,
 }
 
-pub use BlockingStream as Line; // TEMPORARY
-
 /// A resumable stream as a thread uses it.
 pub struct BlockingStream<'a> {
-    pub tether: &'a ResumableStream, // TEMPORARY: named `stream`, with no accessor
+    pub stream: &'a ResumableStream,
     pub runtime: &'a Handle,
     pub progress: &'a Progress,
 }
 
 impl BlockingStream<'_> {
     fn stream(&self) -> &ResumableStream {
-        self.tether
+        self.stream
     }
 
     fn send(&self, part: Part) -> Result<(), Problem> {

@@ -50,7 +50,7 @@ fn receive_as(
     });
     let progress = Progress::default();
     let [ours, theirs] = streams.each_ref().map(|stream| BlockingStream {
-        tether: stream,
+        stream,
         runtime: RUNTIME.handle(),
         progress: &progress,
     });

@@ -155,11 +155,6 @@ impl Carrier {
         received
     }
 
-    // TEMPORARY
-    pub fn hear(&self, frame: Flow) -> Result<(), Problem> {
-        self.receive(frame)
-    }
-
     /// Yields a greeting that names `session`, all that is still unacknowledged, and then whatever
     /// is sent.
     pub fn frames(&self, session: u64) -> impl Stream<Item = Flow> + Send + use<> {

@@ -51,11 +51,6 @@ impl Forwarder {
         self.closed.cancel();
     }
 
-    // TEMPORARY
-    pub fn end(&self) {
-        self.close();
-    }
-
     pub async fn open(&self, trust: Trust, is_upgrade: bool) -> io::Result<LeaderConnection> {
         let opening = timeout(HANDSHAKE_TIMEOUT, Box::pin(self.route(trust, is_upgrade)));
         let Some(opened) = self.closed.run_until_cancelled(opening).await else {

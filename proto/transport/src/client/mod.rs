@@ -62,11 +62,6 @@ impl Dialer {
         Self { preference, ..self }
     }
 
-    // TEMPORARY
-    pub fn or_else(self, relays: &[RelayUrl]) -> Self {
-        self.with_fallbacks(relays)
-    }
-
     /// Adds the other relays of a cluster, in a random order, so that the clients of a relay that
     /// has gone spread over the rest.
     pub fn with_fallbacks(self, relays: &[RelayUrl]) -> Self {

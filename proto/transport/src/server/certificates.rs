@@ -60,11 +60,6 @@ impl Credentials {
 }
 
 impl Certificates {
-    // TEMPORARY
-    pub fn show(&self, chains: Vec<Credentials>) {
-        self.set_chains(chains);
-    }
-
     /// A client gets the first chain whose root it has pinned, or else the first.
     pub fn set_chains(&self, chains: Vec<Credentials>) {
         self.0

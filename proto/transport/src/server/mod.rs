@@ -37,7 +37,7 @@ pub struct Plain;
 pub struct Listener {
     tcp: tokio::net::TcpListener,
     udp: std::net::UdpSocket,
-    pub lobby: PreAuthLimiter, // TEMPORARY: private, and named `limiter`
+    limiter: PreAuthLimiter,
 }
 
 impl Listener {
@@ -52,7 +52,7 @@ impl Listener {
                     return Ok(Self {
                         tcp,
                         udp,
-                        lobby: PreAuthLimiter::default(),
+                        limiter: PreAuthLimiter::default(),
                     });
                 }
                 Err(error) if draws == 0 => return Err(error),
@@ -62,7 +62,7 @@ impl Listener {
     }
 
     pub fn limiter(&self) -> &PreAuthLimiter {
-        &self.lobby
+        &self.limiter
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -97,10 +97,10 @@ impl Listener {
         ];
         Ok(async move {
             tokio::join!(
-                quic::accept(endpoint, router.clone(), &self.lobby),
+                quic::accept(endpoint, router.clone(), &self.limiter),
                 tcp::accept(
                     self.tcp,
-                    Some((Arc::new(tls).into(), self.lobby.clone())),
+                    Some((Arc::new(tls).into(), self.limiter.clone())),
                     router
                 )
             );

@@ -170,21 +170,6 @@ impl Unauthenticated {
         }
     }
 
-    // TEMPORARY
-    pub fn recognise(&self) {
-        self.mark_authenticated();
-    }
-
-    // TEMPORARY
-    pub fn is_recognised(&self) -> bool {
-        self.is_authenticated()
-    }
-
-    // TEMPORARY
-    pub fn unproven_socket(&self) -> UnauthenticatedSocket {
-        self.socket()
-    }
-
     pub(super) fn allowance(&self) -> &Arc<Allowance> {
         &self.0.allowance
     }

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use drover_ops::mask::{Cover, Masker};
+use drover_ops::mask::{AsteriskStream, Masker};
 use drover_proto::v1::{TerminalEvents, terminal_event::Event};
 
 /// This is twice what a secret takes that is typed a key at a time.
@@ -21,7 +21,7 @@ pub(super) trait Part {
 /// Holds back each part that ends in an unfinished line, or in what may be the start of a secret.
 /// Such a part from a node is not acknowledged either, so the node sends it again after a break.
 pub(super) struct Masks<P = TerminalEvents> {
-    cover: Cover,
+    cover: AsteriskStream,
     held: VecDeque<P>,
     /// As much of the held parts' output as has been covered.
     covered: VecDeque<u8>,
@@ -46,7 +46,7 @@ impl Part for TerminalEvents {
 
 impl<P: Part> Masks<P> {
     pub(super) fn new(is_resumed: bool) -> Self {
-        let cover = Cover::of_terminal(is_resumed).following_corrections();
+        let cover = AsteriskStream::of_terminal(is_resumed).following_corrections();
         Self {
             cover,
             held: VecDeque::new(),

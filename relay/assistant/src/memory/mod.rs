@@ -172,7 +172,7 @@ impl Memory {
             ));
         }
         let node_id = node.as_ref().map(|node| node.id.as_str());
-        if !self.host.may_teach(actor, node_id) {
+        if !self.host.may_write_memory(actor, node_id) {
             return Err(Problem::new(
                 ErrorCode::NotAllowed,
                 "other people's assistants read memory, so writing it needs the class `change` \

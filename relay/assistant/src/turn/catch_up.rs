@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use drover_mcp::{
-    Order,
+    JobRequest,
     answer::{is_pending, text_of},
 };
 use drover_ops::{
@@ -98,7 +98,7 @@ impl Turn {
         };
         let api = self.host.model_api(&self.actor, limits);
         let id = Id::Job.generate();
-        let order = Order::new("all", Call::new(DRIFT.name, Params::new())?);
+        let order = JobRequest::new("all", Call::new(DRIFT.name, Params::new())?);
         let mut job = submit(&api, &id, &order).await?;
         // However the wait ends, the nodes that have answered by then are reported.
         let _ = timeout(DRIFT_TIMEOUT, job.until(is_pending)).await;

@@ -1,7 +1,7 @@
 //! Runs a call as a job: submits it, shows it for approval, and follows it to its end.
 
 use drover_mcp::{
-    Fleet, Following, Order,
+    Fleet, FollowedJob, JobRequest,
     answer::{Answer as ToolOutput, PAGE_BYTES, is_pending, text_of},
     catalogue::LOOK_AT,
 };
@@ -19,7 +19,11 @@ use super::{
 use crate::{approved_plan::Coverage, cards, rules};
 
 /// Every job of a turn is submitted here, so that its id leads from the log to its conversation.
-pub(super) async fn submit(api: &Fleet, id: &str, order: &Order) -> Result<Following, Problem> {
+pub(super) async fn submit(
+    api: &Fleet,
+    id: &str,
+    order: &JobRequest,
+) -> Result<FollowedJob, Problem> {
     tracing::debug!(
         job = %id,
         operation = order.call.operation.name,
@@ -32,7 +36,7 @@ impl Turn {
     pub(super) async fn run_job(
         &self,
         action: &Action,
-        order: &Order,
+        order: &JobRequest,
     ) -> Result<(State, ToolOutput), Problem> {
         let number = action.number;
         self.live.edit_action(number, |card| {
@@ -82,7 +86,12 @@ impl Turn {
     }
 
     /// Keeps the card's phase up to date until the job has ended.
-    async fn show_phases(&self, number: u32, id: &str, job: &mut Following) -> Result<(), Problem> {
+    async fn show_phases(
+        &self,
+        number: u32,
+        id: &str,
+        job: &mut FollowedJob,
+    ) -> Result<(), Problem> {
         while !job.board.closed {
             let phase = job.board.activity();
             self.live.edit_action(number, |card| {
@@ -101,7 +110,7 @@ impl Turn {
     pub(super) async fn follow_until(
         &self,
         id: &str,
-        job: &mut Following,
+        job: &mut FollowedJob,
         condition: impl Fn(&Board) -> bool + Send + Sync,
     ) -> Result<(), Problem> {
         if let Some(followed) = self.stop.run_until_cancelled(job.until(&condition)).await {
@@ -116,7 +125,7 @@ impl Turn {
     async fn seek_approval(
         &self,
         action: &Action,
-        order: &Order,
+        order: &JobRequest,
         board: &Board,
     ) -> Result<(), Problem> {
         let is_protected = board
@@ -185,7 +194,12 @@ impl Turn {
     }
 }
 
-fn warnings(order: &Order, board: &Board, is_protected: bool, coverage: Coverage) -> Vec<String> {
+fn warnings(
+    order: &JobRequest,
+    board: &Board,
+    is_protected: bool,
+    coverage: Coverage,
+) -> Vec<String> {
     let review = board.job.as_ref().and_then(open_review);
     let has_command = drover_ops::access::needs(&order.call)
         .iter()

@@ -2,7 +2,7 @@
 //! the relay until it is found to be what was approved.
 
 use drover_mcp::{
-    Fleet, Order, Request,
+    Fleet, JobRequest, Request,
     answer::{PAGE_BYTES, text_of},
 };
 use drover_ops::selector::fold_names;
@@ -116,7 +116,7 @@ impl Turn {
         Ok(step)
     }
 
-    async fn dry_run(&self, api: &Fleet, order: &Order) -> Result<Board, Problem> {
+    async fn dry_run(&self, api: &Fleet, order: &JobRequest) -> Result<Board, Problem> {
         let id = Id::Job.generate();
         let mut order = order.clone();
         order.dry_run = true;

@@ -1,6 +1,6 @@
 //! What the result of a step means for its node.
 
-use drover_ops::change::{Account, Sighting};
+use drover_ops::change::{ChangeReport, Verification};
 use drover_proto::{
     ErrorCode,
     v1::{Attachment, Outcome, Problem, Report},
@@ -132,9 +132,9 @@ impl ActiveRollout {
             }
             Outcome::Succeeded => {
                 // Only devices say what was seen.
-                let value = Account {
+                let value = ChangeReport {
                     verified: Vec::new(),
-                    ..Account::read(&report.value)
+                    ..ChangeReport::read(&report.value)
                 }
                 .to_json();
                 let report = Report {
@@ -198,8 +198,8 @@ impl ActiveRollout {
             report.attachment = report.attachment.or(screenshot);
             self.fail(position, shared, dispatcher);
         }
-        let mut account = Account::read(&report.value);
-        account.verified.push(Sighting {
+        let mut account = ChangeReport::read(&report.value);
+        account.verified.push(Verification {
             device,
             url,
             passed,
@@ -249,14 +249,14 @@ impl ActiveRollout {
                 ),
             ),
         };
-        let account = Account::read(if undo.value.is_empty() {
+        let account = ChangeReport::read(if undo.value.is_empty() {
             &applied.value
         } else {
             &undo.value
         });
         let report = Report {
-            value: Account {
-                verified: Account::read(&applied.value).verified,
+            value: ChangeReport {
+                verified: ChangeReport::read(&applied.value).verified,
                 ..account
             }
             .to_json(),

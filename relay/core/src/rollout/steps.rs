@@ -6,7 +6,7 @@ use drover_ops::{
     operations::{Call, browser::VERIFY},
 };
 use drover_proto::{
-    limits::REBOOT_PATIENCE,
+    limits::REBOOT_TIMEOUT,
     time::millis,
     v1::{Intent, NodeContext, Pace},
 };
@@ -115,7 +115,7 @@ impl ActiveRollout {
                 };
                 let absence_ms = u64::from(preview_summary.protected)
                     * millis(self.settings.revert_after())
-                    + u64::from(preview_summary.reboots) * millis(REBOOT_PATIENCE);
+                    + u64::from(preview_summary.reboots) * millis(REBOOT_TIMEOUT);
                 StepSpec {
                     node_context: Some(node_context),
                     absence_ms,

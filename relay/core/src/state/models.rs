@@ -35,11 +35,11 @@ pub(super) fn decide_for_model(
     let is_browsing = call.operation.kind == Kind::Device;
     let in_own_tabs = is_browsing
         && !request.signed_in_tabs
-        && sandbox::receives(call)
+        && sandbox::targets_own_tabs(call)
         && nodes.iter().all(|node| !node.member.record.is_kelpie_app());
     // Only its own tabs can be held to origins.
     let fence = by.exposure.fence(model, call);
-    let is_held = in_own_tabs && sandbox::holds(call);
+    let is_held = in_own_tabs && sandbox::stays_in_own_tabs(call);
     let is_fenced = !fence.origins.is_empty();
     let is_free = |class: PermissionClass| {
         if is_browsing {

@@ -2,7 +2,7 @@
 
 use std::{sync::Mutex, time::Duration};
 
-use drover_client::{Console, Login, Scope, SignIn, Store, login_on, logout};
+use drover_client::sign_in::{Console, LoginOptions, Scope, SignIn, Store, login_on, logout};
 use drover_proto::{ErrorCode, v1::Problem};
 use drover_transport::{Fingerprint, Preference, Transport, Trust};
 use tokio::{
@@ -61,7 +61,7 @@ impl Person {
         relay: &Relay,
         store: &Store,
         scope: Scope,
-        how: &Login,
+        how: &LoginOptions,
     ) -> Result<SignIn, Problem> {
         let login = login_on(
             self,
@@ -123,16 +123,16 @@ impl Console for Person {
     }
 }
 
-fn scripted(relay: &Relay) -> Login {
-    Login {
+fn scripted(relay: &Relay) -> LoginOptions {
+    LoginOptions {
         fingerprint: Some(relay.dialer.trust.pins[0]),
         password_stdin: true,
-        ..Login::default()
+        ..LoginOptions::default()
     }
 }
 
-fn with_browser(relay: &Relay) -> Login {
-    Login {
+fn with_browser(relay: &Relay) -> LoginOptions {
+    LoginOptions {
         browser: true,
         password_stdin: false,
         ..scripted(relay)
@@ -156,7 +156,7 @@ async fn a_terminal_confirms_the_ca_once_and_allows_for_a_typo() {
     let store = Store::new(&home(&relay));
     let person = Person::typing(&["y", "", "a typo", "owner", PASSWORD]);
     let sign_in = person
-        .log_in(&relay, &store, Scope::Operator, &Login::default())
+        .log_in(&relay, &store, Scope::Operator, &LoginOptions::default())
         .await
         .unwrap();
     assert!(
@@ -169,7 +169,7 @@ async fn a_terminal_confirms_the_ca_once_and_allows_for_a_typo() {
     logout(&store).await.unwrap();
     let person = Person::typing(&["", PASSWORD]);
     person
-        .log_in(&relay, &store, Scope::Operator, &Login::default())
+        .log_in(&relay, &store, Scope::Operator, &LoginOptions::default())
         .await
         .unwrap();
     assert!(!person.was_told("fingerprint"));
@@ -246,7 +246,7 @@ async fn an_unknown_ca_needs_a_yes_or_the_right_flag() {
         Person::typing(&["no"]),
     ] {
         let problem = person
-            .log_in(&relay, &store, Scope::Operator, &Login::default())
+            .log_in(&relay, &store, Scope::Operator, &LoginOptions::default())
             .await
             .unwrap_err();
         assert!(
@@ -254,9 +254,9 @@ async fn an_unknown_ca_needs_a_yes_or_the_right_flag() {
             "{problem}"
         );
     }
-    let wrong = Login {
+    let wrong = LoginOptions {
         fingerprint: Some(Fingerprint([1; 32])),
-        ..Login::default()
+        ..LoginOptions::default()
     };
     let problem = Person::typing(&["y"])
         .log_in(&relay, &store, Scope::Operator, &wrong)
@@ -288,7 +288,7 @@ async fn a_changed_ca_is_never_offered_at_a_prompt() {
             .unwrap();
         let person = Person::typing(&["y", "", PASSWORD]);
         let problem = person
-            .log_in(&relay, &store, Scope::Operator, &Login::default())
+            .log_in(&relay, &store, Scope::Operator, &LoginOptions::default())
             .await
             .unwrap_err();
         assert!(
@@ -401,7 +401,7 @@ async fn a_terminal_without_a_display_offers_a_code_and_a_prompt_and_takes_eithe
     let relay = Relay::start().await;
     let (store, how) = (
         Store::new(&home(&relay)),
-        Login {
+        LoginOptions {
             password_stdin: false,
             ..scripted(&relay)
         },

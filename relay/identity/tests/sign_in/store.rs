@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use drover_client::{Store, logout};
+use drover_client::sign_in::{Store, logout};
 use drover_host::private_file;
 use drover_identity::limits::{ACCESS_TOKEN_LIFETIME, REPEAT_WINDOW};
 use drover_proto::{ErrorCode, v1::Problem};

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::harness::PATIENCE;
+use crate::harness::TIMEOUT;
 
 pub struct Cgroup(PathBuf);
 
@@ -60,7 +60,7 @@ impl Drop for Cgroup {
     fn drop(&mut self) {
         drop(fs::write(self.0.join("cgroup.kill"), "1"));
         // It stays busy until the last of its processes has died.
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while remove(&self.0).is_err() && Instant::now() < deadline {
             sleep(Duration::from_millis(10));
         }

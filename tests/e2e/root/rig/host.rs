@@ -11,7 +11,7 @@ use super::{Machine, Site, needs};
 use crate::harness::{Output, Process, binary, command, eventually, until};
 
 /// For installing MariaDB, on a machine that runs other tests too.
-pub const INSTALL_PATIENCE: Duration = Duration::from_secs(900);
+pub const INSTALL_TIMEOUT: Duration = Duration::from_secs(900);
 pub const AGENT: &str = "/usr/local/bin/drover-agent";
 /// nspawn exits with 133 for a reboot, and with 1 if its init is killed. The kernel stays, so it is
 /// made to forget its firewall.
@@ -164,7 +164,7 @@ impl Host {
             "apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install --yes \
              --no-install-recommends {packages}"
         );
-        self.spawn(&script).wait_for(INSTALL_PATIENCE).exits(0);
+        self.spawn(&script).wait_for(INSTALL_TIMEOUT).exits(0);
     }
 
     fn spawn(&self, script: &str) -> Process {
@@ -200,7 +200,7 @@ impl Host {
     }
 }
 
-/// The tar of a system. The first build downloads it, which may outlast the harness's patience.
+/// The tar of a system. The first build downloads it, which may outlast the harness's timeout.
 fn base() -> String {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/hosts/build-base");
     let built = command(script)

@@ -5,9 +5,8 @@ mod goal;
 pub(crate) mod guard_service;
 mod request;
 mod run;
-mod step;
 
+pub(crate) use drover_ops::change::Step;
 pub(crate) use goal::{Goal, GoalKind, Goals, Plan, Scope, entry_of};
 pub(crate) use request::{Request, StepExecutor};
 pub(crate) use run::ChangeRun;
-pub(crate) use step::Step;

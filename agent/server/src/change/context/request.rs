@@ -1,12 +1,12 @@
 //! A change as this node is asked to make it, and what turns each of its steps into goals.
 
-use drover_ops::change::{Change, Entry, headline, placeholders, placeholders::Placeholder};
+use drover_ops::change::{Change, Entry, Step, headline, placeholders, placeholders::Placeholder};
 use drover_proto::{
     ErrorCode,
     v1::{NodeContext, Problem},
 };
 
-use super::{goal::Goals, step::Step};
+use super::goal::Goals;
 use crate::task::Task;
 
 /// Carries out one kind of step. Those that act on a path implement `PathExecutor` instead.
@@ -50,7 +50,7 @@ impl<'a> Request<'a> {
                         format!("step {}: {}", index + 1, error.problem),
                     )
                 })?;
-                steps.push(Some(step.into()));
+                steps.push(Some(step));
             }
             fields.remove("content");
             fields.remove("base64");

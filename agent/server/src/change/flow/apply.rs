@@ -6,7 +6,7 @@ use drover_ops::change::{ChangeReport, Entry, State, steps::Action};
 use drover_platform::{current, poll};
 use drover_proto::{
     ErrorCode,
-    limits::REBOOT_PATIENCE,
+    limits::REBOOT_TIMEOUT,
     time::{millis, rough},
     v1::{Outcome, Problem, Report},
 };
@@ -228,7 +228,7 @@ fn take_step(
 
 /// The machine is going down, and this process with it, unless something holds it up.
 pub(crate) fn await_reboot(change: ChangeRun<'_>) -> Option<Report> {
-    let timeout = REBOOT_PATIENCE / 2;
+    let timeout = REBOOT_TIMEOUT / 2;
     let terminated = poll(timeout, || {
         change.task.agent.signals().terminated.then_some(())
     });

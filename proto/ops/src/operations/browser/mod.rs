@@ -35,9 +35,6 @@ pub const KELPIE_APP: (&str, &str) = ("app", "kelpie");
 /// What only Kelpie's own apps can do.
 pub static KELPIE_APPS_ONLY: &Group = KELPIE_APP_GROUPS[0];
 
-// TEMPORARY
-pub use KELPIE_APPS_ONLY as ELSEWHERE;
-
 /// The methods under one heading of the reference page.
 pub struct Group {
     pub title: &'static str,

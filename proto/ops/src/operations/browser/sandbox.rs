@@ -18,9 +18,6 @@ pub fn stays_in_own_tabs(call: &Call) -> bool {
     }
 }
 
-// TEMPORARY
-pub use self::{stays_in_own_tabs as holds, targets_own_tabs as receives};
-
 /// A partition is the device's, whichever method names it.
 fn scope(call: &Call) -> ModelScope {
     if call.params.contains_key("partition") {

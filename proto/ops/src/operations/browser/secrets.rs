@@ -142,9 +142,6 @@ fn objects_mut<'a>(params: &'a mut Params, key: &str) -> impl Iterator<Item = &'
     items.into_iter().flatten().filter_map(Value::as_object_mut)
 }
 
-// TEMPORARY
-pub use self::{KnownSecrets as Known, named_secrets as wanted};
-
 /// The vault's values that a node has been given since it started.
 #[derive(Default)]
 pub struct KnownSecrets {
