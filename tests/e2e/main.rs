@@ -18,6 +18,7 @@ mod history;
 mod kelpie;
 mod lan_servers;
 mod late_nodes;
+mod layout;
 mod links;
 mod looks;
 mod model;
