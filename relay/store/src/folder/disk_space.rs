@@ -27,7 +27,7 @@ const FULL_BYTES: u64 = 1 << 20;
 /// A link to a trimmed copy, for as long as that copy is the only whole database.
 pub(super) const TRIMMED: &str = "relay.db.trimmed";
 /// Unlike `/tmp`, it outlasts a boot.
-const KELPIE_APPS_ONLY: &str = "/var/tmp";
+const SCRATCH_FOLDER: &str = "/var/tmp";
 
 /// How many bytes of history to keep. However high the setting, history alone must not fill the
 /// disk.
@@ -138,12 +138,12 @@ async fn trim(dir: &Path, max_bytes: u64) -> anyhow::Result<()> {
 /// other disk.
 async fn trim_elsewhere(dir: &Path, max_bytes: u64) -> anyhow::Result<()> {
     ensure!(
-        outlasts_a_crash(KELPIE_APPS_ONLY)?,
-        "{KELPIE_APPS_ONLY} would not keep a copy through a crash"
+        outlasts_a_crash(SCRATCH_FOLDER)?,
+        "{SCRATCH_FOLDER} would not keep a copy through a crash"
     );
     let scratch = tempfile::Builder::new()
         .prefix("drover-")
-        .tempdir_in(KELPIE_APPS_ONLY)?;
+        .tempdir_in(SCRATCH_FOLDER)?;
     let folder = scratch.path().join("relay");
     private_file::create_dir(&folder)?;
     for name in [DATABASE, LOG]
@@ -151,7 +151,7 @@ async fn trim_elsewhere(dir: &Path, max_bytes: u64) -> anyhow::Result<()> {
         .filter(|name| dir.join(name).exists())
     {
         fs::copy(dir.join(name), folder.join(name))
-            .with_context(|| format!("cannot copy it to {KELPIE_APPS_ONLY}"))?;
+            .with_context(|| format!("cannot copy it to {SCRATCH_FOLDER}"))?;
     }
     trim(&folder, max_bytes).await?;
     let copy = folder.join(DATABASE);
@@ -165,7 +165,7 @@ async fn trim_elsewhere(dir: &Path, max_bytes: u64) -> anyhow::Result<()> {
         copy.as_path(),
         &folder,
         scratch.path(),
-        Path::new(KELPIE_APPS_ONLY),
+        Path::new(SCRATCH_FOLDER),
     ] {
         File::open(path)?.sync_all()?;
     }
