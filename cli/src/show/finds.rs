@@ -58,8 +58,15 @@ fn classify(result: &NodeResult) -> (Group, String) {
     };
     let element = finding.get("element").unwrap_or(finding);
     let text = |key: &str| element[key].as_str().unwrap_or_default();
-    if finding["found"] != true {
-        return (NOT_FOUND, String::new());
+    match finding["found"].as_bool() {
+        Some(true) => {}
+        Some(false) => return (NOT_FOUND, String::new()),
+        None => {
+            return (
+                FAILED,
+                "its answer does not say whether it found anything".to_owned(),
+            );
+        }
     }
     let detail = format!("<{}> {} {:?}", text("tag"), text("selector"), text("text"));
     (FOUND, inert_line(&detail))
@@ -98,4 +105,32 @@ pub fn text(board: &Board) -> String {
         }
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_proto::v1::Report;
+
+    use super::*;
+
+    #[test]
+    fn only_an_answer_that_says_so_counts_as_not_found() {
+        for (value, expected) in [
+            (r#"{"found": true}"#, "found"),
+            (r#"{"found": false}"#, "not_found"),
+            (r#"{"result": {"found": false}}"#, "not_found"),
+            ("{}", "failed"),
+            ("<html>", "failed"),
+        ] {
+            let report = Report {
+                value: value.to_owned(),
+                ..Report::of(Outcome::Succeeded)
+            };
+            let result = NodeResult {
+                report: Some(report),
+                ..NodeResult::default()
+            };
+            assert_eq!(classify(&result).0.key, expected, "{value}");
+        }
+    }
 }
