@@ -4,6 +4,7 @@
 use std::{io, path::Path, process::Stdio, sync::Arc, time::Duration};
 
 use data_encoding::BASE64;
+use drover_engine::ScreencastFrame;
 use drover_proto::ErrorCode;
 use tokio::{
     io::AsyncWriteExt,
@@ -89,30 +90,21 @@ impl Recording {
             )
         })?;
         let screencast = watch::Sender::new(Screencast::start(tab.clone(), options.max_width));
+        let first_frame = first_frame(tab).await?;
         let stop = CancellationToken::new();
         let feeding = feed(
             ffmpeg,
             options.clone(),
+            first_frame,
             screencast.subscribe(),
             stop.clone(),
         );
-        let recording = Self {
+        Ok(Some(Self {
             options: options.clone(),
             screencast,
             stop,
             feeding: AbortOnDropHandle::new(tokio::spawn(feeding.in_current_span())),
-        };
-        let mut frames = tab.latest_frame.subscribe();
-        if timeout(FIRST_PICTURE_TIMEOUT, frames.wait_for(Option::is_some))
-            .await
-            .is_err()
-        {
-            return Err(Error::declined(
-                ErrorCode::BrowserCaptureFailed,
-                "the tab draws nothing; answer its dialog, or `switch-tab` to it",
-            ));
-        }
-        Ok(Some(recording))
+        }))
     }
 
     pub fn follow(&self, tab: &Arc<Tab>) {
@@ -146,14 +138,31 @@ impl Recording {
     }
 }
 
+async fn first_frame(tab: &Tab) -> Result<Arc<ScreencastFrame>> {
+    let mut frames = tab.latest_frame.subscribe();
+    let frame = match timeout(FIRST_PICTURE_TIMEOUT, frames.wait_for(Option::is_some)).await {
+        Ok(Ok(frame)) => frame.clone(),
+        _ => None,
+    };
+    frame.ok_or_else(|| {
+        Error::declined(
+            ErrorCode::BrowserCaptureFailed,
+            "the tab draws nothing; answer its dialog, or `switch-tab` to it",
+        )
+    })
+}
+
+/// The film opens with `first_frame`, however soon the script's first step replaces it.
 async fn feed(
     mut ffmpeg: Child,
     options: RecordingOptions,
+    first_frame: Arc<ScreencastFrame>,
     screencast: watch::Receiver<Screencast>,
     stop: CancellationToken,
 ) -> Result<bool> {
     let mut ticks = interval(Duration::from_secs(1) / options.fps);
     let end = Instant::now() + Duration::from_millis(options.max_duration_ms);
+    let mut first_frame = Some(first_frame);
     let mut picture = Vec::new();
     let mut input = ffmpeg.stdin.take();
     let mut cut_short = false;
@@ -162,7 +171,7 @@ async fn feed(
     {
         // Without a new picture, the last one is shown again.
         let latest = screencast.borrow().tab.latest_frame.borrow().clone();
-        if let Some(frame) = latest
+        if let Some(frame) = first_frame.take().or(latest)
             && let Ok(jpeg) = BASE64.decode(frame.jpeg.as_bytes())
         {
             picture = jpeg;
