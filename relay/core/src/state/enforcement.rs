@@ -38,6 +38,8 @@ pub(super) struct Enforcement {
     /// How often each operator has been refused in the present minute.
     refusals: BTreeMap<String, u32>,
     ticked_ms: u64,
+    /// No token that was valid at the last check ends before this time.
+    pub(super) next_token_end_ms: u64,
 }
 
 struct WatchedCall {
@@ -80,7 +82,8 @@ impl Core {
         self.enforcement
             .ended_sign_ins
             .retain(|_, at_ms| now_ms < *at_ms + millis(ENDED_SIGN_INS_KEPT));
-        self.expire_tokens(since_ms, forget_tokens_before_ms);
+        self.find_next_token_end();
+        self.forget_old_tokens(forget_tokens_before_ms);
         self.lapse_reviews();
         self.open_jobs.retain(|id, job| {
             !job.authorization.interactive || self.dispatcher.is_open(&StepId::whole_job(id))

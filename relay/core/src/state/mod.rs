@@ -151,6 +151,7 @@ impl Core {
         self.now_ms = now_ms;
         self.dispatcher.set_time(now_ms);
         self.rollouts.set_time(now_ms);
+        self.enforce_token_expiry();
         let reply = command.run(self, ByApply(()));
         self.settle();
         (reply, std::mem::take(&mut self.effects))

@@ -235,6 +235,13 @@ impl Core {
             ));
         }
         authorization.review = authorization.review.or(wanted);
+        // The policies that asked for a second person have gone, and none has approved. If one
+        // comes back, the job must not pass for reviewed.
+        if by.principal().person == authorization.principal.person
+            && let Some(review) = &mut authorization.review
+        {
+            review.policies.clear();
+        }
         self.record_approval(by, id, &approval, authorization)
     }
 

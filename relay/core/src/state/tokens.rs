@@ -82,6 +82,7 @@ impl Core {
         self.check_token_fits(&token)?;
         self.audit_new_token(by, &token);
         self.put_access_record(&token.id, Some(token.clone()));
+        self.find_next_token_end();
         Ok(NewToken {
             token: Some(self.shown_token(&token)),
             warnings,
@@ -252,14 +253,29 @@ impl Core {
         }
     }
 
-    /// Notices the tokens that have expired since `since_ms`, and forgets those that did before
-    /// `forget_before_ms`.
-    pub(super) fn expire_tokens(&mut self, since_ms: u64, forget_before_ms: u64) {
-        let tokens = &self.access.tokens;
-        self.enforcement.is_due |= tokens
+    /// This comes before each command, since any of them may send work that has been queued.
+    pub(super) fn enforce_token_expiry(&mut self) {
+        if self.now_ms >= self.enforcement.next_token_end_ms {
+            self.find_next_token_end();
+            self.enforcement.is_due = true;
+            self.settle();
+        }
+    }
+
+    pub(super) fn find_next_token_end(&mut self) {
+        let ends = self
+            .access
+            .tokens
             .values()
-            .any(|token| (since_ms..=self.now_ms).contains(&token.expires_unix_ms));
-        let old: Vec<String> = tokens
+            .map(|token| token.expires_unix_ms);
+        let next = ends.filter(|end_ms| *end_ms > self.now_ms).min();
+        self.enforcement.next_token_end_ms = next.unwrap_or(u64::MAX);
+    }
+
+    pub(super) fn forget_old_tokens(&mut self, forget_before_ms: u64) {
+        let old: Vec<String> = self
+            .access
+            .tokens
             .values()
             .filter(|token| token.expires_unix_ms < forget_before_ms)
             .map(|token| token.id.clone())

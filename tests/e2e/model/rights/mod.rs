@@ -114,9 +114,12 @@ impl World {
 
     fn pass_time(&mut self) {
         self.relay.now_ms += self.pick(&[250, 5000]);
-        self.relay.apply(Tick {
-            forget_tokens_before_ms: 0,
-        });
+        // Any other command may come before the next tick.
+        if self.rng.bool() {
+            self.relay.apply(Tick {
+                forget_tokens_before_ms: 0,
+            });
+        }
     }
 
     fn owner(&self) -> Operator {
@@ -384,4 +387,32 @@ fn a_removed_person_s_job_does_not_move_on_from_their_own_node() {
 
     world.remove_person(reference::OWN_NODE.1);
     assert!(world.relay.take_new_offers().is_empty());
+}
+
+#[test]
+fn a_job_that_its_submitter_approved_stops_when_the_policy_comes_back() {
+    let mut world = World::new(0);
+    let person = reference::OWN_NODE.1;
+    let pace = Pace {
+        concurrency: 1,
+        ..Pace::default()
+    };
+    world.change_policy(Scope::All);
+    world.submit_job(person, None, false, pace, "all");
+    world.change_policy(Scope::All);
+
+    let by = &world.relay.operator(person, None);
+    let decision = &Decision {
+        job: world.reference.jobs[0].id.to_string(),
+        verdict: Verdict::Approve.into(),
+        ..Decision::default()
+    };
+    assert_eq!(world.relay.apply(DecideOnJob { by, decision }), Ok(true));
+    world.check();
+    assert_eq!(world.seen["command"], 1);
+    world.commit();
+
+    world.change_policy(Scope::All);
+    world.commit();
+    assert_eq!(world.relay.withdrawals, 1);
 }
