@@ -1,7 +1,7 @@
 //! A browser as a Drover device: the executor that serves browser methods, scripts and live views.
 //!
 //! It drives the browser only through the traits of `drover-engine`. It may also use the runtime,
-//! the crates under `proto` and `lib`, and `drover-kelpie` for the LAN, but never the relay or the
+//! the crates under `proto` and `lib`, and `drover-lan` for the LAN, but never the relay or the
 //! server.
 //!
 //! Start at [`Device`], and follow a call down. Each module uses only those below it:
@@ -54,7 +54,7 @@ pub use ai::models;
 use anyhow::ensure;
 use browser::Browser;
 use drover_engine::{ChromiumOptions, UpstreamProxies};
-use drover_kelpie::server::Server as LanServer;
+use drover_lan::server::Server as LanServer;
 use drover_ops::operations::{Call, Lookup, streams::View};
 use drover_proto::{
     ErrorCode,

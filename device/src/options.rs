@@ -23,7 +23,7 @@ pub struct Options {
     pub console_port: Option<u16>,
 
     #[command(flatten, next_help_heading = "On the local network")]
-    pub lan: drover_kelpie::server::Options,
+    pub lan: drover_lan::server::Options,
 }
 
 impl Options {

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::Path, time::Duration};
 
 use anyhow::bail;
 use drover_host::{logging::start_logging, signals::shutdown_signal};
-use drover_kelpie::bridge::{self, App};
+use drover_lan::bridge::{self, App};
 use drover_proto::{
     time::millis,
     v1::{InviteRequest, JoinToken, Problem},

@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use data_encoding::HEXLOWER;
 use drover_host::output::print_json;
-use drover_kelpie::client as lan;
+use drover_lan::client as lan;
 use drover_mcp::catalogue;
 use drover_proto::{
     ErrorCode, ids,

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::bail;
 use drover_host::output::print_json;
-use drover_kelpie::{
+use drover_lan::{
     DEFAULT_PORT,
     client::{self as lan, Device, Filter},
 };

@@ -5,7 +5,7 @@ use std::{path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context, bail};
 use drover_host::private_file;
-use drover_kelpie::client::{self as lan, Device};
+use drover_lan::client::{self as lan, Device};
 use drover_proto::{ErrorCode, names::check_name, v1::Problem};
 use serde_json::json;
 use tokio::time::{sleep, timeout};

@@ -1,17 +1,12 @@
-//! Kelpie's LAN protocol, both sides.
+//! Kelpie's protocols: what its apps send and answer, and what that amounts to in Drover's terms.
 //!
-//! [`server`] puts a device on the local network, [`client`] finds and drives what is there, and
-//! [`bridge`] presents that to a relay. The protocol is plain HTTP, and no device proves who it is.
+//! The crate does no I/O, and may use only `drover-proto` and `drover-ops`. `drover-lan`, in the
+//! folder `lan`, speaks the LAN protocol over sockets, and the relay's `gateway` the account link.
 //!
-//! Start reading at `wire`, which holds the protocol itself, does no I/O and uses none of the other
-//! three. The crate may use the `proto` crates, `lib/client`, `lib/host` and the node runtime, and
-//! never the browser or the relay.
+//! Start reading at [`lan`] or at [`gateway`]. Apps answer on both in the shape that [`reply`]
+//! reads.
 
-pub mod bridge;
-pub mod client;
-pub mod server;
-
-mod sync;
-mod wire;
-
-pub use wire::DEFAULT_PORT;
+pub mod gateway;
+pub mod lan;
+pub mod mcp;
+pub mod reply;

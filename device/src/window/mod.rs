@@ -8,7 +8,7 @@ mod prompts;
 use std::{future::pending, time::Duration};
 
 use drover_engine::{Panel, PanelPage};
-use drover_kelpie::server::Server as LanServer;
+use drover_lan::server::Server as LanServer;
 use drover_proto::v1::Problem;
 use drover_runtime::{NodeHandle, journal::Mode};
 use futures_util::{FutureExt, future::BoxFuture};

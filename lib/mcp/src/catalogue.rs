@@ -1,10 +1,11 @@
 //! The tools that a model is offered.
 
+use drover_kelpie::mcp;
 use drover_ops::{
     change::{CHANGE, STEP_KINDS},
     operations::{
-        Operation, Params,
-        browser::{self, AiInfer, Control, Group, Method as _, mcp},
+        Operation, Params, browser,
+        browser::{AiInfer, Control, Group, Method as _},
         command::RUN,
         look::{DRIFT, LOOK, SUBJECTS},
     },

@@ -1,6 +1,7 @@
 //! Kelpie's tools, by its names and arguments, and with its envelope for an answer.
 
-use drover_ops::operations::browser::{AiCatalog, Control, GetPageText, Method as _, control, mcp};
+use drover_kelpie::mcp;
+use drover_ops::operations::browser::{AiCatalog, Control, GetPageText, Method as _, control};
 use drover_proto::{ErrorCode, text::inert_line, v1::Problem};
 use drover_render::{Board, board::outcome};
 use serde_json::{Value, json};

@@ -1,10 +1,11 @@
 //! What browser methods and kinds of step take, on demand.
 
+use drover_kelpie::mcp;
 use drover_ops::{
     change::{CHANGE, STEP_KINDS, StepKind},
     operations::{
-        Param,
-        browser::{self, GROUPS, KELPIE_APPS_ONLY, mcp},
+        Param, browser,
+        browser::{GROUPS, KELPIE_APPS_ONLY},
     },
 };
 

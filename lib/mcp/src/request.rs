@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use drover_kelpie::mcp;
 use drover_ops::{
     change::{CHANGE, Change},
     operations::{
-        Call, Params,
-        browser::{self, Method as _, Screenshot, mcp, secrets},
+        Call, Params, browser,
+        browser::{Method as _, Screenshot, secrets},
         command::Command,
         look::{DRIFT, LOOK, Look},
     },

@@ -1,16 +1,13 @@
 //! Kelpie's account link, protocol 1. An app that connects here is a device like any other: this
 //! module plays the part of its agent, and the app's own ledger is its journal.
 //!
-//! `wire`, `commands` and `results` only translate, and use nothing of the relay.
+//! The frames, and their translation from and to calls, are in `drover_kelpie::gateway`.
 
 use axum::response::IntoResponse;
 
-mod commands;
-mod results;
 mod session;
 mod socket;
 mod tickets;
-mod wire;
 
 use std::sync::Arc;
 
@@ -22,6 +19,7 @@ use axum::{
     routing::get,
 };
 use drover_identity::Authority;
+use drover_kelpie::gateway::wire;
 use drover_links::Links;
 use drover_transport::{Peer, RelayUrl, Unauthenticated, UnauthenticatedSocket};
 pub use tickets::Options;

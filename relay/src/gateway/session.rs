@@ -14,6 +14,11 @@ use drover_core::{
     dispatch::{RELINK_GRACE, StepId},
     fleet::Absence,
 };
+use drover_kelpie::gateway::{
+    commands::{Command, Pin},
+    results,
+    wire::{Incoming, MAX_FRAME_BYTES, attempt_of, uuid_of},
+};
 use drover_links::{Arrival, Link, Outbox, OutgoingFrames};
 use drover_ops::operations::{
     Call,
@@ -39,11 +44,8 @@ use tracing::Span;
 
 use super::{
     Gateway, Unadmitted,
-    commands::{Command, Pin},
-    results,
     socket::{Received, Socket},
     tickets::{Holder, ValidTicket},
-    wire::{Incoming, MAX_FRAME_BYTES, attempt_of, uuid_of},
 };
 
 const HEARTBEAT_MS: u64 = 10_000;

@@ -4,10 +4,9 @@ use std::{collections::VecDeque, time::Duration};
 
 use anyhow::{Context, bail};
 use axum::extract::ws::{Message, WebSocket};
+use drover_kelpie::gateway::wire::Incoming;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
-
-use super::wire::Incoming;
 
 /// An app drops the link when 16 messages wait unread, and each costs it a journal write.
 const BURST: usize = 8;

@@ -15,7 +15,7 @@ const ALLOWED: &[(&str, &str)] = &[
     ("lib/client", "host proto transport"),
     ("lib/host", "proto"),
     ("lib/llm", "proto"),
-    ("lib/mcp", "client ops proto render"),
+    ("lib/mcp", "client kelpie ops proto render"),
     ("lib/render", "ops proto"),
     ("agent", "host runtime server"),
     ("agent/platform", "host ops proto"),
@@ -23,13 +23,17 @@ const ALLOWED: &[(&str, &str)] = &[
     ("agent/server", "host ops platform proto runtime streams"),
     (
         "device",
-        "client engine host kelpie llm ops proto runtime streams",
+        "client engine host lan llm ops proto runtime streams",
     ),
     ("device/engine", "host proto"),
-    ("device/kelpie", "client host ops proto runtime transport"),
+    ("device/kelpie", "ops proto"),
+    (
+        "device/kelpie/lan",
+        "client host kelpie ops proto runtime transport",
+    ),
     (
         "relay",
-        "api assistant cluster console core database host identity links mcp ops proto store tls transport",
+        "api assistant cluster console core database host identity kelpie links mcp ops proto store tls transport",
     ),
     (
         "relay/api",
@@ -46,14 +50,14 @@ const ALLOWED: &[(&str, &str)] = &[
     ("relay/tls", "host proto store transport"),
     (
         "cli",
-        "client device host kelpie mcp ops proto relay render runtime server streams transport",
+        "client device host lan mcp ops proto relay render runtime server streams transport",
     ),
     ("tests", ""),
-    ("tests/fuzz", "ops proto render runtime transport"),
+    ("tests/fuzz", "kelpie ops proto render runtime transport"),
 ];
 
 /// These decide without I/O, so that tests can run them under generated histories.
-const PURE_CRATES: [&str; 3] = ["proto", "proto/ops", "relay/core"];
+const PURE_CRATES: [&str; 4] = ["device/kelpie", "proto", "proto/ops", "relay/core"];
 const IO_LIBRARIES: [&str; 8] = [
     "axum", "hyper", "libc", "nix", "quinn", "reqwest", "sqlx", "tokio",
 ];

@@ -4,12 +4,10 @@
 mod http3;
 mod journal;
 
+use drover_kelpie::reply;
 use drover_ops::{
     change::Change,
-    operations::{
-        Call,
-        browser::{control::Request, reply},
-    },
+    operations::{Call, browser::control::Request},
     selector::{Candidate, Selector, fold_names},
 };
 use drover_proto::{

@@ -8,7 +8,7 @@ pub mod session;
 
 use std::path::{Path, PathBuf};
 
-use drover_kelpie::client::Filter;
+use drover_lan::client::Filter;
 use drover_ops::operations::Call;
 use drover_proto::v1::Problem;
 use methods::Method;

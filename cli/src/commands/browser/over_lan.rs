@@ -1,6 +1,6 @@
 //! A job without a relay: the CLI itself calls each device, once.
 
-use drover_kelpie::client::{Client, Device};
+use drover_lan::client::{Client, Device};
 use drover_ops::{
     operations::{Call, browser::secrets},
     selector::Selector,

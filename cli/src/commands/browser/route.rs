@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use drover_client::sign_in::Store;
-use drover_kelpie::client::{self as lan, Device};
+use drover_lan::client::{self as lan, Device};
 use drover_ops::{operations::Call, selector::Selector};
 use drover_proto::{
     ErrorCode,

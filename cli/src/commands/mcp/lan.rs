@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use drover_kelpie::client::{self as lan, Contact, Device};
+use drover_lan::client::{self as lan, Contact, Device};
 use drover_mcp::{Fleet, JobRequest, LanDevices};
 use drover_ops::{
     access,

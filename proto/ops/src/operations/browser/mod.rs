@@ -4,10 +4,8 @@
 
 mod common;
 pub mod control;
-pub mod mcp;
 mod method;
 mod methods;
-pub mod reply;
 pub mod sandbox;
 pub mod secrets;
 mod verify;

@@ -1,9 +1,6 @@
 //! What an app's last event for a command amounts to, in the shape of Kelpie's other replies.
 
-use drover_ops::operations::{
-    Call,
-    browser::{ACTIVE_TAB, reply},
-};
+use drover_ops::operations::{Call, browser::ACTIVE_TAB};
 use drover_proto::{
     ErrorCode,
     v1::{Outcome, Report},
@@ -11,6 +8,7 @@ use drover_proto::{
 use serde_json::{Value, json};
 
 use super::wire::Incoming;
+use crate::reply;
 
 /// An error that begins with one of these means that nothing was done.
 const REFUSALS: &[&str] = &[

@@ -1,5 +1,6 @@
 //! Runs one of Kelpie's requests on the executor, and turns its report into Kelpie's reply.
 
+use drover_kelpie::lan::{ApiError, methods, own_tabs, report_header};
 use drover_ops::operations::{Call, Operation, browser::control};
 use drover_proto::{
     ErrorCode,
@@ -13,7 +14,6 @@ use super::{
     api::Api,
     requests::{HttpResponse, json_response},
 };
-use crate::wire::{ApiError, methods, own_tabs, report_header};
 
 pub struct Reply {
     pub status: u16,

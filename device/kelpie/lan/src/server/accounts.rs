@@ -6,13 +6,13 @@
 
 use std::net::IpAddr;
 
+use drover_kelpie::lan::ApiError;
 use drover_proto::v1::{AccountPairing, PairingVerdict};
 use serde_json::{Value, json};
 
 use super::pairing::{
     DENIAL_MS, MAX_REQUESTS, MAX_REQUESTS_FROM_ONE, digest, new_secret, too_many_requests,
 };
-use crate::wire::ApiError;
 
 const CHALLENGE_MS: u64 = 120_000;
 /// Beyond this the oldest goes, and its client pairs again.

@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
+use drover_kelpie::{
+    lan::{methods::CONTROL_PATH, report_header},
+    reply,
+};
 use drover_ops::operations::{
     Call,
-    browser::{KELPIE_MATCHING, control, reply, takes_selectors},
+    browser::{KELPIE_MATCHING, control, takes_selectors},
 };
 use drover_proto::{
     ErrorCode,
@@ -13,10 +17,7 @@ use drover_proto::{
 use serde_json::Value;
 
 use super::{Client, Contact, apps, http, http::Failure, needs_pairing};
-use crate::{
-    sync::lock,
-    wire::{methods::CONTROL_PATH, report_header},
-};
+use crate::sync::lock;
 
 /// This is well past any time that a device allows itself.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(45);

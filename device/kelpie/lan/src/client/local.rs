@@ -6,10 +6,10 @@ use std::{
 };
 
 use drover_host::private_file;
+use drover_kelpie::lan::{DROVER_MODEL, Readiness};
 use drover_proto::names;
 
 use super::device::Device;
-use crate::wire::{DROVER_MODEL, Readiness};
 
 pub(super) fn list(homes: &Path) -> Vec<Device> {
     let mut devices = Vec::new();

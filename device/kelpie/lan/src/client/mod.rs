@@ -21,12 +21,11 @@ use std::{
 pub use device::Device;
 use device::{Greeting, greet};
 pub use discovery::Discovery;
+use drover_kelpie::lan::own_tabs;
 use drover_proto::{ErrorCode, names, v1::Problem};
 pub use filter::Filter;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use keyring::{Entry, Keyring};
-
-use crate::wire::own_tabs;
 
 /// A device that has just answered.
 pub struct Contact {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use aws_lc_rs::signature::KeyPair;
 use data_encoding::HEXLOWER;
+use drover_kelpie::lan::pairing::challenge_text;
 use drover_proto::{ErrorCode, v1::Problem};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -15,7 +16,6 @@ use super::{
     keyring::Entry,
     needs_pairing,
 };
-use crate::wire::pairing::challenge_text;
 
 const POLL: Duration = Duration::from_secs(1);
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);

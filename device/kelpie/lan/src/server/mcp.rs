@@ -1,12 +1,12 @@
 //! `POST /mcp`: Kelpie's compact catalogue of four tools, behind which every method lies.
 
+use drover_kelpie::{
+    lan::{ApiError, methods::CONTROL_PATH},
+    mcp::{MAX_DESCRIBED, compact, method_of, tool_name},
+};
 use drover_ops::operations::{
     Operation,
-    browser::{
-        control,
-        mcp::{MAX_DESCRIBED, compact, method_of, tool_name},
-        served,
-    },
+    browser::{control, served},
 };
 use drover_proto::ErrorCode;
 use drover_runtime::Executor;
@@ -18,7 +18,6 @@ use super::{
     api::Api,
     requests::{self, HttpResponse, MAX_BODY_BYTES, json_response},
 };
-use crate::wire::{ApiError, methods::CONTROL_PATH};
 
 const PROTOCOL: &str = "2025-06-18";
 

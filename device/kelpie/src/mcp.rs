@@ -1,9 +1,10 @@
 //! Kelpie's names for its MCP tools, and its compact catalogue of four.
 
+use drover_ops::operations::{
+    Operation,
+    browser::{control, methods},
+};
 use serde_json::{Value, json};
-
-use super::{control, methods};
-use crate::operations::Operation;
 
 /// The most tools that `kelpie_extension_tools` describes at once.
 pub const MAX_DESCRIBED: usize = 20;

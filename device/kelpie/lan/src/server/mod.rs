@@ -23,6 +23,7 @@ use advert::Advert;
 use anyhow::Context;
 use api::Api;
 use drover_host::private_file;
+use drover_kelpie::lan::{PORTS, Readiness};
 use drover_proto::{ids, v1::Problem};
 use drover_runtime::{Executor, NodeHandle};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -39,10 +40,7 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use crate::{
-    sync::lock,
-    wire::{PORTS, Readiness},
-};
+use crate::sync::lock;
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEAD_BYTES: usize = 64 * 1024;

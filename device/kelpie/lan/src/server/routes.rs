@@ -2,6 +2,10 @@
 
 use std::net::IpAddr;
 
+use drover_kelpie::lan::{
+    ApiError, DROVER_MODEL,
+    pairing::{AccountStep, PairRequest},
+};
 use drover_proto::v1::Problem;
 use drover_runtime::Executor;
 use http::{Method, Request, request::Parts};
@@ -12,10 +16,6 @@ use super::{
     advert,
     api::Api,
     requests::{self, HttpResponse, MAX_BODY_BYTES, MAX_OPEN_BODY_BYTES, json_response},
-};
-use crate::wire::{
-    ApiError, DROVER_MODEL,
-    pairing::{AccountStep, PairRequest},
 };
 
 impl<E: Executor> Api<E> {

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, net::Ipv4Addr, time::Duration};
 
+use drover_kelpie::lan::{PORTS, SERVICE};
 use drover_runtime::mdns::Browser;
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::Device;
-use crate::wire::{PORTS, SERVICE};
 
 const MAX_DEVICES: usize = 256;
 

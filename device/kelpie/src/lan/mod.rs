@@ -1,4 +1,4 @@
-//! What a device and its clients must agree on. Nothing here does I/O.
+//! What a device on the local network and its clients must agree on.
 
 mod error;
 pub mod methods;

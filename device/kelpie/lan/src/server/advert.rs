@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use drover_kelpie::lan::{DROVER_MODEL, SERVICE};
 use drover_runtime::{NodeHandle, mdns};
 
 use super::state::State;
-use crate::wire::{DROVER_MODEL, SERVICE};
 
 /// The size of the device's window.
 const SCREEN: (&str, &str) = ("1280", "900");

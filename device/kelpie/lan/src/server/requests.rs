@@ -3,13 +3,12 @@
 use std::{net::IpAddr, time::Duration};
 
 use bytes::Bytes;
+use drover_kelpie::lan::ApiError;
 use http::{HeaderMap, Method, Response, StatusCode, header, request::Parts, uri::Authority};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 use tokio::time::timeout;
-
-use crate::wire::ApiError;
 
 /// A client has this long to send a request's head, and again its body.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);

@@ -4,14 +4,13 @@ use std::net::IpAddr;
 
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use data_encoding::{BASE64URL_NOPAD, HEXLOWER};
-use drover_proto::{ErrorCode, ids, time::iso, v1::Problem};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-
-use crate::wire::{
+use drover_kelpie::lan::{
     ApiError,
     pairing::{PairRequest, challenge_text},
 };
+use drover_proto::{ErrorCode, ids, time::iso, v1::Problem};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 const LIFETIME_MS: u64 = 300_000;
 pub const DENIAL_MS: u64 = 600_000;
@@ -407,11 +406,11 @@ fn scope(persistent: bool) -> &'static str {
 #[cfg(test)]
 mod tests {
     use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
+    use drover_kelpie::lan::pairing::MAX_NAME_CHARS;
     use drover_proto::text::is_active;
     use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
     use super::*;
-    use crate::wire::pairing::MAX_NAME_CHARS;
 
     fn host(number: u8) -> IpAddr {
         [192, 0, 2, number].into()

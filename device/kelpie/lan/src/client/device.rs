@@ -2,13 +2,13 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
+use drover_kelpie::lan::DROVER_MODEL;
 use drover_ops::selector::Candidate;
 use drover_proto::names;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::http;
-use crate::wire::DROVER_MODEL;
 
 /// How long a device has to say who it is.
 const GREETING_TIMEOUT: Duration = Duration::from_millis(1500);
