@@ -9,7 +9,13 @@ use tokio::{net::TcpStream, sync::Mutex};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::{OwnPage, Target};
+use super::Target;
+
+/// A page that the proxy serves itself, over plain HTTP.
+pub struct OwnPage {
+    pub host: &'static str,
+    pub html: Box<dyn Fn() -> String + Send + Sync>,
+}
 
 const OWN_PAGE_HEADERS: [(header::HeaderName, &str); 4] = [
     (header::CONTENT_TYPE, "text/html; charset=utf-8"),

@@ -22,8 +22,12 @@ use tracing::Instrument;
 use url::Url;
 
 use super::{
-    ConnectError, Guard, NO_LOCAL_CALLS, Target, dial, local_network::is_local, peer, plain_http,
-    socks, upstream::Connection,
+    ConnectError, Guard, NO_LOCAL_CALLS, Target, dial,
+    local_network::is_local,
+    peer,
+    plain_http::{self, OwnPage},
+    socks,
+    upstream::{Connection, Traffic},
 };
 use crate::{
     limits::{
@@ -34,21 +38,6 @@ use crate::{
 };
 
 const BUFFER_BYTES: usize = 32 << 10;
-
-/// What a connection is for. SOCKS does not say, and the machine may have another proxy for each,
-/// so each has a port.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Traffic {
-    Http,
-    Https,
-    WebSocket,
-}
-
-/// A page that the proxy serves itself, over plain HTTP.
-pub struct OwnPage {
-    pub host: &'static str,
-    pub html: Box<dyn Fn() -> String + Send + Sync>,
-}
 
 /// What the proxy asks of the browser's driver. A WebSocket's connection does not say which page
 /// wants it.

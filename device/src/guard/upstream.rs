@@ -14,7 +14,16 @@ use tokio::net::TcpStream;
 use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 
-use super::{ConnectError, Target, Traffic, addresses::names_this_machine, dial};
+use super::{ConnectError, Target, addresses::names_this_machine, dial};
+
+/// What a connection is for. SOCKS does not say, and the machine may have another proxy for each,
+/// so each has a port.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Traffic {
+    Http,
+    Https,
+    WebSocket,
+}
 
 #[derive(Default)]
 pub struct Upstream {

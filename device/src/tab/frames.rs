@@ -5,14 +5,17 @@ use std::{
     sync::Arc,
 };
 
-use drover_engine::{FrameEvent, Handle, Realm, World};
+use drover_engine::{FrameEvent, Realm, World};
 use drover_proto::ErrorCode;
 use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 
-use super::{Page, Point, Tab, script::invocation};
+use super::{
+    Page, Point, Tab,
+    script::{Frame, invocation},
+};
 use crate::{
     error::{Error, Result},
     limits::FRAME_TIMEOUT,
@@ -25,12 +28,6 @@ pub(super) struct Frames {
     /// These have a document, though its realms may not have been reported yet.
     with_document: HashSet<String>,
     realms: HashMap<(String, World), Arc<dyn Realm>>,
-}
-
-/// A frame, and a hold on its element in the document around it.
-pub struct Frame {
-    id: String,
-    element: Box<dyn Handle>,
 }
 
 impl Frames {

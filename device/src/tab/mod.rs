@@ -31,7 +31,6 @@ use drover_engine::{BLANK, FileChooser, PageEvent, Pending, ScreencastFrame, Tab
 pub use drover_engine::{Dialog, Point, Position};
 pub use evaluate::Evaluation;
 pub use finding::{ElementFacts, FoundElement, Purpose, Selector, Target};
-pub use frames::Frame;
 use frames::Frames;
 pub use input::Click;
 pub use keys::{Key, modifier_bits};
@@ -39,7 +38,7 @@ use logs::Logs;
 pub use navigation::Destination;
 pub use rules::Rule;
 pub use screencast::Screencast;
-pub use script::{PRELOAD_SCRIPT, Page};
+pub use script::{Frame, PRELOAD_SCRIPT, Page};
 pub use settings::{AutoAnswer, Setting, Settings, Viewport};
 pub use state::{Counts, State};
 pub use store::Store;

@@ -7,7 +7,7 @@ use drover_proto::ErrorCode;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
-use super::{Counts, Frame, State, Tab};
+use super::{Counts, State, Tab};
 use crate::error::{Error, ErrorDetail, Result};
 
 /// This runs in a world that the page cannot see into, and whose built-in functions it cannot
@@ -121,6 +121,12 @@ pub(super) fn read_answer<T: DeserializeOwned>(mut value: Value) -> Result<T> {
     } else {
         Error::Failed(reason)
     })
+}
+
+/// A frame, and a hold on its element in the document around it.
+pub struct Frame {
+    pub(super) id: String,
+    pub(super) element: Box<dyn Handle>,
 }
 
 /// Makes the call of a function of `page/*.js`. The arguments travel as data, never as source.

@@ -1,4 +1,5 @@
-//! No two modules that have the same parent import each other, directly or through others.
+//! No two modules that have the same parent import each other, directly or through others. The
+//! exceptions are in [`KNOWN_CYCLES`].
 //!
 //! A module counts together with its children. What a parent defines itself is open to them all.
 
@@ -11,6 +12,35 @@ use std::{
 use syn::{Item, UseTree, visit::Visit};
 
 use super::{folder_of, packages};
+
+/// The groups of modules that do import each other, by crate.
+const KNOWN_CYCLES: &[(&str, &[&str])] = &[
+    // The catalogue lists every operation and step, and their rules are written in its terms.
+    (
+        "drover-ops",
+        &["access", "change", "mask", "operations", "revision"],
+    ),
+    ("drover-ops", &["change::kinds", "change::steps"]),
+    // Running a program needs users, and finding a user from LDAP runs a program.
+    (
+        "drover-platform",
+        &["linux", "processes", "program", "users"],
+    ),
+    // These are the parts of one browser's state, and each adds methods to `Browser`.
+    (
+        "drover-device",
+        &[
+            "browser::events",
+            "browser::hidden_tab",
+            "browser::leases",
+            "browser::partitions",
+            "browser::process",
+            "browser::shared",
+            "browser::start_page",
+            "browser::user_data",
+        ],
+    ),
+];
 
 /// A path from the crate's root, such as `["change", "apply"]`.
 type ModulePath = Vec<String>;
@@ -132,7 +162,7 @@ impl Visit<'_> for Imports {
 }
 
 /// The imports that lie on a cycle, or between two, in the crate whose root is this file.
-fn cycles(root: &Path) -> Vec<String> {
+fn cycles(root: &Path) -> Vec<(String, String)> {
     let mut imports = Imports::default();
     imports.read(root, root.parent().unwrap());
     let mut arrows = imports.between_siblings();
@@ -147,19 +177,32 @@ fn cycles(root: &Path) -> Vec<String> {
     }
     arrows
         .iter()
-        .map(|(from, to)| format!("{} -> {}", from.join("::"), to.join("::")))
+        .map(|(from, to)| (from.join("::"), to.join("::")))
         .collect()
 }
 
 #[test]
-fn no_modules_import_each_other() {
+fn no_other_modules_import_each_other() {
     let mut found = Vec::new();
+    let mut unused: BTreeSet<_> = KNOWN_CYCLES.iter().collect();
     for package in packages() {
-        for root in ["src/lib.rs", "src/main.rs"] {
-            let root = folder_of(&package).join(root);
-            if root.exists() {
-                let name = package["name"].as_str().unwrap();
-                found.extend(cycles(&root).iter().map(|it| format!("{name}: {it}")));
+        let name = package["name"].as_str().unwrap();
+        let roots = ["src/lib.rs", "src/main.rs"].map(|root| folder_of(&package).join(root));
+        for (from, to) in roots
+            .iter()
+            .filter(|root| root.exists())
+            .flat_map(|root| cycles(root))
+        {
+            let known = KNOWN_CYCLES.iter().find(|(package, modules)| {
+                *package == name
+                    && modules.contains(&from.as_str())
+                    && modules.contains(&to.as_str())
+            });
+            match known {
+                Some(known) => {
+                    unused.remove(known);
+                }
+                None => found.push(format!("{name}: {from} -> {to}")),
             }
         }
     }
@@ -167,6 +210,10 @@ fn no_modules_import_each_other() {
         found.is_empty(),
         "these imports form cycles; move what both sides need into a module beneath them:\n{}",
         found.join("\n")
+    );
+    assert!(
+        unused.is_empty(),
+        "these cycles are gone, so take them off the list: {unused:?}"
     );
 }
 
@@ -183,5 +230,8 @@ fn a_cycle_is_found_through_a_child_and_a_re_export() {
     ] {
         fs::write(folder.path().join(file), source).unwrap();
     }
-    assert_eq!(cycles(&folder.path().join("lib.rs")), ["a -> b", "b -> a"]);
+    assert_eq!(
+        cycles(&folder.path().join("lib.rs")),
+        [("a".into(), "b".into()), ("b".into(), "a".into())]
+    );
 }

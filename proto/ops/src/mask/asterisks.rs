@@ -3,30 +3,14 @@
 
 use super::{
     Masker, Stream, corrections,
-    joined::{BACKSPACE, Context, control_bytes},
+    joined::{Context, asterisks, control_bytes},
+    pieces::MIN_PIECE_BYTES,
     typing::Typing,
 };
-
-/// A shorter piece of a secret, left over where output was cut, gives little away and would often
-/// occur by chance.
-pub(super) const MIN_PIECE_BYTES: usize = 4;
 
 /// What a node puts where it has cut a long text, such as a log's entry, perhaps in the middle of a
 /// secret.
 pub const CUT_MARK: &str = "…";
-
-/// Line ends stay, so that what reads the output by lines still can. So do colours, so that each of
-/// them still ends.
-pub(super) fn asterisks(secret: &[u8]) -> impl Iterator<Item = u8> {
-    let bytes = secret.iter().zip(control_bytes(secret));
-    bytes.map(|(&byte, is_control)| {
-        if is_control || matches!(byte, b'\r' | b'\n' | BACKSPACE) {
-            byte
-        } else {
-            b'*'
-        }
-    })
-}
 
 /// Masks the secrets in one unbroken stretch of output that comes in pieces.
 pub struct AsteriskStream {

@@ -8,9 +8,8 @@ use std::{collections::BTreeMap, mem::take};
 
 use super::{
     Masker, Span,
-    asterisks::MIN_PIECE_BYTES,
     joined::{BACKSPACE, control_bytes},
-    pieces::PIECE_BYTES,
+    pieces::{MIN_PIECE_BYTES, PIECE_BYTES},
 };
 
 /// A line is held back until it ends, or until it is this long. Its older half then goes on.

@@ -112,3 +112,16 @@ fn next_run(run: usize, byte: u8) -> usize {
         _ => 0,
     }
 }
+
+/// Line ends stay, so that what reads the output by lines still can. So do colours, so that each of
+/// them still ends.
+pub(super) fn asterisks(secret: &[u8]) -> impl Iterator<Item = u8> {
+    let bytes = secret.iter().zip(control_bytes(secret));
+    bytes.map(|(&byte, is_control)| {
+        if is_control || matches!(byte, b'\r' | b'\n' | BACKSPACE) {
+            byte
+        } else {
+            b'*'
+        }
+    })
+}

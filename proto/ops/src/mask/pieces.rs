@@ -3,6 +3,10 @@
 use std::collections::HashSet;
 
 pub(super) const PIECE_BYTES: usize = 8;
+
+/// A shorter piece of a secret, left over where output was cut, gives little away and would often
+/// occur by chance.
+pub(super) const MIN_PIECE_BYTES: usize = 4;
 /// A longer value is pasted, not typed.
 const MAX_TYPED_BYTES: usize = 128;
 

@@ -3,10 +3,8 @@
 use std::borrow::Cow;
 
 use super::{
-    Masker,
-    asterisks::asterisks,
-    corrections,
-    joined::{self, Context, Joined},
+    Masker, corrections,
+    joined::{self, Context, Joined, asterisks},
     typing::Typing,
 };
 

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use super::{
     Masker, Span,
-    asterisks::MIN_PIECE_BYTES,
     joined::{BACKSPACE, control_bytes},
+    pieces::MIN_PIECE_BYTES,
 };
 
 /// This much of a secret's start stays in sight.

@@ -14,8 +14,10 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::body::Body;
 use tower::Service;
 
-use super::quic;
-use crate::{BoxError, RelayUrl, Transport, http3::Closer};
+use crate::{
+    BoxError, RelayUrl, Transport,
+    http3::{Closer, Half, Receiving, Sending, checked},
+};
 
 /// This bounds the reply to a plain HTTP request.
 const MAX_FETCH_BYTES: usize = 1 << 20;
@@ -32,7 +34,7 @@ struct Shared {
 }
 
 pub(super) enum Sender {
-    Quic(quic::Requests, Closer),
+    Quic(QuicRequests, Closer),
     Tcp(hyper::client::conn::http2::SendRequest<Body>),
 }
 
@@ -65,7 +67,7 @@ impl Connection {
     pub(super) async fn send(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         match &self.0.sender {
             Sender::Quic(requests, closer) => {
-                quic::request(requests.clone(), closer, request).await
+                request_over_quic(requests.clone(), closer, request).await
             }
             Sender::Tcp(requests) => {
                 Ok(requests.clone().send_request(request).await?.map(Body::new))
@@ -156,4 +158,28 @@ impl Service<Request<Body>> for Connection {
             connection.send(request).await
         })
     }
+}
+
+pub(super) type QuicRequests = h3::client::SendRequest<checked::OpenStreams, Bytes>;
+
+async fn request_over_quic(
+    mut requests: QuicRequests,
+    closer: &Closer,
+    request: Request<Body>,
+) -> Result<Response<Body>, BoxError> {
+    let (head, body) = request.into_parts();
+    let stream = requests.send_request(Request::from_parts(head, ())).await;
+    let (send, mut receive) = stream.map_err(|error| closer.explain(error))?.split();
+    let sending = AbortOnDropHandle::new(tokio::spawn(Sending::new(Half::Client(send)).send(body)));
+    let response = receive
+        .recv_response()
+        .await
+        .map_err(|error| closer.explain(error))?;
+    Ok(response.map(|()| {
+        Body::new(Receiving::new(
+            Half::Client(receive),
+            closer.clone(),
+            Some(sending),
+        ))
+    }))
 }

@@ -6,24 +6,18 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use futures_util::future::select_ok;
-use http::{Request, Response};
 use quinn::crypto::rustls::QuicClientConfig;
-use tokio_util::task::AbortOnDropHandle;
-use tonic::body::Body;
 
 use super::connection::{Connection, Sender};
 use crate::{
     BoxError, RelayUrl,
-    http3::{Closer, Half, Receiving, Sending, checked},
+    http3::{Closer, checked},
     tuning::{self, KEEP_ALIVE, MAX_HEADER_BYTES},
 };
 
 /// The wait between tries of a name's several addresses.
 const STAGGER: Duration = Duration::from_millis(100);
-
-pub(super) type Requests = h3::client::SendRequest<checked::OpenStreams, Bytes>;
 
 pub(super) async fn connect(
     url: &RelayUrl,
@@ -88,26 +82,4 @@ async fn handshake(
         Arc::new(quinn::TokioRuntime),
     )?;
     Ok(endpoint.connect_with(config, address, host)?.await?)
-}
-
-pub(super) async fn request(
-    mut requests: Requests,
-    closer: &Closer,
-    request: Request<Body>,
-) -> Result<Response<Body>, BoxError> {
-    let (head, body) = request.into_parts();
-    let stream = requests.send_request(Request::from_parts(head, ())).await;
-    let (send, mut receive) = stream.map_err(|error| closer.explain(error))?.split();
-    let sending = AbortOnDropHandle::new(tokio::spawn(Sending::new(Half::Client(send)).send(body)));
-    let response = receive
-        .recv_response()
-        .await
-        .map_err(|error| closer.explain(error))?;
-    Ok(response.map(|()| {
-        Body::new(Receiving::new(
-            Half::Client(receive),
-            closer.clone(),
-            Some(sending),
-        ))
-    }))
 }
