@@ -1,12 +1,13 @@
 //! Sends our stdin to a raw command, keeping what it has not yet taken in case the pipe breaks.
 
-use std::{collections::VecDeque, io};
+use std::io;
 
 use bytes::BytesMut;
 use drover_proto::{
-    limits::{PIECE_BYTES, PIPE_WINDOW_BYTES},
-    v1::{Data, PipeUp, pipe_up::Frame},
+    limits::PIECE_BYTES,
+    v1::{PipeUp, pipe_up::Frame},
 };
+use drover_streams::pipe::InputSender;
 use tokio::{
     io::{AsyncReadExt, Stdin},
     sync::{mpsc, watch},
@@ -16,8 +17,7 @@ use super::pipe;
 
 pub(super) struct StdinForwarder {
     stdin: Stdin,
-    unacknowledged: VecDeque<Data>,
-    read: u64,
+    sender: InputSender,
     ended: bool,
 }
 
@@ -25,8 +25,7 @@ impl StdinForwarder {
     pub(super) fn new() -> Self {
         Self {
             stdin: tokio::io::stdin(),
-            unacknowledged: VecDeque::new(),
-            read: 0,
+            sender: InputSender::default(),
             ended: false,
         }
     }
@@ -37,35 +36,24 @@ impl StdinForwarder {
         up: &mpsc::UnboundedSender<PipeUp>,
         mut taken: watch::Receiver<u64>,
     ) -> io::Error {
-        for data in &self.unacknowledged {
-            pipe::send(up, Frame::Stdin(data.clone()));
+        for data in self.sender.to_send_again() {
+            pipe::send(up, Frame::Stdin(data));
         }
         while !self.ended {
-            let has_room = taken
-                .wait_for(|&taken| self.read.saturating_sub(taken) < PIPE_WINDOW_BYTES as u64)
-                .await;
+            let has_room = taken.wait_for(|&taken| self.sender.has_room(taken)).await;
             let taken = has_room.map_or(0, |taken| *taken);
-            while self
-                .unacknowledged
-                .pop_front_if(|data| data.offset + data.bytes.len() as u64 <= taken)
-                .is_some()
-            {}
+            self.sender.acknowledge(taken);
             let mut buffer = BytesMut::with_capacity(PIECE_BYTES);
             match self.stdin.read_buf(&mut buffer).await {
                 Ok(0) => self.ended = true,
-                Ok(length) => {
-                    let data = Data {
-                        offset: self.read,
-                        bytes: buffer.to_vec().into(),
-                    };
-                    self.read += length as u64;
-                    self.unacknowledged.push_back(data.clone());
+                Ok(_) => {
+                    let data = self.sender.push(buffer.to_vec().into());
                     pipe::send(up, Frame::Stdin(data));
                 }
                 Err(error) => return io::Error::other(format!("cannot read stdin: {error}")),
             }
         }
-        pipe::send(up, Frame::StdinEnd(self.read));
+        pipe::send(up, Frame::StdinEnd(self.sender.length()));
         std::future::pending().await
     }
 }

@@ -3,8 +3,6 @@
 //! A supervisor does so with [`Running`]. A change does so with [`script::run`].
 
 pub(crate) mod exec;
-mod input;
-mod output;
 mod running;
 pub(crate) mod script;
 pub(crate) mod state;

@@ -25,7 +25,7 @@ use tokio::{
 };
 
 use super::{
-    exec, output,
+    exec,
     state::{Shared, cancelled, terminated, unread_for, until},
     tree::{TERM_GRACE, TreeOwner, WatchedTree, report_exit},
 };
@@ -123,7 +123,8 @@ impl Running {
         for which in [0, 1] {
             self.take_last_output(which);
         }
-        let [stdout, stderr] = output::for_history(&self.shared.borrow().outputs).map(Some);
+        let [stdout, stderr] =
+            drover_streams::pipe::for_history(&self.shared.borrow().outputs).map(Some);
         let report = Report {
             stdout,
             stderr,

@@ -3,13 +3,13 @@
 use std::{io, time::Duration};
 
 use drover_proto::v1::Report;
+use drover_streams::pipe::{Input, Output};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
     time::timeout,
 };
 
-use super::{input::Input, output::Output};
 use crate::task::Signals;
 
 pub(crate) type Shared = watch::Sender<State>;

@@ -194,8 +194,8 @@ struct ReaderCursor {
 
 impl ReaderCursor {
     fn next(&mut self, state: &State, acknowledged: [u64; 2]) -> Option<pipe_down::Frame> {
-        if self.stdin_taken.replace(state.input.taken) != Some(state.input.taken) {
-            return Some(pipe_down::Frame::StdinTaken(state.input.taken));
+        if self.stdin_taken.replace(state.input.taken()) != Some(state.input.taken()) {
+            return Some(pipe_down::Frame::StdinTaken(state.input.taken()));
         }
         for which in [self.turn, 1 - self.turn] {
             let has_room =

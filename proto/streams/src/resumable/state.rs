@@ -1,14 +1,15 @@
 //! The rules of a resumable stream, as a state machine without I/O: numbering, acknowledgement,
 //! the window, and what a new connection must be sent again.
 
-use std::collections::VecDeque;
-
 use drover_proto::{
     limits::{MAX_FRAME_BYTES, STREAM_WINDOW_BYTES},
     v1::{Flow, Problem, flow::Part},
 };
 
-use crate::errors::protocol_error;
+use crate::{
+    errors::protocol_error,
+    window::{Item, OutOfStep, Window},
+};
 
 /// What keeping a part costs beside its bytes, so that a window bounds small parts too.
 pub(super) const PART_OVERHEAD: usize = size_of::<Flow>();
@@ -21,11 +22,11 @@ const MAX_INBOX_BYTES: usize = 2 * STREAM_WINDOW_BYTES + MAX_FRAME_BYTES;
 pub(super) struct State {
     window: usize,
     /// These have been sent, and are not known to have been taken.
-    unacknowledged: Queue,
+    unacknowledged: Window<Flow>,
     /// How much has been sent since the other end was last asked to confirm.
     unconfirmed_bytes: usize,
     /// These have arrived, and have not been taken.
-    inbox: Queue,
+    inbox: Window<Flow>,
     /// The other end is waiting to be told that this many parts have been taken.
     confirmation_owed: u64,
     /// The number of the latest carrier.
@@ -34,34 +35,17 @@ pub(super) struct State {
     pub closed: Option<Problem>,
 }
 
-#[derive(Default)]
-struct Queue {
-    frames: VecDeque<Flow>,
-    /// The number of the first frame.
-    first: u64,
-    bytes: usize,
-}
-
-impl Queue {
-    fn next_number(&self) -> u64 {
-        self.first + self.frames.len() as u64
+impl Item for Flow {
+    fn length(&self) -> u64 {
+        1
     }
 
-    fn push(&mut self, frame: Flow) {
-        self.bytes += cost(&frame);
-        self.frames.push_back(frame);
+    fn cost(&self) -> usize {
+        self.part.as_ref().map_or(0, Part::encoded_len) + PART_OVERHEAD
     }
 
-    fn pop(&mut self) -> Option<Flow> {
-        let frame = self.frames.pop_front()?;
-        self.first += 1;
-        self.bytes -= cost(&frame);
-        Some(frame)
-    }
-}
-
-fn cost(frame: &Flow) -> usize {
-    frame.part.as_ref().map_or(0, Part::encoded_len) + PART_OVERHEAD
+    /// A part is either wholly new or wholly repeated.
+    fn skip(&mut self, _: u64) {}
 }
 
 /// What one carrier has sent so far.
@@ -93,25 +77,25 @@ impl State {
     }
 
     pub(super) fn has_room(&self) -> bool {
-        self.unacknowledged.bytes < self.window
+        self.unacknowledged.bytes() < self.window
     }
 
     pub(super) fn parts_in_flight(&self) -> usize {
-        self.unacknowledged.frames.len()
+        self.unacknowledged.items().len()
     }
 
     pub(super) fn has_arrivals(&self) -> bool {
-        !self.inbox.frames.is_empty()
+        !self.inbox.items().is_empty()
     }
 
     pub(super) fn push(&mut self, part: Part) {
         let is_last = matches!(part, Part::End(_) | Part::Failure(_) | Part::Receipt(_));
         let mut frame = Flow {
-            number: self.unacknowledged.next_number(),
+            number: self.unacknowledged.end(),
             part: Some(part),
             ..Flow::default()
         };
-        self.unconfirmed_bytes += cost(&frame);
+        self.unconfirmed_bytes += frame.cost();
         if is_last || self.unconfirmed_bytes >= self.window / CONFIRMS_PER_WINDOW {
             frame.confirm = true;
             self.unconfirmed_bytes = 0;
@@ -123,7 +107,7 @@ impl State {
     pub(super) fn take(&mut self) -> Option<Flow> {
         let frame = self.inbox.pop()?;
         if frame.confirm {
-            self.confirmation_owed = self.inbox.first;
+            self.confirmation_owed = self.inbox.start();
         }
         Some(frame)
     }
@@ -132,18 +116,15 @@ impl State {
         if let Some(refusal) = frame.refusal {
             return Err(refusal);
         }
-        while self.unacknowledged.first < frame.taken {
-            self.unacknowledged.pop().ok_or_else(protocol_error)?;
-        }
-        // A part that comes again after a break is passed over.
-        if frame.part.is_none() || frame.number < self.inbox.next_number() {
+        self.unacknowledged
+            .acknowledge(frame.taken)
+            .map_err(|OutOfStep| protocol_error())?;
+        if frame.part.is_none() {
             return Ok(());
         }
-        if frame.number > self.inbox.next_number() || self.inbox.bytes > MAX_INBOX_BYTES {
-            return Err(protocol_error());
-        }
-        self.inbox.push(frame);
-        Ok(())
+        self.inbox
+            .receive(frame.number, frame, MAX_INBOX_BYTES)
+            .map_err(|OutOfStep| protocol_error())
     }
 
     /// Returns the number of a new carrier, which takes the place of any earlier one.
@@ -167,8 +148,8 @@ impl State {
     /// The next frame for a carrier to send, or `None` while there is nothing to say.
     pub(super) fn next_frame(&self, cursor: &mut Cursor) -> Option<Flow> {
         let sent = &self.unacknowledged;
-        cursor.next = cursor.next.max(sent.first);
-        let unsent = sent.frames.get((cursor.next - sent.first) as usize);
+        cursor.next = cursor.next.max(sent.start());
+        let unsent = sent.items().get((cursor.next - sent.start()) as usize);
         let mut frame = match (cursor.reported, unsent) {
             (None, _) => Flow {
                 session: cursor.session,
@@ -181,7 +162,7 @@ impl State {
             (Some(reported), None) if reported < self.confirmation_owed => Flow::default(),
             _ => return None,
         };
-        frame.taken = self.inbox.first;
+        frame.taken = self.inbox.start();
         cursor.reported = Some(frame.taken);
         Some(frame)
     }

@@ -10,19 +10,19 @@ use drover_proto::{
 const HEAD_BYTES: usize = KEPT_OUTPUT_BYTES / 2;
 
 #[derive(Default)]
-pub(crate) struct Output {
+pub struct Output {
     head: Vec<u8>,
     window: VecDeque<u8>,
     written: u64,
 }
 
 impl Output {
-    pub(crate) fn written(&self) -> u64 {
+    pub fn written(&self) -> u64 {
         self.written
     }
 
     /// `bytes` may be at most one piece.
-    pub(crate) fn push(&mut self, bytes: &[u8]) {
+    pub fn push(&mut self, bytes: &[u8]) {
         self.head
             .extend(&bytes[..bytes.len().min(HEAD_BYTES - self.head.len())]);
         self.window
@@ -36,7 +36,7 @@ impl Output {
 
     /// Gives the next piece for a reader at `offset`. One that has fallen out of the window
     /// rejoins near the end, where it has the most time before it falls out again.
-    pub(crate) fn piece(&self, offset: u64) -> Option<Data> {
+    pub fn piece(&self, offset: u64) -> Option<Data> {
         let window_start = self.written - self.window.len() as u64;
         if offset < window_start && offset < self.head.len() as u64 {
             let bytes = self.head[offset as usize..].chunks(PIECE_BYTES).next()?;
@@ -84,7 +84,7 @@ impl Output {
 }
 
 /// Gives what history keeps. Each stream has half the budget, and whatever the other does not need.
-pub(crate) fn for_history(streams: &[Output; 2]) -> [Captured; 2] {
+pub fn for_history(streams: &[Output; 2]) -> [Captured; 2] {
     let needs = |stream: &Output| stream.written.min(KEPT_OUTPUT_BYTES as u64 / 2) as usize;
     [0, 1].map(|which| streams[which].keep(KEPT_OUTPUT_BYTES - needs(&streams[1 - which])))
 }
