@@ -154,6 +154,19 @@ impl Executor for Device {
         MAX_JOBS
     }
 
+    fn operations(&self) -> Vec<&'static str> {
+        use drover_ops::operations::{
+            browser,
+            streams::{LISTEN, VIEW},
+        };
+
+        [&LISTEN, &VIEW, &browser::VERIFY]
+            .into_iter()
+            .chain(browser::served())
+            .map(|operation| operation.name)
+            .collect()
+    }
+
     fn labels(&self) -> BTreeMap<String, String> {
         [(
             "engine".to_owned(),

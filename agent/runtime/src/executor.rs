@@ -47,6 +47,9 @@ pub trait Executor: Send + Sync + Sized + 'static {
     /// How many attempts the relay may have running here at once.
     fn capacity(&self) -> u32;
 
+    /// The names of the operations that this node serves. The relay chooses among nodes by them.
+    fn operations(&self) -> Vec<&'static str>;
+
     /// Labels that say what this node is. The relay's safeguards go by them, so its owner's do not
     /// replace them.
     fn labels(&self) -> BTreeMap<String, String> {

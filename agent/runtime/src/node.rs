@@ -353,6 +353,11 @@ pub(crate) fn hello(
             read_only: policy.read_only,
             capacity: policy.capacity,
             revision: drover_ops::revision::CURRENT,
+            operations: executor
+                .operations()
+                .into_iter()
+                .map(String::from)
+                .collect(),
         }),
         ..Hello::default()
     }

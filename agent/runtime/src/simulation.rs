@@ -4,7 +4,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use drover_client::sign_in::Store;
-use drover_ops::operations::{Call, Lookup, command::RUN};
+use drover_ops::operations::{Call, Lookup, ServerOperation, command::RUN};
 use drover_proto::{
     ErrorCode, ids,
     v1::{JoinToken, Kind, Outcome, Report},
@@ -39,6 +39,10 @@ impl Executor for SimulatedExecutor {
 
     fn capacity(&self) -> u32 {
         16
+    }
+
+    fn operations(&self) -> Vec<&'static str> {
+        ServerOperation::NAMES.to_vec()
     }
 
     fn labels(&self) -> std::collections::BTreeMap<String, String> {

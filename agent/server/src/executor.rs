@@ -103,6 +103,10 @@ impl Executor for Server {
         self.0.capacity
     }
 
+    fn operations(&self) -> Vec<&'static str> {
+        drover_ops::operations::ServerOperation::NAMES.to_vec()
+    }
+
     fn start(&self, attempt: Attempt, call: Call) -> BoxFuture<'static, Report> {
         if let Err(problem) = check_before_start(&attempt, &call) {
             return Box::pin(std::future::ready(Report::with_problem(

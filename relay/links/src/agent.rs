@@ -35,6 +35,9 @@ use crate::{
 };
 
 const MAX_PHASE_CHARS: usize = 200;
+/// These bound what a node may say that it serves. The rest is ignored.
+const MAX_OPERATIONS: usize = 512;
+const MAX_OPERATION_NAME_BYTES: usize = 64;
 
 /// Serves the links of Drover's own agents.
 #[derive(Clone)]
@@ -304,6 +307,13 @@ fn check_hello(hello: Hello, challenge: &Challenge) -> Result<Hello, Problem> {
         os: names::coerce(&facts.os),
         version: names::coerce(&facts.version),
         capacity: facts.capacity.clamp(1, MAX_CAPACITY),
+        operations: facts
+            .operations
+            .iter()
+            .filter(|name| name.len() <= MAX_OPERATION_NAME_BYTES)
+            .take(MAX_OPERATIONS)
+            .cloned()
+            .collect(),
         ..facts
     };
     Ok(Hello {

@@ -207,6 +207,9 @@ fn hello_of_app(hello: &Incoming, node_key: Vec<u8>) -> Hello {
         os: platform.clone(),
         platform,
         capacity: 1,
+        operations: drover_kelpie::gateway::commands::METHODS
+            .map(String::from)
+            .into(),
         ..Facts::default()
     };
     let status = Status {

@@ -227,3 +227,20 @@ fn an_admins_label_does_not_let_a_model_into_an_apps_tabs_unasked() {
         serde_json::from_str(answer["result"]["content"][0]["text"].as_str().unwrap()).unwrap();
     assert_eq!(result["status"], "pending", "{result}");
 }
+
+#[test]
+fn any_passes_over_an_app_that_does_not_serve_the_method() {
+    let (fleet, app, _) = start();
+    app.connect(&fleet, "ada").unwrap();
+    let phone = super::phone::Phone::start("Pixel", "android");
+    let address = phone.address.to_string();
+    let bridge = ["bridge", "--device", &address, "--join", &fleet.invite(&[])];
+    let _bridge = Process::spawn(&mut fleet.cli_in("office", &bridge));
+    phone.approve_when_asked();
+    fleet.await_node("Pixel", "state", "ready");
+    // The relay picks at random among equals.
+    for _ in 0..12 {
+        let sent = fleet.drover(&["--json", "browser", "all", "--any", "get-cookies"]);
+        assert_eq!(sent.result()["node"], "Pixel");
+    }
+}

@@ -43,6 +43,10 @@ impl Executor for SlowExecutor {
         1
     }
 
+    fn operations(&self) -> Vec<&'static str> {
+        vec!["run"]
+    }
+
     fn start(&self, attempt: Attempt, _: Call) -> BoxFuture<'static, Report> {
         self.starts.fetch_add(1, Ordering::Relaxed);
         let duration = self.duration;

@@ -13,6 +13,30 @@ const CONTROL: &str = "browser.control.v1";
 const PRESENT: &str = "browser.present.v1";
 const EXTRACT: &str = "page.extract";
 
+/// The browser methods that have a command on this link.
+pub const METHODS: [&str; 21] = [
+    "back",
+    "click",
+    "close-tab",
+    "control",
+    "extract",
+    "fill",
+    "find-button",
+    "find-element",
+    "find-link",
+    "forward",
+    "get-current-url",
+    "get-page-text",
+    "get-tabs",
+    "navigate",
+    "new-tab",
+    "present",
+    "press-key",
+    "reload",
+    "screenshot",
+    "scroll",
+    "switch-tab",
+];
 const CONTROL_METHODS: &[&str] = &[
     "capabilities",
     "documentation",
@@ -312,4 +336,27 @@ fn bounded(text: Option<&str>, min: usize, max: usize) -> Result<&str, Problem> 
             format!("the app takes {min} to {max} characters there"),
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_listed_methods_are_those_that_have_a_command() {
+        for operation in drover_ops::operations::browser::methods() {
+            let call = Call {
+                operation,
+                params: Default::default(),
+            };
+            let has_none =
+                translate(&call, &[]).is_err_and(|why| why.message.contains("nothing like"));
+            assert_eq!(
+                METHODS.contains(&operation.name),
+                !has_none,
+                "{}",
+                operation.name
+            );
+        }
+    }
 }

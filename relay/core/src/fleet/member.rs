@@ -3,7 +3,13 @@
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use bytes::Bytes;
-use drover_ops::{operations::browser::KELPIE_APP, selector::Candidate};
+use drover_ops::{
+    operations::{
+        Operation,
+        browser::{KELPIE_APP, VERIFY},
+    },
+    selector::Candidate,
+};
 use drover_proto::{
     ErrorCode,
     ids::NodeId,
@@ -50,15 +56,27 @@ impl NodeRecord {
             .map_or_else(String::new, |owner| owner.name.clone())
     }
 
-    /// This goes by what the node says of itself. An admin may use the same label for something
-    /// else.
+    /// Whether the node has said that it serves the operation. An agent of the first release says
+    /// nothing, and is taken to serve all that is for its kind.
+    pub fn serves(&self, operation: &Operation) -> bool {
+        match self.facts.operations.as_slice() {
+            [] => self.kind == operation.kind,
+            names => names.iter().any(|name| name == operation.name),
+        }
+    }
+
+    /// Such a device drives its pages itself. So it verifies no change, and gives neither a model
+    /// nor a lease tabs of their own.
     pub fn is_kelpie_app(&self) -> bool {
-        self.kind == Kind::Device
-            && self
-                .facts
-                .labels
-                .get(KELPIE_APP.0)
-                .is_some_and(|app| app == KELPIE_APP.1)
+        if self.kind != Kind::Device {
+            return false;
+        }
+        if !self.facts.operations.is_empty() {
+            return !self.serves(&VERIFY);
+        }
+        // The first release's bridge says so only by a label. An admin's labels do not count here.
+        let (key, value) = KELPIE_APP;
+        self.facts.labels.get(key).is_some_and(|app| app == value)
     }
 }
 

@@ -128,8 +128,13 @@ impl Core {
         } else {
             self.own_lease(&matches, by)
         };
+        let (serving, others): (Vec<_>, Vec<_>) = matches
+            .into_iter()
+            .partition(|view| view.member.record.serves(call.operation));
+        // If none serves it, one is asked all the same, since its refusal says what to do instead.
+        let candidates = if serving.is_empty() { others } else { serving };
         let node =
-            leased.or_else(|| self.pick_ready(&matches, call.operation.kind, call.mutates()));
+            leased.or_else(|| self.pick_ready(&candidates, call.operation.kind, call.mutates()));
         Ok(node.map(|node| (vec![node], warnings)))
     }
 

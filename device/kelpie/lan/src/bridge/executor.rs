@@ -81,6 +81,13 @@ impl Executor for AppExecutor {
         1
     }
 
+    fn operations(&self) -> Vec<&'static str> {
+        // Only the app knows which of these it lacks.
+        drover_ops::operations::browser::methods()
+            .map(|method| method.name)
+            .collect()
+    }
+
     fn labels(&self) -> BTreeMap<String, String> {
         [(KELPIE_APP.0.to_owned(), KELPIE_APP.1.to_owned())].into()
     }

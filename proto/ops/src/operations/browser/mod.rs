@@ -27,7 +27,7 @@ pub const ACTIVE_TAB: &str = "active";
 /// looser rules for selectors. Drover's client sets it to false there, and so keeps Drover's rules.
 pub const KELPIE_MATCHING: &str = "kelpie";
 
-/// The label of a device that is one of Kelpie's apps, and so cannot [`VERIFY`].
+/// The label of a device that is one of Kelpie's apps.
 pub const KELPIE_APP: (&str, &str) = ("app", "kelpie");
 
 /// What only Kelpie's own apps can do.
