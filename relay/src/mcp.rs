@@ -80,12 +80,12 @@ async fn serve(
             .get(header::AUTHORIZATION)
             .cloned()
             .map(|value| (header::AUTHORIZATION, value));
-        let line = client.signed(
+        let channel = client.signed(
             Some(drover_ops::model_limits::checked(model_limits)?),
             move |call| call.headers_mut().extend(bearer.clone()),
         );
         let toolbox = Toolbox::new(
-            Fleet(line),
+            Fleet(channel),
             Defaults {
                 device: query.device,
                 ..Defaults::default()

@@ -247,7 +247,7 @@ pub async fn status(home: &Path, format: Format) -> anyhow::Result<u8> {
             format.print(&json!(null), &node.to_string())?;
         }
     }
-    Ok(match relay.live.and_then(|live| live.trouble) {
+    Ok(match relay.live.and_then(|live| live.failure) {
         Some(why) => exit_code(&Problem::new(ErrorCode::Unreachable, why)),
         None => 0,
     })
@@ -282,7 +282,7 @@ fn describe(relay: Option<&home::Live>) -> String {
             .map(|(linked, nodes)| format!("{linked} of {nodes} nodes linked")),
     );
     parts.extend(relay.open_jobs.map(|jobs| format!("{jobs} open jobs")));
-    parts.extend(relay.trouble.clone());
+    parts.extend(relay.failure.clone());
     parts.join("; ")
 }
 

@@ -65,7 +65,7 @@ impl InProcessClient {
 
 impl Host for InProcessClient {
     /// Nothing that comes over the network can carry an extension.
-    fn line(&self, actor: &Actor, model: Option<ModelLimits>) -> Channel {
+    fn channel(&self, actor: &Actor, model: Option<ModelLimits>) -> Channel {
         let actor = actor.clone();
         self.signed(model, move |request| {
             request.extensions_mut().insert(actor.clone());

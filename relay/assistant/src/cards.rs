@@ -17,8 +17,8 @@ pub(crate) const PROTECTED_WARNING: &str = "It could cut a node off.";
 /// These fields of a step hold a file's contents.
 const CONTENT_FIELDS: [&str; 4] = ["content", "base64", "old", "new"];
 
-pub(crate) fn headline(order: &JobRequest, nodes: &str) -> String {
-    format!("{} on {nodes:.200}", order.call.summary())
+pub(crate) fn headline(job_request: &JobRequest, nodes: &str) -> String {
+    format!("{} on {nodes:.200}", job_request.call.summary())
 }
 
 pub(crate) fn node_names(board: &Board) -> String {
@@ -26,9 +26,9 @@ pub(crate) fn node_names(board: &Board) -> String {
 }
 
 /// Lists all of a call's parameters, but for the contents of files, which a preview shows.
-pub(crate) fn parameters(order: &JobRequest) -> String {
+pub(crate) fn parameters(job_request: &JobRequest) -> String {
     let mut lines = String::new();
-    for (name, value) in &order.call.params {
+    for (name, value) in &job_request.call.params {
         match (name.as_str(), value) {
             ("argv", Value::Array(words)) => {
                 let command: String = words.iter().filter_map(Value::as_str).collect();

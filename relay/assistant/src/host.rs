@@ -16,7 +16,7 @@ pub struct Actor {
 /// What the assistant needs of the relay.
 pub trait Host: Send + Sync {
     /// Connects to the operators' API, as the actor or as a model of theirs.
-    fn line(&self, actor: &Actor, model: Option<ModelLimits>) -> Channel;
+    fn channel(&self, actor: &Actor, model: Option<ModelLimits>) -> Channel;
     /// Returns the name and value of every secret, so that none reaches a provider. The last of a
     /// name is the newest.
     fn secrets(&self) -> Result<Vec<(String, String)>, Problem>;
@@ -28,11 +28,11 @@ pub trait Host: Send + Sync {
 impl dyn Host {
     /// Returns the operators' API with the actor's own rights.
     pub(crate) fn operator_api(&self, actor: &Actor) -> Fleet {
-        Fleet(self.line(actor, None))
+        Fleet(self.channel(actor, None))
     }
 
     /// Returns the operators' API as a model of the actor.
     pub(crate) fn model_api(&self, actor: &Actor, limits: ModelLimits) -> Fleet {
-        Fleet(self.line(actor, Some(limits)))
+        Fleet(self.channel(actor, Some(limits)))
     }
 }

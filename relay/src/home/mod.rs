@@ -70,7 +70,8 @@ pub struct Live {
     pub role: String,
     pub relays: Vec<String>,
     /// Why it cannot take work.
-    pub trouble: Option<String>,
+    #[serde(rename = "trouble")]
+    pub failure: Option<String>,
     /// What its owner should know, though it works.
     #[serde(default)]
     pub warnings: Vec<String>,
@@ -148,8 +149,8 @@ async fn find_failure(ingress: &Ingress, store: &Store) -> Option<String> {
 
 async fn describe(ingress: &Ingress, store: &Store, started_unix_ms: u64) -> Live {
     let context = &ingress.context;
-    let (trouble, warnings) = tokio::join!(find_failure(ingress, store), ingress.warnings());
-    // A core that is out of use counts nothing, and `trouble` says why.
+    let (failure, warnings) = tokio::join!(find_failure(ingress, store), ingress.warnings());
+    // A core that is out of use counts nothing, and `failure` says why.
     let fleet = ingress
         .leader()
         .and_then(|leader| leader.state.snapshot().ok());
@@ -167,7 +168,7 @@ async fn describe(ingress: &Ingress, store: &Store, started_unix_ms: u64) -> Liv
         database: database.to_owned(),
         role: role.to_owned(),
         relays: context.tls.relay_info.borrow().relays.clone(),
-        trouble,
+        failure,
         warnings,
         nodes: fleet.map(|fleet| fleet.nodes().count()),
         linked: fleet.map(|fleet| {

@@ -115,7 +115,7 @@ impl Turn {
             _ => {
                 let toolbox = self.toolbox();
                 return match self.parse_request(&action.tool, &action.arguments)? {
-                    Request::Job(order) => self.run_job(action, &order).await,
+                    Request::Job(job_request) => self.run_job(action, &job_request).await,
                     other => Ok((State::Done, toolbox.serve(other).await?)),
                 };
             }

@@ -98,8 +98,8 @@ impl Turn {
         };
         let api = self.host.model_api(&self.actor, limits);
         let id = Id::Job.generate();
-        let order = JobRequest::new("all", Call::new(DRIFT.name, Params::new())?);
-        let mut job = submit(&api, &id, &order).await?;
+        let job_request = JobRequest::new("all", Call::new(DRIFT.name, Params::new())?);
+        let mut job = submit(&api, &id, &job_request).await?;
         // However the wait ends, the nodes that have answered by then are reported.
         let _ = timeout(DRIFT_TIMEOUT, job.until(is_pending)).await;
         if !job.board.closed {

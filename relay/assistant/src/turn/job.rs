@@ -22,28 +22,29 @@ use crate::{approved_plan::Coverage, cards, rules};
 pub(super) async fn submit(
     api: &Fleet,
     id: &str,
-    order: &JobRequest,
+    job_request: &JobRequest,
 ) -> Result<FollowedJob, Problem> {
     tracing::debug!(
         job = %id,
-        operation = order.call.operation.name,
+        operation = job_request.call.operation.name,
         "the assistant submits a job",
     );
-    api.submit(id, order).await
+    api.submit(id, job_request).await
 }
 
 impl Turn {
     pub(super) async fn run_job(
         &self,
         action: &Action,
-        order: &JobRequest,
+        job_request: &JobRequest,
     ) -> Result<(State, ToolOutput), Problem> {
         let number = action.number;
         self.live.edit_action(number, |card| {
-            card.headline = cards::headline(order, &order.selector);
-            card.preview = cards::parameters(order);
+            card.headline = cards::headline(job_request, &job_request.selector);
+            card.preview = cards::parameters(job_request);
         });
-        if order.call.mutates() && self.live.read(|entries| is_blind_repeat(entries, action)) {
+        if job_request.call.mutates() && self.live.read(|entries| is_blind_repeat(entries, action))
+        {
             return Err(Problem::new(
                 ErrorCode::LookFirst,
                 "the outcome of this very call is uncertain; look at the nodes before you try it \
@@ -56,7 +57,7 @@ impl Turn {
         // The id is stored first, so that after a crash the job can be asked about.
         self.live.edit_action(number, |card| card.job = id.clone());
         self.live.save().await?;
-        let mut job = submit(&toolbox.fleet, &id, order)
+        let mut job = submit(&toolbox.fleet, &id, job_request)
             .await
             .inspect_err(|problem| {
                 // Only if the reply was lost can the job exist all the same.
@@ -67,16 +68,16 @@ impl Turn {
 
         self.follow_until(&id, &mut job, is_pending).await?;
         if is_pending(&job.board) {
-            self.seek_approval(action, order, &job.board).await?;
+            self.seek_approval(action, job_request, &job.board).await?;
             self.follow_until(&id, &mut job, |board| !is_pending(board))
                 .await?;
         }
         self.show_phases(number, &id, &mut job).await?;
 
         let board = &job.board;
-        toolbox.note_devices(order, board);
+        toolbox.note_devices(job_request, board);
         self.live.edit_action(number, |card| {
-            card.headline = cards::headline(order, &cards::node_names(board));
+            card.headline = cards::headline(job_request, &cards::node_names(board));
             card.phase = board.tally();
             card.exit_code = board
                 .single()
@@ -125,7 +126,7 @@ impl Turn {
     async fn seek_approval(
         &self,
         action: &Action,
-        order: &JobRequest,
+        job_request: &JobRequest,
         board: &Board,
     ) -> Result<(), Problem> {
         let is_protected = board
@@ -133,18 +134,18 @@ impl Turn {
             .as_ref()
             .is_some_and(|rollout| rollout.protected);
         let coverage = self.plan_coverage(action, board);
-        let diff = if order.call.is_change() {
+        let diff = if job_request.call.is_change() {
             text_of(board, &board.results())
         } else {
             String::new()
         };
-        let preview = cards::parameters(order) + &cards::shorten(diff, 4 * PAGE_BYTES);
+        let preview = cards::parameters(job_request) + &cards::shorten(diff, 4 * PAGE_BYTES);
         let preview = self.masks()?.apply(&preview);
         self.live.edit_action(action.number, |card| {
-            card.headline = cards::headline(order, &cards::node_names(board));
+            card.headline = cards::headline(job_request, &cards::node_names(board));
             card.preview = preview;
             card.protected = is_protected;
-            card.warnings = warnings(order, board, is_protected, coverage);
+            card.warnings = warnings(job_request, board, is_protected, coverage);
             card.set_state(match coverage {
                 Coverage::Step { .. } => State::Running,
                 Coverage::NoPlan | Coverage::NotCovered(_) => State::Asking,
@@ -195,13 +196,13 @@ impl Turn {
 }
 
 fn warnings(
-    order: &JobRequest,
+    job_request: &JobRequest,
     board: &Board,
     is_protected: bool,
     coverage: Coverage,
 ) -> Vec<String> {
     let review = board.job.as_ref().and_then(open_review);
-    let has_command = drover_ops::access::needs(&order.call)
+    let has_command = drover_ops::access::needs(&job_request.call)
         .iter()
         .any(|need| need.class() == PermissionClass::Command);
     let mut warnings = Vec::new();

@@ -80,23 +80,23 @@ impl Turn {
     ) -> Result<PlanStep, Problem> {
         let tool = call["tool"].as_str().unwrap_or_default();
         let arguments = without_reason(&call["arguments"]);
-        let Request::Job(order) = self.parse_request(tool, &arguments)? else {
+        let Request::Job(job_request) = self.parse_request(tool, &arguments)? else {
             return Err(Problem::invalid(
                 "only a change, a command or a browser's method can be a step",
             ));
         };
         let api = self.toolbox().fleet;
         let mut nodes = api
-            .matches(&order.selector, order.call.operation.kind)
+            .matches(&job_request.selector, job_request.call.operation.kind)
             .await?;
         let mut step = PlanStep {
             tool: tool.to_owned(),
             arguments: arguments.to_string(),
-            preview: cards::parameters(&order),
+            preview: cards::parameters(&job_request),
             ..PlanStep::default()
         };
-        if order.call.is_change() {
-            let board = self.dry_run(&api, &order).await?;
+        if job_request.call.is_change() {
+            let board = self.dry_run(&api, &job_request).await?;
             let diff = self.masks()?.apply(&text_of(&board, &board.results()));
             step.preview += &cards::shorten(diff, max_preview_bytes);
             step.protected = board
@@ -107,20 +107,20 @@ impl Turn {
             step.preview_digest = preview_digest(&board).into();
             nodes.retain(|node| board.result_of(&node.id).is_some());
         }
-        if order.any && nodes.len() > 1 {
+        if job_request.any && nodes.len() > 1 {
             return Err(Problem::invalid("in a plan, name the `device`"));
         }
         let names = fold_names(nodes.iter().map(|node| node.name.as_str()));
-        step.headline = cards::headline(&order, &names);
+        step.headline = cards::headline(&job_request, &names);
         step.nodes_digest = digest(nodes.iter().map(|node| node.id.as_str())).into();
         Ok(step)
     }
 
-    async fn dry_run(&self, api: &Fleet, order: &JobRequest) -> Result<Board, Problem> {
+    async fn dry_run(&self, api: &Fleet, job_request: &JobRequest) -> Result<Board, Problem> {
         let id = Id::Job.generate();
-        let mut order = order.clone();
-        order.dry_run = true;
-        let mut job = submit(api, &id, &order).await?;
+        let mut job_request = job_request.clone();
+        job_request.dry_run = true;
+        let mut job = submit(api, &id, &job_request).await?;
         self.follow_until(&id, &mut job, |_| false).await?;
         Ok(job.board)
     }
