@@ -23,7 +23,10 @@ test('every sentence that the console rewords is still said by a relay or a node
   // One message is put together from two strings.
   const joined = source
     .replace(/\\\n\s*/g, '')
-    .replace('to keep that, {advice}', `to keep that, ${/"(add --keep-children)"/.exec(source)?.[1]}`);
+    .replace(
+      'to keep that, {advice}',
+      `to keep that, ${/"(add --keep-children)"/.exec(source)?.[1]}`,
+    );
   const strings = joined.split(/["\n]/).filter((text) => text.includes(' '));
   const said = strings.flatMap((text) => [text, text.split('; ').at(-1)]);
   const advice = readFileSync(join(ROOT, 'relay/console/web/src/text/advice.ts'), 'utf8');
