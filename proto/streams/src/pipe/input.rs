@@ -1,9 +1,15 @@
 //! Both ends of a raw command's input.
 
 use bytes::{Buf, Bytes};
-use drover_proto::{limits::PIPE_WINDOW_BYTES, v1::Data};
+use drover_proto::{
+    limits::{PIECE_BYTES, PIPE_WINDOW_BYTES},
+    v1::Data,
+};
 
 use crate::window::{Item, Window};
+
+/// A sender may start one more piece while its window has any room.
+const MAX_HELD_BYTES: usize = PIPE_WINDOW_BYTES + PIECE_BYTES;
 
 impl Item for Bytes {
     fn length(&self) -> u64 {
@@ -75,8 +81,12 @@ pub struct Input {
 impl Input {
     /// Returns false if the sender has skipped bytes or overrun its window.
     pub fn receive(&mut self, data: &Data) -> bool {
+        let end = data.offset.saturating_add(data.bytes.length());
+        if end.saturating_sub(self.taken()) > MAX_HELD_BYTES as u64 {
+            return false;
+        }
         self.inbox
-            .receive(data.offset, data.bytes.clone(), PIPE_WINDOW_BYTES)
+            .receive(data.offset, data.bytes.clone(), MAX_HELD_BYTES)
             .is_ok()
     }
 
@@ -104,7 +114,6 @@ impl Input {
 mod tests {
     use std::collections::VecDeque;
 
-    use drover_proto::limits::PIECE_BYTES;
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     use super::*;
@@ -141,6 +150,18 @@ mod tests {
             assert!(input.receive(&sender.push(piece.clone())));
         }
         assert!(!input.receive(&sender.push(piece)));
+    }
+
+    #[test]
+    fn one_piece_that_would_pass_the_bound_is_refused() {
+        let fits = |length| {
+            Input::default().receive(&Data {
+                offset: 0,
+                bytes: vec![0; length].into(),
+            })
+        };
+        assert!(fits(PIPE_WINDOW_BYTES + PIECE_BYTES));
+        assert!(!fits(PIPE_WINDOW_BYTES + PIECE_BYTES + 1));
     }
 
     proptest! {
