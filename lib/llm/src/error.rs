@@ -5,6 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use drover_ops::mask::Masker;
 use drover_proto::{ErrorCode, text::inert_line, v1::Problem};
 use genai::{Error, adapter::AdapterKind, webc};
 use reqwest::{
@@ -77,7 +78,7 @@ impl ProviderError {
         let message = if key.is_empty() {
             self.problem.message
         } else {
-            self.problem.message.replace(key, "[the key]")
+            Masker::new([(key, "[the key]".to_owned())]).text(&self.problem.message)
         };
         Problem {
             message: format!("{message:.600}"),
@@ -247,6 +248,22 @@ fn retry_delay(body: &Value) -> Option<Duration> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_refused_key_is_hidden_however_it_is_quoted() {
+        for (key, quoted) in [
+            ("sk-ab/cd+ef12", "sk-ab/cd+ef12"),
+            ("sk-ab/cd+ef12", "sk-ab%2Fcd%2Bef12"),
+            ("sk-abcdef123", "c2stYWJjZGVmMTIz"),
+            ("k9", "k9"),
+        ] {
+            let body = format!("<p>refused: {quoted}</p>");
+            let error =
+                ProviderError::from_status(StatusCode::UNAUTHORIZED, &body, &HeaderMap::new());
+            let message = error.into_problem(key).message;
+            assert!(message.contains("refused: [the key]</p>"), "{message}");
+        }
+    }
 
     #[test]
     fn retry_after_is_seconds_or_a_date() {

@@ -14,7 +14,7 @@ const ALLOWED: &[(&str, &str)] = &[
     ("proto/transport", "proto"),
     ("lib/client", "host proto transport"),
     ("lib/host", "proto"),
-    ("lib/llm", "proto"),
+    ("lib/llm", "ops proto"),
     ("lib/mcp", "client kelpie ops proto render"),
     ("lib/render", "ops proto"),
     ("agent", "host runtime server"),
