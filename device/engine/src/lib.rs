@@ -24,7 +24,6 @@ mod event;
 mod input;
 pub mod limits;
 mod logs;
-mod mutex;
 mod network;
 mod pending;
 mod script;

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use drover_host::mutex::lock;
 use drover_ops::operations::{
     Call, Params,
     browser::{GetCurrentUrl, Method, secrets::KnownSecrets},
@@ -14,7 +15,6 @@ use crate::{
     browser::Browser,
     error::{Error, Result},
     job::{Change, JobContext, JobResult, JobTarget, Progress, StepRunner},
-    mutex::lock,
 };
 
 pub struct BrowserAccess<'a> {

@@ -6,7 +6,7 @@ use std::{
     sync::Mutex,
 };
 
-use drover_host::private_file;
+use drover_host::{mutex::lock, private_file};
 use drover_llm::{Health, Preset, Prompt, Service};
 use drover_ops::operations::{
     Params,
@@ -25,7 +25,6 @@ use super::model::endpoint_error;
 use crate::{
     error::{Error, Result, excerpt},
     guard::Guard,
-    mutex::lock,
 };
 
 const VERSION: u64 = 1;

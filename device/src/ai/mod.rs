@@ -18,6 +18,7 @@ use std::{
 };
 
 pub use access::BrowserAccess;
+use drover_host::mutex::lock;
 use drover_llm::{Preset, Service};
 use drover_ops::operations::browser::{AiInfer, AiLoad, Extract};
 use drover_proto::{ErrorCode, time::millis, v1::Problem};
@@ -31,7 +32,6 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     error::{Error, Result},
     guard::Guard,
-    mutex::lock,
 };
 
 pub struct Ai {

@@ -6,6 +6,7 @@ use drover_engine::{
     Browser, ConnectError, Event, HeldRequest, Listener, LoadErrorKind, LogEvent, OpenedTab,
     PageEvent, RequestEvent, Source, StoreId, TabEvent, host_of,
 };
+use drover_host::mutex::lock;
 use serde_json::json;
 use tokio::{task::JoinSet, time::timeout};
 use tracing::Instrument;
@@ -15,7 +16,6 @@ use crate::{
     error::{Error, excerpt},
     guard::NO_LOCAL_CALLS,
     limits::{HUNG_AFTER, MAX_TITLE_READS},
-    mutex::lock,
     tab::{Store, Tab},
 };
 

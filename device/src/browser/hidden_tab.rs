@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use drover_engine::BLANK;
+use drover_host::mutex::lock;
 use tokio::time::Instant;
 use url::Url;
 
@@ -10,7 +11,6 @@ use super::{Browser, SharedState};
 use crate::{
     error::Result,
     limits::VERIFIER_KEPT_FOR,
-    mutex::lock,
     tab::{Destination, Page, Rule, Setting, Store, Tab},
 };
 

@@ -13,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+use drover_host::mutex::lock;
 use drover_proto::{
     ErrorCode,
     v1::{LeaseProfile, LeaseTerms},
@@ -30,7 +31,6 @@ use super::Browser;
 use crate::{
     error::{Error, Result},
     limits::LEASE_STEP_TIMEOUT,
-    mutex::lock,
     tab::{Point, Settings, Tab},
 };
 

@@ -25,6 +25,7 @@ use std::{
 use anyhow::ensure;
 pub use downloads::{DownloadStatus, Downloads};
 use drover_engine::{BLANK, Engine, FrontTab};
+use drover_host::mutex::lock;
 use drover_proto::ErrorCode;
 use futures_util::future::join_all;
 use hidden_tab::VERIFIER;
@@ -43,7 +44,6 @@ use crate::{
     error::{Error, Result, excerpt},
     guard::Guard,
     limits::{BUSY_AFTER, HUNG_AFTER, MAX_TABS},
-    mutex::lock,
     tab::{Setting, Store, Tab},
 };
 

@@ -5,6 +5,7 @@
 
 use std::{fs, path::PathBuf, sync::Arc};
 
+use drover_host::mutex::lock;
 use drover_proto::ErrorCode;
 use futures_util::future::join_all;
 
@@ -12,7 +13,6 @@ use super::{Browser, BrowserProcess, Tabs, VERIFIER};
 use crate::{
     error::{Error, Result},
     limits::MAX_OPEN_PARTITIONS,
-    mutex::lock,
     tab::Store,
 };
 

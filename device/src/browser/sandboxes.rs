@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use drover_host::mutex::lock;
 use drover_proto::{ErrorCode, model_limits::covers, v1::Sandbox};
 use url::Url;
 
@@ -9,7 +10,6 @@ use super::{Browser, StoreClaim};
 use crate::{
     error::{Error, Result},
     guard::{Proxy, Target},
-    mutex::lock,
 };
 
 /// This is longer than a person takes to approve something that the model waits for.

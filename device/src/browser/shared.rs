@@ -8,13 +8,13 @@ use std::{
 
 use anyhow::Context;
 use drover_engine::{Browser, Engine};
+use drover_host::mutex::lock;
 use tokio::sync::watch;
 
 use super::{Downloads, Leases, Tabs, UserData, local_calls::LocalCalls, start_page};
 use crate::{
     error::Error,
     guard::{Guard, Proxy},
-    mutex::lock,
     tab::{Settings, Store, Tab},
 };
 

@@ -10,7 +10,7 @@ use std::{
 };
 
 use drover_engine::BLANK;
-use drover_host::private_file;
+use drover_host::{mutex::lock, private_file};
 use drover_proto::{
     ErrorCode, ids,
     time::{iso, unix_ms},
@@ -25,7 +25,6 @@ use super::{
 use crate::{
     error::{Error, Result},
     limits::{MAX_HISTORY, MAX_KEPT_URL_BYTES, SAVE_DELAY},
-    mutex::lock,
     tab::{Point, Tab},
     task::spawn_blocking,
 };

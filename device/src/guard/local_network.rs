@@ -7,10 +7,10 @@
 
 use std::{collections::HashSet, net::IpAddr, sync::Mutex};
 
+use drover_host::mutex::lock;
 use url::Host;
 
 use super::{ConnectError, Guard, Target, addresses::names_this_machine};
-use crate::mutex::lock;
 
 /// Once this many are known, every other name that is not plainly local counts as public too.
 const MAX_PUBLIC_NAMES: usize = 100_000;

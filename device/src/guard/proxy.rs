@@ -10,6 +10,7 @@ use std::{
 };
 
 use drover_engine::ProxyPorts;
+use drover_host::mutex::lock;
 use drover_proto::model_limits::covers;
 use futures_util::future::BoxFuture;
 use tokio::{
@@ -29,12 +30,9 @@ use super::{
     socks,
     upstream::{Connection, Traffic},
 };
-use crate::{
-    limits::{
-        ACCEPT_RETRY, CONNECT_TIMEOUT, KEPT_FAILURES, LAST_ANSWER_WAIT, MAX_CONNECTIONS,
-        PROXY_GREETING_TIMEOUT,
-    },
-    mutex::lock,
+use crate::limits::{
+    ACCEPT_RETRY, CONNECT_TIMEOUT, KEPT_FAILURES, LAST_ANSWER_WAIT, MAX_CONNECTIONS,
+    PROXY_GREETING_TIMEOUT,
 };
 
 const BUFFER_BYTES: usize = 32 << 10;

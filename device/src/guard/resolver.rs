@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use drover_host::mutex::lock;
 use tokio::{
     sync::{OnceCell, Semaphore},
     time::{Instant, timeout},
@@ -15,7 +16,6 @@ use url::Host;
 use super::addresses::names_this_machine;
 use crate::{
     limits::{LOOKUP_LIFETIME, LOOKUP_TIMEOUT, MAX_CACHED_LOOKUPS, MAX_RUNNING_LOOKUPS},
-    mutex::lock,
     task::spawn_blocking,
 };
 

@@ -9,6 +9,7 @@ mod tabs;
 
 use std::sync::{Arc, Mutex};
 
+use drover_host::mutex::lock;
 use drover_proto::{ErrorCode, v1::Sandbox};
 use drover_runtime::Attempt;
 pub use interact::{Choice, ElementState, FieldContent, TextEntry, retry_until_usable};
@@ -23,7 +24,6 @@ use crate::{
     browser::{Browser, Lease},
     error::{Error, Result},
     limits::MAX_QUEUED_ON_TAB,
-    mutex::lock,
     tab::{Counts, Page, Tab},
 };
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use data_encoding::{BASE64, HEXLOWER};
-use drover_host::private_file;
+use drover_host::{mutex::lock, private_file};
 use drover_ops::operations::browser::GetScriptArtifact;
 use drover_proto::{ErrorCode, ids, time::millis, v1::Report};
 use serde_json::{Value, json};
@@ -23,7 +23,6 @@ use crate::{
     cleanup,
     error::{Error, Result},
     limits::MAX_RUNS,
-    mutex::lock,
 };
 
 pub struct Runs {

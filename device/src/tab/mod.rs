@@ -29,6 +29,7 @@ pub use chooser::{ChooserInterception, File};
 pub use composed::{ElementKey, FrameReader};
 use drover_engine::{BLANK, FileChooser, PageEvent, Pending, ScreencastFrame, TabEvent};
 pub use drover_engine::{Dialog, Point, Position};
+use drover_host::mutex::lock;
 pub use evaluate::Evaluation;
 pub use finding::{ElementFacts, FoundElement, Purpose, Selector, Target};
 use frames::Frames;
@@ -47,7 +48,6 @@ use tokio::{sync::watch, time::Instant};
 use crate::{
     error::{Error, Result},
     guard::Guard,
-    mutex::lock,
 };
 
 pub struct Tab {

@@ -12,6 +12,7 @@ use std::{
 };
 
 use data_encoding::BASE64;
+use drover_host::mutex::lock;
 use drover_ops::operations::{Call, streams::View};
 use drover_proto::{
     ErrorCode,
@@ -29,7 +30,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use crate::{job::lease_of, mutex::lock, state::DeviceState, tab::Screencast};
+use crate::{job::lease_of, state::DeviceState, tab::Screencast};
 
 /// The viewer may have this many pictures and scenes yet to show. No more are sent, so a slow link
 /// gets fewer pictures and never old ones.

@@ -5,6 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use data_encoding::BASE64;
 use drover_engine::FileChooser;
+use drover_host::mutex::lock;
 use drover_proto::{
     limits::MAX_FILE_BYTES,
     v1::{
@@ -23,7 +24,6 @@ use tokio::{
 
 use crate::{
     error::{Error, Result},
-    mutex::lock,
     state::DeviceState,
     tab::{ChooserInterception, ElementKey, File, FrameReader, Key, Page, Tab},
 };

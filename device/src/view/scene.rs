@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use drover_host::mutex::lock;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use crate::{
     browser::shown_address,
-    mutex::lock,
     state::DeviceState,
     tab::{Tab, logs::Logs},
 };

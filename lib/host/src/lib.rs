@@ -6,6 +6,7 @@
 pub mod config;
 pub mod exit;
 pub mod logging;
+pub mod mutex;
 pub mod output;
 pub mod private_file;
 pub mod readiness;

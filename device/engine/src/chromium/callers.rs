@@ -9,6 +9,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use drover_host::mutex::lock;
 use futures_util::future::BoxFuture;
 use serde_json::json;
 use url::{Host, Url};
@@ -17,7 +18,6 @@ use super::cdp::{self, Event, Session};
 use crate::{
     browser::StoreId,
     event::Listener,
-    mutex::lock,
     network::{Initiator, InitiatorKind, ScriptHost, Source},
     tab::BLANK,
 };

@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use drover_host::mutex::lock;
 use futures_util::{TryFutureExt, future::try_join_all};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,7 +19,6 @@ use crate::{
     input::Input,
     limits::MAX_LOGGED_POST_BYTES,
     logs::{BodyKey, ResponseBody},
-    mutex::lock,
     pending::Pending,
     tab::{Clip, History, HistoryEntry, NavigationStart, Position, ScreenshotOptions, Tab},
 };

@@ -11,6 +11,4 @@ pub mod bridge;
 pub mod client;
 pub mod server;
 
-mod sync;
-
 pub use drover_kelpie::lan::DEFAULT_PORT;

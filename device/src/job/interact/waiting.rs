@@ -1,5 +1,6 @@
 //! Waits for an element to come or to go.
 
+use drover_host::mutex::lock;
 use drover_proto::ErrorCode;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -9,7 +10,6 @@ use crate::{
     error::{Error, ErrorDetail, Result},
     job::Job,
     limits::ELEMENT_POLL,
-    mutex::lock,
     tab::FoundElement,
 };
 

@@ -1,9 +1,9 @@
 //! Has a browser hold requests only while something needs that, since it slows every navigation.
 
+use drover_host::mutex::lock;
 use serde_json::json;
 
 use super::Session;
-use crate::mutex::lock;
 
 impl Session {
     /// Says whether this session needs its requests held. They are held on the browser's own

@@ -12,6 +12,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use drover_host::mutex::lock;
 pub use error::Error;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
@@ -22,7 +23,7 @@ use tokio::{
 pub use wire::{Event, excerpt_of, text_at};
 use wire::{Incoming, Reader};
 
-use crate::{mutex::lock, pending::Pending};
+use crate::pending::Pending;
 
 /// Sends commands to the browser, or to one of its tabs.
 #[derive(Clone)]

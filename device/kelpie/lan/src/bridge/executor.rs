@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use drover_host::mutex::lock;
 use drover_ops::operations::{
     Call, Lookup,
     browser::{KELPIE_APP, secrets, secrets::KnownSecrets},
@@ -24,10 +25,7 @@ use tokio::{
 };
 
 use super::admission::{self, Admission};
-use crate::{
-    client::{Client, Contact, Device},
-    sync::lock,
-};
+use crate::client::{Client, Contact, Device};
 
 /// How often an app is asked whether it is there.
 const CHECK: Duration = Duration::from_secs(5);

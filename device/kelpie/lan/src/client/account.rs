@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use drover_client::sign_in::{Account, Store};
+use drover_host::mutex::lock;
 use drover_proto::{
     ErrorCode,
     v1::{AccountPairing, Problem},
@@ -16,7 +17,6 @@ use super::{
     keyring::Entry,
     pairing::{ask, own_name, token_in},
 };
-use crate::sync::lock;
 
 /// A token is used for half of its life.
 const REUSE: Duration = Duration::from_secs(60);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use drover_host::mutex::lock;
 use drover_kelpie::{
     lan::{methods::CONTROL_PATH, report_header},
     reply,
@@ -17,7 +18,6 @@ use drover_proto::{
 use serde_json::Value;
 
 use super::{Client, Contact, apps, http, http::Failure, needs_pairing};
-use crate::sync::lock;
 
 /// This is well past any time that a device allows itself.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(45);

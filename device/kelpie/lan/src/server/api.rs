@@ -3,11 +3,11 @@
 use std::{net::IpAddr, sync::Arc};
 
 use drover_client::sign_in::Account;
+use drover_host::mutex::lock;
 use drover_runtime::NodeHandle;
 use http::request::Parts;
 
 use super::{pairing::digest, requests, state::State};
-use crate::sync::lock;
 
 pub struct Api<E> {
     pub state: Arc<State>,

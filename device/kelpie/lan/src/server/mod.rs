@@ -22,7 +22,7 @@ use std::{
 use advert::Advert;
 use anyhow::Context;
 use api::Api;
-use drover_host::private_file;
+use drover_host::{mutex::lock, private_file};
 use drover_kelpie::lan::{PORTS, Readiness};
 use drover_proto::{ids, v1::Problem};
 use drover_runtime::{Executor, NodeHandle};
@@ -39,8 +39,6 @@ use tokio::{
     time::sleep,
 };
 use tracing::Instrument;
-
-use crate::sync::lock;
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEAD_BYTES: usize = 64 * 1024;

@@ -6,7 +6,7 @@ use std::{
     sync::Mutex,
 };
 
-use drover_host::private_file;
+use drover_host::{mutex::lock, private_file};
 use drover_proto::{ids, time::unix_ms, v1::Problem};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -15,7 +15,6 @@ use super::{
     accounts::Accounts,
     pairing::{self, Client, Pairings},
 };
-use crate::sync::lock;
 
 const FILE: &str = "lan.json";
 const VERSION: u64 = 1;
