@@ -64,8 +64,11 @@ impl Site {
         self.relay.sh(&format!(
             "ip link add name port{host} master lan up type veth peer name eth0 netns {pid}"
         ));
+        // Chromium drops its requests whenever a link or an address changes. So the link must be up
+        // before anything starts, with no IPv6 address of its own making that would come later.
         machine.sh(&format!(
-            "ip address add 192.0.2.{host}/24 dev eth0; ip link set eth0 up"
+            "ip link set eth0 addrgenmode none; ip address add 192.0.2.{host}/24 dev eth0
+            ip link set eth0 up; until ip link show eth0 | grep -q 'state UP'; do sleep 0.05; done"
         ));
         format!("192.0.2.{host}")
     }
