@@ -1,10 +1,18 @@
 //! The difference between two contents, in bounded time, memory and length.
 
-use std::{borrow::Cow, time::Duration};
+use std::{
+    borrow::Cow,
+    time::{Duration, Instant},
+};
 
 use aws_lc_rs::digest::{Context, SHA256};
 use data_encoding::HEXLOWER;
-use similar::{DiffOp, TextDiff, udiff::UnifiedHunkHeader};
+use similar::{
+    DiffOp, DiffableStr,
+    algorithms::{Capture, Compact, Replace, myers},
+    group_diff_ops,
+    udiff::UnifiedHunkHeader,
+};
 
 use super::passwords;
 use crate::{files, task::Task};
@@ -70,15 +78,14 @@ fn of_lines(old: &str, new: &str) -> Option<String> {
     if count(old) + count(new) > MAX_COMPARED_LINES {
         return None;
     }
-    let compared = TextDiff::configure()
-        .timeout(DIFF_TIMEOUT)
-        .diff_lines(old, new);
+    let old = old.tokenize_lines();
+    let new = new.tokenize_lines();
     let mut excerpt = Excerpt {
         kept: String::new(),
         cut: 0,
         cut_digest: Context::new(&SHA256),
     };
-    for hunk in compared.grouped_ops(CONTEXT_LINES) {
+    for hunk in group_diff_ops(compare(&old, &new), CONTEXT_LINES) {
         let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else {
             continue;
         };
@@ -91,15 +98,24 @@ fn of_lines(old: &str, new: &str) -> Option<String> {
             new_len: last.new_range().end - new_start,
         };
         excerpt.push(&format!("{}\n", UnifiedHunkHeader::new(&[span])));
-        for line in hunk.iter().flat_map(|op| compared.iter_changes(op)) {
+        for line in hunk.iter().flat_map(|op| op.iter_changes(&old, &new)) {
             excerpt.push(&line.tag().to_string());
             excerpt.push(line.value());
-            if line.missing_newline() {
+            if !line.value().ends_with_newline() {
                 excerpt.push("\n\\ No newline at end of file\n");
             }
         }
     }
     Some(excerpt.finish())
+}
+
+/// `similar::TextDiff` does the same, but chooses among its algorithms as it runs, and all of them
+/// would add 400 kB to the agent.
+fn compare(old: &[&str], new: &[&str]) -> Vec<DiffOp> {
+    let mut ops = Compact::new(Replace::new(Capture::new()), old, new);
+    let deadline = Some(Instant::now() + DIFF_TIMEOUT);
+    let Ok(()) = myers::diff_deadline(&mut ops, old, 0..old.len(), new, 0..new.len(), deadline);
+    ops.into_inner().into_inner().into_ops()
 }
 
 /// Leaves out the lines that both begin and end with, but for some context. Also gives how many
@@ -170,6 +186,8 @@ impl Excerpt {
 
 #[cfg(test)]
 mod tests {
+    use similar::TextDiff;
+
     use super::*;
 
     #[test]
@@ -193,6 +211,8 @@ mod tests {
             ("a\nb\n", ""),
             ("a\nb", "a\nc\n"),
             ("a\r\n", "a\n"),
+            ("a\rb\r", "a\rc"),
+            ("a\nb\nc\nd\n", "b\na\nd\nc\nc\n"),
             ("a\n", "a\n"),
         ] {
             assert_eq!(
