@@ -1,6 +1,6 @@
 //! The operator's connection to the relay: dialled when needed, and signed with a fresh token.
 
-use std::{env, fmt::Display, path::Path, sync::Arc};
+use std::{env, fmt::Display, fs::File, path::Path, sync::Arc};
 
 use axum::{body, http};
 use drover_client::{
@@ -47,8 +47,10 @@ enum Credential {
 pub struct Client {
     credential: Credential,
     dialer: Dialer,
-    /// This is `lan` if the relay is this home's own, for servers on the LAN.
+    /// This is `lan` if the relay is this home's own, for nodes on the LAN.
     pub via: Option<&'static str>,
+    /// A lock that keeps that relay from exiting.
+    _in_use: Option<File>,
     /// This is held while dialling, so that calls which find the connection dead share the next
     /// one.
     dialling: Mutex<()>,
@@ -97,7 +99,11 @@ impl Client {
 
     /// Connects to this home's own relay for the LAN. It uses QUIC, so that no proxy is asked for
     /// the way to loopback.
-    pub fn over_lan(relay_home: &Path, url: &RelayUrl) -> Result<Self, Problem> {
+    pub fn over_lan(
+        relay_home: &Path,
+        url: &RelayUrl,
+        in_use: Option<File>,
+    ) -> Result<Self, Problem> {
         let store = Store::new(relay_home);
         let sign_in = store.get(url)?.ok_or_else(|| {
             Problem::new(
@@ -111,6 +117,7 @@ impl Client {
         Ok(Self {
             dialer: dialer.clone(),
             via: Some("lan"),
+            _in_use: in_use,
             ..Self::with_dialer(Credential::SignIn(store, sign_in), dialer)?
         })
     }
@@ -120,6 +127,7 @@ impl Client {
             credential,
             dialer: dialer.preferring(preference()?),
             via: None,
+            _in_use: None,
             dialling: Mutex::default(),
             connection: watch::Sender::default(),
         })

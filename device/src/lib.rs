@@ -61,7 +61,7 @@ use drover_proto::{
     time::millis,
     v1::{AttemptId, Flow, Kind, LeaseTerms, Outcome, Problem, Report},
 };
-use drover_runtime::{Attempt, Context, Executor, NodeHandle, journal::Mode};
+use drover_runtime::{Attempt, Context, Executor, LanPort, NodeHandle, journal::Mode};
 use error::Error;
 use futures_util::future::BoxFuture;
 use guard::{Guard, Upstream};
@@ -96,6 +96,10 @@ impl Executor for Device {
 
     fn stands_alone(options: &Options) -> bool {
         options.lan.lan
+    }
+
+    fn lan_port(options: &Options) -> Option<LanPort> {
+        options.lan.lan.then_some(LanPort::Shared)
     }
 
     fn signs_in(options: &Options) -> bool {

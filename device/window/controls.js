@@ -2,7 +2,7 @@
 // text.
 
 /** @typedef {{who: string, what: string, atMs: number}} Visitor */
-/** @typedef {{id: string, name: string, address: string, key: boolean, scope?: string}} Client */
+/** @typedef {{id: string, name: string, address: string, key?: boolean, code?: string, scope?: string}} Client */
 /**
  * @typedef {object} Status
  * @property {'active' | 'paused' | 'stopped'} mode
@@ -89,7 +89,7 @@ function row(text, choices, id) {
 function renderLan({ url, pairings: { requests, clients } }) {
   part('address').textContent = `Serving ${url}`;
   part('requests').replaceChildren(
-    ...requests.map(({ id, name, address, key }, index) => {
+    ...requests.map(({ id, name, address, key, code }, index) => {
       // With several asking, a key could answer one that the person has not read.
       const [no, once, always] = requests.length === 1 && index === 0 ? 'noa' : '';
       /** @type {[string, string, string?][]} */
@@ -98,17 +98,16 @@ function renderLan({ url, pairings: { requests, clients } }) {
         ['Once', 'once', once],
         ['Always', 'always', always],
       ];
-      return row(
-        `“${name}” at ${address} asks to control this browser${key ? ', with a computer key' : ''}`,
-        choices,
-        id,
-      );
+      const asking = `“${name}” at ${address} asks to control this browser`;
+      // The answer names the code, so that it holds for no other request than the one shown.
+      if (code) return row(`${asking}. Let it in only if it shows the code ${code}`, choices, code);
+      return row(`${asking}${key ? ', with a computer key' : ''}`, choices, id);
     }),
   );
   part('clients').replaceChildren(
     ...clients.map(({ id, name, scope }) => {
       const terms =
-        scope === 'session'
+        scope === 'session' || scope === 'once'
           ? ' until this device restarts'
           : scope === 'account'
             ? ' by your account'

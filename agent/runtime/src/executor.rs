@@ -29,7 +29,7 @@ pub trait Executor: Send + Sync + Sized + 'static {
     }
 
     /// Where the runtime is to take jobs from paired computers, if anywhere.
-    fn lan_address(_options: &Self::Options) -> Option<SocketAddr> {
+    fn lan_port(_options: &Self::Options) -> Option<LanPort> {
         None
     }
 
@@ -129,6 +129,15 @@ pub trait Executor: Send + Sync + Sized + 'static {
     fn close(&self) -> impl Future<Output = ()> + Send {
         async {}
     }
+}
+
+/// How the connections of paired computers reach the runtime.
+pub enum LanPort {
+    /// The runtime listens at this address, and advertises it.
+    Own(SocketAddr),
+    /// The executor listens for another protocol, and gives those that are TLS to
+    /// [`NodeHandle::accept_from_lan`].
+    Shared,
 }
 
 /// Where an executor lives.

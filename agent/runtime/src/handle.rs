@@ -1,5 +1,7 @@
 //! A running node, as its owner sees and steers it.
 
+use std::sync::Arc;
+
 use drover_client::sign_in::{Account, Console, LoginOptions, Scope, Store};
 use drover_ops::operations::Call;
 use drover_proto::{
@@ -7,7 +9,10 @@ use drover_proto::{
     v1::{Problem, Report},
 };
 use drover_transport::{Fingerprint, Preference, RelayUrl};
-use tokio::sync::{oneshot, watch};
+use tokio::{
+    net::TcpStream,
+    sync::{mpsc, oneshot, watch},
+};
 
 use crate::{
     enrolment::Profile,
@@ -15,6 +20,7 @@ use crate::{
     journal::Mode,
     lan_audit::{AuditAction, LanClient},
     ledger::NodePolicy,
+    pairings::Pairings,
     status::{LinkState, NodeStatus},
 };
 
@@ -29,6 +35,14 @@ pub struct NodeHandle {
     pub(crate) preference: Preference,
     pub(crate) fingerprint: Option<Fingerprint>,
     pub(crate) sign_in_changes: watch::Sender<()>,
+    /// This is set if the node serves paired computers.
+    pub(crate) lan: Option<LanHandle>,
+}
+
+#[derive(Clone)]
+pub(crate) struct LanHandle {
+    pub pairings: Arc<Pairings>,
+    pub connections: mpsc::Sender<TcpStream>,
 }
 
 impl NodeHandle {
@@ -55,6 +69,19 @@ impl NodeHandle {
             Ok(()) = self.worker.activity.changed() => {}
             Ok(()) = self.link.changed() => {}
             else => std::future::pending().await,
+        }
+    }
+
+    /// The receiver fires when the paired computers, or those that ask to be, change.
+    pub fn subscribe_to_pairings(&self) -> Option<watch::Receiver<()>> {
+        Some(self.lan.as_ref()?.pairings.changes.subscribe())
+    }
+
+    /// Serves a connection from a computer, of which nothing has been read yet.
+    pub async fn accept_from_lan(&self, connection: TcpStream) {
+        if let Some(lan) = &self.lan {
+            // This fails only when the node is ending, which is to close the connection.
+            let _ = lan.connections.send(connection).await;
         }
     }
 

@@ -11,7 +11,7 @@ use drover_ops::operations::Call;
 use drover_proto::{
     ErrorCode,
     time::unix_ms,
-    v1::{AttemptId, LanNote, LanNotes, Offer, Problem},
+    v1::{AttemptId, Kind, LanNote, LanNotes, Offer, Problem},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -56,6 +56,10 @@ pub(crate) struct LanAuditQueue {
     /// Without a relay, the entries are the node's own record, and the oldest make room.
     #[serde(skip)]
     has_relay: bool,
+    /// A device has entries only for its pairings. Each click is a job, so one run of tests would
+    /// fill the queue while the relay is down, and then be refused.
+    #[serde(skip)]
+    is_device: bool,
     #[serde(skip)]
     is_unsaved: bool,
 }
@@ -113,17 +117,24 @@ impl LanClient {
             .unwrap_or(&self.key)
     }
 
+    /// Whether this is its key, its id or its name. An empty name fits every computer.
+    pub(crate) fn answers_to(&self, name: &str) -> bool {
+        let names = [&self.key, self.id(), &self.name];
+        name.is_empty() || names.iter().any(|it| it.eq_ignore_ascii_case(name))
+    }
+
     pub(crate) fn describe(&self) -> Value {
         json!({ "id": self.id(), "name": self.name, "address": self.address })
     }
 }
 
 impl LanAuditQueue {
-    pub(crate) fn load(dir: &Path, has_relay: bool) -> Result<Self, Problem> {
+    pub(crate) fn load(dir: &Path, kind: Kind, has_relay: bool) -> Result<Self, Problem> {
         let path = dir.join(FILE);
         let stored: Option<Self> = private_file::read_json(&path, VERSION)?;
         Ok(Self {
             has_relay,
+            is_device: kind == Kind::Device,
             path,
             ..stored.unwrap_or_default()
         })
@@ -146,7 +157,7 @@ impl LanAuditQueue {
     ) -> Result<(), Problem> {
         let is_full = self.attempts.len() >= MAX_ATTEMPTS
             || self.has_relay && self.entries.len() >= MAX_ENTRIES;
-        let offer = if is_full { None } else { offer };
+        let offer = offer.filter(|_| !is_full && !self.is_device);
         self.attempts.push(LanAttempt {
             job: id.job.clone(),
             step: id.step,
@@ -238,7 +249,7 @@ impl LanAuditQueue {
     }
 }
 
-/// What the audit log says of a job. Only servers take jobs from paired computers.
+/// What the audit log says of a server's job.
 fn describe(offer: &Offer) -> String {
     let Ok(call) = Call::decode_with(&offer.body, drover_ops::operations::lookup_on_server) else {
         return "a job that the node does not understand".to_owned();
@@ -276,7 +287,7 @@ mod tests {
             "last_number": 7,
         });
         private_file::write_json(&dir.path().join(FILE), VERSION, &stored).unwrap();
-        let mut queue = LanAuditQueue::load(dir.path(), true).unwrap();
+        let mut queue = LanAuditQueue::load(dir.path(), Kind::Server, true).unwrap();
         assert_eq!(json!(queue), stored);
 
         queue.acknowledge(6);

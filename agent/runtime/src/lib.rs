@@ -8,7 +8,7 @@
 //! - `link` dials the relay, is admitted, and passes frames to the worker's `inbox`.
 //! - `worker` outlives every link. It feeds the [`ledger`], writes the [`journal`], and only then
 //!   starts an attempt on the executor.
-//! - [`lan`] accepts paired computers, each of which then acts as one more relay.
+//! - [`lan`] accepts the computers in `pairings`, each of which then acts as one more relay.
 //! - `owner` serves Pause, Stop and pairing on a socket in the node's folder.
 //!
 //! Each link has a `link` span, and each attempt an `attempt` span with the fields `job` and
@@ -32,15 +32,16 @@ mod machine;
 mod node;
 mod options;
 mod owner;
+mod pairings;
 mod standalone;
 mod status;
 mod worker;
 
-pub use executor::{Attempt, Context, Executor};
+pub use executor::{Attempt, Context, Executor, LanPort};
 pub use handle::NodeHandle;
 pub use home::{admitted_name, download, release_key};
 pub use node::{Ready, is_enrolled, is_enrolled_as, run};
 pub use options::{Access, Options};
-pub use owner::{OwnerCommand, PairingCommand, ask_executor, run_pairing_command};
+pub use owner::{OwnerCommand, PairingCommand, answer_owner, ask_executor, run_pairing_command};
 pub use standalone::{announce, run_node};
 pub use status::NodeStatus;

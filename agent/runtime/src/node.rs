@@ -22,7 +22,7 @@ use crate::{
     executor::{Context, Executor},
     handle::NodeHandle,
     journal::{Journal, Mode, Opened},
-    lan::LanListener,
+    lan::LanServer,
     lan_audit::LanAuditQueue,
     ledger::{Ledger, NodePolicy},
     link::{Link, LinkContext},
@@ -169,7 +169,7 @@ struct Node<E> {
     links: LinkContext<E>,
     link_state: watch::Sender<LinkState>,
     owner_listener: UnixListener,
-    lan_listener: Option<LanListener>,
+    lan: Option<LanServer>,
     /// The name that `--name` asked for.
     asked_name: Option<String>,
     signs_in_itself: bool,
@@ -188,9 +188,9 @@ impl<E: Executor> Node<E> {
             .with_context(|| format!("cannot open the journal in {}", dir.display()))?;
         let owner_listener = drover_transport::owner::bind(dir)
             .with_context(|| format!("cannot make the owner's socket in {}", dir.display()))?;
-        let audit = LanAuditQueue::load(dir, relay.is_some())?;
-        let lan_listener = match E::lan_address(&executor_options) {
-            Some(address) => Some(LanListener::bind(dir, E::KIND, address).await?),
+        let audit = LanAuditQueue::load(dir, E::KIND, relay.is_some())?;
+        let lan = match E::lan_port(&executor_options) {
+            Some(port) => Some(LanServer::open(dir, E::KIND, port).await?),
             None => None,
         };
         let context = Context {
@@ -222,14 +222,15 @@ impl<E: Executor> Node<E> {
             worker: worker_handle,
             shutdown,
         };
-        let (handle, link_state) = new_handle(&links, policy, profile, &startup.options);
+        let (handle, link_state) =
+            new_handle(&links, policy, profile, &startup.options, lan.as_ref());
         Ok(Self {
             handle,
             worker,
             links,
             link_state,
             owner_listener,
-            lan_listener,
+            lan,
             asked_name: startup.options.name,
             signs_in_itself: startup.signs_in_itself,
         })
@@ -247,23 +248,18 @@ impl<E: Executor> Node<E> {
             .signs_in_itself
             .then(|| handle.sign_in_changes.subscribe());
         let lan_url = executor.lan_url().or_else(|| {
-            let address = self.lan_listener.as_ref()?.address;
+            let address = self.lan.as_ref()?.address()?;
             Some(format!("tls://{}", outer_address(address)))
         });
         let owner_socket = OwnerSocket {
             node: handle.clone(),
             executor: executor.clone(),
-            pairings: self.lan_listener.as_ref().map(|lan| lan.pairings.clone()),
         };
 
         // These end when the set is dropped, after the executor has closed.
         let mut tasks = JoinSet::new();
-        if let Some(listener) = self.lan_listener {
-            tasks.spawn(
-                listener
-                    .serve(handle.clone(), links.clone())
-                    .in_current_span(),
-            );
+        if let Some(lan) = self.lan {
+            tasks.spawn(lan.serve(handle.clone(), links.clone()).in_current_span());
         }
         tasks.spawn(self.worker.run().in_current_span());
         tasks.spawn(owner_socket.serve(self.owner_listener).in_current_span());
@@ -296,6 +292,7 @@ fn new_handle<E>(
     policy: NodePolicy,
     mut profile: Profile,
     options: &Options,
+    lan: Option<&LanServer>,
 ) -> (NodeHandle, watch::Sender<LinkState>) {
     let link_state = watch::Sender::new(LinkState {
         admitted: profile
@@ -314,6 +311,7 @@ fn new_handle<E>(
         preference: links.preference,
         fingerprint: options.login.fingerprint,
         sign_in_changes: watch::Sender::default(),
+        lan: lan.map(|lan| lan.handle.clone()),
     };
     (handle, link_state)
 }

@@ -21,7 +21,7 @@ use drover_proto::{
     time::millis,
     v1::{AttemptId, Empty, Flow, Kind, Outcome, PipeDown, PipeUp, Problem, Report},
 };
-use drover_runtime::{Attempt, Context, Executor, ledger::PHASE_RUNNING};
+use drover_runtime::{Attempt, Context, Executor, LanPort, ledger::PHASE_RUNNING};
 use futures_util::future::{BoxFuture, OptionFuture};
 use prost::Message;
 use tokio::sync::mpsc;
@@ -70,8 +70,8 @@ impl Executor for Server {
         options.lan.lan
     }
 
-    fn lan_address(options: &Options) -> Option<std::net::SocketAddr> {
-        options.lan.address()
+    fn lan_port(options: &Options) -> Option<LanPort> {
+        options.lan.address().map(LanPort::Own)
     }
 
     async fn open(options: Options, context: Context) -> anyhow::Result<Self> {

@@ -17,7 +17,10 @@ use serde_json::{Value, json};
 use super::mcp::{DEFAULT_BIND, DEFAULT_PORT};
 use crate::{
     client::Client,
-    direct::pairing,
+    direct::{
+        devices::{Devices, LanDevice, Presence},
+        pairing,
+    },
     show::{self, Format},
 };
 
@@ -146,15 +149,16 @@ fn tools(with_catalogue: bool) -> Value {
 }
 
 async fn discovery(home: &Path, scan_ms: u64) -> Result<Value, Problem> {
-    let lan = lan::Client::new(home);
+    let lan = Devices::new(home);
     let time = Duration::from_millis(scan_ms);
     let (devices, servers) = match scan_ms {
         0 => Default::default(),
         _ => tokio::try_join!(lan.discover(time), pairing::discover(home, time))?,
     };
     // One that was paired once is known even when it is away.
-    let contacts = join_all(devices.iter().map(|device| lan.find(device))).await;
-    let describe = |(device, contact): (&lan::Device, Result<lan::Contact, Problem>)| {
+    let contacts = join_all(devices.iter().map(|device| lan.probe(device))).await;
+    let describe = |(found, contact): (&LanDevice, Result<Presence, Problem>)| {
+        let device = &found.about;
         let address = contact.ok()?.address;
         Some(json!({
             "id": device.id,
@@ -164,7 +168,7 @@ async fn discovery(home: &Path, scan_ms: u64) -> Result<Value, Problem> {
             "version": device.version,
             "address": address.ip(),
             "port": address.port(),
-            "paired": lan.is_paired(device),
+            "paired": lan.is_paired(found),
             "lastSeenAt": iso(unix_ms()),
         }))
     };

@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use drover_host::output::print_json;
 use drover_lan::{
     DEFAULT_PORT,
-    client::{self as lan, Device, Filter},
+    client::{Device, Filter},
 };
 use drover_proto::{ErrorCode, time::parse_duration, v1::Problem};
 use drover_runtime::{PairingCommand, run_pairing_command};
@@ -18,7 +18,11 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use crate::{
-    direct::pairing as servers,
+    direct::{
+        devices::{Devices, LanDevice, Presence},
+        keyring::Keyring,
+        pairing as servers,
+    },
     show::{self, Format},
 };
 
@@ -52,7 +56,7 @@ pub struct Pair {
 }
 
 pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Result<()> {
-    let lan = lan::Client::new(home);
+    let lan = Devices::new(home);
     let (mut devices, mut servers) =
         tokio::try_join!(lan.discover(args.time), servers::discover(home, args.time))?;
     servers.retain(|server| {
@@ -62,35 +66,32 @@ pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Re
             std::env::consts::OS,
         )
     });
-    devices.retain(|device| {
-        args.filter
-            .passes(&device.id, &device.name, &device.platform)
+    devices.retain(|LanDevice { about, .. }| {
+        args.filter.passes(&about.id, &about.name, &about.platform)
     });
-    let contacts = join_all(devices.iter().map(|device| lan.find(device))).await;
-    let describe = |(device, contact): (&Device, Result<lan::Contact, Problem>)| {
-        let state = match &contact {
-            Err(_) => "offline",
-            Ok(contact) if lan.is_paired(device) || contact.has_way_in() => "ready",
-            Ok(_) => "needs_pairing",
+    let presences = join_all(devices.iter().map(|device| lan.probe(device))).await;
+    let describe = |(device, presence): (&LanDevice, Result<Presence, Problem>)| {
+        let about = &device.about;
+        let (state, address) = match presence {
+            Err(_) => ("offline", about.addresses.first().copied()),
+            Ok(presence) if presence.is_ready => ("ready", Some(presence.address)),
+            Ok(presence) => ("needs_pairing", Some(presence.address)),
         };
-        let address = contact
-            .map(|contact| contact.address)
-            .ok()
-            .or(device.addresses.first().copied());
         json!({
-            "id": device.id,
-            "name": device.name,
-            "title": device.title,
-            "platform": device.platform,
-            "model": device.model,
-            "version": device.version,
+            "id": about.id,
+            "name": about.name,
+            "title": about.title,
+            "platform": about.platform,
+            "model": about.model,
+            "version": about.version,
             "address": address,
-            "addresses": device.addresses,
+            "addresses": about.addresses,
             "paired": lan.is_paired(device),
+            "key": device.pinned.as_ref().map(|pinned| pinned.key),
             "state": state,
         })
     };
-    let found: Vec<_> = devices.iter().zip(contacts).map(describe).collect();
+    let found: Vec<_> = devices.iter().zip(presences).map(describe).collect();
     if format == Format::Json {
         return Ok(print_json(
             &json!({ "devices": found, "servers": servers }),
@@ -115,7 +116,7 @@ enum PairingTarget {
 }
 
 /// Tries the surest way of naming a node first.
-async fn find(home: &Path, lan: &lan::Client, wanted: &str) -> Result<PairingTarget, Problem> {
+async fn find(home: &Path, lan: &Devices, wanted: &str) -> Result<PairingTarget, Problem> {
     if let Ok(address) = wanted.parse::<SocketAddr>() {
         if let Some(device) = Device::at(address).await {
             return Ok(PairingTarget::Device(Box::new(device)));
@@ -140,8 +141,9 @@ async fn find(home: &Path, lan: &lan::Client, wanted: &str) -> Result<PairingTar
     }
 }
 
-async fn resolve(lan: &lan::Client, wanted: &str) -> Result<Device, Problem> {
-    let devices = lan.discover(IMPLICIT_SCAN).await?;
+async fn resolve(lan: &Devices, wanted: &str) -> Result<Device, Problem> {
+    let found = lan.discover(IMPLICIT_SCAN).await?;
+    let devices: Vec<Device> = found.into_iter().map(|device| device.about).collect();
     match best_matches(&devices, wanted).as_slice() {
         [] => {}
         [device] => return Ok((*device).clone()),
@@ -191,50 +193,117 @@ fn best_matches<'a>(devices: &'a [Device], wanted: &str) -> Vec<&'a Device> {
 }
 
 pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()> {
-    let lan = lan::Client::new(home);
+    let lan = Devices::new(home);
     if args.forget && servers::forget(home, &args.device, format).await? {
         return Ok(());
     }
-    let device = match find(home, &lan, &args.device).await? {
-        PairingTarget::Device(device) => *device,
+    match find(home, &lan, &args.device).await? {
         PairingTarget::Server(_) if args.forget => bail!(Problem::new(
             ErrorCode::NoMatch,
             "this computer is not paired with that"
         )),
-        PairingTarget::Server(addresses) => return servers::pair(home, &addresses, format).await,
-    };
-    let name = &device.name;
-    if args.forget {
-        let was_notified = lan.unpair(&device).await?;
-        let rest = if was_notified {
-            ""
-        } else {
-            " The device was not told, so revoke this computer there too."
-        };
-        return Ok(format.print(
-            &json!({"forgot": name, "told_device": was_notified}),
-            &format!("No longer paired with {name}.{rest}"),
-        )?);
+        PairingTarget::Server(addresses) => pair_with_server(home, &addresses, format).await,
+        PairingTarget::Device(device) if args.forget => {
+            forget_device(home, &lan, &device, format).await
+        }
+        PairingTarget::Device(device) => {
+            let (name, address) = if device.is_drover() && !args.account {
+                pin_device(home, &lan, &device).await?
+            } else {
+                let address = pair_over_http(home, &lan, &device, args.account).await?;
+                (device.name.clone(), address)
+            };
+            Ok(format.print(
+                &json!({"paired": name, "id": device.id, "address": address}),
+                &format!("Paired with {name} at {address}. Try: drover browser {name} get-tabs"),
+            )?)
+        }
     }
-    let how = if device.is_drover() {
-        " (in its window, or there with `drover pairing always`)"
-    } else {
-        ""
-    };
-    let asking = |own: &str| show::note(&format!("Waiting for {name} to approve {own}{how}."));
-    let contact = lan.find(&device).await?;
-    let contact = if args.account {
-        lan.pair_by_account(contact).await?
-    } else {
-        lan.pair(contact, Some(&asking)).await?
-    };
-    let document = json!({"paired": name, "id": device.id, "address": contact.address});
+}
+
+async fn pair_with_server(
+    home: &Path,
+    addresses: &[SocketAddr],
+    format: Format,
+) -> anyhow::Result<()> {
+    let server = servers::pair(home, addresses, None).await?;
+    let (name, address) = (&server.name, server.address);
     Ok(format.print(
-        &document,
-        &format!(
-            "Paired with {name} at {}. Try: drover browser {name} get-tabs",
-            contact.address
-        ),
+        &json!({"paired": name, "id": server.key, "address": address}),
+        &format!("Paired with {name} at {address}. Try: drover run {name} --via lan -- uptime"),
+    )?)
+}
+
+/// Returns the name and the address that the device has proved.
+async fn pin_device(
+    home: &Path,
+    lan: &Devices,
+    device: &Device,
+) -> anyhow::Result<(String, SocketAddr)> {
+    let address = lan.kelpie.find(device).await?.address;
+    let pinned = servers::pair(home, &[address], Some(device.clone())).await?;
+    // A token from an earlier pairing has crossed the network in the clear.
+    if lan.kelpie.is_paired(device) && !lan.kelpie.unpair(device).await? {
+        show::warn(&[format!(
+            "{} may still take this computer's earlier token; run `drover pairing` there, and \
+             revoke it",
+            pinned.name
+        )]);
+    }
+    Ok((pinned.name, pinned.address))
+}
+
+async fn pair_over_http(
+    home: &Path,
+    lan: &Devices,
+    device: &Device,
+    by_account: bool,
+) -> anyhow::Result<SocketAddr> {
+    let name = &device.name;
+    // Otherwise whatever poses as a pinned device could take its calls, and in the clear.
+    for node in Keyring::load(home)?.nodes {
+        ensure!(
+            !node.has_device_id(&device.id),
+            Problem::invalid(format!(
+                "{0} is paired by its key; to pair over plain HTTP, first run `drover pair {0} \
+                 --forget`",
+                node.name
+            ))
+        );
+        ensure!(
+            node.device.is_none() || !node.is_named(name),
+            servers::name_is_taken(name)
+        );
+    }
+    let asking = |own: &str| show::note(&format!("Waiting for {name} to approve {own}."));
+    let contact = lan.kelpie.find(device).await?;
+    let contact = if by_account {
+        lan.kelpie.pair_by_account(contact).await?
+    } else {
+        lan.kelpie.pair(contact, Some(&asking)).await?
+    };
+    Ok(contact.address)
+}
+
+async fn forget_device(
+    home: &Path,
+    lan: &Devices,
+    device: &Device,
+    format: Format,
+) -> anyhow::Result<()> {
+    if servers::forget(home, &device.id, format).await? {
+        return Ok(());
+    }
+    let name = &device.name;
+    let was_notified = lan.kelpie.unpair(device).await?;
+    let rest = if was_notified {
+        ""
+    } else {
+        " The device was not told, so revoke this computer there too."
+    };
+    Ok(format.print(
+        &json!({"forgot": name, "told_device": was_notified}),
+        &format!("No longer paired with {name}.{rest}"),
     )?)
 }
 

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use anyhow::ensure;
 use drover_ops::selector::fold_names;
 use drover_proto::{
     time::{millis, parse_duration, rough},
-    v1::{LeaseProfile, LeaseRequest, ReleaseRequest},
+    v1::{LeaseProfile, LeaseRequest, Problem, ReleaseRequest},
 };
 use serde_json::{Value, json};
 
@@ -70,6 +71,11 @@ pub async fn lease(
     }: Lease,
     format: Format,
 ) -> anyhow::Result<()> {
+    // This home's own relay could keep nobody off, and so a device takes no lease from it.
+    ensure!(
+        client.via.is_none(),
+        Problem::invalid("only the fleet's relay leases devices; leave out `--via lan`")
+    );
     let profile = match profile {
         Profile::Copy => LeaseProfile::Copy,
         Profile::Clean => LeaseProfile::Clean,

@@ -1,10 +1,11 @@
-//! This computer's key for servers on the LAN, and the servers that it is paired with.
+//! This computer's key on the LAN, and the servers and devices whose keys it has pinned.
 
 use std::{net::SocketAddr, path::Path};
 
 use anyhow::Context;
 use data_encoding::HEXLOWER;
 use drover_host::private_file;
+use drover_lan::client::Device;
 use drover_ops::selector::Candidate;
 use drover_proto::{ids, v1::Problem};
 use drover_transport::{Fingerprint, direct::Identity};
@@ -16,17 +17,32 @@ const VERSION: u64 = 1;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Keyring {
     key: String,
-    pub servers: Vec<Server>,
+    #[serde(rename = "servers")]
+    pub nodes: Vec<PairedNode>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Server {
+pub struct PairedNode {
     pub name: String,
     pub key: Fingerprint,
-    /// The pairing's id, which is new each time that the server is paired afresh.
+    /// The pairing's id, which is new each time that the node is paired afresh.
     pub pairing: String,
     /// Where it last answered.
     pub address: SocketAddr,
+    /// What a device said of itself when it was paired. A server has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<Device>,
+}
+
+impl PairedNode {
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name.eq_ignore_ascii_case(name.trim())
+    }
+
+    /// The id that a device announces. Anybody can announce it, so it only says where to look.
+    pub fn has_device_id(&self, id: &str) -> bool {
+        self.device.as_ref().is_some_and(|device| device.id == id)
+    }
 }
 
 impl Keyring {
@@ -34,9 +50,9 @@ impl Keyring {
         Ok(private_file::read_json(&home.join(FILE), VERSION)?.unwrap_or_default())
     }
 
-    /// Edits the list of servers, under a lock that keeps other processes out. The first change
+    /// Edits the list of nodes, under a lock that keeps other processes out. The first change
     /// makes the key.
-    pub fn change(home: &Path, change: impl FnOnce(&mut Vec<Server>)) -> anyhow::Result<Self> {
+    pub fn change(home: &Path, change: impl FnOnce(&mut Vec<PairedNode>)) -> anyhow::Result<Self> {
         private_file::create_dir(home)?;
         let lock = private_file::open(&home.join("servers.lock"))?;
         lock.lock()?;
@@ -44,7 +60,7 @@ impl Keyring {
         if keyring.key.is_empty() {
             keyring.key = HEXLOWER.encode(&ids::random::<32>());
         }
-        change(&mut keyring.servers);
+        change(&mut keyring.nodes);
         private_file::write_json(&home.join(FILE), VERSION, &keyring)?;
         Ok(keyring)
     }
@@ -60,7 +76,7 @@ impl Keyring {
     }
 }
 
-impl Candidate for &Server {
+impl Candidate for &PairedNode {
     fn id(&self) -> &str {
         &self.name
     }

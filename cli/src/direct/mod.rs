@@ -1,9 +1,10 @@
-//! Servers on the local network, with no relay in between.
+//! Drover's servers and devices on the local network, with no relay in between.
 //!
 //! The first command that goes this way starts a small relay for this home, in the background. It
-//! dials the paired servers, and each links to it over that connection. So every command works as
+//! dials the paired nodes, and each links to it over that connection. So every command works as
 //! it does in a fleet.
 
+pub mod devices;
 pub mod keyring;
 pub mod pairing;
 pub mod relay;
@@ -21,7 +22,7 @@ use drover_host::private_file;
 use drover_ops::selector::Selector;
 use drover_proto::{ErrorCode, v1::Problem};
 use drover_transport::RelayUrl;
-use keyring::Keyring;
+use keyring::{Keyring, PairedNode};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
@@ -31,6 +32,8 @@ const VERSION: u64 = 1;
 const STATUS_FILE: &str = "ready.json";
 /// Its time of change is when a command last wanted the relay.
 const LAST_USE_FILE: &str = "wanted";
+/// Each command shares a lock on this, so that the relay stays for one that runs for long.
+const IN_USE_FILE: &str = "in-use";
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(20);
 
@@ -45,18 +48,35 @@ pub enum Via {
 #[derive(PartialEq, Serialize, Deserialize)]
 struct RelayStatus {
     url: RelayUrl,
-    /// This has an entry for each pairing that has been tried. It is `None` if the server is
+    /// This has an entry for each pairing that has been tried. It is `None` if the node is
     /// linked, and otherwise says why it is not.
-    servers: BTreeMap<String, Option<String>>,
+    #[serde(rename = "servers")]
+    nodes: BTreeMap<String, Option<String>>,
+    /// For each pairing that is not linked, this has the rest of what is known of the failure.
+    #[serde(default)]
+    failures: BTreeMap<String, Failure>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Failure {
+    code: ErrorCode,
+    at_unix_ms: u64,
 }
 
 impl RelayStatus {
-    fn warn_of_unlinked(&self, wanted: &[keyring::Server]) {
-        for server in wanted {
-            if let Some(Some(why)) = self.servers.get(&server.pairing) {
-                show::warn(&[format!("{}: {why}", server.name)]);
-            }
-        }
+    /// Whether the node is linked, or a try to link it has failed at or after this time.
+    fn has_tried(&self, node: &PairedNode, since_unix_ms: u64) -> bool {
+        let failure = self.failures.get(&node.pairing);
+        self.nodes.contains_key(&node.pairing)
+            && failure.is_none_or(|failure| failure.at_unix_ms >= since_unix_ms)
+    }
+
+    /// Why the node is not linked, if it is not.
+    fn problem(&self, node: &PairedNode) -> Option<Problem> {
+        let why = self.nodes.get(&node.pairing)?.as_ref()?;
+        let failure = self.failures.get(&node.pairing);
+        let code = failure.map_or(ErrorCode::Offline, |failure| failure.code.clone());
+        Some(Problem::new(code, why))
     }
 }
 
@@ -64,7 +84,7 @@ fn relay_home(home: &Path) -> PathBuf {
     home.join("lan")
 }
 
-/// The choice is made before anything is sent. By itself it falls on the LAN only for servers that
+/// The choice is made before anything is sent. By itself it falls on the LAN only for nodes that
 /// are all named: a pattern or a label would seem to have reached the fleet when it had reached a
 /// few.
 pub async fn choose(home: &Path, via: Via, selector: Option<&str>) -> anyhow::Result<Client> {
@@ -74,7 +94,7 @@ pub async fn choose(home: &Path, via: Via, selector: Option<&str>) -> anyhow::Re
         return open(home, selector.as_ref()).await;
     }
     let paired = if via == Via::Auto {
-        Keyring::load(home)?.servers
+        Keyring::load(home)?.nodes
     } else {
         Vec::new()
     };
@@ -94,7 +114,7 @@ pub async fn choose(home: &Path, via: Via, selector: Option<&str>) -> anyhow::Re
             .is_some_and(|selector| selector.is_covered_by(paired.iter())),
         Problem::new(
             problem.code(),
-            format!("{problem}. With --via lan it goes to the servers that are paired")
+            format!("{problem}. With --via lan it goes to the nodes that are paired")
         )
     );
     if is_unreachable {
@@ -112,15 +132,37 @@ async fn connect_to_relay(home: &Path) -> Result<Client, Problem> {
     Ok(client)
 }
 
-/// Starts this home's own relay if need be, and waits until it has tried the selected servers.
+/// Connects to this home's own relay, once that has tried the selected nodes.
 async fn open(home: &Path, selector: Option<&Selector>) -> anyhow::Result<Client> {
-    let dir = relay_home(home);
-    let mut wanted = Keyring::load(home)?.servers;
+    let mut wanted = Keyring::load(home)?.nodes;
     let none =
-        "this computer is paired with no server; start one with --lan, and run `drover pair NAME`";
+        "this computer is paired with no node; start one with --lan, and run `drover pair NAME`";
     ensure!(!wanted.is_empty(), Problem::new(ErrorCode::NoMatch, none));
-    wanted.retain(|server| selector.is_none_or(|selector| selector.matches_names(&server)));
+    wanted.retain(|node| selector.is_none_or(|selector| selector.matches_names(&node)));
+    let status = until_tried(home, &wanted, 0).await?;
+    for node in &wanted {
+        if let Some(problem) = status.problem(node) {
+            show::warn(&[format!("{}: {problem}", node.name)]);
+        }
+    }
+    connect(home, &status)
+}
 
+fn connect(home: &Path, status: &RelayStatus) -> anyhow::Result<Client> {
+    let dir = relay_home(home);
+    let in_use = private_file::open(&dir.join(IN_USE_FILE))?;
+    in_use.lock_shared()?;
+    Ok(Client::over_lan(&dir, &status.url, Some(in_use))?)
+}
+
+/// Starts this home's own relay if need be, and waits until each of the nodes is linked, or has
+/// failed to at or after `since_unix_ms`.
+async fn until_tried(
+    home: &Path,
+    wanted: &[PairedNode],
+    since_unix_ms: u64,
+) -> anyhow::Result<RelayStatus> {
+    let dir = relay_home(home);
     // This lock is held until the relay runs, so that commands which start together start one.
     private_file::create_dir(&dir)?;
     let file = File::create(dir.join(LAST_USE_FILE))?;
@@ -140,10 +182,9 @@ async fn open(home: &Path, selector: Option<&Selector>) -> anyhow::Result<Client
             drop(start_lock.take());
             if wanted
                 .iter()
-                .all(|server| status.servers.contains_key(&server.pairing))
+                .all(|node| status.has_tried(node, since_unix_ms))
             {
-                status.warn_of_unlinked(&wanted);
-                return Ok(Client::over_lan(&dir, &status.url)?);
+                return Ok(status);
             }
         }
         let has_exited = child

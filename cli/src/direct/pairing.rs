@@ -1,4 +1,4 @@
-//! Finding servers on the LAN, and pairing with them.
+//! Finding servers on the LAN, and pairing with them and with Drover's devices.
 
 use std::{
     collections::BTreeMap,
@@ -9,8 +9,9 @@ use std::{
 };
 
 use anyhow::{bail, ensure};
+use drover_lan::client::Device;
 use drover_proto::{
-    ErrorCode, ids, names,
+    ErrorCode, ids, names, release,
     v1::{LanReply, LanRequest, Problem, lan_request::Purpose},
 };
 use drover_runtime::{
@@ -25,7 +26,7 @@ use futures_util::{FutureExt, future::select_ok};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::keyring::{Keyring, Server};
+use super::keyring::{Keyring, PairedNode};
 use crate::show::{self, Format};
 
 const MAX_SERVERS: usize = 1024;
@@ -75,9 +76,10 @@ async fn scan(time: Duration) -> Vec<Announcement> {
 /// Describes the servers that announce themselves, and those that are paired.
 pub async fn discover(home: &Path, time: Duration) -> Result<Vec<Value>, Problem> {
     let seen = scan(time).await;
-    let paired = Keyring::load(home)?.servers;
+    let mut paired = Keyring::load(home)?.nodes;
+    paired.retain(|node| node.device.is_none());
     let describe = |name: &str, key: Fingerprint, address: SocketAddr, state: &str| {
-        let paired = paired.iter().any(|server| server.key == key);
+        let paired = paired.iter().any(|node| node.key == key);
         let state = if paired { state } else { "needs_pairing" };
         json!({
             "name": name,
@@ -90,9 +92,8 @@ pub async fn discover(home: &Path, time: Duration) -> Result<Vec<Value>, Problem
     };
     let unseen = paired
         .iter()
-        .filter(|server| seen.iter().all(|seen| seen.key != server.key));
-    let unseen =
-        unseen.map(|server| describe(&server.name, server.key, server.address, "not_announced"));
+        .filter(|node| seen.iter().all(|seen| seen.key != node.key));
+    let unseen = unseen.map(|node| describe(&node.name, node.key, node.address, "not_announced"));
     Ok(seen
         .iter()
         .map(|seen| describe(&seen.name, seen.key, seen.addresses[0], "ready"))
@@ -118,10 +119,10 @@ pub async fn find_by_name(
         .collect();
     match seen.as_slice() {
         [] => Ok(Keyring::load(home)?
-            .servers
+            .nodes
             .iter()
-            .filter(|server| is_meant(&server.name))
-            .map(|server| server.address)
+            .filter(|node| node.device.is_none() && is_meant(&node.name))
+            .map(|node| node.address)
             .collect()),
         [one] => Ok(one.addresses.clone()),
         several => {
@@ -161,15 +162,25 @@ pub async fn dial(
     addresses: &[SocketAddr],
     expected: Option<Fingerprint>,
 ) -> io::Result<Channel> {
-    let dial = async |address: &SocketAddr| match identity.dial(*address).await? {
-        channel if expected.is_none_or(|key| key == channel.peer) => Ok(channel),
-        _ => Err(io::Error::other(
+    let mut tries = Vec::new();
+    for address in addresses {
+        tries.push(dial_one(identity, *address, expected).boxed());
+    }
+    select_ok(tries).await.map(|(channel, _)| channel)
+}
+
+async fn dial_one(
+    identity: &Identity,
+    address: SocketAddr,
+    expected: Option<Fingerprint>,
+) -> io::Result<Channel> {
+    let channel = identity.dial(address).await?;
+    if expected.is_some_and(|key| key != channel.peer) {
+        return Err(io::Error::other(
             "another machine has its address, or it has a new key and must be paired again",
-        )),
-    };
-    select_ok(addresses.iter().map(|address| dial(address).boxed_local()))
-        .await
-        .map(|(channel, _)| channel)
+        ));
+    }
+    Ok(channel)
 }
 
 pub async fn exchange(channel: &mut Channel, request: &LanRequest) -> anyhow::Result<LanReply> {
@@ -187,68 +198,99 @@ async fn read_reply(channel: &mut Channel, limit: Duration) -> anyhow::Result<La
     }
 }
 
-pub async fn pair(home: &Path, addresses: &[SocketAddr], format: Format) -> anyhow::Result<()> {
+/// Pairs with the node at one of the addresses, and pins its key. `device` is what it has said of
+/// itself, if it is one.
+pub async fn pair(
+    home: &Path,
+    addresses: &[SocketAddr],
+    device: Option<Device>,
+) -> anyhow::Result<PairedNode> {
     let keyring = Keyring::change(home, |_| {})?;
     let mut channel = dial(&keyring.identity()?, addresses, None)
         .await
-        .map_err(|error| {
-            Problem::new(
-                ErrorCode::NoMatch,
-                format!(
-                    "no device or server answers at {} ({error}); start it with --lan",
-                    addresses[0]
-                ),
-            )
-        })?;
+        .map_err(|error| no_answer(addresses[0], device.is_some(), &error))?;
+    let key = channel.peer;
     let request = LanRequest {
         purpose: Purpose::Pair.into(),
         name: own_name(),
+        is_pinned: device.is_some() && keyring.nodes.iter().any(|node| node.key == key),
         ..LanRequest::default()
     };
-    let name = exchange(&mut channel, &request).await?.name;
-    let key = channel.peer;
-    let address = channel.address;
+    let reply = exchange(&mut channel, &request).await?;
+    let name = reply.name;
     ensure!(
-        keyring
-            .servers
-            .iter()
-            .all(|other| other.key == key || !other.name.eq_ignore_ascii_case(&name)),
-        Problem::invalid(format!(
-            "another server is paired as `{name}`; if it is gone, run `drover pair {name} \
-             --forget`"
-        ))
+        reply.is_device == device.is_some(),
+        Problem::new(
+            ErrorCode::PairFailed,
+            format!("{name} is not the kind of node that it seemed to be; try again")
+        )
     );
-    show::note(&format!(
-        "On {name}, as its agent's user, run:  drover-agent pairing always {}",
-        channel.code
-    ));
-    read_reply(&mut channel, PAIRING_TIMEOUT + REPLY_TIMEOUT).await?;
-    Keyring::change(home, |servers| {
-        let earlier = servers.extract_if(.., |server| server.key == key).last();
-        servers.push(Server {
-            name: name.clone(),
-            key,
-            pairing: earlier.map_or_else(ids::secret, |server| server.pairing),
-            address,
-        });
+    let is_rival = |other: &PairedNode| other.key != key && other.is_named(&name);
+    ensure!(!keyring.nodes.iter().any(is_rival), name_is_taken(&name));
+    if reply.asking {
+        ask_for_approval(&name, &channel.code, reply.is_device);
+        read_reply(&mut channel, PAIRING_TIMEOUT + REPLY_TIMEOUT).await?;
+    }
+    let mut paired = PairedNode {
+        name,
+        key,
+        pairing: ids::secret(),
+        address: channel.address,
+        device,
+    };
+    Keyring::change(home, |nodes| {
+        if let Some(earlier) = nodes.extract_if(.., |node| node.key == key).last() {
+            paired.pairing = earlier.pairing;
+        }
+        nodes.push(paired.clone());
     })?;
-    let line =
-        format!("Paired with {name} at {address}. Try: drover run {name} --via lan -- uptime");
-    Ok(format.print(
-        &json!({"paired": name, "id": key, "address": address}),
-        &line,
-    )?)
+    Ok(paired)
 }
 
-/// Ends a pairing. Returns false if no server is paired under this name or address.
+fn no_answer(address: SocketAddr, is_device: bool, error: &io::Error) -> Problem {
+    if is_device {
+        let why = format!(
+            "the device at {address} does not speak TLS ({error}); run `drover update` there, and \
+             start it again"
+        );
+        return Problem::new(ErrorCode::PairFailed, why);
+    }
+    let why = format!("no device or server answers at {address} ({error}); start it with --lan");
+    Problem::new(ErrorCode::NoMatch, why)
+}
+
+pub fn name_is_taken(name: &str) -> Problem {
+    Problem::invalid(format!(
+        "another node is paired as `{name}`; if it is gone, run `drover pair {name} --forget`, \
+         and otherwise give this one another name"
+    ))
+}
+
+fn ask_for_approval(name: &str, code: &str, is_device: bool) {
+    let place = if is_device {
+        "approve in its window if that shows the same code, or"
+    } else {
+        "as its agent's user,"
+    };
+    let program = program_on(is_device);
+    show::note(&format!(
+        "On {name}, {place} run:  {program} pairing always {code}"
+    ));
+}
+
+/// Ends a pairing. Returns false if no node is pinned under this name, id or address.
 pub async fn forget(home: &Path, name: &str, format: Format) -> anyhow::Result<bool> {
     let keyring = Keyring::load(home)?;
-    let is_meant = |server: &&Server| {
-        server.name.eq_ignore_ascii_case(name.trim()) || parse_address(name) == [server.address]
+    let is_meant = |node: &&PairedNode| {
+        node.is_named(name) || node.has_device_id(name) || parse_address(name) == [node.address]
     };
-    let Some(Server {
-        name, key, address, ..
-    }) = keyring.servers.iter().find(is_meant)
+    let Some(PairedNode {
+        name,
+        key,
+        address,
+        device,
+        ..
+    }) = keyring.nodes.iter().find(is_meant)
     else {
         return Ok(false);
     };
@@ -264,17 +306,27 @@ pub async fn forget(home: &Path, name: &str, format: Format) -> anyhow::Result<b
         .await
     };
     let was_notified = notifying.await.is_ok();
-    Keyring::change(home, |servers| servers.retain(|server| server.key != *key))?;
+    Keyring::change(home, |nodes| nodes.retain(|node| node.key != *key))?;
     let rest = if was_notified {
-        ""
+        String::new()
     } else {
-        " It was not told, so run `drover-agent pairing revoke` there too."
+        let program = program_on(device.is_some());
+        format!(" It was not told, so run `{program} pairing revoke` there too.")
     };
     format.print(
         &json!({"forgot": name, "told_device": was_notified}),
         &format!("No longer paired with {name}.{rest}"),
     )?;
     Ok(true)
+}
+
+/// The program by which a node's owner answers about pairing.
+fn program_on(is_device: bool) -> &'static str {
+    if is_device {
+        release::CLI
+    } else {
+        release::AGENT
+    }
 }
 
 fn own_name() -> String {

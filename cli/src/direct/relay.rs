@@ -1,4 +1,4 @@
-//! The relay that this home runs in the background for its paired servers.
+//! The relay that this home runs in the background for its paired nodes.
 
 use std::{
     cell::RefCell,
@@ -11,10 +11,15 @@ use anyhow::Context;
 use clap::Parser;
 use drover_client::sign_in::Store;
 use drover_host::{logging::start_logging, private_file, signals::shutdown_signal};
+use drover_lan::client::Discovery;
 use drover_proto::{
+    ErrorCode,
     limits::MAX_DURATION,
-    time::millis,
-    v1::{InviteRequest, JoinToken, LanRequest, Node, NodeState, RenameRequest, RevokeRequest},
+    time::{millis, unix_ms},
+    v1::{
+        InviteRequest, JoinToken, LanRequest, Node, NodeState, Problem, RenameRequest,
+        RevokeRequest,
+    },
 };
 use drover_relay::Relay;
 use drover_runtime::{lan::SERVICE, mdns::Browser};
@@ -23,8 +28,8 @@ use futures_util::{FutureExt, StreamExt, future::select_ok, stream::FuturesUnord
 use tokio::time::{interval, sleep, timeout};
 
 use super::{
-    LAST_USE_FILE, RelayStatus, STATUS_FILE, VERSION,
-    keyring::{Keyring, Server},
+    Failure, IN_USE_FILE, LAST_USE_FILE, RelayStatus, STATUS_FILE, VERSION,
+    keyring::{Keyring, PairedNode},
     pairing::{Announcement, dial, exchange},
     relay_home,
 };
@@ -34,7 +39,7 @@ use crate::client::Client;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 const TICK: Duration = Duration::from_millis(100);
 const REDIAL: Duration = Duration::from_secs(1);
-/// How long a server is looked for, at its last address and by mDNS.
+/// How long a node is looked for, at its last address and by mDNS.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(3);
 /// The last address has this long alone, so that usually nothing is asked of the network.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -45,15 +50,15 @@ struct RelayFlags {
     relay: drover_relay::Options,
 }
 
-/// Keeps each paired server linked to the relay.
-struct ServerLinks<'a> {
+/// Keeps each paired node linked to the relay.
+struct NodeLinks<'a> {
     home: &'a Path,
     relay: &'a Relay,
     client: Client,
     identity: Identity,
     invite: JoinToken,
     /// For each pairing whose last try to link has failed, this says why.
-    failures: RefCell<BTreeMap<String, String>>,
+    failures: RefCell<BTreeMap<String, (String, Failure)>>,
 }
 
 pub async fn run(home: &Path) -> anyhow::Result<()> {
@@ -78,7 +83,7 @@ pub async fn run(home: &Path) -> anyhow::Result<()> {
             grant.expires_in,
         )
         .await?;
-    let client = Client::over_lan(&dir, &url)?;
+    let client = Client::over_lan(&dir, &url, None)?;
     let request = InviteRequest {
         uses: u32::MAX,
         expires_in_ms: millis(MAX_DURATION),
@@ -90,7 +95,7 @@ pub async fn run(home: &Path) -> anyhow::Result<()> {
         .token
         .parse()?;
     let identity = Keyring::load(home)?.identity()?;
-    let links = ServerLinks {
+    let links = NodeLinks {
         home,
         relay: &relay,
         client,
@@ -106,7 +111,16 @@ pub async fn run(home: &Path) -> anyhow::Result<()> {
     ended.unwrap_or(Ok(()))
 }
 
-impl ServerLinks<'_> {
+fn is_unused(dir: &Path) -> std::io::Result<bool> {
+    let unused_for = dir.join(LAST_USE_FILE).metadata()?.modified()?.elapsed();
+    let is_old = unused_for.is_ok_and(|time| time > IDLE_TIMEOUT);
+    Ok(is_old
+        && private_file::open(&dir.join(IN_USE_FILE))?
+            .try_lock()
+            .is_ok())
+}
+
+impl NodeLinks<'_> {
     /// Follows the keyring, until there is nothing more to do.
     async fn maintain(&self, dir: &Path) -> anyhow::Result<()> {
         let mut links = FuturesUnordered::new();
@@ -128,24 +142,22 @@ impl ServerLinks<'_> {
                 nodes = tick => nodes,
                 Some(()) = links.next() => continue,
             };
-            let servers = Keyring::load(self.home)?.servers;
-            let unused_for = dir.join(LAST_USE_FILE).metadata()?.modified()?.elapsed();
-            let is_unused = unused_for.is_ok_and(|time| time > IDLE_TIMEOUT);
-            if servers.is_empty() || is_unused && self.relay.is_idle() {
+            let paired = Keyring::load(self.home)?.nodes;
+            if paired.is_empty() || is_unused(dir)? && self.relay.is_idle() {
                 return Ok(());
             }
-            for server in &servers {
-                if pairings.insert(server.pairing.clone()) {
-                    links.push(self.keep_linked(server.pairing.clone()));
+            for pinned in &paired {
+                if pairings.insert(pinned.pairing.clone()) {
+                    links.push(self.keep_linked(pinned.pairing.clone()));
                 }
             }
-            let status = self.status(&servers, &nodes);
+            let status = self.status(&paired, &nodes);
             if written.as_ref() != Some(&status) {
                 private_file::write_json(&dir.join(STATUS_FILE), VERSION, &status)?;
                 written = Some(status);
             }
             for node in &nodes {
-                let is_paired = servers.iter().any(|server| server.name == node.name);
+                let is_paired = paired.iter().any(|pinned| pinned.name == node.name);
                 if node.state() == NodeState::Offline && !is_paired {
                     self.revoke(&node.name).await;
                 }
@@ -153,41 +165,49 @@ impl ServerLinks<'_> {
         }
     }
 
-    fn status(&self, servers: &[Server], nodes: &[Node]) -> RelayStatus {
+    fn status(&self, paired: &[PairedNode], nodes: &[Node]) -> RelayStatus {
         let mut tried = BTreeMap::new();
-        for server in servers {
+        let mut failures = BTreeMap::new();
+        for pinned in paired {
             let is_linked = nodes
                 .iter()
-                .any(|node| node.name == server.name && node.state() != NodeState::Offline);
+                .any(|node| node.name == pinned.name && node.state() != NodeState::Offline);
             if is_linked {
-                tried.insert(server.pairing.clone(), None);
-            } else if let Some(why) = self.failures.borrow().get(&server.pairing) {
-                tried.insert(server.pairing.clone(), Some(why.clone()));
+                tried.insert(pinned.pairing.clone(), None);
+            } else if let Some((why, failure)) = self.failures.borrow().get(&pinned.pairing) {
+                failures.insert(pinned.pairing.clone(), failure.clone());
+                tried.insert(pinned.pairing.clone(), Some(why.clone()));
             }
         }
         RelayStatus {
             url: self.relay.local_url.clone(),
-            servers: tried,
+            nodes: tried,
+            failures,
         }
     }
 
     /// A keyring that cannot be read counts as empty here, and ends the relay at its next tick.
-    fn paired(&self, pairing: &str) -> Option<Server> {
+    fn paired(&self, pairing: &str) -> Option<PairedNode> {
         Keyring::load(self.home)
             .ok()?
-            .servers
+            .nodes
             .into_iter()
-            .find(|server| server.pairing == pairing)
+            .find(|pinned| pinned.pairing == pairing)
     }
 
-    /// Keeps one server linked for as long as it is paired.
+    /// Keeps one node linked for as long as it is paired.
     async fn keep_linked(&self, pairing: String) {
         let linking = async {
-            while let Some(server) = self.paired(&pairing) {
-                if let Err(error) = self.link(&server).await {
+            while let Some(pinned) = self.paired(&pairing) {
+                if let Err(error) = self.link(&pinned).await {
+                    let refusal = error.downcast_ref::<Problem>();
+                    let failure = Failure {
+                        code: refusal.map_or(ErrorCode::Offline, Problem::code),
+                        at_unix_ms: unix_ms(),
+                    };
                     self.failures
                         .borrow_mut()
-                        .insert(pairing.clone(), format!("{error:#}"));
+                        .insert(pairing.clone(), (format!("{error:#}"), failure));
                     sleep(REDIAL).await;
                 }
                 sleep(TICK).await;
@@ -204,32 +224,32 @@ impl ServerLinks<'_> {
         }
     }
 
-    async fn link(&self, server: &Server) -> anyhow::Result<()> {
-        let mut channel = self.find(server).await?;
+    async fn link(&self, pinned: &PairedNode) -> anyhow::Result<()> {
+        let mut channel = self.find(pinned).await?;
         let request = LanRequest {
             join_secret: self.invite.secret.clone(),
-            pairing: server.pairing.clone(),
+            pairing: pinned.pairing.clone(),
             ..LanRequest::default()
         };
         let name = exchange(&mut channel, &request).await?.name;
         let address = channel.address;
-        if (&name, address) != (&server.name, server.address) {
+        if (&name, address) != (&pinned.name, pinned.address) {
             self.record_move(
-                server,
-                Server {
+                pinned,
+                PairedNode {
                     name,
                     address,
-                    ..server.clone()
+                    ..pinned.clone()
                 },
             )
             .await?;
         }
         // A node of this name from an earlier pairing would be in the way.
-        if self.is_new(&server.pairing)? {
-            self.revoke(&server.name).await;
+        if self.is_new(&pinned.pairing)? {
+            self.revoke(&pinned.name).await;
         }
-        self.failures.borrow_mut().remove(&server.pairing);
-        // However the link ends, the server is dialled again.
+        self.failures.borrow_mut().remove(&pinned.pairing);
+        // However the link ends, the node is dialled again.
         let _ = self.relay.serve(channel).await;
         Ok(())
     }
@@ -241,13 +261,13 @@ impl ServerLinks<'_> {
         Ok(std::fs::File::create_new(dir.join(drover_proto::names::coerce(pairing))).is_ok())
     }
 
-    async fn find(&self, server: &Server) -> anyhow::Result<Channel> {
+    async fn find(&self, pinned: &PairedNode) -> anyhow::Result<Channel> {
         let failure = RefCell::new("no answer".to_owned());
         let at_last_address = async {
-            let dialled = dial(&self.identity, &[server.address], Some(server.key)).await;
+            let dialled = dial(&self.identity, &[pinned.address], Some(pinned.key)).await;
             dialled.map_err(|error| *failure.borrow_mut() = error.to_string())
         };
-        let announced = async { self.find_by_mdns(server).await.ok_or(()) };
+        let announced = async { self.find_by_mdns(pinned).await.ok_or(()) };
         let found = timeout(
             SEARCH_TIMEOUT,
             select_ok([at_last_address.boxed_local(), announced.boxed_local()]),
@@ -257,47 +277,60 @@ impl ServerLinks<'_> {
         channel.with_context(|| {
             format!(
                 "it is not at {} ({}), and mDNS does not find it",
-                server.address,
+                pinned.address,
                 failure.borrow()
             )
         })
     }
 
-    async fn find_by_mdns(&self, server: &Server) -> Option<Channel> {
+    async fn find_by_mdns(&self, pinned: &PairedNode) -> Option<Channel> {
         // What listens on loopback is not announced.
-        if server.address.ip().is_loopback() {
+        if pinned.address.ip().is_loopback() {
             return None;
         }
         sleep(HEAD_START).await;
+        if pinned.device.is_some() {
+            return self.find_device_by_mdns(pinned).await;
+        }
         let browser = Browser::start(SERVICE).ok()?;
         loop {
             if let Some(seen) = Announcement::of(&browser.next().await?)
-                && seen.key == server.key
-                && let Ok(channel) = dial(&self.identity, &seen.addresses, Some(server.key)).await
+                && seen.key == pinned.key
+                && let Ok(channel) = dial(&self.identity, &seen.addresses, Some(pinned.key)).await
             {
                 return Some(channel);
             }
         }
     }
 
-    /// A job must never go to a server under a name that is no longer its own.
-    async fn record_move(&self, old: &Server, new: Server) -> anyhow::Result<()> {
+    /// A device has only Kelpie's record, whose port serves both protocols.
+    async fn find_device_by_mdns(&self, pinned: &PairedNode) -> Option<Channel> {
+        let discovery = Discovery::start().ok()?;
+        loop {
+            let seen = discovery.next().await?;
+            if pinned.has_device_id(&seen.id)
+                && let Ok(channel) = dial(&self.identity, &seen.addresses, Some(pinned.key)).await
+            {
+                return Some(channel);
+            }
+        }
+    }
+
+    /// A job must never go to a node under a name that is no longer its own.
+    async fn record_move(&self, old: &PairedNode, new: PairedNode) -> anyhow::Result<()> {
         let is_other =
-            |other: &Server| other.key != new.key && other.name.eq_ignore_ascii_case(&new.name);
+            |other: &PairedNode| other.key != new.key && other.name.eq_ignore_ascii_case(&new.name);
         let taken = format!(
             "it is now named `{}`, like another that is paired; forget one of them",
             new.name
         );
-        anyhow::ensure!(
-            !Keyring::load(self.home)?.servers.iter().any(is_other),
-            taken
-        );
+        anyhow::ensure!(!Keyring::load(self.home)?.nodes.iter().any(is_other), taken);
         if old.name != new.name {
             let request = RenameRequest {
                 node: old.name.clone(),
                 name: new.name.clone(),
             };
-            // This fails if the server has never linked, and it then joins under its new name.
+            // This fails if the node has never linked, and it then joins under its new name.
             if let Err(problem) = self
                 .client
                 .call(async |rpc| rpc.rename(request.clone()).await)
@@ -306,9 +339,9 @@ impl ServerLinks<'_> {
                 tracing::debug!("{} was not renamed: {problem}", old.name);
             }
         }
-        Keyring::change(self.home, |servers| {
-            for server in servers.iter_mut().filter(|server| server.key == new.key) {
-                *server = new.clone();
+        Keyring::change(self.home, |paired| {
+            for pinned in paired.iter_mut().filter(|pinned| pinned.key == new.key) {
+                *pinned = new.clone();
             }
         })?;
         Ok(())

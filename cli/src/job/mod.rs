@@ -26,6 +26,7 @@ pub use exit_code::RAW_FAILURE;
 pub use options::Options;
 pub use source::Source;
 use tokio::{sync::watch::Sender, time::timeout};
+use tokio_util::sync::CancellationToken;
 
 use self::{
     follow::Follow,
@@ -56,6 +57,28 @@ pub async fn collect(client: &Client, source: &Source, wait: bool) -> Result<Boa
     let board = Sender::<Board>::default();
     Watcher::quiet(client, &board, wait).run(source).await?;
     Ok(board.send_replace(Board::default()))
+}
+
+/// As [`collect`], but cancels the job at `interrupted`, and gives the results that it has even if
+/// it could not be followed to its end.
+pub async fn collect_or_cancel(
+    client: &Client,
+    source: &Source,
+    interrupted: &CancellationToken,
+) -> (Board, Result<(), Problem>) {
+    let board = Sender::<Board>::default();
+    let watcher = Watcher::quiet(client, &board, true);
+    let cancelling = async {
+        interrupted.cancelled().await;
+        watch::until(&board, |board| board.job.is_some()).await;
+        watch::cancel(client, source.id()).await?;
+        std::future::pending().await
+    };
+    let ended = tokio::select! {
+        ended = watcher.run(source) => ended,
+        failed = cancelling => failed,
+    };
+    (board.send_replace(Board::default()), ended)
 }
 
 /// Gets a job as it is now.

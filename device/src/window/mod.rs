@@ -10,12 +10,12 @@ use std::{future::pending, time::Duration};
 use drover_engine::{Panel, PanelPage};
 use drover_lan::server::Server as LanServer;
 use drover_proto::v1::Problem;
-use drover_runtime::{NodeHandle, journal::Mode};
+use drover_runtime::{NodeHandle, answer_owner, journal::Mode};
 use futures_util::{FutureExt, future::BoxFuture};
 use prompts::Prompts;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::{sync::watch, time::sleep};
 
 use crate::{limits::CONTROL_LASTS, state::DeviceState};
 
@@ -79,7 +79,8 @@ pub async fn run(
     let mut status = node.clone();
     let mut jobs = device.activity.subscribe();
     let mut prompt = prompts.subscribe();
-    let mut pairings = lan.map(LanServer::subscribe);
+    let mut kelpie_clients = lan.map(LanServer::subscribe);
+    let mut computers = node.subscribe_to_pairings();
     let mut takeover = Box::pin(takeover::until_taken_over(&device.browser));
     let mut panel = None;
     loop {
@@ -92,19 +93,12 @@ pub async fn run(
             .account_change
             .is_some()
             .then(|| json!(*prompt.borrow_and_update()));
-        shown.call(
-            "render",
-            controls.describe(json!(*jobs.borrow_and_update()), asked),
-        );
+        let running = json!(*jobs.borrow_and_update());
+        let pairings = describe_lan(&node, lan).await;
+        shown.call("render", controls.describe(running, asked, pairings));
         sleep(REDRAW).await;
         let mut needs_redraw = false;
         while !needs_redraw {
-            let pairing_change = async {
-                match &mut pairings {
-                    Some(changes) => changes.changed().await,
-                    None => pending().await,
-                }
-            };
             needs_redraw = tokio::select! {
                 press = async { next_press(panel.as_mut()?).await }, if panel.is_some() => {
                     match press {
@@ -126,7 +120,8 @@ pub async fn run(
                 }
                 _ = jobs.changed() => true,
                 _ = prompt.changed() => true,
-                _ = pairing_change => true,
+                () = until_changed(&mut kelpie_clients) => true,
+                () = until_changed(&mut computers) => true,
             };
         }
     }
@@ -134,11 +129,7 @@ pub async fn run(
 
 impl Controls<'_> {
     /// Returns the argument of `render` in `window/controls.js`.
-    fn describe(&self, jobs: Value, prompt: Option<Value>) -> Value {
-        let lan = self.lan.map(|lan| {
-            let pairings = lan.handle_owner_request(json!({"order": "list"})).ok();
-            json!({"url": lan.url(), "pairings": pairings})
-        });
+    fn describe(&self, jobs: Value, prompt: Option<Value>, lan: Option<Value>) -> Value {
         json!({
             "name": self.node.name(), "status": self.node.status(), "visits": jobs,
             "notice": self.notice, "controlLastsMs": CONTROL_LASTS.as_millis(), "prompt": prompt,
@@ -172,7 +163,9 @@ impl Controls<'_> {
             }
             Press::Pairing { order } => {
                 if let Some(lan) = self.lan {
-                    self.show(lan.handle_owner_request(order));
+                    let kelpie = |order| lan.handle_owner_request(order);
+                    let result = answer_owner(self.node, order, kelpie).await;
+                    self.show(result);
                 }
             }
         }
@@ -213,6 +206,27 @@ impl Controls<'_> {
             Err(problem) => problem.message,
         };
     }
+}
+
+async fn describe_lan(node: &NodeHandle, lan: Option<&LanServer>) -> Option<Value> {
+    let lan = lan?;
+    let kelpie = |order| lan.handle_owner_request(order);
+    match answer_owner(node, json!({"order": "list"}), kelpie).await {
+        Ok(pairings) => Some(json!({"url": lan.url(), "pairings": pairings})),
+        Err(problem) => {
+            tracing::warn!("cannot list the pairings: {problem}");
+            None
+        }
+    }
+}
+
+async fn until_changed(changes: &mut Option<watch::Receiver<()>>) {
+    if let Some(changes) = changes
+        && changes.changed().await.is_ok()
+    {
+        return;
+    }
+    pending().await
 }
 
 /// There is none once the window is closed, or has been reloaded and must be opened anew.

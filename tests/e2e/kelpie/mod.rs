@@ -12,3 +12,4 @@ mod bridge;
 mod gateway;
 mod lan_client;
 mod lan_device;
+mod lan_pinned;

@@ -31,7 +31,7 @@ fn sightings(browser: &Process) -> Vec<Value> {
 
 #[test]
 #[ignore = "needs root, Chromium and python3-zeroconf; run ./tests/run"]
-fn a_device_is_found_and_after_it_moves_the_key_pairs_again_with_no_prompt() {
+fn a_device_is_found_and_after_it_moves_is_known_by_its_key() {
     let site = Site::start();
     let (desk, laptop) = (site.machine(), site.machine());
     let mut command = site.fleet.program(&desk.prefix(), "drover", "desk");
@@ -68,14 +68,6 @@ fn a_device_is_found_and_after_it_moves_the_key_pairs_again_with_no_prompt() {
     drover(&["browser", "all", "get-tabs"])
         .exits(0)
         .says("Over the LAN");
-    let token = || {
-        site.fleet
-            .read("laptop/paired.json")
-            .parse::<Value>()
-            .unwrap()["devices"][0]["token"]
-            .take()
-    };
-    let old = token();
 
     desk.sh("ip address del 192.0.2.10/24 dev eth0; ip address add 192.0.2.77/24 dev eth0");
     until("it announces again", || {
@@ -84,7 +76,11 @@ fn a_device_is_found_and_after_it_moves_the_key_pairs_again_with_no_prompt() {
             .any(|seen| seen["addresses"].to_string().contains("192.0.2.77"))
     });
     drover(&["browser", "desk", "get-tabs"]).exits(0);
-    assert_ne!(token(), old);
+    assert!(
+        site.fleet
+            .read("laptop/servers.json")
+            .contains("192.0.2.77")
+    );
     drover(&["pair", "desk", "--forget"]).exits(0);
     site.fleet
         .drover_in("desk", &["pairing"])

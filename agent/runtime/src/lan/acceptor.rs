@@ -4,18 +4,18 @@ use std::{io, sync::Arc, time::Duration};
 
 use drover_proto::{
     ErrorCode,
-    v1::{Empty, LanReply, LanRequest, Problem, lan_request::Purpose},
+    v1::{Empty, Kind, LanReply, LanRequest, Problem, lan_request::Purpose},
 };
 use drover_transport::direct::{Channel, Identity};
 use tokio::{net::TcpStream, sync::Semaphore, time::timeout};
 
-use super::pairings::Pairings;
 use crate::{
     executor::Executor,
     handle::NodeHandle,
     journal::Mode,
     lan_audit::{AuditAction, LanClient},
     link::{LanLink, LinkContext},
+    pairings::Pairings,
 };
 
 /// Connections that have not yet shown a paired key. They are counted apart, so that they cannot
@@ -60,6 +60,7 @@ impl<E: Executor> LanAcceptor<E> {
         let address = channel.address.ip();
         let client = self.pairings.find(&channel.peer.to_string(), address);
         let outcome = match (request.purpose(), client) {
+            (Purpose::Pair, Some(_)) if request.is_pinned => Ok(()),
             (Purpose::Pair, _) => self.pair(&mut channel, &request.name).await?,
             (_, None) => Err(Problem::new(
                 ErrorCode::NeedsPairing,
@@ -75,15 +76,22 @@ impl<E: Executor> LanAcceptor<E> {
             }
         };
         let reply = LanReply {
-            name,
             refusal: outcome.err(),
-            asking: false,
+            ..Self::reply(name)
         };
         channel.send(&reply).await
     }
 
+    fn reply(name: String) -> LanReply {
+        LanReply {
+            name,
+            is_device: E::KIND == Kind::Device,
+            ..LanReply::default()
+        }
+    }
+
     /// The owner is asked even about a key that is paired, since the code is also how the computer
-    /// knows this node. The inner error is a refusal, which the computer is to be told.
+    /// comes to know this node. The inner error is a refusal, which the computer is to be told.
     async fn pair(&self, channel: &mut Channel, name: &str) -> io::Result<Result<(), Problem>> {
         let client = LanClient {
             key: channel.peer.to_string(),
@@ -95,9 +103,8 @@ impl<E: Executor> LanAcceptor<E> {
             Err(refusal) => return Ok(Err(refusal)),
         };
         let asking = LanReply {
-            name: self.node.name(),
             asking: true,
-            refusal: None,
+            ..Self::reply(self.node.name())
         };
         channel.send(&asking).await?;
         tokio::select! {
@@ -122,11 +129,7 @@ impl<E: Executor> LanAcceptor<E> {
         name: String,
         proves: u64,
     ) -> io::Result<()> {
-        let accepted = LanReply {
-            name: name.clone(),
-            ..LanReply::default()
-        };
-        channel.send(&accepted).await?;
+        channel.send(&Self::reply(name.clone())).await?;
         let client = Arc::new(client);
         let link = LanLink {
             seed: self.pairings.link_seed(&client, &request.pairing),

@@ -1,9 +1,8 @@
-//! A node's listener on the local network. Whoever is paired comes in as one more relay, so their
+//! A node on the local network. Whoever is paired comes in as one more relay, so their
 //! jobs pass the same policy, Pause and journal. It serves any kind of node whose executor gives a
-//! [`lan_address`](Executor::lan_address).
+//! [`lan_port`](Executor::lan_port).
 
 mod acceptor;
-mod pairings;
 
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
@@ -16,12 +15,22 @@ use acceptor::LanAcceptor;
 use anyhow::Context;
 use drover_proto::v1::Kind;
 use drover_transport::direct::Identity;
-pub use pairings::PAIRING_TIMEOUT;
-pub(crate) use pairings::Pairings;
-use tokio::{net::TcpListener, task::JoinSet, time::sleep};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::mpsc,
+    task::JoinSet,
+    time::sleep,
+};
 use tracing::Instrument;
 
-use crate::{executor::Executor, handle::NodeHandle, link::LinkContext, mdns::Advert};
+pub use crate::pairings::PAIRING_TIMEOUT;
+use crate::{
+    executor::{Executor, LanPort},
+    handle::{LanHandle, NodeHandle},
+    link::LinkContext,
+    mdns::Advert,
+    pairings::Pairings,
+};
 
 pub const SERVICE: &str = "_drover._tcp.local.";
 pub const DEFAULT_PORT: u16 = 8444;
@@ -50,64 +59,94 @@ impl Options {
     }
 }
 
-pub(crate) struct LanListener {
-    listener: TcpListener,
+pub(crate) struct LanServer {
+    /// This is `None` if the executor listens.
+    listener: Option<(TcpListener, SocketAddr)>,
     identity: Identity,
-    pub address: SocketAddr,
-    pub pairings: Arc<Pairings>,
+    connections: mpsc::Receiver<TcpStream>,
+    pub handle: LanHandle,
 }
 
-impl LanListener {
-    pub(crate) async fn bind(dir: &Path, kind: Kind, address: SocketAddr) -> anyhow::Result<Self> {
-        let listener = TcpListener::bind(address)
-            .await
-            .with_context(|| format!("cannot listen on {address}; choose another --port"))?;
+impl LanServer {
+    pub(crate) async fn open(dir: &Path, kind: Kind, port: LanPort) -> anyhow::Result<Self> {
+        let listener = match port {
+            LanPort::Own(address) => {
+                let listener = TcpListener::bind(address).await.with_context(|| {
+                    format!("cannot listen on {address}; choose another --port")
+                })?;
+                let bound = listener.local_addr()?;
+                Some((listener, bound))
+            }
+            LanPort::Shared => None,
+        };
         let pairings = Arc::new(Pairings::load(dir, kind)?);
+        let (sender, connections) = mpsc::channel(1);
         Ok(Self {
-            identity: Identity::new(&pairings.seed)?,
-            address: listener.local_addr()?,
             listener,
-            pairings,
+            identity: Identity::new(&pairings.seed)?,
+            connections,
+            handle: LanHandle {
+                pairings,
+                connections: sender,
+            },
         })
     }
 
-    /// Advertises the node and accepts connections. Dropping the future ends them all.
-    pub(crate) async fn serve<E: Executor>(self, node: NodeHandle, links: LinkContext<E>) {
-        let key = self.identity.fingerprint().to_string();
-        let host = format!("drover-{:.12}", key.trim_start_matches("sha256:"));
-        let mut advert = Advert::new(SERVICE, &host, self.address);
-        let mut link_state = node.link.clone();
-        let acceptor = Arc::new(LanAcceptor::new(
-            self.identity,
-            self.pairings,
-            node.clone(),
-            links,
-        ));
-        let mut connections = JoinSet::new();
+    /// Where it listens, unless the executor does that.
+    pub(crate) fn address(&self) -> Option<SocketAddr> {
+        self.listener.as_ref().map(|(_, address)| *address)
+    }
+
+    /// Dropping the future ends every connection.
+    pub(crate) async fn serve<E: Executor>(mut self, node: NodeHandle, links: LinkContext<E>) {
+        let mut tasks = JoinSet::new();
+        if let Some((listener, address)) = self.listener {
+            let key = self.identity.fingerprint().to_string();
+            tasks.spawn(listen(listener, address, key, node.clone()).in_current_span());
+        }
+        let pairings = self.handle.pairings;
+        let acceptor = Arc::new(LanAcceptor::new(self.identity, pairings, node, links));
         loop {
-            let name = node.name();
-            let version = env!("CARGO_PKG_VERSION");
-            advert.announce(
-                &name,
-                &[("name", &name), ("key", &key), ("version", version)],
-            );
             tokio::select! {
-                accepted = self.listener.accept() => match accepted {
-                    Ok((tcp, address)) => {
-                        let span = tracing::debug_span!("link", lan = %address);
-                        connections.spawn(acceptor.clone().serve(tcp).instrument(span));
-                    }
-                    Err(error) => {
-                        tracing::debug!("cannot accept a connection from the LAN: {error}");
-                        sleep(ACCEPT_RETRY).await;
-                    }
-                },
-                Some(ended) = connections.join_next() => {
-                    tracing::debug!(?ended, "a connection from the LAN ended");
+                Some(tcp) = self.connections.recv() => {
+                    tasks.spawn(serve_connection(acceptor.clone(), tcp).in_current_span());
                 }
-                // The node may have been renamed.
-                Ok(()) = link_state.changed() => {}
+                Some(_) = tasks.join_next() => {}
             }
+        }
+    }
+}
+
+async fn serve_connection<E: Executor>(acceptor: Arc<LanAcceptor<E>>, tcp: TcpStream) {
+    // It has no address if the other end has already gone.
+    let Ok(address) = tcp.peer_addr() else { return };
+    let span = tracing::debug_span!("link", lan = %address);
+    let ended = acceptor.serve(tcp).instrument(span).await;
+    tracing::debug!(?ended, "a connection from the LAN ended");
+}
+
+/// Advertises the node and accepts connections.
+async fn listen(listener: TcpListener, address: SocketAddr, key: String, node: NodeHandle) {
+    let host = format!("drover-{:.12}", key.trim_start_matches("sha256:"));
+    let mut advert = Advert::new(SERVICE, &host, address);
+    let mut link_state = node.link.clone();
+    loop {
+        let name = node.name();
+        let version = env!("CARGO_PKG_VERSION");
+        advert.announce(
+            &name,
+            &[("name", &name), ("key", &key), ("version", version)],
+        );
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((tcp, _)) => node.accept_from_lan(tcp).await,
+                Err(error) => {
+                    tracing::debug!("cannot accept a connection from the LAN: {error}");
+                    sleep(ACCEPT_RETRY).await;
+                }
+            },
+            // The node may have been renamed.
+            Ok(()) = link_state.changed() => {}
         }
     }
 }

@@ -177,8 +177,9 @@ impl<E: Executor> Link<E> {
                 self.enrolment.follow(&relay_info);
                 self.save_enrolment();
             }
-            Frame::Lease(terms) => self.set_lease(terms),
-            Frame::Heartbeat(_) | Frame::Challenge(_) | Frame::Welcome(_) => {}
+            // A paired computer's relay knows of no lease, and must not end the fleet's.
+            Frame::Lease(terms) if self.peer.is_relay() => self.set_lease(terms),
+            Frame::Lease(_) | Frame::Heartbeat(_) | Frame::Challenge(_) | Frame::Welcome(_) => {}
         }
         Ok(())
     }

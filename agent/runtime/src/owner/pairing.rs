@@ -12,14 +12,14 @@ use super::socket::ask_executor;
 pub enum PairingCommand {
     /// Let a computer in until this node restarts
     Once {
-        /// On a server, the code that `drover pair` shows. On a device, which request, if several
-        /// are waiting
+        /// The code that `drover pair` shows. A device also takes a request's id, or nothing if
+        /// only one is waiting
         id: Option<String>,
     },
     /// Let a computer in for good
     Always {
-        /// On a server, the code that `drover pair` shows. On a device, which request, if several
-        /// are waiting
+        /// The code that `drover pair` shows. A device also takes a request's id, or nothing if
+        /// only one is waiting
         id: Option<String>,
     },
     /// Turn a computer away; it may not ask a device again for 10 minutes
@@ -66,7 +66,11 @@ pub async fn run_pairing_command(
 fn listing(answer: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     for request in answer["requests"].as_array().into_iter().flatten() {
-        lines.push(sentence(request, "is asking"));
+        let what = match request["code"].as_str() {
+            Some(code) => format!("is asking; let it in only if it shows the code {code}"),
+            None => "is asking".to_owned(),
+        };
+        lines.push(sentence(request, &what));
     }
     if !lines.is_empty() {
         lines.push(

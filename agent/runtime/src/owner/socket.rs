@@ -8,9 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::net::UnixListener;
 
-use crate::{
-    executor::Executor, handle::NodeHandle, journal::Mode, lan::Pairings, lan_audit::AuditAction,
-};
+use super::answers::answer_owner;
+use crate::{executor::Executor, handle::NodeHandle, journal::Mode};
 
 /// A request is one line of JSON, and so is its answer.
 #[derive(Serialize, Deserialize)]
@@ -40,9 +39,6 @@ pub async fn ask_executor(dir: &Path, request: Value) -> Result<Value, Problem> 
 pub(crate) struct OwnerSocket<E> {
     pub node: NodeHandle,
     pub executor: Arc<E>,
-    /// These are set if the runtime listens on the LAN, and then it answers in the executor's
-    /// place.
-    pub pairings: Option<Arc<Pairings>>,
 }
 
 impl<E: Executor> OwnerSocket<E> {
@@ -58,37 +54,10 @@ impl<E: Executor> OwnerSocket<E> {
                 }
                 Ok(json!(self.node.status()))
             }
-            Request::Executor { executor: request } => match &self.pairings {
-                Some(pairings) => self.handle_pairing(pairings, &request).await,
-                None => self.executor.handle_owner_request(request),
-            },
-        }
-    }
-
-    async fn handle_pairing(&self, pairings: &Pairings, request: &Value) -> Result<Value, Problem> {
-        let id = request["id"].as_str().unwrap_or_default().trim();
-        let (client, action) = match request["order"].as_str() {
-            Some("list") => return Ok(pairings.list()),
-            Some("no") => (pairings.decline(id)?, None),
-            _ if id.is_empty() => {
-                return Err(Problem::invalid(
-                    "add the code that `drover pair` shows, or to revoke, a name",
-                ));
+            Request::Executor { executor: request } => {
+                let executor = |request| self.executor.handle_owner_request(request);
+                answer_owner(&self.node, request, executor).await
             }
-            Some("once") => (pairings.approve(id, true)?, Some(AuditAction::Pair)),
-            Some("always") => (pairings.approve(id, false)?, Some(AuditAction::Pair)),
-            Some("revoke") => (pairings.revoke(id)?, Some(AuditAction::Unpair)),
-            _ => {
-                return Err(Problem::invalid(
-                    "this agent does not know that order; upgrade it",
-                ));
-            }
-        };
-        let mut answer = pairings.list();
-        answer["concerned"] = client.describe();
-        if let Some(action) = action {
-            self.node.audit(action, client).await;
         }
-        Ok(answer)
     }
 }

@@ -73,7 +73,7 @@ impl<E: Executor> Worker<E> {
         self.links.insert(peer.lan_key().map(str::to_owned), link);
     }
 
-    async fn handle_offer(&mut self, peer: &Peer, offer: Offer) {
+    async fn handle_offer(&mut self, peer: &Peer, mut offer: Offer) {
         let Some(id) = offer.attempt.clone() else {
             return;
         };
@@ -81,6 +81,10 @@ impl<E: Executor> Worker<E> {
         debug!(parent: &attempt_span(&id), again = was_known, lan = !peer.is_relay(), "offered");
         match peer {
             Peer::Lan(client) if self.is_new(&id) => {
+                // The node's owner knows a computer only by the name under which it was paired.
+                if let Some(context) = &mut offer.node_context {
+                    context.operator = client.name.clone();
+                }
                 match self.audit.claim(client, &id, Some(&offer)).await {
                     Ok(()) => self.ledger.offer(offer, clock_ms()),
                     Err(problem) => {

@@ -1,7 +1,9 @@
 //! `browser`. Its methods and their flags come from the catalogue of operations.
 
 mod batch;
+mod lan_selection;
 mod methods;
+mod over_http;
 pub mod over_lan;
 mod route;
 pub mod session;

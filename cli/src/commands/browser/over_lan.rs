@@ -1,165 +1,215 @@
-//! A job without a relay: the CLI itself calls each device, once.
+//! A call to devices on the LAN. The pinned ones get one job, through this home's own relay, and
+//! the others are called over HTTP.
 
-use drover_lan::client::{Client, Device};
-use drover_ops::{
-    operations::{Call, browser::secrets},
-    selector::Selector,
-};
+use std::sync::Arc;
+
+use drover_lan::client::Device;
+use drover_ops::operations::{Call, browser::secrets};
 use drover_proto::{
-    ErrorCode, ids, names,
+    ErrorCode, ids,
     v1::{Job, NodeResult, Outcome, Problem, Report},
 };
 use drover_render::Board;
-use futures_util::{StreamExt, future::join_all, stream};
 use tokio_util::sync::CancellationToken;
 
-use super::Targets;
-use crate::{commands::lan::IMPLICIT_SCAN, show};
+use super::{Targets, over_http};
+use crate::{
+    client::Client,
+    direct::devices::{Devices, LanDevice},
+    job::{self, Source},
+};
 
-const MAX_AT_ONCE: usize = 64;
+/// How each of the selected devices is to get a call.
+#[derive(Default)]
+pub(super) struct Delivery<'a> {
+    /// This home's own relay, and the pinned devices that it is to call.
+    job: Option<(Arc<Client>, Vec<&'a Device>)>,
+    over_http: Vec<&'a Device>,
+    /// The results of the pinned devices that cannot be reached.
+    undelivered: Vec<NodeResult>,
+}
 
-pub(super) fn check_options(targets: &Targets) -> Result<(), Problem> {
-    match targets.job.needing_relay() {
-        Some(flag) => Err(Problem::invalid(format!(
-            "{flag} needs a relay; leave it out"
-        ))),
-        None => Ok(()),
+impl<'a> Delivery<'a> {
+    /// Links the pinned devices. The call is not sent yet.
+    pub(super) async fn prepare(
+        lan: &Devices,
+        devices: &'a [LanDevice],
+        call: &Call,
+        targets: &Targets,
+    ) -> Result<Self, Problem> {
+        if !secrets::named_secrets(call).is_empty() {
+            return Err(Problem::invalid(
+                "secrets and saved sign-ins are in the relay's vault, so the LAN has none; \
+                 nothing was sent",
+            ));
+        }
+        call.encode()?;
+        let mut delivery = Self::link(lan, devices, targets).await?;
+        if targets.job.any {
+            delivery.undelivered.clear();
+            delivery.over_http = match delivery.job {
+                Some(_) => Vec::new(),
+                None => vec![over_http::first_reachable(&lan.kelpie, &delivery.over_http).await?],
+            };
+        }
+        Ok(delivery)
+    }
+
+    async fn link(
+        lan: &Devices,
+        devices: &'a [LanDevice],
+        targets: &Targets,
+    ) -> Result<Self, Problem> {
+        let (pinned, others): (Vec<&LanDevice>, Vec<&LanDevice>) =
+            devices.iter().partition(|device| device.pinned.is_some());
+        let mut delivery = Self {
+            over_http: others.iter().map(|device| &device.about).collect(),
+            ..Self::default()
+        };
+        if pinned.is_empty() {
+            return Ok(delivery);
+        }
+        let pairings: Vec<_> = pinned.iter().flat_map(|it| it.pinned.clone()).collect();
+        let mut links = lan.link(&pairings).await?;
+        let mut in_job = Vec::new();
+        for LanDevice { about, .. } in pinned {
+            match links.problems.remove(&about.name) {
+                None => in_job.push(about),
+                // The flag is to hold for a device that is away too, so that is left to the relay.
+                // It knows only those that have linked before.
+                Some(problem) if targets.job.needing_relay().is_some() => {
+                    if links.client.list_nodes(&about.name).await.is_err() {
+                        let why = format!("{}: {problem}; nothing was sent", about.name);
+                        return Err(Problem::new(problem.code(), why));
+                    }
+                    in_job.push(about);
+                }
+                Some(problem) => {
+                    let report = Report::with_problem(Outcome::Undelivered, problem);
+                    delivery.undelivered.push(result_of(about, report));
+                }
+            }
+        }
+        if !in_job.is_empty() {
+            delivery.job = Some((links.client, in_job));
+        }
+        Ok(delivery)
+    }
+
+    /// The relay and the selector, if one job is all that it takes.
+    pub(super) fn as_one_job(&self) -> Option<(&Client, String)> {
+        let (client, devices) = self.job.as_ref()?;
+        let is_all = self.over_http.is_empty() && self.undelivered.is_empty();
+        is_all.then(|| (&**client, selector_of(devices)))
+    }
+
+    /// Sends the call, and gathers the results of both ways.
+    pub(super) async fn collect(
+        self,
+        lan: &Devices,
+        call: Call,
+        targets: &Targets,
+    ) -> Result<Board, Problem> {
+        if let Some((client, selector)) = self.as_one_job() {
+            let source = targets.submission(selector, call)?;
+            return job::collect(client, &source, !targets.job.detach).await;
+        }
+        let source = match &self.job {
+            Some((_, devices)) => Some(targets.submission(selector_of(devices), call.clone())?),
+            None => None,
+        };
+        let interrupted = CancellationToken::new();
+        let mut sending = Box::pin(self.send(lan, &call, source, targets, &interrupted));
+        let results = tokio::select! {
+            results = &mut sending => results,
+            Ok(()) = tokio::signal::ctrl_c() => {
+                interrupted.cancel();
+                sending.await
+            }
+        };
+        Ok(board_of(&call, results))
+    }
+
+    async fn send(
+        &self,
+        lan: &Devices,
+        call: &Call,
+        source: Option<Source>,
+        targets: &Targets,
+        interrupted: &CancellationToken,
+    ) -> Vec<NodeResult> {
+        let in_job = self.job.iter().flat_map(|(_, devices)| devices);
+        let mut names: Vec<&str> = in_job.chain(&self.over_http).map(|it| &*it.name).collect();
+        names.extend(self.undelivered.iter().map(|result| &*result.node));
+        let concurrency = targets.job.concurrency;
+        let by_job = async {
+            match (&self.job, &source) {
+                (Some((client, devices)), Some(source)) => {
+                    job_results(client, source, devices, interrupted).await
+                }
+                _ => Vec::new(),
+            }
+        };
+        let by_http = over_http::run(
+            &lan.kelpie,
+            &self.over_http,
+            &names,
+            call,
+            concurrency,
+            interrupted,
+        );
+        // A limit holds for both ways together.
+        let (by_job, by_http) = match concurrency {
+            Some(_) => (by_job.await, by_http.await),
+            None => tokio::join!(by_job, by_http),
+        };
+        [by_job, by_http, self.undelivered.clone()].concat()
     }
 }
 
-pub(super) async fn select(
-    lan: &Client,
-    selector: &Selector,
-    targets: &Targets,
-) -> Result<Vec<Device>, Problem> {
-    check_options(targets)?;
-    // To guess at a label could send the job to a device that was meant to be left out.
-    if let Some(label) = selector
-        .labels()
-        .find(|label| !Client::LABELS.contains(label))
-    {
-        return Err(Problem::invalid(format!(
-            "only the relay knows the label `{label}`; select by name, `kind` or `platform`"
-        )));
-    }
-    let mut devices = candidates(lan, selector).await?;
-    let (missing, idle): (Vec<&str>, Vec<&str>) = selector
-        .idle_terms(devices.iter())
-        .into_iter()
-        .partition(|term| names::check_name(term).is_ok());
-    devices.retain(|device| {
-        selector.matches(&device)
-            && targets
-                .filter
-                .passes(&device.id, &device.name, &device.platform)
-    });
-    if devices.is_empty() {
-        return Err(Problem::new(
+fn selector_of(devices: &[&Device]) -> String {
+    let names: Vec<&str> = devices.iter().map(|device| &*device.name).collect();
+    names.join(",")
+}
+
+/// Every device gets a result, whatever becomes of the job, since other devices may have had the
+/// call by then.
+async fn job_results(
+    client: &Client,
+    source: &Source,
+    devices: &[&Device],
+    interrupted: &CancellationToken,
+) -> Vec<NodeResult> {
+    let (board, ended) = job::collect_or_cancel(client, source, interrupted).await;
+    let unsettled = match ended {
+        Ok(()) => Report::because(
+            Outcome::Undelivered,
             ErrorCode::NoMatch,
-            format!(
-                "no device matches `{:.200}`; `drover discover` lists them",
-                targets.nodes
-            ),
-        ));
-    }
-    // Nothing on the LAN lists every device, so one that is named and not found may only be asleep.
-    // With no address it ends as `undelivered`.
-    let missing = missing.into_iter().map(|name| Device {
-        id: name.into(),
-        name: name.into(),
-        ..Device::default()
-    });
-    devices.extend(missing.filter(|device| {
-        targets
-            .filter
-            .passes(&device.id, &device.name, &device.platform)
-    }));
-    show::warn(
-        &idle
-            .iter()
-            .map(|term| format!("`{term}` fits no device on the LAN"))
-            .collect::<Vec<_>>(),
-    );
-    Ok(devices)
-}
-
-/// A scan takes seconds, so it is left out if every device is named and answers where it last did.
-async fn candidates(lan: &Client, selector: &Selector) -> Result<Vec<Device>, Problem> {
-    let mut named = lan.known()?;
-    named.retain(|device| selector.names(&device));
-    if selector.is_covered_by(named.iter()) {
-        let contacts = join_all(named.iter().map(|device| lan.find(device))).await;
-        if contacts.iter().all(Result::is_ok) {
-            return Ok(named);
+            "it has another name now; `drover discover` lists it",
+        ),
+        Err(problem) if board.job.is_none() && problem.code() != ErrorCode::Unreachable => {
+            Report::with_problem(Outcome::Refused, problem)
         }
-    }
-    lan.discover(IMPLICIT_SCAN).await
-}
-
-pub(super) async fn run(
-    lan: &Client,
-    devices: &[Device],
-    call: &Call,
-    targets: &Targets,
-) -> Result<Board, Problem> {
-    if !secrets::named_secrets(call).is_empty() {
-        return Err(Problem::invalid(
-            "secrets and saved sign-ins are in the relay's vault, so the LAN has none; nothing \
-             was sent",
-        ));
-    }
-    call.encode()?;
-    let mut devices: Vec<&Device> = devices.iter().collect();
-    if targets.job.any {
-        devices = vec![first_reachable(lan, &devices).await?];
-    }
-    let interrupted = CancellationToken::new();
-    let at_once = targets
-        .job
-        .concurrency
-        .map_or(MAX_AT_ONCE, |limit| limit as usize);
-    let mut reports = stream::iter(&devices)
-        .map(|device| attempt(lan, device, call, &interrupted))
-        .buffered(at_once)
-        .collect::<Vec<_>>();
-    let reports = tokio::select! {
-        reports = &mut reports => reports,
-        Ok(()) = tokio::signal::ctrl_c() => {
-            interrupted.cancel();
-            reports.await
-        }
+        Err(problem) => Report::uncertain("sent", problem.code(), problem.message),
     };
-    let results = devices
-        .iter()
-        .zip(reports)
-        .map(|(device, report)| NodeResult {
-            node_id: device.id.clone(),
-            node: distinct_name(device, &devices),
-            report: Some(report),
-            ..NodeResult::default()
-        });
-    Ok(board_of(call, results.collect()))
+    let result = |device: &&Device| {
+        let settled = board
+            .unsorted()
+            .filter(|result| result.node == device.name)
+            .find_map(|result| result.report.clone())
+            .filter(|report| report.outcome().is_settled());
+        result_of(device, settled.unwrap_or_else(|| unsettled.clone()))
+    };
+    devices.iter().map(result).collect()
 }
 
-async fn first_reachable<'a>(lan: &Client, devices: &[&'a Device]) -> Result<&'a Device, Problem> {
-    let contacts = join_all(devices.iter().map(|device| lan.reach(device))).await;
-    match contacts.iter().position(Result::is_ok) {
-        Some(index) => Ok(devices[index]),
-        None => Err(Problem::new(
-            ErrorCode::NoMatch,
-            "no match on the LAN is paired and answers; see `drover discover`",
-        )),
+pub fn result_of(device: &Device, report: Report) -> NodeResult {
+    NodeResult {
+        node_id: device.id.clone(),
+        node: device.name.clone(),
+        report: Some(report),
+        ..NodeResult::default()
     }
-}
-
-/// Nothing on the LAN keeps names unique, so a name that is shared gets a suffix from the device's
-/// id.
-fn distinct_name(device: &Device, all: &[&Device]) -> String {
-    if all.iter().filter(|other| other.name == device.name).count() == 1 {
-        return device.name.clone();
-    }
-    let digest = data_encoding::HEXLOWER.encode(&ids::sha256(device.id.as_bytes()));
-    format!("{}-{digest:.6}", device.name)
 }
 
 /// Makes the results of a call over the LAN look like those of a job.
@@ -176,58 +226,4 @@ pub fn board_of(call: &Call, results: Vec<NodeResult>) -> Board {
         board.record(result);
     }
     board
-}
-
-async fn attempt(
-    lan: &Client,
-    device: &Device,
-    call: &Call,
-    interrupted: &CancellationToken,
-) -> Report {
-    if device.local.is_some() && device.addresses.is_empty() {
-        let why = format!(
-            "it is not running; `drover local launch {}` starts it",
-            device.name
-        );
-        return Report::because(Outcome::Undelivered, ErrorCode::Offline, why);
-    }
-    let contact = match interrupted.run_until_cancelled(lan.reach(device)).await {
-        Some(Ok(contact)) => contact,
-        Some(Err(problem)) => return Report::with_problem(Outcome::Undelivered, problem),
-        None => {
-            return Report::because(
-                Outcome::Skipped,
-                ErrorCode::Cancelled,
-                "interrupted before it was sent",
-            );
-        }
-    };
-    match interrupted
-        .run_until_cancelled(lan.call(&contact, call))
-        .await
-    {
-        // Whether or not this home still had a token for it, nothing was tried.
-        Some(report)
-            if report
-                .error
-                .as_ref()
-                .is_some_and(|error| error.code() == ErrorCode::NeedsPairing) =>
-        {
-            Report {
-                outcome: Outcome::Undelivered.into(),
-                ..report
-            }
-        }
-        Some(report) => report,
-        None if call.mutates() => Report::uncertain(
-            "sent",
-            ErrorCode::Interrupted,
-            "interrupted after it was sent; the device goes on with it",
-        ),
-        None => Report::because(
-            Outcome::Cancelled,
-            ErrorCode::Interrupted,
-            "interrupted before it answered",
-        ),
-    }
 }

@@ -4,7 +4,6 @@
 use std::path::Path;
 
 use drover_client::sign_in::Store;
-use drover_lan::client::{self as lan, Device};
 use drover_ops::{operations::Call, selector::Selector};
 use drover_proto::{
     ErrorCode,
@@ -12,10 +11,13 @@ use drover_proto::{
 };
 use drover_render::Board;
 
-use super::{Targets, over_lan};
+use super::{Targets, lan_selection, over_lan::Delivery};
 use crate::{
     client::Client,
-    direct::Via,
+    direct::{
+        Via,
+        devices::{Devices, LanDevice},
+    },
     job,
     show::{self, Format},
 };
@@ -23,16 +25,18 @@ use crate::{
 pub enum Route {
     /// The string is the selector to submit.
     Relay(Box<Client>, String),
-    Lan(lan::Client, Vec<Device>),
+    Lan(Box<Devices>, Vec<LanDevice>),
 }
 
 impl Route {
     pub async fn choose(home: &Path, targets: &Targets) -> Result<Self, Problem> {
         let selector: Selector = targets.nodes.parse()?;
-        let lan = lan::Client::new(home);
-        let launched: Vec<Device> = lan
+        let lan = Box::new(Devices::new(home));
+        let launched: Vec<LanDevice> = lan
+            .kelpie
             .locals()
             .into_iter()
+            .map(LanDevice::over_http)
             .filter(|local| selector.names(&local))
             .collect();
         let is_local = selector.is_covered_by(launched.iter());
@@ -62,8 +66,8 @@ impl Route {
             },
         };
         let found = match is_local {
-            true => over_lan::check_options(targets).map(|()| launched),
-            false => over_lan::select(&lan, &selector, targets).await,
+            true => lan_selection::check_options(targets, &launched).map(|()| launched),
+            false => lan_selection::select(&lan, &selector, targets).await,
         };
         match (found, relay_problem) {
             (Ok(devices), relay_problem) => {
@@ -136,7 +140,10 @@ impl Route {
                 )
                 .await
             }
-            Self::Lan(lan, devices) => over_lan::run(lan, devices, &call, targets).await,
+            Self::Lan(lan, devices) => {
+                let delivery = Delivery::prepare(lan, devices, &call, targets).await?;
+                delivery.collect(lan, call, targets).await
+            }
         }
     }
 
@@ -148,13 +155,22 @@ impl Route {
             Self::Relay(client, nodes) => {
                 job::run(client, targets.submission(nodes.clone(), call)?, output).await
             }
-            Self::Lan(..) => job::present(&self.collect(targets, call).await?, &output),
+            Self::Lan(lan, devices) => {
+                let delivery = Delivery::prepare(lan, devices, &call, targets).await?;
+                if let Some((client, selector)) = delivery.as_one_job() {
+                    return job::run(client, targets.submission(selector, call)?, output).await;
+                }
+                let board = delivery.collect(lan, call, targets).await?;
+                lan.close().await;
+                job::present(&board, &output)
+            }
         }
     }
 
     pub async fn close(&self) {
-        if let Self::Relay(client, _) = self {
-            client.close().await;
+        match self {
+            Self::Relay(client, _) => client.close().await,
+            Self::Lan(lan, _) => lan.close().await,
         }
     }
 }
@@ -164,7 +180,7 @@ impl Route {
 fn check_fallback(
     home: &Path,
     selector: &Selector,
-    lan: &lan::Client,
+    lan: &Devices,
     relay_problem: &Problem,
 ) -> Result<(), Problem> {
     let has_fleet = Client::has_token() || Store::new(home).last_relay()?.is_some();

@@ -1,17 +1,18 @@
 //! A model's browsing on the devices that this home is paired with, when no relay can take it.
 //!
-//! No relay holds the model to its bounds here, so this does. Nobody can approve either, so
-//! whatever would wait for a person is refused.
+//! Kelpie's protocol has no relay to hold the model to its bounds, so this does. Nobody can approve
+//! either, so whatever would wait for a person is refused.
 
 use std::{
     collections::BTreeMap,
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
+use drover_host::mutex::lock;
 use drover_lan::client::{self as lan, Contact, Device};
-use drover_mcp::{Fleet, JobRequest, LanDevices};
+use drover_mcp::{Fleet, JobRequest, LanDevices, answer::is_pending};
 use drover_ops::{
     access,
     operations::{
@@ -22,6 +23,7 @@ use drover_ops::{
 };
 use drover_proto::{
     ErrorCode,
+    ids::Id,
     v1::{Kind, ModelLimits, Node, NodeResult, NodeState, Outcome, Problem, Report, Sandbox},
 };
 use drover_render::Board;
@@ -29,21 +31,28 @@ use futures_util::future::join_all;
 
 use crate::{
     client::Client,
-    commands::{browser::over_lan::board_of, lan::IMPLICIT_SCAN},
-    direct::Via,
+    commands::{
+        browser::over_lan::{board_of, result_of},
+        lan::IMPLICIT_SCAN,
+    },
+    direct::{
+        Via,
+        devices::{Devices, LanDevice},
+        keyring::PairedNode,
+    },
 };
 
 /// Finding the relay unreachable takes seconds, so it is then left alone for this long.
 const RELAY_RETRY: Duration = Duration::from_secs(30);
 
 pub struct PairedDevices {
-    lan: lan::Client,
+    lan: Devices,
     /// This is `None` if there is no relay to prefer.
     relay: Option<Arc<Client>>,
     unreachable_at: tokio::sync::Mutex<Option<Instant>>,
     model: ModelLimits,
     /// The devices on which the model has tabs, by their ids.
-    visited: Mutex<BTreeMap<String, Device>>,
+    visited: Mutex<BTreeMap<String, LanDevice>>,
 }
 
 impl PairedDevices {
@@ -59,16 +68,12 @@ impl PairedDevices {
             return None;
         }
         Some(Self {
-            lan: lan::Client::new(home),
+            lan: Devices::new(home),
             relay: relay.filter(|_| via == Via::Auto),
             unreachable_at: tokio::sync::Mutex::default(),
             model,
             visited: Mutex::default(),
         })
-    }
-
-    fn visited(&self) -> MutexGuard<'_, BTreeMap<String, Device>> {
-        self.visited.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether the home is paired with a device, or runs a local browser.
@@ -78,7 +83,7 @@ impl PairedDevices {
 
     /// Finds the devices that the selector and the model's bounds match. A label that only the
     /// relay knows matches none, since a guess could reach a device that was meant to be left out.
-    fn matches(&self, selector: &Selector) -> Result<Vec<Device>, Problem> {
+    fn matches(&self, selector: &Selector) -> Result<Vec<LanDevice>, Problem> {
         let limits: Vec<Selector> = self
             .model
             .selectors
@@ -95,7 +100,7 @@ impl PairedDevices {
         let mut devices = self.lan.known()?;
         devices.retain(|device| selectors().all(|selector| selector.matches(&device)));
         // Only Drover's own devices give a model tabs of its own.
-        devices.sort_by_key(|device| !device.is_drover());
+        devices.sort_by_key(|device| !device.about.is_drover());
         Ok(devices)
     }
 
@@ -120,7 +125,7 @@ impl PairedDevices {
         &self,
         request: &JobRequest,
         selector: &Selector,
-        devices: &[Device],
+        devices: &[LanDevice],
     ) -> bool {
         let Some(relay) = &self.relay else {
             return true;
@@ -128,7 +133,7 @@ impl PairedDevices {
         if !selector.is_covered_by(devices.iter()) {
             return request.any && self.has_no_relay().await;
         }
-        if devices.iter().all(|device| device.local.is_some()) || self.has_no_relay().await {
+        if devices.iter().all(|device| device.about.local.is_some()) || self.has_no_relay().await {
             return true;
         }
         let listed = Fleet(relay.model_channel(&self.model))
@@ -156,7 +161,7 @@ impl PairedDevices {
     fn admit(
         &self,
         request: &JobRequest,
-        devices: &[Device],
+        devices: &[LanDevice],
         has_read: bool,
     ) -> Result<bool, Problem> {
         let refuse = |why: &str| {
@@ -169,7 +174,7 @@ impl PairedDevices {
         let model = &self.model;
         let is_own = !request.signed_in
             && sandbox::targets_own_tabs(call)
-            && devices.iter().all(Device::is_drover);
+            && devices.iter().all(|device| device.about.is_drover());
         let stays_in_sandbox = is_own && sandbox::stays_in_own_tabs(call);
         let has_origin_list = !model.origins.is_empty();
         if has_read && !has_origin_list {
@@ -212,45 +217,104 @@ impl PairedDevices {
 
     /// A device that does not answer where it was last seen is looked for.
     async fn reach(&self, device: &Device) -> Result<Contact, Problem> {
-        let problem = match self.lan.reach(device).await {
+        let kelpie = &self.lan.kelpie;
+        let problem = match kelpie.reach(device).await {
             Err(problem) if problem.code() == ErrorCode::Offline => problem,
             reached => return reached,
         };
-        let found = self.lan.discover(IMPLICIT_SCAN).await?;
-        self.lan
-            .reach(
-                found
-                    .iter()
-                    .find(|found| found.id == device.id)
-                    .ok_or(problem)?,
-            )
-            .await
-    }
-
-    async fn attempt(&self, device: &Device, call: &Call, is_own: bool) -> NodeResult {
-        let report = match self.reach(device).await {
-            Ok(contact) if is_own => {
-                self.visited().insert(device.id.clone(), device.clone());
-                self.lan.call(&contact.within(&self.sandbox()), call).await
-            }
-            Ok(contact) => self.lan.call(&contact, call).await,
-            Err(problem) => Report::with_problem(Outcome::Undelivered, problem),
-        };
-        NodeResult {
-            node_id: device.id.clone(),
-            node: device.name.clone(),
-            report: Some(report),
-            ..Default::default()
+        let found = kelpie.discover(IMPLICIT_SCAN).await?;
+        match found.iter().find(|found| found.id == device.id) {
+            Some(moved) => kelpie.reach(moved).await,
+            None => Err(problem),
         }
     }
 
-    async fn answering(&self, devices: &[Device]) -> Vec<bool> {
-        join_all(devices.iter().map(|device| self.lan.find(device)))
+    async fn attempt(&self, device: &LanDevice, request: &JobRequest, is_own: bool) -> NodeResult {
+        let sent = match &device.pinned {
+            Some(pinned) => self.send_as_job(pinned, request, is_own).await,
+            None => self.send_over_http(&device.about, request, is_own).await,
+        };
+        if is_own && sent.is_ok() {
+            lock(&self.visited).insert(device.about.id.clone(), device.clone());
+        }
+        let report =
+            sent.unwrap_or_else(|problem| Report::with_problem(Outcome::Undelivered, problem));
+        result_of(&device.about, report)
+    }
+
+    /// An error means that nothing was sent.
+    async fn send_over_http(
+        &self,
+        device: &Device,
+        request: &JobRequest,
+        is_own: bool,
+    ) -> Result<Report, Problem> {
+        let call = request.plain_call()?;
+        let mut contact = self.reach(device).await?;
+        if is_own {
+            contact = contact.within(&self.sandbox());
+        }
+        Ok(self.lan.kelpie.call(&contact, &call).await)
+    }
+
+    /// This home's own relay gives the model its tabs, as the fleet's would. An error means that
+    /// nothing was sent.
+    async fn send_as_job(
+        &self,
+        device: &PairedNode,
+        request: &JobRequest,
+        is_own: bool,
+    ) -> Result<Report, Problem> {
+        let mut links = self.lan.link(std::slice::from_ref(device)).await?;
+        if let Some(problem) = links.problems.remove(&device.name) {
+            return Err(problem);
+        }
+        // The device has passed the selectors, by an id that this relay does not know.
+        let limits = ModelLimits {
+            selectors: Vec::new(),
+            ..self.model.clone()
+        };
+        let fleet = Fleet(links.client.model_channel(&limits));
+        let mut request = request.clone();
+        request.selector = device.name.clone();
+        request.any = false;
+        request.signed_in |= !is_own && sandbox::targets_own_tabs(&request.call);
+        Ok(match run_job(&fleet, &request).await {
+            Ok(report) => report,
+            Err(problem) => Report::uncertain("sent", problem.code(), problem.message),
+        })
+    }
+
+    async fn answering(&self, devices: &[LanDevice]) -> Vec<bool> {
+        join_all(devices.iter().map(|device| self.lan.probe(device)))
             .await
             .iter()
             .map(Result::is_ok)
             .collect()
     }
+}
+
+/// Follows a job for one device to its end. An error means that its outcome is not known.
+async fn run_job(fleet: &Fleet, request: &JobRequest) -> Result<Report, Problem> {
+    let id = Id::Job.generate();
+    let mut job = match fleet.submit(&id, request).await {
+        Err(problem) if problem.code() != ErrorCode::Unreachable => {
+            return Ok(Report::with_problem(Outcome::Refused, problem));
+        }
+        submitted => submitted?,
+    };
+    job.until(is_pending).await?;
+    if is_pending(&job.board) {
+        fleet.cancel(&id).await?;
+        let why = "on the LAN no person can approve this; tell the operator";
+        return Ok(Report::because(
+            Outcome::Refused,
+            ErrorCode::NotAllowed,
+            why,
+        ));
+    }
+    let report = job.board.single().and_then(|result| result.report.clone());
+    report.ok_or_else(|| Problem::new(ErrorCode::NoAnswer, "the job has ended with no result"))
 }
 
 #[tonic::async_trait]
@@ -270,10 +334,9 @@ impl LanDevices for PairedDevices {
             devices = vec![devices.swap_remove(first.unwrap_or(0))];
         }
         let is_own = self.admit(request, &devices, has_read)?;
-        let call = request.plain_call()?;
         let attempts = devices
             .iter()
-            .map(|device| self.attempt(device, &call, is_own));
+            .map(|device| self.attempt(device, request, is_own));
         let mut board = board_of(&request.call, join_all(attempts).await);
         board.closed = true;
         Ok(Some(board))
@@ -284,7 +347,7 @@ impl LanDevices for PairedDevices {
         if devices.is_empty() || !self.has_no_relay().await {
             return Ok(None);
         }
-        let node = |(answers, device): (bool, Device)| Node {
+        let node = |(answers, LanDevice { about: device, .. })| Node {
             id: device.id,
             name: device.name,
             kind: Kind::Device.into(),
@@ -308,12 +371,13 @@ impl LanDevices for PairedDevices {
     }
 
     async fn leave(&self) {
-        let visited = self.visited().clone();
+        let visited = lock(&self.visited).clone();
         if let Ok(call) = Call::new(CloseBrowser::NAME, Params::new()) {
+            let request = JobRequest::new("", call);
             join_all(
                 visited
                     .values()
-                    .map(|device| self.attempt(device, &call, true)),
+                    .map(|device| self.attempt(device, &request, true)),
             )
             .await;
         }

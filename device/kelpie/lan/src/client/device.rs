@@ -59,6 +59,15 @@ impl Device {
         self.model == DROVER_MODEL
     }
 
+    /// The value of one of [`Client::LABELS`](super::Client::LABELS).
+    pub fn label(&self, key: &str) -> Option<&str> {
+        match key {
+            "kind" => Some("device"),
+            "platform" => Some(&self.platform),
+            _ => None,
+        }
+    }
+
     /// Its id is made of its address, since it was not found by mDNS and gave none.
     pub(super) fn is_anonymous(&self) -> bool {
         self.id.starts_with("local:") || self.id.starts_with("direct:")
@@ -133,10 +142,6 @@ impl Candidate for &Device {
     }
 
     fn label(&self, key: &str) -> Option<&str> {
-        match key {
-            "kind" => Some("device"),
-            "platform" => Some(&self.platform),
-            _ => None,
-        }
+        Device::label(self, key)
     }
 }

@@ -99,6 +99,11 @@ impl Client {
                 .is_ok_and(|entry| entry.is_some())
     }
 
+    /// Whether this home has stored a token for it, which a pairing by account does not.
+    pub fn has_stored_token(&self, device: &Device) -> bool {
+        matches!(self.keyring.entry(device), Ok(Some(entry)) if entry.account.is_none())
+    }
+
     /// All that mDNS and the loopback probe find within the time, then the known ones that they did
     /// not.
     pub async fn discover(&self, time: Duration) -> Result<Vec<Device>, Problem> {

@@ -36,10 +36,12 @@ use tokio::{
     net::{TcpListener, TcpStream},
     sync::watch,
     task::JoinSet,
-    time::sleep,
+    time::{sleep, timeout},
 };
 use tracing::Instrument;
 
+/// The first byte that a TLS client sends. No HTTP request begins with it.
+const TLS_HANDSHAKE: u8 = 22;
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 /// Accepting fails while the process is out of file descriptors; this keeps it from spinning.
@@ -50,7 +52,7 @@ const SWEEP: Duration = Duration::from_secs(5);
 #[derive(clap::Args, Debug, Clone, Default)]
 #[group(id = "lan-options")]
 pub struct Options {
-    /// Also serve Kelpie's protocol to clients that you approve; the device then needs no relay
+    /// Also serve the computers and Kelpie clients that you approve; the device then needs no relay
     #[arg(long)]
     pub lan: bool,
 
@@ -232,7 +234,18 @@ fn remove_readiness(dir: &Path) {
     }
 }
 
+/// Drover's CLI comes to the same port, so that a device has one address. It speaks TLS, which the
+/// runtime serves.
 async fn serve_connection<E: Executor>(api: Arc<Api<E>>, stream: TcpStream, peer: IpAddr) {
+    let mut first = [0];
+    match timeout(REQUEST_TIMEOUT, stream.peek(&mut first)).await {
+        Ok(Ok(1)) if first == [TLS_HANDSHAKE] => api.node.accept_from_lan(stream).await,
+        Ok(Ok(1)) => serve_http(api, stream, peer).await,
+        _ => tracing::debug!("the connection brought no request"),
+    }
+}
+
+async fn serve_http<E: Executor>(api: Arc<Api<E>>, stream: TcpStream, peer: IpAddr) {
     // This fails only on a socket that is broken already, which the first read reports.
     let _ = stream.set_nodelay(true);
     let service = hyper::service::service_fn(|request| async {

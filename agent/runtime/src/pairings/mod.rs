@@ -1,14 +1,17 @@
 //! The computers that a node's owner has let in, and those that are asking.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     net::IpAddr,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
 use data_encoding::HEXLOWER;
-use drover_host::private_file;
+use drover_host::{mutex::lock, private_file};
 use drover_proto::{
     ErrorCode, ids, release,
     time::{iso, unix_ms},
@@ -18,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{
     sync::{oneshot, watch},
-    time::timeout,
+    time::{Instant, timeout},
 };
 
 use crate::lan_audit::LanClient;
@@ -26,22 +29,30 @@ use crate::lan_audit::LanClient;
 /// A request to pair that has had no answer for this long is turned down.
 pub const PAIRING_TIMEOUT: Duration = Duration::from_secs(300);
 
-const FILE: &str = "lan.json";
+/// A computer that a device's owner has turned away may not ask again for this long.
+const DENIAL: Duration = Duration::from_secs(600);
+
+const SERVER_FILE: &str = "lan.json";
+/// On a device, Kelpie's pairings are in `lan.json`.
+const DEVICE_FILE: &str = "lan-keys.json";
 const VERSION: u64 = 1;
 const MAX_REQUESTS: usize = 8;
 const MAX_PAIRINGS: usize = 256;
 
 pub(crate) struct Pairings {
     path: PathBuf,
-    /// The program that messages tell the node's owner to run.
-    program: &'static str,
+    pub(crate) kind: Kind,
     /// The seed of the node's key on the LAN, which is not its key at the relay.
-    pub(super) seed: [u8; 32],
+    pub(crate) seed: [u8; 32],
     paired: watch::Sender<Vec<Pairing>>,
     requests: Mutex<Vec<Request>>,
+    /// The keys that have been turned away, and until when.
+    denied: Mutex<Vec<(String, Instant)>>,
+    /// This fires when the requests or the pairings change.
+    pub(crate) changes: watch::Sender<()>,
 }
 
-/// The contents of `lan.json`.
+/// The contents of the file.
 #[derive(Serialize, Deserialize)]
 struct Stored {
     key: String,
@@ -67,22 +78,41 @@ struct Request {
 }
 
 /// The owner's answer to one request. Dropping it withdraws the request.
-pub(super) struct Decision(oneshot::Receiver<()>);
+pub(crate) struct Decision {
+    approved: oneshot::Receiver<()>,
+    kind: Kind,
+    changes: watch::Sender<()>,
+}
 
 impl Decision {
-    pub(super) async fn wait(self) -> Result<(), Problem> {
-        let why = match timeout(PAIRING_TIMEOUT, self.0).await {
+    pub(crate) async fn wait(mut self) -> Result<(), Problem> {
+        let (device_code, why) = match timeout(PAIRING_TIMEOUT, &mut self.approved).await {
             Ok(Ok(())) => return Ok(()),
-            Ok(Err(_)) => "its owner has said no",
-            Err(_) => "its owner did not answer in time",
+            Ok(Err(_)) => (ErrorCode::PairDenied, "its owner has said no"),
+            Err(_) => (ErrorCode::PairExpired, "its owner did not answer in time"),
         };
-        Err(Problem::new(ErrorCode::NotAllowed, why))
+        // A device gives the same codes as Kelpie's apps do.
+        let code = match self.kind {
+            Kind::Device => device_code,
+            _ => ErrorCode::NotAllowed,
+        };
+        Err(Problem::new(code, why))
+    }
+}
+
+impl Drop for Decision {
+    fn drop(&mut self) {
+        self.approved.close();
+        self.changes.send_replace(());
     }
 }
 
 impl Pairings {
-    pub(super) fn load(dir: &Path, kind: Kind) -> Result<Self, Problem> {
-        let path = dir.join(FILE);
+    pub(crate) fn load(dir: &Path, kind: Kind) -> Result<Self, Problem> {
+        let path = dir.join(match kind {
+            Kind::Device => DEVICE_FILE,
+            _ => SERVER_FILE,
+        });
         let stored: Option<Stored> = private_file::read_json(&path, VERSION)?;
         let is_new = stored.is_none();
         let (seed, paired) = match stored {
@@ -91,14 +121,12 @@ impl Pairings {
         };
         let pairings = Self {
             path,
-            program: if kind == Kind::Server {
-                release::AGENT
-            } else {
-                release::CLI
-            },
+            kind,
             seed,
             paired: watch::Sender::new(paired),
             requests: Mutex::default(),
+            denied: Mutex::default(),
+            changes: watch::Sender::default(),
         };
         if is_new {
             pairings.replace(Vec::new())?;
@@ -114,7 +142,16 @@ impl Pairings {
         };
         private_file::write_json(&self.path, VERSION, &stored)?;
         self.paired.send_replace(paired);
+        self.changes.send_replace(());
         Ok(())
+    }
+
+    /// The program that messages tell the node's owner to run.
+    fn program(&self) -> &'static str {
+        match self.kind {
+            Kind::Device => release::CLI,
+            _ => release::AGENT,
+        }
     }
 
     fn all_but(&self, key: &str) -> Vec<Pairing> {
@@ -125,13 +162,13 @@ impl Pairings {
 
     /// The requests whose computers are still waiting.
     fn requests(&self) -> MutexGuard<'_, Vec<Request>> {
-        let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut requests = lock(&self.requests);
         requests.retain(|request| !request.approved.is_closed());
         requests
     }
 
     /// The paired computer that has this key, at the address that it now comes from.
-    pub(super) fn find(&self, key: &str, address: IpAddr) -> Option<LanClient> {
+    pub(crate) fn find(&self, key: &str, address: IpAddr) -> Option<LanClient> {
         let paired = self.paired.borrow();
         let pairing = paired.iter().find(|pairing| pairing.client.key == key)?;
         Some(LanClient {
@@ -140,7 +177,7 @@ impl Pairings {
         })
     }
 
-    pub(super) async fn until_revoked(&self, key: &str) {
+    pub(crate) async fn until_revoked(&self, key: &str) {
         let mut paired = self.paired.subscribe();
         // The wait cannot fail, since `self` holds the sender.
         let _ = paired
@@ -150,7 +187,7 @@ impl Pairings {
 
     /// A computer's own relay refuses for good the key of a node that it has forgotten, so each
     /// pairing has its own.
-    pub(super) fn link_seed(&self, client: &LanClient, pairing: &str) -> [u8; 32] {
+    pub(crate) fn link_seed(&self, client: &LanClient, pairing: &str) -> [u8; 32] {
         let parts = [
             &b"drover lan link v1"[..],
             &self.seed,
@@ -161,7 +198,13 @@ impl Pairings {
     }
 
     /// Puts a request before the owner, in place of any earlier one from the same address.
-    pub(super) fn ask(&self, client: LanClient, code: String) -> Result<Decision, Problem> {
+    pub(crate) fn ask(&self, client: LanClient, code: String) -> Result<Decision, Problem> {
+        if self.is_denied(&client.key) {
+            return Err(Problem::new(
+                ErrorCode::PairDenied,
+                "the device said no a short while ago; ask again in 10 minutes",
+            ));
+        }
         let mut requests = self.requests();
         requests.retain(|request| request.client.address != client.address);
         if requests.len() >= MAX_REQUESTS || self.paired.borrow().len() >= MAX_PAIRINGS {
@@ -174,7 +217,7 @@ impl Pairings {
             "{} at {} asks to pair; to agree, run `{} pairing always CODE`",
             client.name,
             client.address,
-            self.program
+            self.program()
         );
         let (approved, decision) = oneshot::channel();
         requests.push(Request {
@@ -182,21 +225,48 @@ impl Pairings {
             code,
             approved,
         });
-        Ok(Decision(decision))
+        self.changes.send_replace(());
+        Ok(Decision {
+            approved: decision,
+            kind: self.kind,
+            changes: self.changes.clone(),
+        })
     }
 
-    /// The code is never shown here. Having to get it from the computer's screen is what keeps out
-    /// a machine in between.
+    fn is_denied(&self, key: &str) -> bool {
+        let mut denied = lock(&self.denied);
+        denied.retain(|(_, until)| *until > Instant::now());
+        denied.iter().any(|(denied_key, _)| denied_key == key)
+    }
+
+    /// Whether a request has this code, key, id or name. An empty name fits every request.
+    pub(crate) fn has_request(&self, name: &str) -> bool {
+        self.requests()
+            .iter()
+            .any(|request| request.has_code(name) || request.client.answers_to(name))
+    }
+
+    pub(crate) fn has_pairing(&self, name: &str) -> bool {
+        let paired = self.paired.borrow();
+        paired.iter().any(|pairing| pairing.client.answers_to(name))
+    }
+
+    /// A server takes nothing but the code, which it never shows: having to get it from the
+    /// computer's screen is what keeps out a machine in between. A device shows the code for its
+    /// owner to compare, and so also takes a request's id.
     pub(crate) fn approve(&self, code: &str, once: bool) -> Result<LanClient, Problem> {
         let mut requests = self.requests();
-        let Some(index) = requests
-            .iter()
-            .position(|it| digits(&it.code) == digits(code))
-        else {
-            return Err(Problem::new(
-                ErrorCode::NoMatch,
-                "no request has that code; give the one that `drover pair` is showing now",
-            ));
+        let index = match requests.iter().position(|request| request.has_code(code)) {
+            Some(index) => index,
+            None if self.kind == Kind::Device => {
+                self.pick(requests.iter().map(|request| &request.client), code)?
+            }
+            None => {
+                return Err(Problem::new(
+                    ErrorCode::NoMatch,
+                    "no request has that code; give the one that `drover pair` is showing now",
+                ));
+            }
         };
         let client = requests[index].client.clone();
         let mut paired = self.all_but(&client.key);
@@ -214,8 +284,15 @@ impl Pairings {
     /// An empty name stands for the only request.
     pub(crate) fn decline(&self, name: &str) -> Result<LanClient, Problem> {
         let mut requests = self.requests();
-        let index = self.pick(requests.iter().map(|request| &request.client), name)?;
-        Ok(requests.remove(index).client)
+        let index = match requests.iter().position(|request| request.has_code(name)) {
+            Some(index) => index,
+            None => self.pick(requests.iter().map(|request| &request.client), name)?,
+        };
+        let client = requests.remove(index).client;
+        if self.kind == Kind::Device {
+            lock(&self.denied).push((client.key.clone(), Instant::now() + DENIAL));
+        }
+        Ok(client)
     }
 
     pub(crate) fn revoke(&self, name: &str) -> Result<LanClient, Problem> {
@@ -230,7 +307,7 @@ impl Pairings {
         let requests: Value = self
             .requests()
             .iter()
-            .map(|it| it.client.describe())
+            .map(|request| request.describe(self.kind))
             .collect();
         let clients: Value = self.paired.borrow().iter().map(Pairing::describe).collect();
         json!({ "requests": requests, "clients": clients })
@@ -242,11 +319,10 @@ impl Pairings {
         clients: impl Iterator<Item = &'a LanClient>,
         name: &str,
     ) -> Result<usize, Problem> {
-        let mut fitting = clients.enumerate().filter(|(_, client)| {
-            let names = [&client.key, client.id(), &client.name];
-            name.is_empty() || names.iter().any(|it| it.eq_ignore_ascii_case(name))
-        });
-        let program = self.program;
+        let mut fitting = clients
+            .enumerate()
+            .filter(|(_, client)| client.answers_to(name));
+        let program = self.program();
         match (fitting.next(), fitting.next()) {
             (Some((index, _)), None) => Ok(index),
             (None, _) => Err(Problem::new(
@@ -257,6 +333,20 @@ impl Pairings {
                 "that fits several computers; give one's id from `{program} pairing`"
             ))),
         }
+    }
+}
+
+impl Request {
+    fn has_code(&self, code: &str) -> bool {
+        digits(&self.code) == digits(code)
+    }
+
+    fn describe(&self, kind: Kind) -> Value {
+        let mut fields = self.client.describe();
+        if kind == Kind::Device {
+            fields["code"] = self.code.as_str().into();
+        }
+        fields
     }
 }
 
@@ -285,90 +375,4 @@ fn decode_seed(hex: &str, path: &Path) -> Result<[u8; 32], Problem> {
 fn digits(code: &str) -> String {
     code.to_ascii_lowercase()
         .replace(|c: char| !c.is_ascii_alphanumeric(), "")
-}
-
-#[cfg(test)]
-mod tests {
-    use tokio::time::{Instant, sleep};
-
-    use super::*;
-
-    const CODE: &str = "abcd-0123";
-    const ADDRESS: IpAddr = IpAddr::V4(std::net::Ipv4Addr::new(192, 0, 2, 1));
-
-    fn client(number: usize) -> LanClient {
-        LanClient {
-            key: format!("key-{number}"),
-            name: format!("laptop-{number}"),
-            address: format!("192.0.2.{number}"),
-        }
-    }
-
-    fn load(dir: &tempfile::TempDir) -> Pairings {
-        Pairings::load(dir.path(), Kind::Server).unwrap()
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_request_expires_and_its_code_then_lets_nobody_in() {
-        let dir = tempfile::tempdir().unwrap();
-        let pairings = load(&dir);
-        let asked = Instant::now();
-        let decision = pairings.ask(client(1), CODE.into()).unwrap();
-        let refusal = decision.wait().await.unwrap_err();
-        assert_eq!(refusal.message, "its owner did not answer in time");
-        assert_eq!(asked.elapsed(), PAIRING_TIMEOUT);
-        assert_eq!(
-            pairings.approve(CODE, false).unwrap_err().code(),
-            ErrorCode::NoMatch
-        );
-        assert_eq!(pairings.list(), json!({"requests": [], "clients": []}));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_late_approval_holds_and_only_always_survives_a_restart() {
-        for once in [true, false] {
-            let dir = tempfile::tempdir().unwrap();
-            let pairings = load(&dir);
-            let decision = pairings.ask(client(1), CODE.into()).unwrap();
-            let approving = async {
-                sleep(PAIRING_TIMEOUT - Duration::from_secs(1)).await;
-                assert!(pairings.approve("abcd-0124", once).is_err());
-                pairings.approve("ABCD 0123", once).unwrap();
-            };
-            assert_eq!(tokio::join!(decision.wait(), approving).0, Ok(()));
-            assert!(pairings.find("key-1", ADDRESS).is_some());
-
-            let restarted = load(&dir);
-            assert_eq!(restarted.seed, pairings.seed);
-            assert_eq!(restarted.find("key-1", ADDRESS).is_none(), once);
-        }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn requests_are_bounded_and_one_address_has_only_its_latest() {
-        let dir = tempfile::tempdir().unwrap();
-        let pairings = load(&dir);
-        let ask = |number| pairings.ask(client(number), CODE.into());
-        let mut waiting: Vec<_> = (0..MAX_REQUESTS).map(|it| ask(it).unwrap()).collect();
-        assert!(ask(MAX_REQUESTS).is_err());
-        let _latest = ask(0).unwrap();
-        let refusal = waiting.remove(0).wait().await.unwrap_err();
-        assert_eq!(refusal.message, "its owner has said no");
-        waiting.pop();
-        assert!(ask(MAX_REQUESTS).is_ok());
-    }
-
-    #[test]
-    fn a_released_file_is_written_back_as_it_was() {
-        let dir = tempfile::tempdir().unwrap();
-        let path = dir.path().join(FILE);
-        let client =
-            json!({"key": "key-1", "name": "laptop", "address": "192.0.2.1", "paired": "then"});
-        let stored = json!({"key": "07".repeat(32), "clients": [client]});
-        private_file::write_json(&path, VERSION, &stored).unwrap();
-        let before = std::fs::read(&path).unwrap();
-        let pairings = load(&dir);
-        pairings.replace(pairings.all_but("")).unwrap();
-        assert_eq!(std::fs::read(&path).unwrap(), before);
-    }
 }

@@ -1,0 +1,253 @@
+//! Drover's own devices on the LAN, which the CLI calls over pinned TLS, beside Kelpie's clients
+//! and apps.
+
+use std::{
+    io::{Read, Write},
+    net::{Shutdown, SocketAddr, TcpListener, TcpStream},
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use serde_json::{Value, json};
+
+use super::{http::request, phone::Phone};
+use crate::harness::{Fleet, Output, Process, eventually, own_address, serve_page, until};
+
+fn start_desk(fleet: &Fleet, home: &str, address: SocketAddr, flags: &[&str]) -> Process {
+    let (ip, port) = (address.ip().to_string(), address.port().to_string());
+    let mut command = fleet.cli_in(home, &["--json", "device", "--name", "desk", "--lan"]);
+    command.args(["--lan-address", &ip, "--port", &port]);
+    let mut device = Process::spawn(command.args(flags));
+    device.ready();
+    device
+}
+
+/// Returns the code that the laptop shows.
+fn ask(fleet: &Fleet, address: SocketAddr) -> (Process, String) {
+    let asking = Process::spawn(&mut fleet.cli_in("laptop", &["pair", &address.to_string()]));
+    let code = eventually("it shows a code", || {
+        let said = asking.stderr();
+        Some(said.split_once("always ")?.1.split_once('\n')?.0.to_owned())
+    });
+    (asking, code)
+}
+
+fn pair(fleet: &Fleet, address: SocketAddr) {
+    let (mut asking, code) = ask(fleet, address);
+    fleet
+        .drover_in("desk", &["pairing", "always", &code])
+        .exits(0);
+    asking.wait().exits(0);
+}
+
+#[track_caller]
+fn laptop(fleet: &Fleet, line: &str) -> Output {
+    let mut command = fleet.cli_in("laptop", &["--json"]);
+    Process::spawn(command.args(shlex::split(line).unwrap())).wait()
+}
+
+/// Passes connections on to `target`, and keeps all that goes either way.
+fn tap(target: SocketAddr) -> (SocketAddr, Arc<Mutex<Vec<u8>>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let record = seen.clone();
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let Ok(server) = TcpStream::connect(target) else {
+                continue;
+            };
+            let up = (client.try_clone().unwrap(), server.try_clone().unwrap());
+            for (mut from, mut to) in [up, (server, client)] {
+                let record = record.clone();
+                thread::spawn(move || {
+                    let mut buffer = [0; 16384];
+                    while let Ok(count @ 1..) = from.read(&mut buffer) {
+                        record.lock().unwrap().extend(&buffer[..count]);
+                        if to.write_all(&buffer[..count]).is_err() {
+                            break;
+                        }
+                    }
+                    drop(to.shutdown(Shutdown::Both));
+                });
+            }
+        }
+    });
+    (address, seen)
+}
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn nothing_crosses_in_the_clear_and_no_impostor_gets_a_call() {
+    let (fleet, address) = (Fleet::start(), own_address());
+    let mut desk = start_desk(&fleet, "desk", address, &[]);
+    let (tapped, seen) = tap(address);
+    let (mut asking, code) = ask(&fleet, tapped);
+    fleet.drover_in("desk", &["pairing"]).says(&code);
+    let wrong = fleet.drover_in("desk", &["pairing", "always", "0000-0000-0000-0000"]);
+    assert_ne!(wrong.code, 0);
+    fleet
+        .drover_in("desk", &["pairing", "always", &code])
+        .exits(0);
+    asking.wait().exits(0);
+    laptop(&fleet, &format!("pair {tapped}")).exits(0);
+
+    let evaluate = "browser desk evaluate --expression \"'hush' + 'word'\"";
+    let answer = laptop(&fleet, evaluate).exits(0);
+    assert_eq!(answer.result()["value"]["result"], "hushword");
+    assert_eq!(answer.json()["via"], "lan");
+    let wire = String::from_utf8_lossy(&seen.lock().unwrap()).into_owned();
+    assert!(wire.contains("get-device-info") && !wire.contains("hush"));
+    laptop(&fleet, &format!("job {} --via lan", answer.job())).says("hushword");
+
+    desk.stop();
+    let mut other = start_desk(&fleet, "other", address, &["--trust-loopback"]);
+    until("the other key is seen", || {
+        let refused = laptop(&fleet, evaluate).exits(1);
+        assert_eq!(refused.outcomes(), "desk:undelivered");
+        refused.stdout.contains("another machine has its address")
+    });
+    laptop(&fleet, &format!("pair {address}"))
+        .exits(2)
+        .says("another node is paired as `desk`");
+    other.stop();
+
+    let phone = Phone::on(TcpListener::bind(address).unwrap(), "desk", "ios");
+    laptop(&fleet, &format!("pair {address}"))
+        .exits(2)
+        .says("another node is paired as `desk`");
+    let refused = laptop(&fleet, "browser desk reload").exits(1);
+    assert_eq!(refused.outcomes(), "desk:undelivered");
+    assert_eq!((phone.count("pair"), phone.count("reload")), (0, 0));
+}
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn a_pinned_device_and_an_app_are_one_group_and_the_owner_has_the_last_word() {
+    let (fleet, address) = (Fleet::start(), own_address());
+    let mut desk = start_desk(&fleet, "desk", address, &[]);
+    pair(&fleet, address);
+    let phone = Phone::start("Pixel", "android");
+    let mut asking =
+        Process::spawn(&mut fleet.cli_in("laptop", &["pair", &phone.address.to_string()]));
+    phone.approve_when_asked();
+    asking.wait().exits(0);
+    let both = || laptop(&fleet, "browser desk,pixel screenshot --out shots/");
+    assert_eq!(both().exits(0).outcomes(), "desk:succeeded Pixel:succeeded");
+    laptop(&fleet, "browser desk,pixel reload --detach --via lan")
+        .exits(2)
+        .says("--detach needs a relay");
+    laptop(&fleet, "browser desk reload --detach").exits(0);
+
+    desk.stop();
+    until("it is missed", || {
+        both().exits(1).outcomes() == "desk:undelivered Pixel:succeeded"
+    });
+    let any = laptop(&fleet, "browser desk,pixel screenshot --any --out shots/");
+    assert_eq!(any.exits(0).outcomes(), "Pixel:succeeded");
+    let _desk = start_desk(&fleet, "desk", address, &[]);
+    both().exits(0);
+
+    fleet.drover_in("desk", &["pause"]).exits(0);
+    let reload = || laptop(&fleet, "browser desk reload").verdict();
+    assert_eq!(reload(), "refused:paused");
+    fleet.drover_in("desk", &["resume"]).exits(0);
+    let id = fleet.drover_in("desk", &["--json", "pairing"]).json()["clients"][0]["id"].take();
+    fleet
+        .drover_in("desk", &["pairing", "revoke", id.as_str().unwrap()])
+        .exits(0);
+    until("it is told why", || {
+        let verdict = reload();
+        assert!(verdict.starts_with("undelivered"), "{verdict}");
+        verdict == "undelivered:needs_pairing"
+    });
+
+    let (mut asking, _) = ask(&fleet, address);
+    fleet.drover_in("desk", &["pairing", "no"]).exits(0);
+    asking.wait().says("its owner has said no");
+    laptop(&fleet, &format!("pair {address}")).says("pair_denied");
+}
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn a_token_of_the_first_release_works_until_the_key_is_pinned() {
+    let (fleet, address) = (Fleet::start(), own_address());
+    let _desk = start_desk(&fleet, "desk", address, &[]);
+    let post = |path: &str, headers: &str, body: Value| {
+        request(address, &format!("POST {path}"), headers, &body.to_string())
+    };
+    let asked = post(
+        "/v1/pair",
+        "",
+        json!({"clientId": "c", "clientName": "old"}),
+    )
+    .body;
+    let (mut rival, code) = ask(&fleet, address);
+    fleet
+        .drover_in("desk", &["pairing", "always"])
+        .exits(2)
+        .says("several are asking");
+    rival.kill();
+    until("it has left the list", || {
+        !fleet.drover_in("desk", &["pairing"]).stdout.contains(&code)
+    });
+    fleet.drover_in("desk", &["pairing", "always"]).exits(0);
+    let status = format!(
+        "GET /v1/pair/status?requestId={}",
+        asked["requestId"].as_str().unwrap()
+    );
+    let token = request(address, &status, "", "").body["token"].take();
+    let id = post("/v1/get-device-info", "", json!({})).body["id"].take();
+    let device = json!({
+        "id": id, "title": "desk", "name": "desk", "model": "Drover", "platform": "linux",
+        "version": "0.1.0", "addresses": [address],
+    });
+    let stored = json!({
+        "version": 1, "client_id": "c", "key": "07".repeat(32),
+        "devices": [{"device": device, "address": address, "token": token, "by_key": false}],
+    });
+    std::fs::write(fleet.path("laptop/paired.json"), stored.to_string()).unwrap();
+
+    laptop(&fleet, "browser desk get-tabs")
+        .exits(0)
+        .says("paired over plain HTTP");
+    pair(&fleet, address);
+    let pinned = laptop(&fleet, "browser desk get-tabs").exits(0);
+    assert!(!pinned.stderr.contains("plain HTTP"), "{}", pinned.stderr);
+    let bearer = format!("Authorization: Bearer {}\r\n", token.as_str().unwrap());
+    assert_eq!(
+        post("/v1/get-tabs", &bearer, json!({})).verdict(),
+        "401 UNAUTHORIZED"
+    );
+    let clients = fleet.drover_in("desk", &["--json", "pairing"]).json()["clients"].take();
+    assert_eq!(clients.as_array().unwrap().len(), 1, "{clients}");
+}
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn a_paired_computer_neither_takes_nor_ends_a_lease() {
+    let (fleet, address) = (Fleet::start(), own_address());
+    let _desk = start_desk(&fleet, "desk", address, &["--join", &fleet.invite(&[])]);
+    pair(&fleet, address);
+    fleet
+        .drover(&["lease", "desk", "--profile", "clean"])
+        .exits(0);
+    let page = serve_page("<title>Leased</title>");
+    fleet
+        .drover(&["browser", "desk", "navigate", "--url", &page])
+        .exits(0);
+
+    laptop(&fleet, "browser desk get-tabs").exits(0);
+    laptop(&fleet, "lease desk --via lan")
+        .exits(2)
+        .says("only the fleet's relay");
+    let title = ["evaluate", "--expression", "document.title"];
+    fleet
+        .drover(&[&["browser", "desk"], &title[..]].concat())
+        .exits(0)
+        .says("Leased");
+    until("the pairing is on record", || {
+        let audit = fleet.drover(&["--json", "audit", "--action", "lan_pair"]);
+        !audit.json()["entries"][0].is_null()
+    });
+}
