@@ -5,8 +5,7 @@ FROM rust:1.95-bookworm AS build
 COPY --from=node /usr/local /usr/local
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --package drover \
- && cargo rustc --release --locked --package drover-agent --bin drover-agent -- -C target-feature=+crt-static
+RUN deploy/build
 
 FROM debian:bookworm-slim
 RUN apt-get update \
