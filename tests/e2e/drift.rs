@@ -188,6 +188,29 @@ fn an_undo_brings_back_the_drift_that_its_change_had_found() {
 }
 
 #[test]
+fn a_baseline_from_a_newer_drover_is_refused_and_left_as_it_is() {
+    let servers = Servers::start(1);
+    servers
+        .change_file("write", "motd", &["--content", "one"])
+        .exits(0);
+    let folder = fs::read_dir(servers.fleet.path("web-1/server/baselines")).unwrap();
+    let file = folder.last().unwrap().unwrap().path();
+    let stored = fs::read_to_string(&file).unwrap();
+    let newer = stored.replace(r#""version":1"#, r#""version":99"#);
+    fs::write(&file, &newer).unwrap();
+
+    servers
+        .fleet
+        .drover(&["drift", "all"])
+        .exits(1)
+        .says("newer version of Drover");
+    servers
+        .change_file("write", "motd", &["--content", "two"])
+        .says("newer version of Drover");
+    assert_eq!(fs::read_to_string(&file).unwrap(), newer);
+}
+
+#[test]
 fn an_acceptance_is_undone_and_redone() {
     let servers = Servers::start(1);
     servers

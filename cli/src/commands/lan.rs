@@ -271,8 +271,8 @@ async fn pair_over_http(
             ))
         );
         ensure!(
-            node.device.is_none() || !node.is_named(name),
-            servers::name_is_taken(name)
+            !node.is_claimed_by(device),
+            servers::name_is_taken(&node.name)
         );
     }
     let asking = |own: &str| show::note(&format!("Waiting for {name} to approve {own}."));

@@ -107,13 +107,17 @@ impl Devices {
     pub async fn discover(&self, time: Duration) -> Result<Vec<LanDevice>, Problem> {
         let seen = self.kelpie.discover(time).await?;
         let mut devices = self.pinned()?;
+        let paired_over_http = self.kelpie.known()?;
         for about in seen {
-            let is_claimed = |device: &&mut LanDevice| {
+            let is_as_paired = paired_over_http
+                .iter()
+                .any(|known| known.id == about.id && known.name == about.name);
+            let claimed = devices.iter_mut().find(|device| {
                 let pinned = device.pinned.as_ref();
-                pinned.is_some_and(|it| it.has_device_id(&about.id) || it.is_named(&about.name))
-            };
-            match devices.iter_mut().find(is_claimed) {
-                Some(device) if !self.kelpie.is_paired(&about) => {
+                pinned.is_some_and(|pinned| pinned.is_claimed_by(&about))
+            });
+            match claimed {
+                Some(device) if !is_as_paired => {
                     let addresses = &mut device.about.addresses;
                     addresses.retain(|address| !about.addresses.contains(address));
                     addresses.extend(about.addresses);

@@ -41,7 +41,14 @@ impl PairedNode {
 
     /// The id that a device announces. Anybody can announce it, so it only says where to look.
     pub fn has_device_id(&self, id: &str) -> bool {
-        self.device.as_ref().is_some_and(|device| device.id == id)
+        let device = self.device.as_ref();
+        device.is_some_and(|device| device.id.eq_ignore_ascii_case(id))
+    }
+
+    /// Whether a selector that names this device would also name the one that has announced itself.
+    pub fn is_claimed_by(&self, announced: &Device) -> bool {
+        let is_own = |word: &String| self.is_named(word) || self.has_device_id(word);
+        self.device.is_some() && (is_own(&announced.id) || is_own(&announced.name))
     }
 }
 
@@ -87,5 +94,38 @@ impl Candidate for &PairedNode {
 
     fn label(&self, _: &str) -> Option<&str> {
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn device(id: &str, name: &str) -> Device {
+        Device {
+            id: id.into(),
+            name: name.into(),
+            ..Device::default()
+        }
+    }
+
+    #[test]
+    fn a_released_file_opens_and_a_pinned_device_is_claimed_by_its_name_or_id_in_either_field() {
+        let server = json!({
+            "name": "desk", "key": Fingerprint([7; 32]), "pairing": "p", "address": "192.0.2.1:8444",
+        });
+        let stored = json!({"key": "07".repeat(32), "servers": [server]});
+        let mut keyring: Keyring = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(json!(keyring), stored);
+
+        let node = &mut keyring.nodes[0];
+        assert!(!node.is_claimed_by(&device("x", "desk")));
+        node.device = Some(device("ab-12", "desk"));
+        for (id, name) in [("x", "DESK"), ("Desk", "x"), ("AB-12", "x"), ("x", "ab-12")] {
+            assert!(node.is_claimed_by(&device(id, name)), "{id} {name}");
+        }
+        assert!(!node.is_claimed_by(&device("x", "desk-2")));
     }
 }

@@ -1,6 +1,7 @@
 //! The shape of the code: which crate may use which, and that modules form layers.
 
 mod crates;
+mod lists;
 mod modules;
 
 use std::{path::Path, process::Command};

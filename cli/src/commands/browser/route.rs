@@ -31,61 +31,56 @@ pub enum Route {
 impl Route {
     pub async fn choose(home: &Path, targets: &Targets) -> Result<Self, Problem> {
         let selector: Selector = targets.nodes.parse()?;
-        let lan = Box::new(Devices::new(home));
-        let launched: Vec<LanDevice> = lan
-            .kelpie
-            .locals()
-            .into_iter()
-            .map(LanDevice::over_http)
-            .filter(|local| selector.names(&local))
-            .collect();
-        let is_local = selector.is_covered_by(launched.iter());
-        let relay_problem = match targets.via {
-            Via::Relay => return Self::through_relay(home, targets).await,
-            Via::Lan => None,
-            Via::Auto if is_local => None,
-            Via::Auto => match Self::through_relay(home, targets).await {
-                Err(problem)
-                    if [ErrorCode::Unreachable, ErrorCode::NotSignedIn]
-                        .contains(&problem.code()) =>
-                {
-                    check_fallback(home, &selector, &lan, &problem)?;
-                    Some(problem)
-                }
-                // What is named and paired with, but is in no fleet, can only be meant on the LAN.
-                // A list of pairings that cannot be read must not keep a job from the fleet.
-                Ok(Self::Relay(client, nodes))
-                    if selector.is_covered_by(lan.known().unwrap_or_default().iter()) =>
-                {
-                    match client.list_nodes(&nodes).await {
-                        Err(problem) if problem.code() == ErrorCode::NoMatch => Some(problem),
-                        _ => return Ok(Self::Relay(client, nodes)),
-                    }
-                }
-                chosen => return chosen,
-            },
-        };
-        let found = match is_local {
-            true => lan_selection::check_options(targets, &launched).map(|()| launched),
-            false => lan_selection::select(&lan, &selector, targets).await,
-        };
-        match (found, relay_problem) {
-            (Ok(devices), relay_problem) => {
-                if let Some(relay_problem) = relay_problem
-                    .filter(|relay_problem| relay_problem.code() == ErrorCode::Unreachable)
-                {
-                    show::note(&format!(
-                        "The relay cannot be reached ({relay_problem}), so this goes over the LAN."
-                    ));
-                }
-                Ok(Self::Lan(lan, devices))
-            }
-            (Err(problem), Some(relay_problem)) => Err(Problem::new(
-                relay_problem.code(),
-                format!("{relay_problem}. And on the LAN: {problem}"),
-            )),
-            (Err(problem), None) => Err(problem),
+        if targets.via == Via::Relay {
+            return Self::through_relay(home, targets).await;
         }
+        let lan = Box::new(Devices::new(home));
+        let locals = lan.kelpie.locals().into_iter().map(LanDevice::over_http);
+        let launched: Vec<LanDevice> = locals.filter(|local| selector.names(&local)).collect();
+        if selector.is_covered_by(launched.iter()) {
+            lan_selection::check_options(targets, &launched)?;
+            return Ok(Self::Lan(lan, launched));
+        }
+        if targets.via == Via::Lan {
+            let devices = lan_selection::select(&lan, &selector, targets).await?;
+            return Ok(Self::Lan(lan, devices));
+        }
+        let relay_problem = match Self::through_relay(home, targets).await {
+            Ok(route) => match route.lacks_paired_devices(&selector, &lan).await {
+                Some(problem) => problem,
+                None => return Ok(route),
+            },
+            Err(problem) => {
+                check_fallback(home, &selector, &lan, &problem)?;
+                problem
+            }
+        };
+        let devices = lan_selection::select(&lan, &selector, targets)
+            .await
+            .map_err(|problem| {
+                let both = format!("{relay_problem}. And on the LAN: {problem}");
+                Problem::new(relay_problem.code(), both)
+            })?;
+        if relay_problem.code() == ErrorCode::Unreachable {
+            show::note(&format!(
+                "The relay cannot be reached ({relay_problem}), so this goes over the LAN."
+            ));
+        }
+        Ok(Self::Lan(lan, devices))
+    }
+
+    /// What is named and paired with, but is in no fleet, can only be meant on the LAN. This then
+    /// gives the relay's answer.
+    async fn lacks_paired_devices(&self, selector: &Selector, lan: &Devices) -> Option<Problem> {
+        let Self::Relay(client, nodes) = self else {
+            return None;
+        };
+        // A list of pairings that cannot be read must not keep a job from the fleet.
+        if !selector.is_covered_by(lan.known().ok()?.iter()) {
+            return None;
+        }
+        let problem = client.list_nodes(nodes).await.err()?;
+        (problem.code() == ErrorCode::NoMatch).then_some(problem)
     }
 
     pub async fn through_relay(home: &Path, targets: &Targets) -> Result<Self, Problem> {
@@ -183,6 +178,9 @@ fn check_fallback(
     lan: &Devices,
     relay_problem: &Problem,
 ) -> Result<(), Problem> {
+    if ![ErrorCode::Unreachable, ErrorCode::NotSignedIn].contains(&relay_problem.code()) {
+        return Err(relay_problem.clone());
+    }
     let has_fleet = Client::has_token() || Store::new(home).last_relay()?.is_some();
     if !has_fleet || selector.is_covered_by(lan.known()?.iter()) {
         return Ok(());

@@ -125,7 +125,24 @@ impl Step {
                 reapply: true,
                 ..
             }) => ("reapply", "give either it or `undo`"),
-            _ => return Ok(()),
+            // The kinds are spelt out, so that whoever adds one thinks of what it must refuse.
+            Action::Write(_)
+            | Action::Edit(_)
+            | Action::Append(_)
+            | Action::Permissions(_)
+            | Action::Folder(_)
+            | Action::Link(_)
+            | Action::Remove(_)
+            | Action::Restore(_)
+            | Action::Service(_)
+            | Action::Package(_)
+            | Action::Database(_)
+            | Action::Run(_)
+            | Action::Reboot(_)
+            | Action::Upgrade(_)
+            | Action::Revert(_)
+            | Action::PutBack(_)
+            | Action::Accept(_) => return Ok(()),
         };
         Err(ChangeError::new(field, why))
     }

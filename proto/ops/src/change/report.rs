@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+const UNREADABLE: &str = "the node's account of its steps cannot be read, so they are not shown; \
+                          bring the relay and the CLI up to the node's version";
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ChangeReport {
@@ -72,13 +75,34 @@ pub struct Verification {
 }
 
 impl ChangeReport {
-    /// A result that has no value reads as an empty report. So does any other value, since a node
-    /// could as well have sent an empty one.
+    /// A result that has no value reads as an empty report. One that does not decode, as a newer
+    /// node's might not, says so and counts as applied, so that an undo does not pass its node
+    /// over.
     pub fn read(json: &str) -> Self {
-        serde_json::from_str(json).unwrap_or_default()
+        if json.is_empty() {
+            return Self::default();
+        }
+        serde_json::from_str(json).unwrap_or_else(|_| Self {
+            applied: true,
+            notes: vec![UNREADABLE.to_owned()],
+            ..Self::default()
+        })
     }
 
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("it has only text, numbers, flags and lists")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_account_that_does_not_decode_is_not_taken_for_an_empty_one() {
+        assert_eq!(ChangeReport::read(""), ChangeReport::default());
+        let newer = ChangeReport::read(r#"{"applied": true, "steps": [{"state": "deferred"}]}"#);
+        assert!(newer.applied);
+        assert_eq!(newer.notes, [UNREADABLE]);
     }
 }

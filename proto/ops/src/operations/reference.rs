@@ -10,7 +10,7 @@ const INTRODUCTION: &str = "# Operations
 A job's body names one of these operations and gives its parameters as a JSON object. A node refuses an operation or a
 parameter that it does not know. A device's methods have [a page of their own](methods.md).
 
-This page is generated from the types in `proto/ops/src` by `UPDATE_DOCS=1 cargo test -p drover-ops`.
+This page is generated from the types in `proto/ops/src` by `UPDATE_DOCS=1 cargo test --workspace reference`.
 ";
 
 const STEPS: &str = "
@@ -53,7 +53,7 @@ const METHODS: &str = "# Browser methods
 Each is `drover browser SEL METHOD --PARAMETER VALUE`, and `POST /v1/METHOD` on the [LAN](lan.md). [Devices](devices.md)
 explains how they behave. A method marked *changes* is refused by a read-only device.
 
-This page is generated from `proto/ops/src/operations/browser/methods` by `UPDATE_DOCS=1 cargo test -p drover-ops`.
+This page is generated from `proto/ops/src/operations/browser/methods` by `UPDATE_DOCS=1 cargo test --workspace reference`.
 
 These parameters mean the same wherever a method also takes them:
 ";
@@ -123,7 +123,7 @@ pub(super) fn assert_current(path: &str, content: &str) {
     }
     assert!(
         fs::read_to_string(&path).unwrap() == content,
-        "{path} is out of date; run `UPDATE_DOCS=1 cargo test -p drover-ops`"
+        "{path} is out of date; run `UPDATE_DOCS=1 cargo test --workspace reference`"
     );
 }
 

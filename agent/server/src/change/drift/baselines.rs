@@ -7,6 +7,7 @@ use std::{
 
 use drover_host::private_file;
 use drover_proto::{ErrorCode, v1::Problem};
+use serde::Deserialize;
 
 use super::observe::Observer;
 use crate::{
@@ -18,6 +19,10 @@ use crate::{
     files::{Shape, Stamp},
     task::Task,
 };
+
+const NEWER: &str = "was written by a newer version of Drover; upgrade this agent";
+const DAMAGED: &str = "is damaged; delete it on the node, and the one thing that it describes is \
+                       no longer watched for drift";
 
 pub(crate) fn folder(task: &Task) -> PathBuf {
     task.dir().join("baselines")
@@ -34,13 +39,26 @@ pub(crate) fn is_watched(task: &Task, subject: &Subject) -> bool {
 }
 
 pub(crate) fn save(task: &Task, baseline: &Baseline) -> io::Result<()> {
-    private_file::write(
-        &file_of(task, &baseline.subject),
-        &serde_json::to_vec(baseline)?,
-    )
+    let path = file_of(task, &baseline.subject);
+    if fs::read(&path).is_ok_and(|stored| is_newer(&stored)) {
+        return Err(io::Error::other(format!("{} {NEWER}", path.display())));
+    }
+    private_file::write(&path, &serde_json::to_vec(baseline)?)
 }
 
-fn parse(stored: &[u8]) -> serde_json::Result<Baseline> {
+/// Only the version is read, since a newer format may differ in all else.
+fn is_newer(stored: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    serde_json::from_slice::<Versioned>(stored).is_ok_and(|found| found.version > Baseline::VERSION)
+}
+
+fn parse(stored: &[u8]) -> io::Result<Baseline> {
+    if is_newer(stored) {
+        return Err(io::Error::other(NEWER));
+    }
     let mut baseline: Baseline = serde_json::from_slice(stored)?;
     if let Condition::Path(stamp) = &mut baseline.condition {
         owners::renumber(stamp, &baseline.owner);
@@ -62,8 +80,7 @@ pub(crate) fn all(task: &Task) -> Result<Vec<Baseline>, Problem> {
         let path = entry.path();
         let stored = fs::read(&path).map_err(|error| files::io_problem("read", &path, error))?;
         let Ok(baseline) = parse(&stored) else {
-            let why = "is damaged; delete it on the node, and the one thing that it describes is \
-                       no longer watched for drift";
+            let why = if is_newer(&stored) { NEWER } else { DAMAGED };
             return Err(Problem::new(
                 ErrorCode::BadHome,
                 format!("{} {why}", path.display()),

@@ -17,7 +17,6 @@ use crate::{
     task::Task,
 };
 
-const VERSION: u32 = 1;
 const KEPT_CONTENT_BYTES: usize = 256 << 10;
 
 /// It asks for the list of packages only once, however many of them it observes.
@@ -36,7 +35,7 @@ impl<'a> Observer<'a> {
 
     pub(crate) fn observe(&self, subject: &Subject) -> Baseline {
         let mut baseline = Baseline {
-            version: VERSION,
+            version: Baseline::VERSION,
             subject: subject.clone(),
             job: self.task.spec.job.clone(),
             condition: Condition::Unknown(String::new()),

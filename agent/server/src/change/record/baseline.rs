@@ -108,6 +108,8 @@ impl Subject {
 }
 
 impl Baseline {
+    pub(crate) const VERSION: u32 = 1;
+
     /// A copy that is damaged counts as one that was not kept, so that it is never put back.
     pub(crate) fn content(&self) -> Option<Vec<u8>> {
         BASE64.decode(self.content.as_ref()?.as_bytes()).ok()
