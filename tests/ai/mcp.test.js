@@ -315,6 +315,8 @@ test('with the relay down, a model browses on a paired device, in its own tabs a
       method,
     );
   }
+  const [kiosk] = (await fleet.drover('nodes', '--via', 'lan')).nodes;
+  assert.equal(kiosk.state, 'ready');
   const countTabs = async () =>
     (await fleet.drover('browser', 'kiosk', 'get-tabs')).results[0].value.count;
   const before = await countTabs();

@@ -12,7 +12,7 @@ use drover_lan::{
     DEFAULT_PORT,
     client::{Device, Filter},
 };
-use drover_proto::{ErrorCode, time::parse_duration, v1::Problem};
+use drover_proto::{ErrorCode, names, time::parse_duration, v1::Problem};
 use drover_runtime::{PairingCommand, run_pairing_command};
 use futures_util::future::join_all;
 use serde_json::json;
@@ -73,13 +73,21 @@ pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Re
     let describe = |(device, presence): (&LanDevice, Result<Presence, Problem>)| {
         let about = &device.about;
         let (state, address) = match presence {
+            Err(problem) if problem.code() == ErrorCode::NeedsPairing => {
+                ("needs_pairing", about.addresses.last().copied())
+            }
             Err(_) => ("offline", about.addresses.first().copied()),
             Ok(presence) if presence.is_ready => ("ready", Some(presence.address)),
             Ok(presence) => ("needs_pairing", Some(presence.address)),
         };
+        // A pinned device is stored under its earlier name until it has linked again.
+        let name = match device.pinned {
+            Some(_) => names::coerce(&about.title),
+            None => about.name.clone(),
+        };
         json!({
             "id": about.id,
-            "name": about.name,
+            "name": name,
             "title": about.title,
             "platform": about.platform,
             "model": about.model,
@@ -142,8 +150,16 @@ async fn find(home: &Path, lan: &Devices, wanted: &str) -> Result<PairingTarget,
 }
 
 async fn resolve(lan: &Devices, wanted: &str) -> Result<Device, Problem> {
-    let found = lan.discover(IMPLICIT_SCAN).await?;
-    let devices: Vec<Device> = found.into_iter().map(|device| device.about).collect();
+    // Pairing goes by what is announced now, which may be a new name or a new device.
+    let mut devices = lan.kelpie.discover(IMPLICIT_SCAN).await?;
+    for LanDevice { about, .. } in lan.pinned()? {
+        if !devices
+            .iter()
+            .any(|seen| seen.id == about.id || seen.name == about.name)
+        {
+            devices.push(about);
+        }
+    }
     match best_matches(&devices, wanted).as_slice() {
         [] => {}
         [device] => return Ok((*device).clone()),

@@ -13,21 +13,29 @@ use std::{
 };
 
 use drover_host::{exit::problem_of, mutex::lock};
-use drover_lan::client::{self as kelpie, Device};
+use drover_lan::client::{self as kelpie, Device, Discovery};
 use drover_ops::selector::Candidate;
 use drover_proto::{ErrorCode, names, time::unix_ms, v1::Problem};
-use tokio::time::timeout;
+use futures_util::future::join_all;
+use tokio::time::{Instant, timeout};
 
 use super::{
     connect,
     keyring::{Keyring, PairedNode},
-    pairing::dial,
+    pairing::{WRONG_KEY, dial},
     until_tried,
 };
 use crate::client::Client;
 
 /// How long a pinned device has to prove its key, when it is only asked whether it is there.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
+
+/// One that has not answered is listened for this long, in case it has moved.
+const SEARCH_TIME: Duration = Duration::from_millis(2500);
+/// The lines of a batch come quickly, so a device that has answered is not asked again for this
+/// long, and one that was not found is not listened for.
+const PRESENCE_LASTS: Duration = Duration::from_secs(1);
+const ABSENCE_LASTS: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct LanDevice {
@@ -55,6 +63,10 @@ pub struct Devices {
     pub kelpie: kelpie::Client,
     /// The connection to this home's own relay, which later calls use again.
     client: Mutex<Option<Arc<Client>>>,
+    /// When each pinned device last answered, by its name.
+    answered: Mutex<BTreeMap<String, Instant>>,
+    /// When each was last listened for in vain.
+    missed: Mutex<BTreeMap<String, Instant>>,
 }
 
 impl LanDevice {
@@ -85,6 +97,8 @@ impl Devices {
             home: home.to_owned(),
             kelpie: kelpie::Client::new(home),
             client: Mutex::default(),
+            answered: Mutex::default(),
+            missed: Mutex::default(),
         }
     }
 
@@ -118,6 +132,9 @@ impl Devices {
             });
             match claimed {
                 Some(device) if !is_as_paired => {
+                    if about.id == device.about.id {
+                        device.about.title = about.title;
+                    }
                     let addresses = &mut device.about.addresses;
                     addresses.retain(|address| !about.addresses.contains(address));
                     addresses.extend(about.addresses);
@@ -142,29 +159,96 @@ impl Devices {
                 is_ready: contact.has_way_in() || self.is_paired(device),
             });
         };
-        let identity = Keyring::load(&self.home)?.identity();
-        let identity = identity.map_err(|error| problem_of(&error))?;
-        let dialling = dial(&identity, &device.about.addresses, Some(pinned.key));
-        match timeout(PROBE_TIMEOUT, dialling).await {
-            Ok(Ok(channel)) => Ok(Presence {
-                address: channel.address,
-                is_ready: true,
-            }),
-            Ok(Err(error)) => Err(Problem::new(ErrorCode::Offline, error)),
-            Err(_) => Err(Problem::new(ErrorCode::Offline, "it does not answer")),
-        }
+        Ok(Presence {
+            address: self.prove(pinned, &device.about.addresses).await?,
+            is_ready: true,
+        })
     }
 
-    /// Has this home's own relay link the devices. One that is away is tried afresh, so that it is
-    /// reached as soon as it is back.
-    pub async fn link(&self, devices: &[PairedNode]) -> Result<Links, Problem> {
-        let status = until_tried(&self.home, devices, unix_ms())
+    /// Returns the address at which the device has proved its key.
+    async fn prove(
+        &self,
+        device: &PairedNode,
+        addresses: &[SocketAddr],
+    ) -> Result<SocketAddr, Problem> {
+        let identity = Keyring::load(&self.home)?.identity();
+        let identity = identity.map_err(|error| problem_of(&error))?;
+        let (code, why) =
+            match timeout(PROBE_TIMEOUT, dial(&identity, addresses, Some(device.key))).await {
+                Ok(Ok(channel)) => return Ok(channel.address),
+                Ok(Err(error)) if error.kind() == WRONG_KEY => (ErrorCode::NeedsPairing, error),
+                Ok(Err(error)) => (ErrorCode::Offline, error),
+                Err(elapsed) => (ErrorCode::Offline, elapsed.into()),
+            };
+        let why = format!("it is not at {} ({why})", device.address);
+        Err(Problem::new(code, why))
+    }
+
+    /// Says why each device that is away is, by its name. A link that has been cut takes a while to
+    /// look so, and a job that is sent on it would be `uncertain`.
+    async fn absences(
+        &self,
+        devices: &[PairedNode],
+        one_will_do: bool,
+    ) -> BTreeMap<String, Problem> {
+        let check = async |device: &PairedNode| {
+            if !is_recent(&self.answered, device, PRESENCE_LASTS) {
+                self.prove(device, &[device.address]).await?;
+                lock(&self.answered).insert(device.name.clone(), Instant::now());
+            }
+            Ok(())
+        };
+        let checks: Vec<Result<(), Problem>> = join_all(devices.iter().map(check)).await;
+        let is_enough = one_will_do && checks.iter().any(Result::is_ok);
+        let mut searches = Vec::new();
+        for (device, check) in devices.iter().zip(checks) {
+            if let Err(problem) = check {
+                searches.push(async move {
+                    let is_away = is_enough || !self.has_moved(device).await;
+                    is_away.then(|| (device.name.clone(), problem))
+                });
+            }
+        }
+        join_all(searches).await.into_iter().flatten().collect()
+    }
+
+    /// Whether the device proves its key at an address that it announces.
+    async fn has_moved(&self, device: &PairedNode) -> bool {
+        // What listens on loopback is not announced.
+        if device.address.ip().is_loopback() || is_recent(&self.missed, device, ABSENCE_LASTS) {
+            return false;
+        }
+        let listening = async {
+            let discovery = Discovery::start().ok()?;
+            loop {
+                let seen = discovery.next().await?;
+                if device.has_device_id(&seen.id)
+                    && self.prove(device, &seen.addresses).await.is_ok()
+                {
+                    return Some(());
+                }
+            }
+        };
+        let is_found = matches!(timeout(SEARCH_TIME, listening).await, Ok(Some(())));
+        if !is_found {
+            lock(&self.missed).insert(device.name.clone(), Instant::now());
+        }
+        is_found
+    }
+
+    /// Has this home's own relay link those of the devices that answer. One that the relay had
+    /// missed is tried afresh, so that it is reached as soon as it is back. With `one_will_do`,
+    /// none is searched for while another answers.
+    pub async fn link(&self, devices: &[PairedNode], one_will_do: bool) -> Result<Links, Problem> {
+        let mut problems = self.absences(devices, one_will_do).await;
+        let mut present = devices.to_vec();
+        present.retain(|device| !problems.contains_key(&device.name));
+        let status = until_tried(&self.home, &present, unix_ms())
             .await
             .map_err(|error| problem_of(&error))?;
-        let mut problems = BTreeMap::new();
-        for device in devices {
-            if let Some(problem) = status.problem(device) {
-                problems.insert(device.name.clone(), problem);
+        for device in present {
+            if let Some(problem) = status.problem(&device) {
+                problems.insert(device.name, problem);
             }
         }
         let mut held = lock(&self.client);
@@ -182,6 +266,11 @@ impl Devices {
             client.close().await;
         }
     }
+}
+
+fn is_recent(times: &Mutex<BTreeMap<String, Instant>>, device: &PairedNode, age: Duration) -> bool {
+    let time = lock(times).get(&device.name).copied();
+    time.is_some_and(|time| time.elapsed() < age)
 }
 
 impl Candidate for &LanDevice {

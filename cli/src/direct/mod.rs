@@ -191,8 +191,12 @@ async fn until_tried(
             .as_mut()
             .is_some_and(|child| !matches!(child.try_wait(), Ok(None)));
         if has_exited || Instant::now() >= deadline {
+            let what = match start_lock {
+                Some(_) => "did not start",
+                None => "could not link every node",
+            };
             let why = format!(
-                "this computer's relay for the LAN did not start; see {}",
+                "this computer's relay for the LAN {what}; see {}",
                 dir.join("log").display()
             );
             bail!(Problem::new(ErrorCode::Unreachable, why));

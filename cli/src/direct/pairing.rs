@@ -29,6 +29,9 @@ use tokio::time::timeout;
 use super::keyring::{Keyring, PairedNode};
 use crate::show::{self, Format};
 
+/// [`dial`] fails with this if what answers has another key than the expected one.
+pub const WRONG_KEY: io::ErrorKind = io::ErrorKind::AddrInUse;
+
 const MAX_SERVERS: usize = 1024;
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -176,8 +179,10 @@ async fn dial_one(
 ) -> io::Result<Channel> {
     let channel = identity.dial(address).await?;
     if expected.is_some_and(|key| key != channel.peer) {
-        return Err(io::Error::other(
-            "another machine has its address, or it has a new key and must be paired again",
+        return Err(io::Error::new(
+            WRONG_KEY,
+            "another machine has its address, or it has a new key: then run `drover pair NAME \
+             --forget`, and pair again",
         ));
     }
     Ok(channel)
@@ -239,7 +244,10 @@ pub async fn pair(
         device,
     };
     Keyring::change(home, |nodes| {
-        if let Some(earlier) = nodes.extract_if(.., |node| node.key == key).last() {
+        // Under another name it is a new node to this home's relay, which revokes the earlier one.
+        if let Some(earlier) = nodes.extract_if(.., |node| node.key == key).last()
+            && earlier.name == paired.name
+        {
             paired.pairing = earlier.pairing;
         }
         nodes.push(paired.clone());

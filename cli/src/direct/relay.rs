@@ -126,6 +126,7 @@ impl NodeLinks<'_> {
         let mut links = FuturesUnordered::new();
         let mut pairings = BTreeSet::new();
         let mut written = None;
+        let mut strays = Vec::new();
         let mut ticks = interval(TICK);
         loop {
             let tick = async {
@@ -156,13 +157,31 @@ impl NodeLinks<'_> {
                 private_file::write_json(&dir.join(STATUS_FILE), VERSION, &status)?;
                 written = Some(status);
             }
-            for node in &nodes {
-                let is_paired = paired.iter().any(|pinned| pinned.name == node.name);
-                if node.state() == NodeState::Offline && !is_paired {
-                    self.revoke(&node.name).await;
-                }
-            }
+            strays = self.revoke_strays(&paired, &nodes, &strays).await;
         }
+    }
+
+    /// Revokes the nodes that are no longer paired, and returns their names. That is for good, so
+    /// it waits for a second tick: a node that is being renamed has its new name in the relay
+    /// first.
+    async fn revoke_strays(
+        &self,
+        paired: &[PairedNode],
+        nodes: &[Node],
+        earlier: &[String],
+    ) -> Vec<String> {
+        let mut strays = Vec::new();
+        for node in nodes {
+            let is_paired = paired.iter().any(|pinned| pinned.name == node.name);
+            if node.state() != NodeState::Offline || is_paired {
+                continue;
+            }
+            if earlier.contains(&node.name) {
+                self.revoke(&node.name).await;
+            }
+            strays.push(node.name.clone());
+        }
+        strays
     }
 
     fn status(&self, paired: &[PairedNode], nodes: &[Node]) -> RelayStatus {
@@ -237,7 +256,7 @@ impl NodeLinks<'_> {
             self.record_move(
                 pinned,
                 PairedNode {
-                    name,
+                    name: name.clone(),
                     address,
                     ..pinned.clone()
                 },
@@ -251,6 +270,12 @@ impl NodeLinks<'_> {
         self.failures.borrow_mut().remove(&pinned.pairing);
         // However the link ends, the node is dialled again.
         let _ = self.relay.serve(channel).await;
+        self.client.list_nodes(&name).await.with_context(|| {
+            format!(
+                "this computer's relay has not admitted it; if that lasts, run `drover pair {name} \
+                 --forget`, and pair again"
+            )
+        })?;
         Ok(())
     }
 

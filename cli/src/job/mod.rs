@@ -60,14 +60,15 @@ pub async fn collect(client: &Client, source: &Source, wait: bool) -> Result<Boa
 }
 
 /// As [`collect`], but cancels the job at `interrupted`, and gives the results that it has even if
-/// it could not be followed to its end.
+/// the job could not be followed to its end.
 pub async fn collect_or_cancel(
     client: &Client,
     source: &Source,
+    wait: bool,
     interrupted: &CancellationToken,
 ) -> (Board, Result<(), Problem>) {
     let board = Sender::<Board>::default();
-    let watcher = Watcher::quiet(client, &board, true);
+    let watcher = Watcher::quiet(client, &board, wait);
     let cancelling = async {
         interrupted.cancelled().await;
         watch::until(&board, |board| board.job.is_some()).await;

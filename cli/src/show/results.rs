@@ -116,7 +116,7 @@ pub fn finish(
         review::announce(job);
     }
     match results.as_slice() {
-        _ if context.detached => print_detached(board),
+        _ if context.detached => print_detached(board, output.via),
         _ if board.rollout.is_some() => changes::finish(board, &results),
         _ if [LOOK.name, DRIFT.name].contains(&board.operation()) => looks::finish(board, results),
         _ if board.is_copy() => copies::finish(board, &results),
@@ -156,11 +156,12 @@ fn summary_fields(
     fields
 }
 
-fn print_detached(board: &Board) -> io::Result<()> {
+fn print_detached(board: &Board, via: Option<&str>) -> io::Result<()> {
     let id = inert_line(board.id());
     writeln!(io::stdout(), "{id}")?;
+    let way = if via == Some("lan") { " --via lan" } else { "" };
     note(&format!(
-        "{}; `drover job {id} --wait` follows it.",
+        "{}; `drover job {id}{way} --wait` follows it.",
         board.tally()
     ));
     Ok(())

@@ -8,14 +8,25 @@ use std::{
     thread,
 };
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::{http::request, phone::Phone};
 use crate::harness::{Fleet, Output, Process, eventually, own_address, serve_page, until};
 
 fn start_desk(fleet: &Fleet, home: &str, address: SocketAddr, flags: &[&str]) -> Process {
+    start_named(fleet, home, "desk", address, flags)
+}
+
+fn start_named(
+    fleet: &Fleet,
+    home: &str,
+    name: &str,
+    address: SocketAddr,
+    flags: &[&str],
+) -> Process {
     let (ip, port) = (address.ip().to_string(), address.port().to_string());
-    let mut command = fleet.cli_in(home, &["--json", "device", "--name", "desk", "--lan"]);
+    let mut command = fleet.cli_in(home, &["--json", "device", "--name", name, "--lan"]);
     command.args(["--lan-address", &ip, "--port", &port]);
     let mut device = Process::spawn(command.args(flags));
     device.ready();
@@ -137,7 +148,11 @@ fn a_pinned_device_and_an_app_are_one_group_and_the_owner_has_the_last_word() {
     laptop(&fleet, "browser desk,pixel reload --detach --via lan")
         .exits(2)
         .says("--detach needs a relay");
-    laptop(&fleet, "browser desk reload --detach").exits(0);
+    fleet
+        .drover_in("laptop", &["browser", "desk", "reload", "--detach"])
+        .exits(0)
+        .says("--via lan --wait");
+    laptop(&fleet, "browser nope reload").exits(3);
 
     desk.stop();
     until("it is missed", || {
@@ -250,4 +265,84 @@ fn a_paired_computer_neither_takes_nor_ends_a_lease() {
         let audit = fleet.drover(&["--json", "audit", "--action", "lan_pair"]);
         !audit.json()["entries"][0].is_null()
     });
+}
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn a_device_is_reached_under_each_new_name_whether_or_not_it_is_paired_again() {
+    let (fleet, address) = (Fleet::start(), own_address());
+    let mut device = start_desk(&fleet, "desk", address, &[]);
+    pair(&fleet, address);
+    laptop(&fleet, "browser desk get-tabs").exits(0);
+
+    let id = fleet.drover_in("desk", &["--json", "pairing"]).json()["clients"][0]["id"].take();
+    fleet
+        .drover_in("desk", &["pairing", "revoke", id.as_str().unwrap()])
+        .exits(0);
+    device.stop();
+    device = start_named(&fleet, "desk", "lab", address, &[]);
+    pair(&fleet, address);
+    laptop(&fleet, "browser lab get-tabs").exits(0);
+
+    device.stop();
+    let _device = start_named(&fleet, "desk", "front", address, &[]);
+    laptop(&fleet, "browser front get-tabs").exits(0);
+    laptop(&fleet, "browser lab get-tabs").exits(3);
+}
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn a_secret_of_the_laptops_own_is_typed_and_stored_nowhere_in_the_clear() {
+    let (fleet, address) = (Fleet::start(), own_address());
+    let _desk = start_desk(&fleet, "desk", address, &[]);
+    pair(&fleet, address);
+    let page = serve_page("<input id=p type=password>");
+    laptop(&fleet, &format!("browser desk navigate --url {page}")).exits(0);
+    let fill = "browser desk fill --selector '#p' --value '{{secret:pw}}'";
+    laptop(&fleet, fill)
+        .exits(2)
+        .says("drover secret set pw --nodes SEL --via lan");
+    let set = ["secret", "set", "pw", "--nodes", "desk", "--via", "lan"];
+    Process::feeding(&mut fleet.cli_in("laptop", &set), "correct-horse")
+        .wait()
+        .exits(0);
+    laptop(&fleet, fill).exits(0);
+    let length = laptop(&fleet, "browser desk evaluate --expression p.value.length");
+    assert_eq!(length.result()["value"]["result"], 13);
+    for folder in ["laptop/lan/relay", "desk/device"] {
+        for entry in std::fs::read_dir(fleet.path(folder)).unwrap() {
+            let path = entry.unwrap().path();
+            if path.is_file() {
+                let stored = std::fs::read(&path).unwrap();
+                let stored = String::from_utf8_lossy(&stored);
+                assert!(!stored.contains("correct-horse"), "{path:?}");
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn ctrl_c_in_a_batch_cancels_its_call_and_says_what_became_of_it_by_either_way() {
+    let (fleet, address) = (Fleet::start(), own_address());
+    let _desk = start_desk(&fleet, "desk", address, &["--join", &fleet.invite(&[])]);
+    pair(&fleet, address);
+    let words = ["--jsonl", "browser", "desk", "batch", "--keep-going"];
+    let lines = "wait-for-element --selector never --timeout 100000\nnew-tab\n";
+    for mut command in [fleet.cli(&words), fleet.cli_in("laptop", &words)] {
+        let mut batch = Process::feeding(&mut command, lines);
+        let is_running = || {
+            let status = fleet.drover_in("desk", &["status"]);
+            status.stdout.contains("1 running")
+        };
+        until("it runs", is_running);
+        batch.signal(Signal::SIGINT);
+        batch
+            .wait()
+            .says(r#""outcome":"cancelled""#)
+            .says("line 2: interrupted");
+        assert!(!is_running());
+    }
+    let tabs = laptop(&fleet, "browser desk get-tabs");
+    assert_eq!(tabs.result()["value"]["count"], 1);
 }

@@ -81,6 +81,11 @@ fn a_device_is_found_and_after_it_moves_is_known_by_its_key() {
             .read("laptop/servers.json")
             .contains("192.0.2.77")
     );
+    // Its link still looks whole when the cable has just been pulled.
+    desk.firewall("input", "tcp dport 8420 drop");
+    let cut_off = drover(&["--json", "browser", "desk", "reload"]);
+    assert_eq!(cut_off.exits(1).verdict(), "undelivered:offline");
+    desk.sh("nft flush ruleset");
     drover(&["pair", "desk", "--forget"]).exits(0);
     site.fleet
         .drover_in("desk", &["pairing"])

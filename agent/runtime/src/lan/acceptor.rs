@@ -68,7 +68,10 @@ impl<E: Executor> LanAcceptor<E> {
             )),
             (Purpose::Forget, Some(client)) => self.unpair(&client).await,
             (Purpose::Work, _) if self.node.worker.activity.borrow().mode == Mode::Stopped => {
-                Err(Problem::new(ErrorCode::Stopped, "its owner has stopped it"))
+                Err(Problem::new(
+                    ErrorCode::Stopped,
+                    "its owner has stopped it, until `resume` is run there",
+                ))
             }
             (Purpose::Work, Some(client)) => {
                 drop(permit);

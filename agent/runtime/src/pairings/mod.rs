@@ -73,13 +73,13 @@ struct Pairing {
 struct Request {
     client: LanClient,
     code: String,
-    /// Dropping this says no.
-    approved: oneshot::Sender<()>,
+    /// This is dropped if a later request takes its place.
+    approved: oneshot::Sender<bool>,
 }
 
 /// The owner's answer to one request. Dropping it withdraws the request.
 pub(crate) struct Decision {
-    approved: oneshot::Receiver<()>,
+    approved: oneshot::Receiver<bool>,
     kind: Kind,
     changes: watch::Sender<()>,
 }
@@ -87,8 +87,12 @@ pub(crate) struct Decision {
 impl Decision {
     pub(crate) async fn wait(mut self) -> Result<(), Problem> {
         let (device_code, why) = match timeout(PAIRING_TIMEOUT, &mut self.approved).await {
-            Ok(Ok(())) => return Ok(()),
-            Ok(Err(_)) => (ErrorCode::PairDenied, "its owner has said no"),
+            Ok(Ok(true)) => return Ok(()),
+            Ok(Ok(false)) => (ErrorCode::PairDenied, "its owner has said no"),
+            Ok(Err(_)) => (
+                ErrorCode::PairExpired,
+                "a later request from this address has taken its place",
+            ),
             Err(_) => (ErrorCode::PairExpired, "its owner did not answer in time"),
         };
         // A device gives the same codes as Kelpie's apps do.
@@ -277,7 +281,7 @@ impl Pairings {
         });
         self.replace(paired)?;
         // The pairing holds even if the computer has just stopped waiting.
-        let _ = requests.remove(index).approved.send(());
+        let _ = requests.remove(index).approved.send(true);
         Ok(client)
     }
 
@@ -288,7 +292,11 @@ impl Pairings {
             Some(index) => index,
             None => self.pick(requests.iter().map(|request| &request.client), name)?,
         };
-        let client = requests.remove(index).client;
+        let Request {
+            client, approved, ..
+        } = requests.remove(index);
+        // The answer holds even if the computer has just stopped waiting.
+        let _ = approved.send(false);
         if self.kind == Kind::Device {
             lock(&self.denied).push((client.key.clone(), Instant::now() + DENIAL));
         }

@@ -62,7 +62,7 @@ async fn requests_are_bounded_and_one_address_has_only_its_latest() {
     assert!(ask(MAX_REQUESTS).is_err());
     let _latest = ask(0).unwrap();
     let refusal = waiting.remove(0).wait().await.unwrap_err();
-    assert_eq!(refusal.message, "its owner has said no");
+    assert!(refusal.message.starts_with("a later request"));
     waiting.pop();
     assert!(ask(MAX_REQUESTS).is_ok());
 }

@@ -2,11 +2,12 @@
 
 use clap::Parser;
 use drover_ops::operations::{Call, Params, browser};
-use drover_proto::{limits::MAX_CHANGE_BYTES, v1::Problem};
+use drover_proto::{ErrorCode, limits::MAX_CHANGE_BYTES, v1::Problem};
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio_util::sync::CancellationToken;
 
-use super::{Method, Route, Targets};
+use super::{Method, Route, Targets, interrupt};
 use crate::{
     job,
     show::{Format, OutputOptions},
@@ -106,26 +107,44 @@ pub async fn run(
     if format.is_json() && targets.out.is_none() {
         output.out = None;
     }
+    let interrupted = CancellationToken::new();
+    let running = run_lines(route, targets, keep_going, &output, &interrupted);
+    let ended = interrupt::guard(&interrupted, running).await;
+    route.close().await;
+    ended
+}
+
+/// Returns the worst of the lines' exit codes.
+async fn run_lines(
+    route: &Route,
+    targets: &Targets,
+    keep_going: bool,
+    output: &OutputOptions,
+    interrupted: &CancellationToken,
+) -> anyhow::Result<u8> {
     let mut input = BufReader::new(tokio::io::stdin());
     let mut worst = 0;
     for number in 1.. {
         let at_line =
             |problem: Problem| Problem::new(problem.code(), format!("line {number}: {problem}"));
-        let Some(line) = read_line(&mut input).await.map_err(at_line)? else {
+        let Some(read) = interrupted.run_until_cancelled(read_line(&mut input)).await else {
+            let why = "interrupted; this line and the rest were not sent";
+            return Err(at_line(Problem::new(ErrorCode::Interrupted, why)).into());
+        };
+        let Some(line) = read.map_err(at_line)? else {
             break;
         };
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
         let board = route
-            .collect(targets, parse(&line).map_err(at_line)?)
+            .collect(targets, parse(&line).map_err(at_line)?, interrupted)
             .await
             .map_err(at_line)?;
-        worst = worst.max(job::present(&board, &output)?);
+        worst = worst.max(job::present(&board, output)?);
         if worst > 0 && !keep_going {
             break;
         }
     }
-    route.close().await;
     Ok(worst)
 }

@@ -15,9 +15,11 @@ use crate::{
 /// Kelpie's protocol has no jobs, and so cannot honour some of the flags.
 pub(super) fn check_options(targets: &Targets, devices: &[LanDevice]) -> Result<(), Problem> {
     match targets.job.needing_relay() {
-        Some(flag) if devices.iter().any(|device| device.pinned.is_none()) => Err(
-            Problem::invalid(format!("{flag} needs a relay; leave it out")),
-        ),
+        Some(flag) if devices.iter().any(|device| device.pinned.is_none()) => {
+            Err(Problem::invalid(format!(
+                "{flag} needs a relay, or Drover devices whose keys `drover pair` has pinned; leave it out"
+            )))
+        }
         _ => Ok(()),
     }
 }
@@ -90,7 +92,7 @@ async fn candidates(lan: &Devices, selector: &Selector) -> Result<Vec<LanDevice>
     // A pinned device tells its present name when it links.
     let pinned: Vec<_> = lan.pinned()?.into_iter().flat_map(|it| it.pinned).collect();
     if !pinned.is_empty() {
-        lan.link(&pinned).await?;
+        lan.link(&pinned, true).await?;
     }
     lan.discover(IMPLICIT_SCAN).await
 }

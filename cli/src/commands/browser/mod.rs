@@ -1,6 +1,7 @@
 //! `browser`. Its methods and their flags come from the catalogue of operations.
 
 mod batch;
+mod interrupt;
 mod lan_selection;
 mod methods;
 mod over_http;
@@ -13,10 +14,13 @@ use std::path::{Path, PathBuf};
 use drover_lan::client::Filter;
 use drover_ops::operations::Call;
 use drover_proto::v1::Problem;
+use drover_render::Board;
 use methods::Method;
 use route::Route;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
+    client::Client,
     direct::Via,
     job,
     show::{Format, OutputOptions},
@@ -125,6 +129,20 @@ impl Targets {
             via: Some(route.name()),
             ..self.job.output(format)
         }
+    }
+
+    /// Runs one job without showing anything.
+    async fn collect(
+        &self,
+        client: &Client,
+        selector: String,
+        call: Call,
+        interrupted: &CancellationToken,
+    ) -> Result<Board, Problem> {
+        let source = self.submission(selector, call)?;
+        let wait = !self.job.detach;
+        let (board, ended) = job::collect_or_cancel(client, &source, wait, interrupted).await;
+        ended.map(|()| board)
     }
 
     /// Cookie values travel beside the body, so that the relay stores none.

@@ -7,7 +7,7 @@ use drover_lan::client::Device;
 use drover_ops::operations::{Call, browser::secrets};
 use drover_proto::{
     ErrorCode, ids,
-    v1::{Job, NodeResult, Outcome, Problem, Report},
+    v1::{Empty, Job, NodeResult, Outcome, Problem, Report},
 };
 use drover_render::Board;
 use tokio_util::sync::CancellationToken;
@@ -37,14 +37,9 @@ impl<'a> Delivery<'a> {
         call: &Call,
         targets: &Targets,
     ) -> Result<Self, Problem> {
-        if !secrets::named_secrets(call).is_empty() {
-            return Err(Problem::invalid(
-                "secrets and saved sign-ins are in the relay's vault, so the LAN has none; \
-                 nothing was sent",
-            ));
-        }
         call.encode()?;
         let mut delivery = Self::link(lan, devices, targets).await?;
+        delivery.check_secrets(call).await?;
         if targets.job.any {
             delivery.undelivered.clear();
             delivery.over_http = match delivery.job {
@@ -70,7 +65,7 @@ impl<'a> Delivery<'a> {
             return Ok(delivery);
         }
         let pairings: Vec<_> = pinned.iter().flat_map(|it| it.pinned.clone()).collect();
-        let mut links = lan.link(&pairings).await?;
+        let mut links = lan.link(&pairings, targets.job.any).await?;
         let mut in_job = Vec::new();
         for LanDevice { about, .. } in pinned {
             match links.problems.remove(&about.name) {
@@ -96,6 +91,33 @@ impl<'a> Delivery<'a> {
         Ok(delivery)
     }
 
+    /// Only this home's own vault is at hand, and only a job can use it.
+    async fn check_secrets(&self, call: &Call) -> Result<(), Problem> {
+        let mut missing = secrets::named_secrets(call);
+        if missing.is_empty() {
+            return Ok(());
+        }
+        if !self.over_http.is_empty() {
+            return Err(Problem::invalid(
+                "on the LAN only a device whose key is pinned is given secrets; nothing was sent",
+            ));
+        }
+        let Some((client, _)) = &self.job else {
+            return Ok(());
+        };
+        let kept = client
+            .call(async |rpc| rpc.list_secrets(Empty {}).await)
+            .await?;
+        missing.retain(|name, _| kept.secrets.iter().all(|secret| secret.name != *name));
+        match missing.keys().next() {
+            Some(name) => Err(Problem::invalid(format!(
+                "the LAN has none of the fleet's secrets, so nothing was sent; `drover secret set \
+                 {name} --nodes SEL --via lan` keeps one on this computer"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// The relay and the selector, if one job is all that it takes.
     pub(super) fn as_one_job(&self) -> Option<(&Client, String)> {
         let (client, devices) = self.job.as_ref()?;
@@ -109,24 +131,16 @@ impl<'a> Delivery<'a> {
         lan: &Devices,
         call: Call,
         targets: &Targets,
+        interrupted: &CancellationToken,
     ) -> Result<Board, Problem> {
         if let Some((client, selector)) = self.as_one_job() {
-            let source = targets.submission(selector, call)?;
-            return job::collect(client, &source, !targets.job.detach).await;
+            return targets.collect(client, selector, call, interrupted).await;
         }
         let source = match &self.job {
             Some((_, devices)) => Some(targets.submission(selector_of(devices), call.clone())?),
             None => None,
         };
-        let interrupted = CancellationToken::new();
-        let mut sending = Box::pin(self.send(lan, &call, source, targets, &interrupted));
-        let results = tokio::select! {
-            results = &mut sending => results,
-            Ok(()) = tokio::signal::ctrl_c() => {
-                interrupted.cancel();
-                sending.await
-            }
-        };
+        let results = self.send(lan, &call, source, targets, interrupted).await;
         Ok(board_of(&call, results))
     }
 
@@ -180,7 +194,7 @@ async fn job_results(
     devices: &[&Device],
     interrupted: &CancellationToken,
 ) -> Vec<NodeResult> {
-    let (board, ended) = job::collect_or_cancel(client, source, interrupted).await;
+    let (board, ended) = job::collect_or_cancel(client, source, true, interrupted).await;
     let unsettled = match ended {
         Ok(()) => Report::because(
             Outcome::Undelivered,

@@ -10,8 +10,9 @@ use drover_proto::{
     v1::{NodeList, Problem},
 };
 use drover_render::Board;
+use tokio_util::sync::CancellationToken;
 
-use super::{Targets, lan_selection, over_lan::Delivery};
+use super::{Targets, interrupt, lan_selection, over_lan::Delivery};
 use crate::{
     client::Client,
     direct::{
@@ -55,12 +56,15 @@ impl Route {
                 problem
             }
         };
-        let devices = lan_selection::select(&lan, &selector, targets)
-            .await
-            .map_err(|problem| {
+        let devices = match lan_selection::select(&lan, &selector, targets).await {
+            Ok(devices) => devices,
+            // Whoever has only ever used the LAN is not told to sign in.
+            Err(problem) if !has_fleet(home)? && !lan.known()?.is_empty() => return Err(problem),
+            Err(problem) => {
                 let both = format!("{relay_problem}. And on the LAN: {problem}");
-                Problem::new(relay_problem.code(), both)
-            })?;
+                return Err(Problem::new(relay_problem.code(), both));
+            }
+        };
         if relay_problem.code() == ErrorCode::Unreachable {
             show::note(&format!(
                 "The relay cannot be reached ({relay_problem}), so this goes over the LAN."
@@ -124,20 +128,26 @@ impl Route {
         }
     }
 
-    /// Runs a call without showing anything.
-    pub async fn collect(&self, targets: &Targets, call: Call) -> Result<Board, Problem> {
+    /// Runs a call without showing anything. It is cancelled at `interrupted`.
+    pub async fn collect(
+        &self,
+        targets: &Targets,
+        call: Call,
+        interrupted: &CancellationToken,
+    ) -> Result<Board, Problem> {
         match self {
             Self::Relay(client, nodes) => {
-                job::collect(
-                    client,
-                    &targets.submission(nodes.clone(), call)?,
-                    !targets.job.detach,
-                )
-                .await
+                targets
+                    .collect(client, nodes.clone(), call, interrupted)
+                    .await
             }
             Self::Lan(lan, devices) => {
-                let delivery = Delivery::prepare(lan, devices, &call, targets).await?;
-                delivery.collect(lan, call, targets).await
+                let preparing = Delivery::prepare(lan, devices, &call, targets);
+                let Some(delivery) = interrupted.run_until_cancelled(preparing).await else {
+                    let why = "interrupted before it was sent";
+                    return Err(Problem::new(ErrorCode::Interrupted, why));
+                };
+                delivery?.collect(lan, call, targets, interrupted).await
             }
         }
     }
@@ -155,7 +165,10 @@ impl Route {
                 if let Some((client, selector)) = delivery.as_one_job() {
                     return job::run(client, targets.submission(selector, call)?, output).await;
                 }
-                let board = delivery.collect(lan, call, targets).await?;
+                let interrupted = CancellationToken::new();
+                let collecting =
+                    async { Ok(delivery.collect(lan, call, targets, &interrupted).await?) };
+                let board = interrupt::guard(&interrupted, collecting).await?;
                 lan.close().await;
                 job::present(&board, &output)
             }
@@ -170,6 +183,10 @@ impl Route {
     }
 }
 
+fn has_fleet(home: &Path) -> Result<bool, Problem> {
+    Ok(Client::has_token() || Store::new(home).last_relay()?.is_some())
+}
+
 /// A home that has a fleet falls back only for paired devices that are all named. Any other
 /// selector would seem to have reached the fleet when it had reached the few devices that are near.
 fn check_fallback(
@@ -181,8 +198,7 @@ fn check_fallback(
     if ![ErrorCode::Unreachable, ErrorCode::NotSignedIn].contains(&relay_problem.code()) {
         return Err(relay_problem.clone());
     }
-    let has_fleet = Client::has_token() || Store::new(home).last_relay()?.is_some();
-    if !has_fleet || selector.is_covered_by(lan.known()?.iter()) {
+    if !has_fleet(home)? || selector.is_covered_by(lan.known()?.iter()) {
         return Ok(());
     }
     Err(Problem::new(

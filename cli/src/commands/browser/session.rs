@@ -13,6 +13,7 @@ use drover_ops::{
 };
 use drover_proto::v1::{Problem, SetSecretRequest};
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use super::{Route, Targets};
 use crate::{job, show::Format};
@@ -130,7 +131,9 @@ async fn save(
     nodes: String,
     format: Format,
 ) -> anyhow::Result<u8> {
-    let board = route.collect(targets, call).await?;
+    // It only reads, so Ctrl-C may simply end this process.
+    let never = CancellationToken::new();
+    let board = route.collect(targets, call, &never).await?;
     let (Route::Relay(client, _), Some(result)) = (route, board.single()) else {
         bail!(Problem::invalid(format!(
             "a sign-in is saved from one device, and {} match; name one",

@@ -24,7 +24,10 @@ use drover_ops::{
 use drover_proto::{
     ErrorCode,
     ids::Id,
-    v1::{Kind, ModelLimits, Node, NodeResult, NodeState, Outcome, Problem, Report, Sandbox},
+    v1::{
+        Kind, ModelLimits, Node, NodeResult, NodeState, Outcome, Problem, ReleaseRequest, Report,
+        Sandbox,
+    },
 };
 use drover_render::Board;
 use futures_util::future::join_all;
@@ -193,9 +196,7 @@ impl PairedDevices {
             .keys()
             .any(|name| !name.starts_with(secrets::FOR_ONE_JOB))
         {
-            return refuse(
-                "secrets and saved sign-ins are in the relay's vault, so the LAN has none",
-            );
+            return refuse("on the LAN a model is given no secrets or saved sign-ins");
         }
         for class in access::needs(call).iter().map(access::Permission::class) {
             if model.denies(class) {
@@ -265,7 +266,7 @@ impl PairedDevices {
         request: &JobRequest,
         is_own: bool,
     ) -> Result<Report, Problem> {
-        let mut links = self.lan.link(std::slice::from_ref(device)).await?;
+        let mut links = self.lan.link(std::slice::from_ref(device), false).await?;
         if let Some(problem) = links.problems.remove(&device.name) {
             return Err(problem);
         }
@@ -279,10 +280,16 @@ impl PairedDevices {
         request.selector = device.name.clone();
         request.any = false;
         request.signed_in |= !is_own && sandbox::targets_own_tabs(&request.call);
-        Ok(match run_job(&fleet, &request).await {
-            Ok(report) => report,
-            Err(problem) => Report::uncertain("sent", problem.code(), problem.message),
-        })
+        let ended = run_job(&fleet, &request).await;
+        // A relay leases a device to a model that browses, but this one has nobody to keep off.
+        let release = ReleaseRequest {
+            selector: request.selector,
+            force: false,
+        };
+        // A lease that is not released ends by itself.
+        let _ = fleet.rpc().release(release).await;
+        Ok(ended
+            .unwrap_or_else(|problem| Report::uncertain("sent", problem.code(), problem.message)))
     }
 
     async fn answering(&self, devices: &[LanDevice]) -> Vec<bool> {
