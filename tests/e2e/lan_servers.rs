@@ -15,7 +15,6 @@ struct Server {
 }
 
 impl Office {
-    /// The laptop's own relay ends with the test, when its home goes.
     fn start() -> Self {
         let fleet = Fleet::start();
         fleet

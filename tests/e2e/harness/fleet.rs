@@ -35,6 +35,17 @@ pub struct Fleet {
     dir: TempDir,
 }
 
+/// A home's own relay for the LAN is no child of the test, and ends once that home is paired with
+/// nothing. The folder itself may outlast the test, if a dying Chromium still writes to it.
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        for home in std::fs::read_dir(self.dir.path()).unwrap().flatten() {
+            // Most homes have no such file.
+            let _ = std::fs::remove_file(home.path().join("servers.json"));
+        }
+    }
+}
+
 impl Fleet {
     pub fn start() -> Self {
         Self::start_with(&["relay"])
