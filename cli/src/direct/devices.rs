@@ -246,8 +246,15 @@ impl Devices {
         let status = until_tried(&self.home, &present, unix_ms())
             .await
             .map_err(|error| problem_of(&error))?;
+        let paired_now = Keyring::load(&self.home)?.nodes;
         for device in present {
-            if let Some(problem) = status.problem(&device) {
+            let renamed = paired_now
+                .iter()
+                .find(|now| now.key == device.key && now.name != device.name);
+            if let Some(PairedNode { name, .. }) = renamed {
+                let why = format!("it is now named `{name}`; use that name");
+                problems.insert(device.name, Problem::new(ErrorCode::NoMatch, why));
+            } else if let Some(problem) = status.problem(&device) {
                 problems.insert(device.name, problem);
             }
         }

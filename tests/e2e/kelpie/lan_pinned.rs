@@ -285,9 +285,25 @@ fn a_device_is_reached_under_each_new_name_whether_or_not_it_is_paired_again() {
     laptop(&fleet, "browser lab get-tabs").exits(0);
 
     device.stop();
-    let _device = start_named(&fleet, "desk", "front", address, &[]);
+    device = start_named(&fleet, "desk", "front", address, &[]);
     laptop(&fleet, "browser front get-tabs").exits(0);
     laptop(&fleet, "browser lab get-tabs").exits(3);
+
+    // With the laptop's relay gone, only the next command's own link tells it of a new name.
+    device.stop();
+    let keyring = fleet.read("laptop/servers.json");
+    let none = json!({"version": 1, "key": "", "servers": []});
+    std::fs::write(fleet.path("laptop/servers.json"), none.to_string()).unwrap();
+    until("the laptop's relay has ended", || {
+        let lock = std::fs::File::open(fleet.path("laptop/lan/lock")).unwrap();
+        lock.try_lock().is_ok()
+    });
+    std::fs::write(fleet.path("laptop/servers.json"), keyring).unwrap();
+    let _device = start_named(&fleet, "desk", "rear", address, &[]);
+    let stale = laptop(&fleet, "browser front reload").exits(1);
+    assert_eq!(stale.outcomes(), "front:undelivered");
+    stale.says("it is now named `rear`");
+    laptop(&fleet, "browser rear reload").exits(0);
 }
 
 #[test]

@@ -196,10 +196,10 @@ async fn job_results(
 ) -> Vec<NodeResult> {
     let (board, ended) = job::collect_or_cancel(client, source, true, interrupted).await;
     let unsettled = match ended {
-        Ok(()) => Report::because(
-            Outcome::Undelivered,
+        Ok(()) => Report::uncertain(
+            "sent",
             ErrorCode::NoMatch,
-            "it has another name now; `drover discover` lists it",
+            "it was renamed meanwhile; `drover jobs --via lan` has what became of the call",
         ),
         Err(problem) if board.job.is_none() && problem.code() != ErrorCode::Unreachable => {
             Report::with_problem(Outcome::Refused, problem)
