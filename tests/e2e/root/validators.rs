@@ -486,8 +486,9 @@ fn agrees_with_cron(site: &Site, host: &Host) {
     until("cron has run the good tables", || {
         host.try_sh(&format!("ls {}", taken.join(" "))).code == 0
     });
+    // Cron also reads the tables at each full minute, so it may refuse one twice.
     let refusals = || {
-        host.sh("journalctl -u cron -o cat")
+        host.sh("journalctl -u cron -o cat | sort -u")
             .stdout
             .matches("this crontab file will be ignored")
             .count()
