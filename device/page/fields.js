@@ -28,6 +28,31 @@ function takesText(field, append) {
 }
 
 /**
+ * Whether it is known to show what is typed into it. A terminal's catcher of keys may take a
+ * password, and so may a closed shadow root.
+ * @param {Element} element
+ */
+function showsText(element) {
+  return (
+    element instanceof HTMLElement &&
+    isField(element) &&
+    !isKeyCatcher(element) &&
+    !isPassword(element)
+  );
+}
+
+/**
+ * A page may draw the dots itself, or have a button that takes them away.
+ * @param {HTMLElement} field
+ */
+function isPassword(field) {
+  return (
+    field.matches('[type=password], [autocomplete*=password i]') ||
+    getComputedStyle(field).getPropertyValue('-webkit-text-security') !== 'none'
+  );
+}
+
+/**
  * Whether it only catches keys for a code editor, which draws the text elsewhere. It holds a scrap
  * of that at most.
  * @param {HTMLElement} field

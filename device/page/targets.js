@@ -222,7 +222,14 @@ function entryOfMatch({ node, isSpelledOut }, purpose) {
     enabled: !isDisabled(element),
   };
   const isForeign = around.foreign && !isSpelledOut;
-  return { frame: around.name, key: keyOf(node), isForeign, element: describe(element), sight };
+  return {
+    frame: around.name,
+    key: keyOf(node),
+    isForeign,
+    showsText: showsText(element),
+    element: describe(element),
+    sight,
+  };
 }
 
 /**

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drover_ops::operations::{
     Call, browser,
-    browser::{CoordinateSpace, ElementQuery, FillMode, OnElement},
+    browser::{CoordinateSpace, ElementQuery, FillMode, OnElement, typed},
 };
 use serde_json::{Value, json};
 
@@ -125,15 +125,27 @@ async fn fill(
     }
     .run(job)
     .await?;
-    let fields = match output.content {
+    let filled = output.element.as_ref();
+    let fields = match &output.content {
         // What is left of a secret could not be masked.
         FieldContent::Text(held) if held != value => {
-            json!({"value": (!job.has_secrets()).then_some(held), "altered": true})
+            let held = (!job.has_secrets()).then(|| echo(job, held, filled));
+            json!({"value": held, "altered": true})
         }
-        FieldContent::Text(_) | FieldContent::NotRead => json!({"value": value}),
+        FieldContent::Text(_) | FieldContent::NotRead => json!({"value": echo(job, value, filled)}),
         FieldContent::Unknown => json!({"value": null}),
     };
     Ok((fields, output.element))
+}
+
+/// A reply is stored and printed, so it repeats only a text that the page shows too. A secret is
+/// masked as the reply leaves.
+fn echo<'a>(job: &Job, text: &'a str, field: Option<&ElementFacts>) -> &'a str {
+    if text.is_empty() || job.has_secrets() || field.is_some_and(|field| field.shows_text) {
+        text
+    } else {
+        typed::DOTS
+    }
 }
 
 impl JobMethod for browser::Type {
@@ -147,10 +159,9 @@ impl JobMethod for browser::Type {
             text: self.text.clone(),
             entry: type_entry(self),
         };
-        Ok(reply(
-            json!({"typed": self.text}),
-            action.run(job).await?.element,
-        ))
+        let field = action.run(job).await?.element;
+        let typed = echo(job, &self.text, field.as_ref());
+        Ok(reply(json!({"typed": typed}), field))
     }
 
     fn time_allowed(&self) -> Option<Duration> {

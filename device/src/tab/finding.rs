@@ -73,6 +73,9 @@ pub struct ElementFacts {
     /// It is in a frame of another origin, which the job did not name.
     #[serde(default)]
     pub is_foreign: bool,
+    /// It is a field that shows what is typed into it, as one for a password does not.
+    #[serde(default)]
+    pub shows_text: bool,
     #[serde(default, rename = "element")]
     pub description: Value,
     /// This has its tag and classes, and says whether it is visible and enabled.

@@ -11,7 +11,10 @@ use drover_ops::{
     access,
     access::Permission,
     change::Change,
-    operations::{Call, browser::secrets},
+    operations::{
+        Call,
+        browser::{secrets, typed},
+    },
 };
 use drover_proto::{
     ErrorCode,
@@ -72,8 +75,9 @@ impl Api {
                 "this job is being submitted already",
             ));
         };
-        let is_repeat = self.is_repeat(&operator, &id, &request).await?;
-        let has_private_parts = secrets::reads_cookies(&call) || call.flag("raw");
+        let is_repeat = self.is_repeat(&operator, &id, &request, &call).await?;
+        let has_private_parts =
+            secrets::reads_cookies(&call) || typed::may_echo(&call) || call.flag("raw");
         let mailbox = has_private_parts.then(|| self.state.open_mailbox(&id));
         let view = if is_repeat {
             self.job_view(&operator, &id).await?
@@ -94,6 +98,7 @@ impl Api {
         operator: &Authenticated,
         id: &JobId,
         request: &SubmitRequest,
+        call: &Call,
     ) -> Result<bool, Problem> {
         if request.again {
             // The earlier submission may still be on its way to the store.
@@ -102,8 +107,12 @@ impl Api {
         let Some((job, authorization)) = self.store.job(id).await.map_err(unreadable)? else {
             return Ok(false);
         };
+        let stored_body = match typed::stand_in(call) {
+            Some(stand_in) => stand_in.encode()?.into(),
+            None => request.body.clone(),
+        };
         if authorization.principal != *operator.principal()
-            || job.body != Body::decode(request.body.clone()).ok()
+            || job.body != Body::decode(stored_body).ok()
         {
             return Err(Problem::invalid(
                 "another job has this id; choose a new one",
@@ -283,6 +292,11 @@ impl Api {
         let changes = self.state.watch_job(&id);
         let mut view = self.job_view(operator, &id).await?;
         model_sessions::before_watching(&self.store, operator, &view.job).await?;
+        if view.job.awaits_approval()
+            && let Some(body) = self.state.read(|core| core.true_body(&id))?
+        {
+            view.job.body = Some(Body::decode(body).map_err(Problem::invalid)?);
+        }
         if let Some(body) = view.job.body.as_mut().filter(|_| request.after > 0) {
             // It will not be sent again, so it need not be masked.
             body.params.clear();

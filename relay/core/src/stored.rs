@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bytes::Bytes;
 use drover_proto::{
     ids::{JobId, NodeId},
     v1::{AuditEntry, Rollout},
@@ -37,6 +38,23 @@ pub struct NewJob {
     pub authorization: JobAuthorization,
     /// The changes that it is to take back.
     pub undoes: Vec<JobId>,
+    /// If there is one, it is stored in place of the body in `spec`.
+    pub sealed_body: Option<SealedBody>,
+}
+
+/// The body of a job that types into a page, as it may be stored.
+pub struct SealedBody {
+    /// This is what history shows.
+    pub stand_in: Bytes,
+    /// The true body. It is empty if the vault was locked.
+    pub sealed: Vec<u8>,
+}
+
+impl NewJob {
+    pub fn stored_body(&self) -> &Bytes {
+        let sealed = self.sealed_body.as_ref();
+        sealed.map_or(&self.spec.body, |body| &body.stand_in)
+    }
 }
 
 /// What is to be stored. Rows are keyed, so that only the last change to each is written.

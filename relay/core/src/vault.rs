@@ -7,7 +7,7 @@ use chacha20poly1305::{
     KeyInit, XChaCha20Poly1305,
     aead::{Aead, Payload},
 };
-use drover_proto::{ErrorCode, ids, v1::Problem};
+use drover_proto::{ErrorCode, ids, ids::JobId, v1::Problem};
 use prost::Message;
 
 /// The name of the method that opens the vault with a key file.
@@ -187,6 +187,15 @@ impl Vault {
             .or_default()
             .push(sealed.clone());
         Ok(sealed)
+    }
+
+    /// Returns `None` while the vault is locked.
+    pub fn seal_body(&self, job: &JobId, body: &[u8]) -> Option<Vec<u8>> {
+        Some(self.key.as_ref()?.seal(body, job.as_str().as_bytes()))
+    }
+
+    pub fn unseal_body(&self, job: &JobId, sealed: &[u8]) -> Option<Vec<u8>> {
+        self.key.as_ref()?.open(sealed, job.as_str().as_bytes())
     }
 
     pub fn remove(&mut self, name: &str, numbers: &[u64]) {

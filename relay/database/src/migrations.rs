@@ -16,12 +16,13 @@ macro_rules! migrations {
 const SQLITE: &[(&str, &str)] = migrations!("sqlite":
     "0001_identity", "0002_fleet", "0003_changes", "0004_leases", "0005_people", "0006_access",
     "0007_streams", "0008_console", "0009_assistant", "0010_tallies", "0011_files", "0012_invites",
-    "0013_audit_indexes", "0014_undos", "0015_model_sessions", "0016_lease_profiles"
+    "0013_audit_indexes", "0014_undos", "0015_model_sessions", "0016_lease_profiles",
+    "0017_sealed_bodies"
 );
 
 const POSTGRES: &[(&str, &str)] = migrations!("postgres":
     "0011_schema", "0012_invites", "0013_audit_indexes", "0014_undos", "0015_model_sessions",
-    "0016_lease_profiles"
+    "0016_lease_profiles", "0017_sealed_bodies"
 );
 
 pub(crate) async fn migrate_sqlite(pool: &SqlitePool) -> anyhow::Result<()> {

@@ -467,7 +467,7 @@ impl Session {
         };
         // Without a call the relay has no use for the result, and only acknowledges it.
         let report = call.map(|call| {
-            self.secrets.seal(
+            self.secrets.seal_from_app(
                 &call,
                 results::report(&call, &event, stopped_as.unwrap_or(Outcome::Failed)),
             )

@@ -227,6 +227,7 @@ fn job_row(row: &Row) -> sql::Result<JobRow> {
         authorization: decode(row.get("mandate")?)?,
         operator,
         summary: row.get("summary")?,
+        sealed_body: row.get("sealed_body")?,
         ..OpenJob::default()
     };
     Ok(JobRow {

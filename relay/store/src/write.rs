@@ -161,7 +161,7 @@ pub(crate) async fn finish_job(
     at_ms: Option<u64>,
 ) -> sql::Result<()> {
     let query = sql::query(
-        r#"UPDATE jobs SET finished_ms = coalesce($2, finished_ms), tally = (
+        r#"UPDATE jobs SET finished_ms = coalesce($2, finished_ms), sealed_body = NULL, tally = (
                SELECT '{' || string_agg('"' || outcome || '":' || nodes, ',') || '}'
                FROM (SELECT outcome, count(*) AS nodes FROM attempts WHERE job = $1 AND step = 0 GROUP BY outcome) AS counts
            ) WHERE id = $1 AND coalesce($2, finished_ms) IS NOT NULL"#,
@@ -233,7 +233,7 @@ async fn save_job(db: &mut Transaction, job: &NewJob) -> sql::Result<()> {
     let spec = &job.spec;
     let query = sql::query(
         "INSERT INTO jobs (id, operator, selector, summary, nodes, pace, created_ms, wait_online_ms, body, paused,
-         mandate, awaits_review) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+         mandate, awaits_review, sealed_body) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
     );
     let query = query
         .bind(spec.id.job.as_str())
@@ -246,11 +246,12 @@ async fn save_job(db: &mut Transaction, job: &NewJob) -> sql::Result<()> {
         .bind(spec.created_ms)
         .bind(spec.wait_online_ms);
     let query = query
-        .bind(&spec.body[..])
+        .bind(&job.stored_body()[..])
         .bind(spec.paused)
         .bind(job.authorization.encode_to_vec());
     query
         .bind(job.authorization.open_review().is_some())
+        .bind(job.sealed_body.as_ref().map(|body| body.sealed.clone()))
         .execute(&mut *db)
         .await?;
     for undone in &job.undoes {

@@ -9,7 +9,10 @@ use prost::Message;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Hidden, Lookup, Operation, OperationType, Params, ParamsExt, Stream, Summary, lookup};
+use super::{
+    Hidden, Lookup, Operation, OperationType, Params, ParamsExt, Stream, Summary, browser::typed,
+    lookup,
+};
 use crate::change::Change;
 
 pub const MAX_SUMMARY_CHARS: usize = 200;
@@ -134,6 +137,7 @@ impl Call {
             Summary::Words(words) => format!("{name} {}", words(&self.params).join(" ")),
             Summary::Text(text) => text(&self.params),
         };
+        let text = typed::without_url_passwords(&text);
         let words: Vec<&str> = text.split_whitespace().collect();
         words
             .join(" ")
@@ -143,8 +147,9 @@ impl Call {
     }
 
     fn first_param_words(&self) -> Vec<&str> {
+        let hides = |hidden| self.operation.hides.contains(&hidden);
         let is_hidden =
-            |name| self.operation.hides.contains(&Hidden::FromSummary(name)) && self.mutates();
+            |name| hides(Hidden::Typed(name)) || hides(Hidden::FromSummary(name)) && self.mutates();
         let first = self
             .operation
             .params

@@ -92,6 +92,9 @@ pub enum Hidden {
     InSteps,
     /// The cookies' values in its result go only to whoever waits for it.
     CookiesInResult,
+    /// The text at this path of parameters, such as `request/params/text`, goes into a page.
+    /// History has dots in its place, and so has no summary of it.
+    Typed(&'static str),
     /// The summary of a call that mutates never shows this parameter.
     FromSummary(&'static str),
 }

@@ -120,6 +120,7 @@ fn what_is_hidden_is_a_parameter() {
         for hidden in operation.hides {
             let name = match hidden {
                 Hidden::Param(name) | Hidden::FromSummary(name) => name,
+                Hidden::Typed(path) => path.split('/').next().unwrap(),
                 Hidden::EnvSecrets => "env",
                 Hidden::CookieValues => "cookies",
                 Hidden::InSteps => "actions",

@@ -71,6 +71,8 @@ pub struct OpenJob {
     pub announcing: bool,
     /// Its body, as it was read back, is not the one that was submitted.
     pub is_damaged: bool,
+    /// Its true body, if that was read from the store and has yet to be unsealed.
+    pub sealed_body: Option<Vec<u8>>,
 }
 
 impl JobAuthorization {

@@ -265,9 +265,17 @@ impl Dispatcher {
 
     /// The body of an attempt that this node has been sent.
     pub fn body(&self, node: &NodeId, id: &StepId) -> Option<Bytes> {
-        self.start_permit(id, node)
-            .and(self.steps.get(id))
-            .map(|step| step.spec.body.clone())
+        self.start_permit(id, node).and(self.body_of_step(id))
+    }
+
+    pub fn body_of_step(&self, id: &StepId) -> Option<Bytes> {
+        self.steps.get(id).map(|step| step.spec.body.clone())
+    }
+
+    pub fn replace_body(&mut self, id: &StepId, body: Bytes) {
+        if let Some(step) = self.steps.get_mut(id) {
+            step.spec.body = body;
+        }
     }
 
     /// `held` are the results that the node still keeps.

@@ -70,7 +70,10 @@ impl Core {
             wait_online_ms: request.wait_online_ms,
             ..StepSpec::new(StepId::whole_job(id))
         };
-        let body_sha256 = ids::sha256(&spec.body);
+        let sealed_body = self.seal_body(id, call, &spec.body)?;
+        // A hash of the true body would let its reader test guesses at a password.
+        let stored_body = sealed_body.as_ref().map_or(&spec.body, |it| &it.stand_in);
+        let body_sha256 = ids::sha256(stored_body);
         let mut authorization = JobAuthorization {
             verifiers,
             digest: digest(body_sha256, &spec, nodes),
@@ -96,6 +99,7 @@ impl Core {
                 summary: call.summary(),
                 authorization,
                 undoes: Vec::new(),
+                sealed_body,
             },
         })
     }
@@ -194,6 +198,7 @@ impl Core {
                 .collect(),
             announcing: false,
             is_damaged: false,
+            sealed_body: None,
         };
         let id = &job.spec.id.job;
         self.open_jobs.insert(id.clone(), open);

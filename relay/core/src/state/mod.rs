@@ -22,6 +22,7 @@ mod privacy;
 mod reviews;
 mod roles;
 mod rollouts;
+mod sealed_bodies;
 mod secrets;
 mod selection;
 mod shares;

@@ -30,6 +30,7 @@ impl Core {
         self.end_lease_that_ran_out(node);
         if let Some(node_context) = &mut offer.node_context {
             self.fill_secrets(node, &attempt.job, node_context);
+            self.bar_stand_in(&attempt.job, node_context);
         }
         self.send(node, Frame::Offer(offer));
         true

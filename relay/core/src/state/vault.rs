@@ -27,11 +27,13 @@ impl Core {
 
     pub(super) fn inherit_vault_key(&mut self, key: Option<VaultKey>) -> bool {
         self.vault.key = key.filter(|key| self.vault.is_key(key));
+        self.unseal_bodies();
         self.vault.key.is_some()
     }
 
     pub(super) fn open_vault(&mut self, key: VaultKey) {
         self.vault.key = Some(key);
+        self.unseal_bodies();
     }
 
     pub(super) fn note_vault_locked(&mut self, why: String) {

@@ -170,7 +170,7 @@ impl Shared {
         Report {
             outcome: outcome.into(),
             duration_ms: millis(begun.elapsed()),
-            ..lock(&self.secrets).seal(&call, report)
+            ..lock(&self.secrets).seal_from_app(&call, report)
         }
     }
 

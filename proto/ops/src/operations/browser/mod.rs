@@ -8,6 +8,7 @@ mod method;
 mod methods;
 pub mod sandbox;
 pub mod secrets;
+pub mod typed;
 mod verify;
 
 pub use common::*;

@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::{
     change::placeholders,
     mask::Masker,
-    operations::{Call, Hidden, Params, ParamsExt, browser},
+    operations::{Call, Hidden, Params, ParamsExt, browser, browser::typed},
 };
 
 /// How the names of the secrets that last for one job begin. No name in the vault has a dot.
@@ -121,6 +121,7 @@ fn conceal_in(params: &mut Params, hides: &[Hidden], taken: &mut BTreeMap<String
             Hidden::EnteredSecrets
             | Hidden::EnvSecrets
             | Hidden::CookiesInResult
+            | Hidden::Typed(_)
             | Hidden::FromSummary(_) => {}
         }
     }
@@ -185,11 +186,14 @@ impl KnownSecrets {
     /// Makes a result fit to leave the node.
     pub fn seal(&self, call: &Call, mut report: Report) -> Report {
         let holds_cookies = reads_cookies(call);
-        if self.masker.is_empty() && !holds_cookies {
-            return report;
-        }
         if let Some(error) = &mut report.error {
-            error.message = self.masker.text(&error.message);
+            error.message = self
+                .masker
+                .text(&typed::without_url_passwords(&error.message));
+        }
+        let has_url_password = typed::without_url_passwords(&report.value) != report.value;
+        if self.masker.is_empty() && !holds_cookies && !has_url_password {
+            return report;
         }
         // A report that has no value has nothing more to mask.
         let Ok(mut value) = report.value.parse::<Value>() else {
@@ -201,6 +205,9 @@ impl KnownSecrets {
             .filter(|_| holds_cookies)
             .map(Value::take);
         self.mask(&mut value);
+        if let Value::Object(fields) = &mut value {
+            typed::hide_url_passwords(fields);
+        }
         if let Some(session) = session {
             let mut whole = value.clone();
             whole["session"] = session;
@@ -218,6 +225,13 @@ impl KnownSecrets {
             value: value.to_string(),
             ..report
         }
+    }
+
+    /// Does the same for a result from one of Kelpie's apps.
+    pub fn seal_from_app(&self, call: &Call, report: Report) -> Report {
+        let mut report = self.seal(call, report);
+        typed::withhold_echo(call, &mut report);
+        report
     }
 
     pub fn mask(&self, value: &mut Value) {

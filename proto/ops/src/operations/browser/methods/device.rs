@@ -21,7 +21,11 @@ impl Method for Control {
     const EFFECT: Effect = Effect::MutatesIf(control::mutates);
     const ACCESS: Access = Access::Page;
     const MODEL_SCOPE: ModelScope = ModelScope::OwnTabsUnlessPasting;
-    const HIDES: &[Hidden] = &[Hidden::EnteredSecrets];
+    const HIDES: &[Hidden] = &[
+        Hidden::EnteredSecrets,
+        Hidden::Typed("request/params/text"),
+        Hidden::Typed("request/params/value"),
+    ];
     const REVISION: Revision = Revision::Any;
 }
 

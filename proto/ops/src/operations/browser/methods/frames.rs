@@ -114,7 +114,7 @@ impl Method for HandleDialog {
     const EFFECT: Effect = Effect::Mutates;
     const ACCESS: Access = Access::Page;
     const MODEL_SCOPE: ModelScope = ModelScope::OwnTabs;
-    const HIDES: &[Hidden] = &[];
+    const HIDES: &[Hidden] = &[Hidden::Typed("promptText")];
     const REVISION: Revision = Revision::Any;
 }
 

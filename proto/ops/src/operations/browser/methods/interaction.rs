@@ -77,7 +77,7 @@ impl Method for Fill {
     const EFFECT: Effect = Effect::Mutates;
     const ACCESS: Access = Access::Page;
     const MODEL_SCOPE: ModelScope = ModelScope::OwnTabs;
-    const HIDES: &[Hidden] = &[Hidden::EnteredSecrets];
+    const HIDES: &[Hidden] = &[Hidden::EnteredSecrets, Hidden::Typed("value")];
     const REVISION: Revision = Revision::Any;
 }
 
@@ -104,7 +104,7 @@ impl Method for Type {
     const EFFECT: Effect = Effect::Mutates;
     const ACCESS: Access = Access::Page;
     const MODEL_SCOPE: ModelScope = ModelScope::OwnTabs;
-    const HIDES: &[Hidden] = &[Hidden::EnteredSecrets, Hidden::FromSummary("text")];
+    const HIDES: &[Hidden] = &[Hidden::EnteredSecrets, Hidden::Typed("text")];
     const REVISION: Revision = Revision::Any;
 }
 

@@ -87,7 +87,7 @@ impl Method for FillAnnotation {
     const EFFECT: Effect = Effect::Mutates;
     const ACCESS: Access = Access::Page;
     const MODEL_SCOPE: ModelScope = ModelScope::OwnTabs;
-    const HIDES: &[Hidden] = &[Hidden::EnteredSecrets];
+    const HIDES: &[Hidden] = &[Hidden::EnteredSecrets, Hidden::Typed("value")];
     const REVISION: Revision = Revision::Any;
 }
 

@@ -50,7 +50,11 @@ impl Method for PlayScript {
     const EFFECT: Effect = Effect::Mutates;
     const ACCESS: Access = Access::CookiesIf(script_reaches_cookies);
     const MODEL_SCOPE: ModelScope = ModelScope::OwnTabsAndBeyond;
-    const HIDES: &[Hidden] = &[Hidden::EnteredSecrets, Hidden::InSteps];
+    const HIDES: &[Hidden] = &[
+        Hidden::EnteredSecrets,
+        Hidden::InSteps,
+        Hidden::Typed("inputs"),
+    ];
     const REVISION: Revision = Revision::OneIf(script_clicks_by_text);
 }
 

@@ -44,7 +44,7 @@ impl Method for SetStorage {
     const EFFECT: Effect = Effect::Mutates;
     const ACCESS: Access = Access::Cookies;
     const MODEL_SCOPE: ModelScope = ModelScope::OwnTabs;
-    const HIDES: &[Hidden] = &[Hidden::EnteredSecrets];
+    const HIDES: &[Hidden] = &[Hidden::EnteredSecrets, Hidden::Typed("value")];
     const REVISION: Revision = Revision::Any;
 }
 
@@ -100,7 +100,7 @@ impl Method for SetClipboard {
     const EFFECT: Effect = Effect::Mutates;
     const ACCESS: Access = Access::Page;
     const MODEL_SCOPE: ModelScope = ModelScope::WholeNode;
-    const HIDES: &[Hidden] = &[Hidden::FromSummary("text")];
+    const HIDES: &[Hidden] = &[Hidden::Typed("text")];
     const REVISION: Revision = Revision::Any;
 }
 

@@ -1,0 +1,228 @@
+//! Keeps what is typed into a page out of history.
+//!
+//! When the relay stores a call, nobody knows yet whether its field is for a password. So history
+//! holds a stand-in for the call. A device's reply then gives the text, unless the page hides it.
+
+use std::borrow::Cow;
+
+use drover_proto::v1::{Kind, Report};
+use serde_json::Value;
+
+use crate::{
+    change::placeholders,
+    operations::{Call, Hidden, Params, ParamsExt, browser},
+};
+
+/// What stands for a text that is not shown.
+pub const DOTS: &str = "••••";
+
+/// The fields of a reply that repeat the text.
+const ECHO_KEYS: [&str; 2] = ["value", "typed"];
+
+/// The call as history keeps it, or `None` if it has nothing to hide.
+pub fn stand_in(call: &Call) -> Option<Call> {
+    if call.operation.kind != Kind::Device {
+        return None;
+    }
+    let mut stand_in = call.clone();
+    hide_typed(&mut stand_in.params, call.operation.hides);
+    hide_url_passwords(&mut stand_in.params);
+    (stand_in.params != call.params).then_some(stand_in)
+}
+
+fn hide_typed(params: &mut Params, hides: &[Hidden]) {
+    for hidden in hides {
+        match hidden {
+            Hidden::Typed(path) => hide_at(params, path),
+            Hidden::InSteps => {
+                let steps = params.get_mut("actions").and_then(Value::as_array_mut);
+                for step in steps.into_iter().flatten().filter_map(Value::as_object_mut) {
+                    hide_in_step(step);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn hide_in_step(step: &mut Params) {
+    if let Some(method) = browser::find(step.text("action"))
+        && types_text(method.hides)
+    {
+        hide_typed(step, method.hides);
+        // This is what Kelpie's scripts call the text, whatever the method does.
+        hide_at(step, "text");
+    }
+}
+
+fn types_text(hides: &[Hidden]) -> bool {
+    hides
+        .iter()
+        .any(|hidden| matches!(hidden, Hidden::Typed(_)))
+}
+
+fn hide_at(params: &mut Params, path: &str) {
+    let (name, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+    if let Some(value) = params.get_mut(name).and_then(|it| it.pointer_mut(rest)) {
+        hide_texts(value);
+    }
+}
+
+/// The secrets that a text names stay, so that history says which were used.
+fn hide_texts(value: &mut Value) {
+    match value {
+        Value::String(text) => {
+            let secrets: String = placeholders::secret_names(text)
+                .map(placeholders::of_secret)
+                .collect();
+            if secrets != *text {
+                *text = format!("{DOTS}{secrets}");
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(hide_texts),
+        Value::Object(fields) => fields.values_mut().for_each(hide_texts),
+        _ => {}
+    }
+}
+
+/// Hides the password of every `url`, at any depth.
+pub(super) fn hide_url_passwords(fields: &mut Params) {
+    fn walk(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(walk),
+            Value::Object(fields) => hide_url_passwords(fields),
+            _ => {}
+        }
+    }
+    for (key, value) in fields {
+        match value {
+            Value::String(url) if key == "url" || key.ends_with("Url") => {
+                *url = without_url_passwords(url).into_owned();
+            }
+            _ => walk(value),
+        }
+    }
+}
+
+/// Puts dots for the password of each `SCHEME://USER:PASSWORD@HOST` in a text.
+pub(crate) fn without_url_passwords(text: &str) -> Cow<'_, str> {
+    if !text.contains('@') {
+        return text.into();
+    }
+    let mut parts: Vec<Cow<'_, str>> = text.split("://").map(Cow::from).collect();
+    for part in &mut parts[1..] {
+        let authority = part.split(['/', '?', '#', ' ']).next().unwrap_or_default();
+        if let Some(at) = authority.rfind('@')
+            && let Some((user, _)) = authority[..at].split_once(':')
+        {
+            *part = format!("{user}:{DOTS}{}", &part[at..]).into();
+        }
+    }
+    parts.join("://").into()
+}
+
+/// Whether a reply to it may repeat what was typed.
+pub fn may_echo(call: &Call) -> bool {
+    types_text(call.operation.hides)
+}
+
+/// One of Kelpie's apps repeats even a password. So its echo goes only to whoever is waiting.
+pub fn withhold_echo(call: &Call, report: &mut Report) {
+    if !may_echo(call) {
+        return;
+    }
+    let Ok(Value::Object(mut fields)) = report.value.parse() else {
+        return;
+    };
+    let whole = fields.clone();
+    for key in ECHO_KEYS {
+        hide_at(&mut fields, key);
+    }
+    if fields != whole {
+        report.private_value =
+            std::mem::replace(&mut report.value, Value::from(fields).to_string());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_proto::v1::Outcome;
+    use serde_json::json;
+
+    use super::*;
+
+    fn call(name: &str, params: Value) -> Call {
+        Call::new(name, params.as_object().unwrap().clone()).unwrap()
+    }
+
+    #[test]
+    fn no_way_of_entering_text_leaves_it_in_the_stand_in_or_the_summary() {
+        let request = |method, params| json!({"request": {"version": 1, "method": method, "tabId": "t", "params": params}});
+        let locator = json!([{"kind": "css", "value": "#where"}]);
+        let steps = json!([
+            {"action": "fill", "selector": "#where", "value": "s3"},
+            {"action": "fill", "target": {"css": "#where"}, "text": "s3"},
+            {"action": "type", "text": "s3"},
+            {"action": "handle-dialog", "text": "s3"},
+            {"action": "navigate", "url": "https://ada:s3@where/"},
+        ]);
+        for (name, params) in [
+            ("fill", json!({"selector": "#where", "value": "s3"})),
+            ("fill-annotation", json!({"index": 1, "value": "s3"})),
+            ("type", json!({"text": "s3 {{secret:where}}"})),
+            ("handle-dialog", json!({"promptText": "s3"})),
+            ("set-clipboard", json!({"text": "s3"})),
+            ("set-storage", json!({"key": "where", "value": "s3"})),
+            ("navigate", json!({"url": "https://ada:s3@s3@where/"})),
+            (
+                "control",
+                request("locator.fill", json!({"locator": locator, "value": "s3"})),
+            ),
+            (
+                "control",
+                request("locator.type", json!({"locator": locator, "text": "s3"})),
+            ),
+            (
+                "play-script",
+                json!({"actions": steps, "inputs": {"password": "s3"}}),
+            ),
+        ] {
+            let call = call(name, params.clone());
+            let kept = Call::decode(&stand_in(&call).unwrap().encode().unwrap()).unwrap();
+            let shown = format!("{:?} {}", kept.params, call.audit_summary());
+            assert!(!shown.contains("s3"), "{shown}");
+            let places = |params: &Params| format!("{params:?}").matches("where").count();
+            assert_eq!(places(&kept.params), places(&call.params), "{shown}");
+        }
+    }
+
+    #[test]
+    fn a_call_that_types_nothing_of_its_own_is_kept_as_it_is() {
+        for (name, params) in [
+            ("fill", json!({"selector": "a", "value": ""})),
+            ("fill", json!({"selector": "a", "value": "{{secret:pw}}"})),
+            ("navigate", json!({"url": "https://ada@a:1/b:c@d?e=f:g@h"})),
+            (
+                "play-script",
+                json!({"actions": [{"action": "wait-for-text", "text": "Welcome"}]}),
+            ),
+        ] {
+            assert!(stand_in(&call(name, params)).is_none(), "{name}");
+        }
+    }
+
+    #[test]
+    fn an_apps_echo_goes_only_to_whoever_waits() {
+        let reply = json!({"selector": "a", "value": "s3"});
+        let mut report = Report {
+            value: reply.to_string(),
+            ..Report::of(Outcome::Succeeded)
+        };
+        withhold_echo(&call("fill", reply.clone()), &mut report);
+        assert_eq!(report.bare_value(), Some(reply));
+        assert_eq!(
+            report.value,
+            json!({"selector": "a", "value": DOTS}).to_string()
+        );
+    }
+}
