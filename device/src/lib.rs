@@ -61,7 +61,7 @@ use drover_proto::{
     time::millis,
     v1::{AttemptId, Flow, Kind, LeaseTerms, Outcome, Problem, Report},
 };
-use drover_runtime::{Attempt, Context, Executor, LanPort, NodeHandle, journal::Mode};
+use drover_runtime::{Attempt, Context, Executor, LanPort, Lasts, NodeHandle, journal::Mode};
 use error::Error;
 use futures_util::future::BoxFuture;
 use guard::{Guard, Upstream};
@@ -220,6 +220,12 @@ impl Executor for Device {
             .as_ref()
             .ok_or_else(|| Problem::invalid("this device is not on the LAN; start it with --lan"))?
             .handle_owner_request(request)
+    }
+
+    fn end_token(&self, token: &str) -> Result<Option<Lasts>, Problem> {
+        self.lan
+            .as_ref()
+            .map_or(Ok(None), |lan| lan.end_token(token))
     }
 
     fn set_lease(&self, terms: LeaseTerms) {

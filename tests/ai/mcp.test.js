@@ -243,6 +243,17 @@ test('a model browses in empty tabs of its own, within its origins, by Kelpie’
   assert.equal(theirs.status, 'pending');
   await fleet.drover('approve', theirs.job);
   assert.match((await client.use('drover_job', { job: theirs.job })).text, /signed in/);
+
+  const typing = await browse(
+    'set-storage',
+    { key: 'k', value: 'to-be-seen' },
+    { signed_in: true },
+  );
+  const shown = async () => JSON.stringify(await fleet.run('home', 'drover', ['job', typing.job]));
+  assert.match(await shown(), /to-be-seen/, 'whoever may approve it sees the text');
+  await fleet.drover('approve', typing.job);
+  assert.equal((await client.use('drover_job', { job: typing.job })).status, 'succeeded');
+  assert.doesNotMatch(await shown(), /to-be-seen/);
   await client.close();
   const { results } = await (await fleet.as('ada'))('browser', 'kiosk', 'get-tabs');
   assert.deepEqual(

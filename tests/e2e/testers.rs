@@ -174,21 +174,94 @@ fn secrets_cookies_and_sign_ins_reach_the_page_and_no_history() {
     pay("iframe >>> #card").exits(0);
 
     fleet.relay.stop().exits(0);
-    let folders = ["home/relay", "a/device", "b/device"]
-        .map(|folder| std::fs::read_dir(fleet.path(folder)).unwrap());
+    assert_not_stored(&fleet, &["home/relay", "a/device", "b/device"], &SECRETS);
+}
+
+#[track_caller]
+fn assert_not_stored(fleet: &Fleet, folders: &[&str], secrets: &[&str]) {
     for file in folders
-        .into_iter()
-        .flatten()
+        .iter()
+        .flat_map(|folder| std::fs::read_dir(fleet.path(folder)).unwrap())
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.is_file())
     {
         let bytes = String::from_utf8_lossy(&std::fs::read(&file).unwrap()).into_owned();
-        assert!(
-            !SECRETS.iter().any(|secret| bytes.contains(secret)),
-            "{}",
-            file.display()
+        let found = secrets.iter().find(|secret| bytes.contains(**secret));
+        assert_eq!(found, None, "{}", file.display());
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn a_typed_password_reaches_its_field_even_after_a_restart_and_is_stored_nowhere() {
+    const TYPED: &str = "plain-hunter";
+    let mut fleet = Fleet::start();
+    let mut device = fleet.join_device("a", &[]);
+    let page = serve_page(
+        "<input id=user><input id=pw type=password>\
+         <input id=pin style='-webkit-text-security: disc'>",
+    );
+    let url = page.replace("//", &format!("//ada:{TYPED}@"));
+    let opened = browser(&fleet, "a", &["navigate", "--url", &url]).exits(0);
+    assert!(!opened.stdout.contains(TYPED), "{}", opened.stdout);
+    browser(&fleet, "a", &["navigate", "--url", &page]).exits(0);
+    let fill = |fleet: &Fleet, field, text| {
+        browser(fleet, "a", &["fill", "--selector", field, "--value", text])
+    };
+    let user = fill(&fleet, "#user", "ada-lovelace").exits(0);
+    assert_eq!(
+        fleet.await_job(&user.job()).result()["value"]["value"],
+        "ada-lovelace"
+    );
+    for field in ["#pw", "#pin"] {
+        assert_eq!(
+            fill(&fleet, field, TYPED).result()["value"]["value"],
+            "••••"
         );
     }
+    let typed = browser(&fleet, "a", &["type", "--text", TYPED, "--delay", "0"]);
+    assert_eq!(typed.result()["value"]["typed"], "••••");
+    let missed = [
+        "fill",
+        "--selector",
+        "#no",
+        "--value",
+        TYPED,
+        "--timeout",
+        "1",
+    ];
+    browser(&fleet, "a", &missed).exits(1);
+
+    // A job waits for the device, and the relay is killed meanwhile.
+    let mut fill_across_restart = |fleet: &mut Fleet, text: &str| {
+        device.stop();
+        fleet.await_node("a", "state", "offline");
+        let words = ["fill", "--selector", "#pw", "--value", text];
+        let flags = ["--detach", "--wait-online", "5m"];
+        let queued = browser(fleet, "a", &[&words[..], &flags].concat()).exits(0);
+        fleet.relay.kill();
+        assert_not_stored(fleet, &["home/relay"], &[TYPED]);
+        fleet.start_relay();
+        device = fleet.join_device("a", &[]);
+        fleet.await_job(&queued.job())
+    };
+    fill_across_restart(&mut fleet, &format!("{TYPED}-2")).exits(0);
+    let length = ["evaluate", "--expression", "pw.value.length"];
+    let held = browser(&fleet, "a", &length).result()["value"]["result"].take();
+    assert_eq!(held, TYPED.len() + 2);
+
+    Process::feeding(
+        &mut fleet.cli(&["vault", "add", "passphrase"]),
+        "long enough to pass",
+    )
+    .wait()
+    .exits(0);
+    fleet.drover(&["vault", "remove", "key-file"]).exits(0);
+    let locked = fill_across_restart(&mut fleet, TYPED).says("run the job again");
+    assert_eq!(locked.outcomes(), "a:refused");
+
+    fleet.relay.stop().exits(0);
+    assert_not_stored(&fleet, &["home/relay", "a/device"], &[TYPED]);
 }
 
 #[test]

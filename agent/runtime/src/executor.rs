@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::{handle::NodeHandle, inbox::LinkProofs};
+use crate::{handle::NodeHandle, inbox::LinkProofs, pairings::Lasts};
 
 /// Carries out operations. By the time an executor sees a call, the runtime has checked it
 /// against the catalogue, the node's policy and Pause, and has journalled it.
@@ -84,6 +84,12 @@ pub trait Executor: Send + Sync + Sized + 'static {
         Err(Problem::invalid(
             "this node does not serve the local network; start it with --lan",
         ))
+    }
+
+    /// Ends a token that the executor gave out in a protocol of its own, so that the holder's key
+    /// can be paired in its place. Says how long the token would have lasted, if it was good.
+    fn end_token(&self, _token: &str) -> Result<Option<Lasts>, Problem> {
+        Ok(None)
     }
 
     /// The relay has said which lease the node is under. This comes before any attempt under that

@@ -3,7 +3,7 @@
 use std::{io, sync::Arc};
 
 use bytes::Bytes;
-use drover_proto::v1::{Ask, AttemptId, Offer, OpenPipe, node_frame::Frame};
+use drover_proto::v1::{Ask, AttemptId, Offer, OpenPipe, Problem, node_frame::Frame};
 use drover_streams::IncomingStream;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::Span;
@@ -56,6 +56,8 @@ pub(crate) enum LinkEvent {
     /// A link is opening, and takes the place of this peer's earlier one.
     Opening(mpsc::UnboundedSender<Output>, oneshot::Sender<ResumeState>),
     Offer(Offer),
+    /// A paired computer's offer, which is to be refused unless it has been started already.
+    Barred(Offer, Problem),
     Ask(Ask),
     Ack(AttemptId),
     /// This passes through the worker so that it follows the start of its attempt.

@@ -9,6 +9,7 @@
 //! - `worker` outlives every link. It feeds the [`ledger`], writes the [`journal`], and only then
 //!   starts an attempt on the executor.
 //! - [`lan`] accepts the computers in `pairings`, each of which then acts as one more relay.
+//!   `account_gate` checks those that a device lets in by their sign-in.
 //! - `owner` serves Pause, Stop and pairing on a socket in the node's folder.
 //!
 //! Each link has a `link` span, and each attempt an `attempt` span with the fields `job` and
@@ -21,6 +22,7 @@ pub mod ledger;
 pub mod mdns;
 pub mod simulation;
 
+mod account_gate;
 mod enrolment;
 mod executor;
 mod handle;
@@ -43,5 +45,6 @@ pub use home::{admitted_name, download, release_key};
 pub use node::{Ready, is_enrolled, is_enrolled_as, run};
 pub use options::{Access, Options};
 pub use owner::{OwnerCommand, PairingCommand, answer_owner, ask_executor, run_pairing_command};
+pub use pairings::Lasts;
 pub use standalone::{announce, run_node};
 pub use status::NodeStatus;

@@ -19,7 +19,7 @@ use crate::{
     client::Client,
     direct::{
         devices::{Devices, LanDevice, Presence},
-        pairing,
+        finding,
     },
     show::{self, Format},
 };
@@ -153,7 +153,7 @@ async fn discovery(home: &Path, scan_ms: u64) -> Result<Value, Problem> {
     let time = Duration::from_millis(scan_ms);
     let (devices, servers) = match scan_ms {
         0 => Default::default(),
-        _ => tokio::try_join!(lan.discover(time), pairing::discover(home, time))?,
+        _ => tokio::try_join!(lan.discover(time), finding::discover(home, time))?,
     };
     // One that was paired once is known even when it is away.
     let contacts = join_all(devices.iter().map(|device| lan.probe(device))).await;

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{bail, ensure};
+use drover_client::sign_in::Store;
 use drover_host::output::print_json;
 use drover_lan::{
     DEFAULT_PORT,
@@ -20,14 +21,12 @@ use serde_json::json;
 use crate::{
     direct::{
         devices::{Devices, LanDevice, Presence},
+        finding::{self, IMPLICIT_SCAN},
         keyring::Keyring,
-        pairing as servers,
+        pairing::{self, Grounds},
     },
     show::{self, Format},
 };
-
-/// How long mDNS is listened to when a command has to find its devices first.
-pub const IMPLICIT_SCAN: Duration = Duration::from_millis(2500);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  drover discover\n  drover discover --platform ios --for 10s")]
@@ -58,7 +57,7 @@ pub struct Pair {
 pub async fn discover(home: &Path, args: Discover, format: Format) -> anyhow::Result<()> {
     let lan = Devices::new(home);
     let (mut devices, mut servers) =
-        tokio::try_join!(lan.discover(args.time), servers::discover(home, args.time))?;
+        tokio::try_join!(lan.discover(args.time), finding::discover(home, args.time))?;
     servers.retain(|server| {
         args.filter.passes(
             "",
@@ -129,12 +128,12 @@ async fn find(home: &Path, lan: &Devices, wanted: &str) -> Result<PairingTarget,
         if let Some(device) = Device::at(address).await {
             return Ok(PairingTarget::Device(Box::new(device)));
         }
-        if servers::answers_at(address).await {
+        if finding::answers_at(address).await {
             return Ok(PairingTarget::Server(vec![address]));
         }
     }
     let (servers_of_that_name, device) = tokio::join!(
-        servers::find_by_name(home, wanted, IMPLICIT_SCAN),
+        finding::find_by_name(home, wanted, IMPLICIT_SCAN),
         resolve(lan, wanted)
     );
     match (servers_of_that_name?, device) {
@@ -143,7 +142,7 @@ async fn find(home: &Path, lan: &Devices, wanted: &str) -> Result<PairingTarget,
         (_, Err(problem))
             if problem.code() == ErrorCode::NoMatch && wanted.parse::<IpAddr>().is_ok() =>
         {
-            Ok(PairingTarget::Server(servers::parse_address(wanted)))
+            Ok(PairingTarget::Server(finding::parse_address(wanted)))
         }
         (_, Err(problem)) => Err(problem),
     }
@@ -210,7 +209,7 @@ fn best_matches<'a>(devices: &'a [Device], wanted: &str) -> Vec<&'a Device> {
 
 pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()> {
     let lan = Devices::new(home);
-    if args.forget && servers::forget(home, &args.device, format).await? {
+    if args.forget && pairing::forget(home, &args.device, format).await? {
         return Ok(());
     }
     match find(home, &lan, &args.device).await? {
@@ -218,13 +217,16 @@ pub async fn pair(home: &Path, args: Pair, format: Format) -> anyhow::Result<()>
             ErrorCode::NoMatch,
             "this computer is not paired with that"
         )),
+        PairingTarget::Server(_) if args.account => bail!(Problem::invalid(
+            "a server's owner must approve each computer; leave out --account"
+        )),
         PairingTarget::Server(addresses) => pair_with_server(home, &addresses, format).await,
         PairingTarget::Device(device) if args.forget => {
             forget_device(home, &lan, &device, format).await
         }
         PairingTarget::Device(device) => {
-            let (name, address) = if device.is_drover() && !args.account {
-                pin_device(home, &lan, &device).await?
+            let (name, address) = if device.is_drover() {
+                pin_device(home, &lan, &device, args.account).await?
             } else {
                 let address = pair_over_http(home, &lan, &device, args.account).await?;
                 (device.name.clone(), address)
@@ -242,7 +244,7 @@ async fn pair_with_server(
     addresses: &[SocketAddr],
     format: Format,
 ) -> anyhow::Result<()> {
-    let server = servers::pair(home, addresses, None).await?;
+    let server = pairing::pair(home, addresses, None, Grounds::Approval).await?;
     let (name, address) = (&server.name, server.address);
     Ok(format.print(
         &json!({"paired": name, "id": server.key, "address": address}),
@@ -255,9 +257,15 @@ async fn pin_device(
     home: &Path,
     lan: &Devices,
     device: &Device,
+    by_account: bool,
 ) -> anyhow::Result<(String, SocketAddr)> {
+    let grounds = if by_account {
+        Grounds::Account(Store::new(home).current()?.url)
+    } else {
+        Grounds::Approval
+    };
     let address = lan.kelpie.find(device).await?.address;
-    let pinned = servers::pair(home, &[address], Some(device.clone())).await?;
+    let pinned = pairing::pair(home, &[address], Some(device.clone()), grounds).await?;
     // A token from an earlier pairing has crossed the network in the clear.
     if lan.kelpie.is_paired(device) && !lan.kelpie.unpair(device).await? {
         show::warn(&[format!(
@@ -288,7 +296,7 @@ async fn pair_over_http(
         );
         ensure!(
             !node.is_claimed_by(device),
-            servers::name_is_taken(&node.name)
+            pairing::name_is_taken(&node.name)
         );
     }
     let asking = |own: &str| show::note(&format!("Waiting for {name} to approve {own}."));
@@ -307,7 +315,7 @@ async fn forget_device(
     device: &Device,
     format: Format,
 ) -> anyhow::Result<()> {
-    if servers::forget(home, &device.id, format).await? {
+    if pairing::forget(home, &device.id, format).await? {
         return Ok(());
     }
     let name = &device.name;

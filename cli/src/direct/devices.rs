@@ -13,16 +13,19 @@ use std::{
 };
 
 use drover_host::{exit::problem_of, mutex::lock};
-use drover_lan::client::{self as kelpie, Device, Discovery};
+use drover_lan::client::{self as kelpie, Device, EarlierPairing};
 use drover_ops::selector::Candidate;
 use drover_proto::{ErrorCode, names, time::unix_ms, v1::Problem};
+use drover_transport::direct::Identity;
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout};
 
 use super::{
     connect,
+    dialling::{WRONG_KEY, dial},
+    finding::{IMPLICIT_SCAN, find_moved},
     keyring::{Keyring, PairedNode},
-    pairing::{WRONG_KEY, dial},
+    pairing::{self, Grounds},
     until_tried,
 };
 use crate::client::Client;
@@ -30,8 +33,6 @@ use crate::client::Client;
 /// How long a pinned device has to prove its key, when it is only asked whether it is there.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// One that has not answered is listened for this long, in case it has moved.
-const SEARCH_TIME: Duration = Duration::from_millis(2500);
 /// The lines of a batch come quickly, so a device that has answered is not asked again for this
 /// long, and one that was not found is not listened for.
 const PRESENCE_LASTS: Duration = Duration::from_secs(1);
@@ -165,14 +166,44 @@ impl Devices {
         })
     }
 
+    fn identity(&self) -> Result<Identity, Problem> {
+        let identity = Keyring::load(&self.home)?.identity();
+        identity.map_err(|error| problem_of(&error))
+    }
+
+    /// Pins the keys of those that the first release paired with. One that cannot be pinned now
+    /// stays as it is, and its call then says that it is away or needs pairing.
+    pub async fn pin_earlier(&self, devices: &mut [LanDevice]) {
+        let pin = async |device: &mut LanDevice| match self.exchange_pairing(&device.about).await {
+            Ok(Some(pinned)) => *device = pinned,
+            Ok(None) => {}
+            Err(error) => tracing::debug!("{} was not pinned: {error:#}", device.about.name),
+        };
+        let unpinned = devices.iter_mut().filter(|device| device.pinned.is_none());
+        join_all(unpinned.map(pin)).await;
+    }
+
+    async fn exchange_pairing(&self, device: &Device) -> anyhow::Result<Option<LanDevice>> {
+        let Some((address, earlier)) = self.kelpie.earlier_pairing(device).await? else {
+            return Ok(None);
+        };
+        let grounds = match earlier {
+            EarlierPairing::Token(token) => Grounds::Token(token),
+            EarlierPairing::Account(relay) => Grounds::Account(relay),
+        };
+        let node = pairing::pair(&self.home, &[address], Some(device.clone()), grounds).await?;
+        self.kelpie.forget(device)?;
+        // Under a new name it may not be what was meant.
+        Ok(LanDevice::of_pairing(node).filter(|pinned| pinned.about.name == device.name))
+    }
+
     /// Returns the address at which the device has proved its key.
     async fn prove(
         &self,
         device: &PairedNode,
         addresses: &[SocketAddr],
     ) -> Result<SocketAddr, Problem> {
-        let identity = Keyring::load(&self.home)?.identity();
-        let identity = identity.map_err(|error| problem_of(&error))?;
+        let identity = self.identity()?;
         let (code, why) =
             match timeout(PROBE_TIMEOUT, dial(&identity, addresses, Some(device.key))).await {
                 Ok(Ok(channel)) => return Ok(channel.address),
@@ -214,22 +245,11 @@ impl Devices {
 
     /// Whether the device proves its key at an address that it announces.
     async fn has_moved(&self, device: &PairedNode) -> bool {
-        // What listens on loopback is not announced.
-        if device.address.ip().is_loopback() || is_recent(&self.missed, device, ABSENCE_LASTS) {
+        if is_recent(&self.missed, device, ABSENCE_LASTS) {
             return false;
         }
-        let listening = async {
-            let discovery = Discovery::start().ok()?;
-            loop {
-                let seen = discovery.next().await?;
-                if device.has_device_id(&seen.id)
-                    && self.prove(device, &seen.addresses).await.is_ok()
-                {
-                    return Some(());
-                }
-            }
-        };
-        let is_found = matches!(timeout(SEARCH_TIME, listening).await, Ok(Some(())));
+        let listening = async { find_moved(&self.identity().ok()?, device).await };
+        let is_found = matches!(timeout(IMPLICIT_SCAN, listening).await, Ok(Some(_)));
         if !is_found {
             lock(&self.missed).insert(device.name.clone(), Instant::now());
         }

@@ -8,7 +8,7 @@ use drover_host::private_file;
 use drover_lan::client::Device;
 use drover_ops::selector::Candidate;
 use drover_proto::{ids, v1::Problem};
-use drover_transport::{Fingerprint, direct::Identity};
+use drover_transport::{Fingerprint, RelayUrl, direct::Identity};
 use serde::{Deserialize, Serialize};
 
 const FILE: &str = "servers.json";
@@ -32,6 +32,9 @@ pub struct PairedNode {
     /// What a device said of itself when it was paired. A server has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub device: Option<Device>,
+    /// The relay whose sign-in lets this computer in, if nobody has approved it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<RelayUrl>,
 }
 
 impl PairedNode {
@@ -70,6 +73,12 @@ impl Keyring {
         change(&mut keyring.nodes);
         private_file::write_json(&home.join(FILE), VERSION, &keyring)?;
         Ok(keyring)
+    }
+
+    /// Whether a node with another key is paired under this name.
+    pub fn has_rival(&self, key: Fingerprint, name: &str) -> bool {
+        let mut nodes = self.nodes.iter();
+        nodes.any(|node| node.key != key && node.is_named(name))
     }
 
     pub fn identity(&self) -> anyhow::Result<Identity> {

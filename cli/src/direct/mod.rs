@@ -5,6 +5,8 @@
 //! it does in a fleet.
 
 pub mod devices;
+mod dialling;
+pub mod finding;
 pub mod keyring;
 pub mod pairing;
 pub mod relay;

@@ -1,206 +1,36 @@
-//! Finding servers on the LAN, and pairing with them and with Drover's devices.
+//! Pairing with servers and with Drover's devices, which pins their keys.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    net::{IpAddr, SocketAddr},
-    path::Path,
-    time::Duration,
-};
+use std::{io, net::SocketAddr, path::Path};
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
+use drover_client::sign_in::{Account, Store};
 use drover_lan::client::Device;
 use drover_proto::{
-    ErrorCode, ids, names, release,
-    v1::{LanReply, LanRequest, Problem, lan_request::Purpose},
+    ErrorCode, ids, release,
+    v1::{LanRequest, Problem, lan_request::Purpose},
 };
-use drover_runtime::{
-    lan::{DEFAULT_PORT, PAIRING_TIMEOUT, SERVICE},
-    mdns::{Browser, Record},
-};
+use drover_runtime::lan::{PAIRING_TIMEOUT, ticket_subject};
 use drover_transport::{
-    Fingerprint,
+    Preference, RelayUrl,
     direct::{Channel, Identity},
 };
-use futures_util::{FutureExt, future::select_ok};
-use serde_json::{Value, json};
-use tokio::time::timeout;
+use serde_json::json;
 
-use super::keyring::{Keyring, PairedNode};
+use super::{
+    dialling::{REPLY_TIMEOUT, dial, exchange, read_reply},
+    finding::parse_address,
+    keyring::{Keyring, PairedNode},
+};
 use crate::show::{self, Format};
 
-/// [`dial`] fails with this if what answers has another key than the expected one.
-pub const WRONG_KEY: io::ErrorKind = io::ErrorKind::AddrInUse;
-
-const MAX_SERVERS: usize = 1024;
-const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// What the network says of a server. Only a connection proves its key.
-#[derive(Clone)]
-pub struct Announcement {
-    name: String,
-    pub key: Fingerprint,
-    pub addresses: Vec<SocketAddr>,
-}
-
-impl Announcement {
-    pub fn of(record: &Record) -> Option<Self> {
-        let name = names::coerce(&record.field("name")?);
-        let key = record.field("key")?.parse().ok()?;
-        let addresses = record.addresses();
-        if addresses.is_empty() {
-            return None;
-        }
-        Some(Self {
-            name,
-            key,
-            addresses,
-        })
-    }
-}
-
-/// A machine that cannot do mDNS finds nothing by it.
-async fn scan(time: Duration) -> Vec<Announcement> {
-    let mut found = BTreeMap::new();
-    let listening = async {
-        let browser = Browser::start(SERVICE).ok()?;
-        while found.len() < MAX_SERVERS {
-            if let Some(seen) = Announcement::of(&browser.next().await?) {
-                found.insert((seen.name.clone(), seen.key.0), seen);
-            }
-        }
-        Some(())
-    };
-    // Running out of time is the usual way for a scan to end.
-    let _ = timeout(time, listening).await;
-    found.into_values().collect()
-}
-
-/// Describes the servers that announce themselves, and those that are paired.
-pub async fn discover(home: &Path, time: Duration) -> Result<Vec<Value>, Problem> {
-    let seen = scan(time).await;
-    let mut paired = Keyring::load(home)?.nodes;
-    paired.retain(|node| node.device.is_none());
-    let describe = |name: &str, key: Fingerprint, address: SocketAddr, state: &str| {
-        let paired = paired.iter().any(|node| node.key == key);
-        let state = if paired { state } else { "needs_pairing" };
-        json!({
-            "name": name,
-            "key": key,
-            "address": address,
-            "paired": paired,
-            "state": state,
-            "model": "server",
-        })
-    };
-    let unseen = paired
-        .iter()
-        .filter(|node| seen.iter().all(|seen| seen.key != node.key));
-    let unseen = unseen.map(|node| describe(&node.name, node.key, node.address, "not_announced"));
-    Ok(seen
-        .iter()
-        .map(|seen| describe(&seen.name, seen.key, seen.addresses[0], "ready"))
-        .chain(unseen)
-        .collect())
-}
-
-/// Returns the addresses of the server that has exactly this name, or none if there is no such
-/// server.
-pub async fn find_by_name(
-    home: &Path,
-    name: &str,
-    time: Duration,
-) -> Result<Vec<SocketAddr>, Problem> {
-    if !parse_address(name).is_empty() {
-        return Ok(Vec::new());
-    }
-    let is_meant = |other: &str| other.eq_ignore_ascii_case(name.trim());
-    let seen: Vec<Announcement> = scan(time)
-        .await
-        .into_iter()
-        .filter(|seen| is_meant(&seen.name))
-        .collect();
-    match seen.as_slice() {
-        [] => Ok(Keyring::load(home)?
-            .nodes
-            .iter()
-            .filter(|node| node.device.is_none() && is_meant(&node.name))
-            .map(|node| node.address)
-            .collect()),
-        [one] => Ok(one.addresses.clone()),
-        several => {
-            let addresses: Vec<String> = several
-                .iter()
-                .map(|seen| seen.addresses[0].to_string())
-                .collect();
-            Err(Problem::invalid(format!(
-                "several servers say that they are `{name}`; give one of {}",
-                addresses.join(", ")
-            )))
-        }
-    }
-}
-
-/// Reads an address, with or without its port. The list is empty if the text is no address.
-pub fn parse_address(text: &str) -> Vec<SocketAddr> {
-    if let Ok(address) = text.parse() {
-        return vec![address];
-    }
-    match text.parse::<IpAddr>() {
-        Ok(ip) => vec![SocketAddr::new(ip, DEFAULT_PORT)],
-        Err(_) => Vec::new(),
-    }
-}
-
-pub async fn answers_at(address: SocketAddr) -> bool {
-    let Ok(throwaway) = Identity::new(&ids::random()) else {
-        return false;
-    };
-    throwaway.dial(address).await.is_ok()
-}
-
-/// Tries all of the addresses at once. Nothing is said to one that has another key than `expected`.
-pub async fn dial(
-    identity: &Identity,
-    addresses: &[SocketAddr],
-    expected: Option<Fingerprint>,
-) -> io::Result<Channel> {
-    let mut tries = Vec::new();
-    for address in addresses {
-        tries.push(dial_one(identity, *address, expected).boxed());
-    }
-    select_ok(tries).await.map(|(channel, _)| channel)
-}
-
-async fn dial_one(
-    identity: &Identity,
-    address: SocketAddr,
-    expected: Option<Fingerprint>,
-) -> io::Result<Channel> {
-    let channel = identity.dial(address).await?;
-    if expected.is_some_and(|key| key != channel.peer) {
-        return Err(io::Error::new(
-            WRONG_KEY,
-            "another machine has its address, or it has a new key: then run `drover pair NAME \
-             --forget`, and pair again",
-        ));
-    }
-    Ok(channel)
-}
-
-pub async fn exchange(channel: &mut Channel, request: &LanRequest) -> anyhow::Result<LanReply> {
-    channel.send(request).await?;
-    read_reply(channel, REPLY_TIMEOUT).await
-}
-
-async fn read_reply(channel: &mut Channel, limit: Duration) -> anyhow::Result<LanReply> {
-    match timeout(limit, channel.receive()).await?? {
-        LanReply {
-            refusal: Some(refusal),
-            ..
-        } => bail!(refusal),
-        answer => Ok(names::check_name(&answer.name).map(|()| answer)?),
-    }
+/// Why the node is to let this computer in.
+pub enum Grounds {
+    /// Its owner is asked.
+    Approval,
+    /// This home is signed in to that relay as the same person as the device.
+    Account(RelayUrl),
+    /// The device gave this token in Kelpie's protocol.
+    Token(String),
 }
 
 /// Pairs with the node at one of the addresses, and pins its key. `device` is what it has said of
@@ -209,17 +39,28 @@ pub async fn pair(
     home: &Path,
     addresses: &[SocketAddr],
     device: Option<Device>,
+    grounds: Grounds,
 ) -> anyhow::Result<PairedNode> {
     let keyring = Keyring::change(home, |_| {})?;
-    let mut channel = dial(&keyring.identity()?, addresses, None)
+    let identity = keyring.identity()?;
+    let mut channel = dial(&identity, addresses, None)
         .await
         .map_err(|error| no_answer(addresses[0], device.is_some(), &error))?;
     let key = channel.peer;
-    let request = LanRequest {
-        purpose: Purpose::Pair.into(),
-        name: own_name(),
-        is_pinned: device.is_some() && keyring.nodes.iter().any(|node| node.key == key),
-        ..LanRequest::default()
+    let request = match &grounds {
+        Grounds::Approval => LanRequest {
+            is_pinned: device.is_some() && keyring.nodes.iter().any(|node| node.key == key),
+            ..request_to_pair(Purpose::Pair, String::new())
+        },
+        Grounds::Account(relay) => {
+            request_by_account(&account_at(home, relay), &identity, &channel).await?
+        }
+        Grounds::Token(token) => {
+            // The token can be spent only once.
+            let name = device.as_ref().map_or("", |device| &device.name);
+            ensure!(!keyring.has_rival(key, name), name_is_taken(name));
+            request_to_pair(Purpose::PairByToken, token.clone())
+        }
     };
     let reply = exchange(&mut channel, &request).await?;
     let name = reply.name;
@@ -230,8 +71,7 @@ pub async fn pair(
             format!("{name} is not the kind of node that it seemed to be; try again")
         )
     );
-    let is_rival = |other: &PairedNode| other.key != key && other.is_named(&name);
-    ensure!(!keyring.nodes.iter().any(is_rival), name_is_taken(&name));
+    ensure!(!keyring.has_rival(key, &name), name_is_taken(&name));
     if reply.asking {
         ask_for_approval(&name, &channel.code, reply.is_device);
         read_reply(&mut channel, PAIRING_TIMEOUT + REPLY_TIMEOUT).await?;
@@ -242,6 +82,10 @@ pub async fn pair(
         pairing: ids::secret(),
         address: channel.address,
         device,
+        account: match grounds {
+            Grounds::Account(relay) => Some(relay),
+            Grounds::Approval | Grounds::Token(_) => None,
+        },
     };
     Keyring::change(home, |nodes| {
         // Under another name it is a new node to this home's relay, which revokes the earlier one.
@@ -253,6 +97,30 @@ pub async fn pair(
         nodes.push(paired.clone());
     })?;
     Ok(paired)
+}
+
+fn request_to_pair(purpose: Purpose, proof: String) -> LanRequest {
+    LanRequest {
+        purpose: purpose.into(),
+        name: own_name(),
+        proof,
+        ..LanRequest::default()
+    }
+}
+
+pub fn account_at(home: &Path, relay: &RelayUrl) -> Account {
+    Account::new(Store::new(home), relay.clone(), Preference::Auto)
+}
+
+/// Gets a ticket that is good on this connection alone.
+pub async fn request_by_account(
+    account: &Account,
+    identity: &Identity,
+    channel: &Channel,
+) -> Result<LanRequest, Problem> {
+    let subject = ticket_subject(identity.fingerprint(), &channel.code);
+    let ticket = account.pairing_ticket(subject).await?;
+    Ok(request_to_pair(Purpose::PairByAccount, ticket))
 }
 
 fn no_answer(address: SocketAddr, is_device: bool, error: &io::Error) -> Problem {

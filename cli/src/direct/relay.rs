@@ -9,9 +9,8 @@ use std::{
 
 use anyhow::Context;
 use clap::Parser;
-use drover_client::sign_in::Store;
+use drover_client::sign_in::{Account, Store};
 use drover_host::{logging::start_logging, private_file, signals::shutdown_signal};
-use drover_lan::client::Discovery;
 use drover_proto::{
     ErrorCode,
     limits::MAX_DURATION,
@@ -22,15 +21,16 @@ use drover_proto::{
     },
 };
 use drover_relay::Relay;
-use drover_runtime::{lan::SERVICE, mdns::Browser};
 use drover_transport::direct::{Channel, Identity};
 use futures_util::{FutureExt, StreamExt, future::select_ok, stream::FuturesUnordered};
 use tokio::time::{interval, sleep, timeout};
 
 use super::{
     Failure, IN_USE_FILE, LAST_USE_FILE, RelayStatus, STATUS_FILE, VERSION,
+    dialling::{dial, exchange},
+    finding::find_moved,
     keyring::{Keyring, PairedNode},
-    pairing::{Announcement, dial, exchange},
+    pairing::{account_at, request_by_account},
     relay_home,
 };
 use crate::client::Client;
@@ -39,6 +39,8 @@ use crate::client::Client;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 const TICK: Duration = Duration::from_millis(100);
 const REDIAL: Duration = Duration::from_secs(1);
+/// A ticket lasts four times as long, so one renewal that fails does no harm.
+const TICKET_RENEWAL: Duration = Duration::from_secs(30);
 /// How long a node is looked for, at its last address and by mDNS.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(3);
 /// The last address has this long alone, so that usually nothing is asked of the network.
@@ -227,7 +229,11 @@ impl NodeLinks<'_> {
                     self.failures
                         .borrow_mut()
                         .insert(pairing.clone(), (format!("{error:#}"), failure));
-                    sleep(REDIAL).await;
+                    if pinned.account.is_some() && refusal.is_some() {
+                        self.until_wanted(TICKET_RENEWAL).await;
+                    } else {
+                        sleep(REDIAL).await;
+                    }
                 }
                 sleep(TICK).await;
             }
@@ -243,8 +249,51 @@ impl NodeLinks<'_> {
         }
     }
 
+    /// Each try by account costs a ticket, so the next waits for a command that wants it.
+    async fn until_wanted(&self, limit: Duration) {
+        let path = relay_home(self.home).join(LAST_USE_FILE);
+        let last_use = || path.metadata().and_then(|file| file.modified()).ok();
+        let before = last_use();
+        let waiting = async {
+            while last_use() == before {
+                sleep(TICK).await;
+            }
+        };
+        // Either way it is time to try again.
+        let _ = timeout(limit, waiting).await;
+    }
+
     async fn link(&self, pinned: &PairedNode) -> anyhow::Result<()> {
-        let mut channel = self.find(pinned).await?;
+        let channel = self.find(pinned).await?;
+        let Some(relay) = &pinned.account else {
+            return self.serve(pinned, channel).await;
+        };
+        let account = account_at(self.home, relay);
+        let address = channel.address;
+        let redial = async || dial(&self.identity, &[address], Some(pinned.key)).await;
+        self.show_ticket(&account, channel).await?;
+        let renewing = async {
+            loop {
+                sleep(TICKET_RENEWAL).await;
+                // Without a new ticket the device ends the link, and the next try says why.
+                let renewed = async { self.show_ticket(&account, redial().await?).await };
+                if let Err(error) = renewed.await {
+                    tracing::info!("{} has no new ticket: {error:#}", pinned.name);
+                }
+            }
+        };
+        tokio::select! {
+            ended = self.serve(pinned, redial().await?) => ended,
+            ended = renewing => ended,
+        }
+    }
+
+    async fn show_ticket(&self, account: &Account, mut channel: Channel) -> anyhow::Result<()> {
+        let request = request_by_account(account, &self.identity, &channel).await?;
+        exchange(&mut channel, &request).await.map(drop)
+    }
+
+    async fn serve(&self, pinned: &PairedNode, mut channel: Channel) -> anyhow::Result<()> {
         let request = LanRequest {
             join_secret: self.invite.secret.clone(),
             pairing: pinned.pairing.clone(),
@@ -292,7 +341,10 @@ impl NodeLinks<'_> {
             let dialled = dial(&self.identity, &[pinned.address], Some(pinned.key)).await;
             dialled.map_err(|error| *failure.borrow_mut() = error.to_string())
         };
-        let announced = async { self.find_by_mdns(pinned).await.ok_or(()) };
+        let announced = async {
+            sleep(HEAD_START).await;
+            find_moved(&self.identity, pinned).await.ok_or(())
+        };
         let found = timeout(
             SEARCH_TIMEOUT,
             select_ok([at_last_address.boxed_local(), announced.boxed_local()]),
@@ -308,48 +360,16 @@ impl NodeLinks<'_> {
         })
     }
 
-    async fn find_by_mdns(&self, pinned: &PairedNode) -> Option<Channel> {
-        // What listens on loopback is not announced.
-        if pinned.address.ip().is_loopback() {
-            return None;
-        }
-        sleep(HEAD_START).await;
-        if pinned.device.is_some() {
-            return self.find_device_by_mdns(pinned).await;
-        }
-        let browser = Browser::start(SERVICE).ok()?;
-        loop {
-            if let Some(seen) = Announcement::of(&browser.next().await?)
-                && seen.key == pinned.key
-                && let Ok(channel) = dial(&self.identity, &seen.addresses, Some(pinned.key)).await
-            {
-                return Some(channel);
-            }
-        }
-    }
-
-    /// A device has only Kelpie's record, whose port serves both protocols.
-    async fn find_device_by_mdns(&self, pinned: &PairedNode) -> Option<Channel> {
-        let discovery = Discovery::start().ok()?;
-        loop {
-            let seen = discovery.next().await?;
-            if pinned.has_device_id(&seen.id)
-                && let Ok(channel) = dial(&self.identity, &seen.addresses, Some(pinned.key)).await
-            {
-                return Some(channel);
-            }
-        }
-    }
-
     /// A job must never go to a node under a name that is no longer its own.
     async fn record_move(&self, old: &PairedNode, new: PairedNode) -> anyhow::Result<()> {
-        let is_other =
-            |other: &PairedNode| other.key != new.key && other.name.eq_ignore_ascii_case(&new.name);
         let taken = format!(
             "it is now named `{}`, like another that is paired; forget one of them",
             new.name
         );
-        anyhow::ensure!(!Keyring::load(self.home)?.nodes.iter().any(is_other), taken);
+        anyhow::ensure!(
+            !Keyring::load(self.home)?.has_rival(new.key, &new.name),
+            taken
+        );
         if old.name != new.name {
             let request = RenameRequest {
                 node: old.name.clone(),

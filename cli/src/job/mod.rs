@@ -54,9 +54,8 @@ pub async fn run_with_approval(
 
 /// Gets a job's results without showing anything. Without `wait` they are those that it has so far.
 pub async fn collect(client: &Client, source: &Source, wait: bool) -> Result<Board, Problem> {
-    let board = Sender::<Board>::default();
-    Watcher::quiet(client, &board, wait).run(source).await?;
-    Ok(board.send_replace(Board::default()))
+    let (board, ended) = collect_or_cancel(client, source, wait, &CancellationToken::new()).await;
+    ended.map(|()| board)
 }
 
 /// As [`collect`], but cancels the job at `interrupted`, and gives the results that it has even if

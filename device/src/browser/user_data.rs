@@ -125,17 +125,19 @@ impl UserData {
         {
             return false;
         }
+        let url = without_password(url);
         let history = &mut self.read().history;
         let title = history
             .extract_if(.., |place| place.url == url)
             .next()
             .map(|place| place.title);
-        history.insert(0, SavedPage::new(url.to_owned(), title.unwrap_or_default()));
+        history.insert(0, SavedPage::new(url, title.unwrap_or_default()));
         history.truncate(MAX_HISTORY);
         true
     }
 
     pub fn set_title(&self, url: &str, title: String) {
+        let url = without_password(url);
         if let Some(place) = self
             .read()
             .history
@@ -155,7 +157,7 @@ impl UserData {
             .iter()
             .filter(|tab| !tab.store.is_in_memory())
             .map(|tab| SavedTab {
-                url: Some(address_of(tab))
+                url: Some(without_password(&address_of(tab)))
                     .filter(|url| url.len() <= MAX_KEPT_URL_BYTES)
                     .unwrap_or_default(),
                 name: tab.notes().name.clone(),
@@ -171,6 +173,17 @@ impl UserData {
             tracing::warn!("{error}");
         }
     }
+}
+
+/// A browser forgets the password in an address when it closes, so the file must not keep it.
+fn without_password(address: &str) -> String {
+    if let Ok(mut url) = url::Url::parse(address)
+        && url.password().is_some()
+        && url.set_password(None).is_ok()
+    {
+        return url.into();
+    }
+    address.to_owned()
 }
 
 impl Browser {

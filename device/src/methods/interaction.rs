@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use drover_ops::operations::{
-    Call, browser,
-    browser::{CoordinateSpace, ElementQuery, FillMode, OnElement, typed},
+use drover_ops::{
+    mask::DOTS,
+    operations::{
+        Call, browser,
+        browser::{CoordinateSpace, ElementQuery, FillMode, OnElement},
+    },
 };
 use serde_json::{Value, json};
 
@@ -144,7 +147,7 @@ fn echo<'a>(job: &Job, text: &'a str, field: Option<&ElementFacts>) -> &'a str {
     if text.is_empty() || job.has_secrets() || field.is_some_and(|field| field.shows_text) {
         text
     } else {
-        typed::DOTS
+        DOTS
     }
 }
 

@@ -12,7 +12,9 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::{http::request, phone::Phone};
-use crate::harness::{Fleet, Output, Process, eventually, own_address, serve_page, until};
+use crate::harness::{
+    Fleet, Output, PASSWORD, Process, eventually, own_address, serve_page, until,
+};
 
 fn start_desk(fleet: &Fleet, home: &str, address: SocketAddr, flags: &[&str]) -> Process {
     start_named(fleet, home, "desk", address, flags)
@@ -185,7 +187,7 @@ fn a_pinned_device_and_an_app_are_one_group_and_the_owner_has_the_last_word() {
 
 #[test]
 #[ignore = "needs Chromium; run ./tests/run"]
-fn a_token_of_the_first_release_works_until_the_key_is_pinned() {
+fn a_token_of_the_first_release_is_exchanged_for_a_pinned_key_before_any_call() {
     let (fleet, address) = (Fleet::start(), own_address());
     let _desk = start_desk(&fleet, "desk", address, &[]);
     let post = |path: &str, headers: &str, body: Value| {
@@ -213,22 +215,27 @@ fn a_token_of_the_first_release_works_until_the_key_is_pinned() {
     );
     let token = request(address, &status, "", "").body["token"].take();
     let id = post("/v1/get-device-info", "", json!({})).body["id"].take();
+    let (tapped, seen) = tap(address);
     let device = json!({
         "id": id, "title": "desk", "name": "desk", "model": "Drover", "platform": "linux",
-        "version": "0.1.0", "addresses": [address],
+        "version": "0.1.0", "addresses": [tapped],
     });
     let stored = json!({
         "version": 1, "client_id": "c", "key": "07".repeat(32),
-        "devices": [{"device": device, "address": address, "token": token, "by_key": false}],
+        "devices": [{"device": device, "address": tapped, "token": token, "by_key": false}],
     });
     std::fs::write(fleet.path("laptop/paired.json"), stored.to_string()).unwrap();
 
-    laptop(&fleet, "browser desk get-tabs")
-        .exits(0)
-        .says("paired over plain HTTP");
-    pair(&fleet, address);
-    let pinned = laptop(&fleet, "browser desk get-tabs").exits(0);
-    assert!(!pinned.stderr.contains("plain HTTP"), "{}", pinned.stderr);
+    for _ in 0..2 {
+        laptop(&fleet, "browser desk get-tabs").exits(0);
+    }
+    // Another computer that has the same token is sent nothing, and its owner is not asked.
+    std::fs::create_dir(fleet.path("thief")).unwrap();
+    std::fs::write(fleet.path("thief/paired.json"), stored.to_string()).unwrap();
+    let refused = fleet.drover_in("thief", &["--json", "browser", "desk", "get-tabs"]);
+    assert_eq!(refused.verdict(), "undelivered:needs_pairing");
+    let wire = String::from_utf8_lossy(&seen.lock().unwrap()).into_owned();
+    assert!(!wire.contains("get-tabs") && !wire.contains(token.as_str().unwrap()));
     let bearer = format!("Authorization: Bearer {}\r\n", token.as_str().unwrap());
     assert_eq!(
         post("/v1/get-tabs", &bearer, json!({})).verdict(),
@@ -236,6 +243,51 @@ fn a_token_of_the_first_release_works_until_the_key_is_pinned() {
     );
     let clients = fleet.drover_in("desk", &["--json", "pairing"]).json()["clients"].take();
     assert_eq!(clients.as_array().unwrap().len(), 1, "{clients}");
+    assert_eq!(clients[0]["scope"], "always");
+}
+
+#[test]
+#[ignore = "needs Chromium; run ./tests/run"]
+fn by_account_neither_a_ticket_nor_a_call_crosses_in_the_clear() {
+    let (mut fleet, address) = (Fleet::start(), own_address());
+    fleet.add_person("ada");
+    fleet.drover(&["grant", "ada", "viewer"]).exits(0);
+    for home in ["desk", "laptop", "tablet"] {
+        fleet.login_as(home, "ada", PASSWORD, &[]).exits(0);
+    }
+    let start = |fleet: &Fleet| start_desk(fleet, "desk", address, &["--sign-in", &fleet.url()]);
+    let mut desk = start(&fleet);
+    let (tapped, seen) = tap(address);
+    let paired = laptop(&fleet, &format!("pair {tapped} --account")).exits(0);
+    let reload = |fleet: &Fleet, home| {
+        fleet.drover_in(
+            home,
+            &["--json", "browser", "desk", "--via", "lan", "reload"],
+        )
+    };
+    reload(&fleet, "laptop").exits(0);
+    desk.stop();
+    let _desk = start(&fleet);
+    reload(&fleet, "laptop").exits(0);
+
+    // This is how the first release stored such a pairing.
+    let device = json!({
+        "id": paired.json()["id"], "title": "desk", "name": "desk", "model": "Drover",
+        "addresses": [tapped],
+    });
+    let entry = json!({
+        "device": device, "address": tapped, "token": "", "by_key": false, "account": fleet.url(),
+    });
+    let stored =
+        json!({"version": 1, "client_id": "c", "key": "07".repeat(32), "devices": [entry]});
+    std::fs::write(fleet.path("tablet/paired.json"), stored.to_string()).unwrap();
+    reload(&fleet, "tablet").exits(0);
+    let wire = String::from_utf8_lossy(&seen.lock().unwrap()).into_owned();
+    assert!(!wire.contains("/v1/pair") && !wire.contains("reload"));
+
+    fleet.relay.stop();
+    let unchecked = reload(&fleet, "laptop").says("cannot have the ticket checked");
+    assert_eq!(unchecked.verdict(), "refused:needs_pairing");
 }
 
 #[test]

@@ -108,10 +108,11 @@ fn with_the_relay_s_own_accounts_two_devices_let_in_only_their_person_and_share_
             &["pairing", "revoke", listed[0]["id"].as_str().unwrap()],
         )
         .exits(0);
-    assert_eq!(
-        browser(&fleet, "kiosk", &["get-tabs"]).verdict(),
-        "undelivered:pair_denied"
-    );
+    until("it is told why", || {
+        let verdict = browser(&fleet, "kiosk", &["get-tabs"]).verdict();
+        assert!(verdict.starts_with("undelivered"), "{verdict}");
+        verdict == "undelivered:pair_denied"
+    });
 
     let mut pairing = Process::spawn(&mut fleet.cli_in("ada", &["pair", &desk.to_string()]));
     until("it asks", || {
@@ -141,7 +142,7 @@ fn with_the_relay_s_own_accounts_two_devices_let_in_only_their_person_and_share_
 
 #[test]
 #[ignore = "needs Chromium; run ./tests/run"]
-fn a_token_by_account_ends_with_the_sign_in_behind_it() {
+fn a_pairing_by_account_ends_with_the_sign_in_behind_it() {
     let fleet = Fleet::start();
     fleet.add_person("ada");
     fleet.login_as("desk", "ada", PASSWORD, &[]).exits(0);

@@ -4,12 +4,13 @@ use std::{io, sync::Arc, time::Duration};
 
 use drover_proto::{
     ErrorCode,
-    v1::{Empty, Kind, LanReply, LanRequest, Problem, lan_request::Purpose},
+    v1::{AccountPairing, Empty, Kind, LanReply, LanRequest, Problem, lan_request::Purpose},
 };
 use drover_transport::direct::{Channel, Identity};
 use tokio::{net::TcpStream, sync::Semaphore, time::timeout};
 
 use crate::{
+    account_gate::{AccountGate, ticket_subject},
     executor::Executor,
     handle::NodeHandle,
     journal::Mode,
@@ -29,6 +30,8 @@ pub(super) struct LanAcceptor<E> {
     unauthenticated: Semaphore,
     node: NodeHandle,
     links: LinkContext<E>,
+    /// Only a device that links by a sign-in has one.
+    account_gate: Option<Arc<AccountGate>>,
 }
 
 impl<E: Executor> LanAcceptor<E> {
@@ -38,7 +41,10 @@ impl<E: Executor> LanAcceptor<E> {
         node: NodeHandle,
         links: LinkContext<E>,
     ) -> Self {
+        let account = node.account().filter(|_| E::KIND == Kind::Device);
+        let gate = account.map(|account| AccountGate::new(account, pairings.clone()));
         Self {
+            account_gate: gate.map(Arc::new),
             identity,
             pairings,
             unauthenticated: Semaphore::new(MAX_UNAUTHENTICATED),
@@ -58,10 +64,19 @@ impl<E: Executor> LanAcceptor<E> {
         let request: LanRequest = timeout(REQUEST_TIMEOUT, channel.receive()).await??;
         let name = self.node.name();
         let address = channel.address.ip();
-        let client = self.pairings.find(&channel.peer.to_string(), address);
+        let key = channel.peer.to_string();
+        let client = self.pairings.find(&key, address);
+        let is_approved = client.is_some() && self.pairings.account_grant(&key).is_none();
         let outcome = match (request.purpose(), client) {
-            (Purpose::Pair, Some(_)) if request.is_pinned => Ok(()),
+            (Purpose::Pair, _) if is_approved && request.is_pinned => Ok(()),
             (Purpose::Pair, _) => self.pair(&mut channel, &request.name).await?,
+            // Its token went at an earlier try, whose answer it did not get.
+            (Purpose::PairByToken, _) if is_approved => Ok(()),
+            (Purpose::PairByToken, _) => self.pair_by_token(&channel, &request).await,
+            (Purpose::PairByAccount, known) => {
+                self.pair_by_account(&channel, request, known.is_none())
+                    .await
+            }
             (_, None) => Err(Problem::new(
                 ErrorCode::NeedsPairing,
                 format!("this computer is not paired; run `drover pair {name}`"),
@@ -96,11 +111,7 @@ impl<E: Executor> LanAcceptor<E> {
     /// The owner is asked even about a key that is paired, since the code is also how the computer
     /// comes to know this node. The inner error is a refusal, which the computer is to be told.
     async fn pair(&self, channel: &mut Channel, name: &str) -> io::Result<Result<(), Problem>> {
-        let client = LanClient {
-            key: channel.peer.to_string(),
-            name: drover_proto::names::coerce(name),
-            address: channel.address.ip().to_string(),
-        };
+        let client = client_on(channel, name);
         let decision = match self.pairings.ask(client, channel.code.clone()) {
             Ok(decision) => decision,
             Err(refusal) => return Ok(Err(refusal)),
@@ -116,8 +127,45 @@ impl<E: Executor> LanAcceptor<E> {
         }
     }
 
+    async fn pair_by_token(&self, channel: &Channel, request: &LanRequest) -> Result<(), Problem> {
+        let Some(lasts) = self.links.executor.end_token(&request.proof)? else {
+            return Err(Problem::new(
+                ErrorCode::NeedsPairing,
+                "this computer's token has ended; run `drover pair NAME`",
+            ));
+        };
+        let client = client_on(channel, &request.name);
+        self.pairings.admit(&client, lasts)?;
+        self.node.audit(AuditAction::Pair, client).await;
+        Ok(())
+    }
+
+    async fn pair_by_account(
+        &self,
+        channel: &Channel,
+        request: LanRequest,
+        is_new: bool,
+    ) -> Result<(), Problem> {
+        let Some(gate) = &self.account_gate else {
+            return Err(Problem::new(
+                ErrorCode::PairFailed,
+                "nobody is signed in there; leave out --account",
+            ));
+        };
+        let client = client_on(channel, &request.name);
+        let ticket = AccountPairing {
+            ticket: request.proof,
+            ..ticket_subject(channel.peer, &channel.code)
+        };
+        gate.admit(&client, ticket).await?;
+        if is_new {
+            self.node.audit(AuditAction::Pair, client).await;
+        }
+        Ok(())
+    }
+
     async fn unpair(&self, client: &LanClient) -> Result<(), Problem> {
-        let revoked = self.pairings.revoke(&client.key)?;
+        let revoked = self.pairings.forget(&client.key)?;
         self.node.audit(AuditAction::Unpair, revoked).await;
         Ok(())
     }
@@ -141,6 +189,7 @@ impl<E: Executor> LanAcceptor<E> {
             node_name: name.clone(),
             join_secret: request.join_secret,
             proves,
+            account_gate: self.account_gate.clone(),
         };
         tokio::select! {
             () = self.pairings.until_revoked(&client.key) => Ok(()),
@@ -155,5 +204,13 @@ impl<E: Executor> LanAcceptor<E> {
         let _ = link
             .wait_for(|link| link.admitted.as_ref().is_some_and(|it| it.name != name))
             .await;
+    }
+}
+
+fn client_on(channel: &Channel, name: &str) -> LanClient {
+    LanClient {
+        key: channel.peer.to_string(),
+        name: drover_proto::names::coerce(name),
+        address: channel.address.ip().to_string(),
     }
 }

@@ -23,7 +23,7 @@ use tokio::{
 };
 use tracing::Instrument;
 
-pub use crate::pairings::PAIRING_TIMEOUT;
+pub use crate::{account_gate::ticket_subject, pairings::PAIRING_TIMEOUT};
 use crate::{
     executor::{Executor, LanPort},
     handle::{LanHandle, NodeHandle},

@@ -9,7 +9,10 @@ use drover_transport::Connection;
 use tokio::{sync::watch, time::timeout};
 
 use super::{Link, LinkContext};
-use crate::{enrolment::Enrolment, executor::Executor, inbox::Peer, lan_audit::LanClient};
+use crate::{
+    account_gate::AccountGate, enrolment::Enrolment, executor::Executor, inbox::Peer,
+    lan_audit::LanClient,
+};
 
 pub(crate) struct LanLink {
     pub connection: Connection,
@@ -21,6 +24,7 @@ pub(crate) struct LanLink {
     /// The last request for a new link that was made before this connection was accepted. It proves
     /// no later one.
     pub proves: u64,
+    pub account_gate: Option<Arc<AccountGate>>,
 }
 
 impl LanLink {
@@ -33,6 +37,7 @@ impl LanLink {
         let mut link =
             Link::new(node, enrolment, watch::Sender::default(), None).map_err(io::Error::other)?;
         link.peer = Peer::Lan(self.client);
+        link.account_gate = self.account_gate;
 
         let open = timeout(ADMISSION_TIMEOUT, link.introduce(self.connection)).await??;
         proofs.send_modify(|proofs| proofs.proved = proofs.proved.max(self.proves));

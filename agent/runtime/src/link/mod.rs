@@ -33,6 +33,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug};
 
 use crate::{
+    account_gate::AccountGate,
     enrolment::{Admitted, Enrolment},
     executor::Executor,
     inbox::{Input, LinkEvent, Peer, WorkerHandle},
@@ -78,6 +79,8 @@ pub(crate) struct Link<E> {
     /// This fires when the owner signs in or out at the node. A node where nobody can has none.
     sign_in_changes: Option<watch::Receiver<()>>,
     absence: watch::Receiver<Option<Problem>>,
+    /// This checks the jobs of a computer that is paired by its account.
+    account_gate: Option<Arc<AccountGate>>,
 }
 
 impl<E: Executor> Link<E> {
@@ -96,6 +99,7 @@ impl<E: Executor> Link<E> {
             enrolment,
             state,
             sign_in_changes,
+            account_gate: None,
         })
     }
 

@@ -1,6 +1,6 @@
 //! One open link, until it ends.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use drover_proto::{
     limits::MAX_INLINE_RESULT_BYTES,
@@ -25,8 +25,10 @@ use super::{
     tasks::{self, TaskEvent, Tasks},
 };
 use crate::{
+    account_gate::AccountGate,
     executor::Executor,
     inbox::{LinkEvent, Output, Peer, attempt_span},
+    pairings::AccountGrant,
 };
 
 const FAREWELL_WAIT: Duration = Duration::from_secs(1);
@@ -75,6 +77,8 @@ impl<E: Executor> Link<E> {
                     TaskEvent::Delivered(id) => {
                         delivering.remove(&id);
                     }
+                    TaskEvent::Allowed(offer) => self.take_offer(*offer, &link, &mut tasks).await?,
+                    TaskEvent::Barred(offer, why) => self.tell_worker(LinkEvent::Barred(*offer, why)).await?,
                     TaskEvent::Fetched(offer) => self.tell_worker(LinkEvent::Offer(*offer)).await?,
                     TaskEvent::Relink(reason) => {
                         debug!("linking again, since {reason}");
@@ -160,8 +164,10 @@ impl<E: Executor> Link<E> {
             return Ok(());
         };
         match frame {
-            Frame::Offer(offer) if offer.body_follows => fetch_body(offer, link, tasks),
-            Frame::Offer(offer) => self.tell_worker(LinkEvent::Offer(offer)).await?,
+            Frame::Offer(offer) => match self.account_to_check() {
+                Some((gate, grant)) => tasks.spawn(check_account(gate, grant, offer)),
+                None => self.take_offer(offer, link, tasks).await?,
+            },
             Frame::Ask(ask) => self.tell_worker(LinkEvent::Ask(ask)).await?,
             Frame::Ack(id) => self.tell_worker(LinkEvent::Ack(id)).await?,
             Frame::OpenPipe(request) => self.tell_worker(LinkEvent::OpenPipe(request)).await?,
@@ -182,6 +188,26 @@ impl<E: Executor> Link<E> {
             Frame::Lease(_) | Frame::Heartbeat(_) | Frame::Challenge(_) | Frame::Welcome(_) => {}
         }
         Ok(())
+    }
+
+    fn account_to_check(&self) -> Option<(Arc<AccountGate>, AccountGrant)> {
+        let (Peer::Lan(client), Some(gate)) = (&self.peer, &self.account_gate) else {
+            return None;
+        };
+        Some((gate.clone(), gate.grant_of(client)?))
+    }
+
+    async fn take_offer(
+        &mut self,
+        offer: Offer,
+        link: &OpenLink,
+        tasks: &mut Tasks,
+    ) -> Result<(), LinkError> {
+        if offer.body_follows {
+            fetch_body(offer, link, tasks);
+            return Ok(());
+        }
+        self.tell_worker(LinkEvent::Offer(offer)).await
     }
 
     fn set_lease(&self, mut terms: LeaseTerms) {
@@ -246,6 +272,17 @@ impl<E: Executor> Link<E> {
         };
         tasks.spawn(carrying.instrument(span));
     }
+}
+
+async fn check_account(
+    gate: Arc<AccountGate>,
+    grant: AccountGrant,
+    offer: Offer,
+) -> Result<TaskEvent, LinkError> {
+    Ok(match gate.check(grant).await {
+        Ok(()) => TaskEvent::Allowed(Box::new(offer)),
+        Err(why) => TaskEvent::Barred(Box::new(offer), why),
+    })
 }
 
 fn fetch_body(mut offer: Offer, link: &OpenLink, tasks: &mut Tasks) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drover_proto::{
     limits::{HEARTBEAT, TICKET_RENEWAL},
-    v1::{AttemptId, Offer, node_frame::Frame},
+    v1::{AttemptId, Offer, Problem, node_frame::Frame},
 };
 use drover_transport::Dialer;
 use tokio::{
@@ -28,6 +28,10 @@ pub(super) enum TaskEvent {
     Done,
     /// This attempt's large result has been delivered.
     Delivered(AttemptId),
+    /// The account by which the offer's computer is paired still holds.
+    Allowed(Box<Offer>),
+    /// It does not, or that cannot be known.
+    Barred(Box<Offer>, Problem),
     /// This offer's large body has been fetched.
     Fetched(Box<Offer>),
     /// Another connection would work, and is wanted. The text says why, for the log.

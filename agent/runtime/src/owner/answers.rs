@@ -6,7 +6,11 @@
 use drover_proto::v1::{Kind, Problem};
 use serde_json::{Value, json};
 
-use crate::{handle::NodeHandle, lan_audit::AuditAction, pairings::Pairings};
+use crate::{
+    handle::NodeHandle,
+    lan_audit::AuditAction,
+    pairings::{Lasts, Pairings},
+};
 
 /// Answers with the requests and the clients as they then are, and with whom the request concerned.
 /// What is not for the runtime goes to `executor`.
@@ -69,8 +73,14 @@ async fn apply(
                 "add the code that `drover pair` shows, or to revoke, a name",
             ));
         }
-        "once" => (pairings.approve(id, true)?, Some(AuditAction::Pair)),
-        "always" => (pairings.approve(id, false)?, Some(AuditAction::Pair)),
+        "once" => (
+            pairings.approve(id, Lasts::UntilRestart)?,
+            Some(AuditAction::Pair),
+        ),
+        "always" => (
+            pairings.approve(id, Lasts::Always)?,
+            Some(AuditAction::Pair),
+        ),
         "revoke" => (pairings.revoke(id)?, Some(AuditAction::Unpair)),
         _ => {
             return Err(Problem::invalid(

@@ -15,13 +15,13 @@ use drover_host::{mutex::lock, private_file};
 use drover_proto::{
     ErrorCode, ids, release,
     time::{iso, unix_ms},
-    v1::{Kind, Problem},
+    v1::{AccountPairing, Kind, Problem},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{
     sync::{oneshot, watch},
-    time::{Instant, timeout},
+    time::{Instant, timeout, timeout_at},
 };
 
 use crate::lan_audit::LanClient;
@@ -46,7 +46,7 @@ pub(crate) struct Pairings {
     pub(crate) seed: [u8; 32],
     paired: watch::Sender<Vec<Pairing>>,
     requests: Mutex<Vec<Request>>,
-    /// The keys that have been turned away, and until when.
+    /// The keys and the addresses that have been turned away, and until when.
     denied: Mutex<Vec<(String, Instant)>>,
     /// This fires when the requests or the pairings change.
     pub(crate) changes: watch::Sender<()>,
@@ -65,9 +65,33 @@ struct Pairing {
     client: LanClient,
     #[serde(rename = "paired")]
     paired_at: String,
-    /// The client is let in only until the agent restarts.
     #[serde(skip)]
-    once: bool,
+    scope: Scope,
+}
+
+/// How long the owner has let a computer in for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Lasts {
+    UntilRestart,
+    Always,
+}
+
+/// Only the pairings that last always are stored.
+#[derive(Clone, Default)]
+enum Scope {
+    #[default]
+    Always,
+    UntilRestart,
+    Account(AccountGrant),
+}
+
+/// A ticket that has shown a computer to be signed in as the same person as the node.
+#[derive(Clone)]
+pub(crate) struct AccountGrant {
+    pub ticket: AccountPairing,
+    /// The node's own sign-in, so that no later one revives the grant.
+    pub sign_in: String,
+    pub until: Instant,
 }
 
 struct Request {
@@ -140,9 +164,10 @@ impl Pairings {
 
     /// The new pairings take effect only if they could be stored.
     fn replace(&self, paired: Vec<Pairing>) -> Result<(), Problem> {
+        let is_for_good = |pairing: &&Pairing| matches!(pairing.scope, Scope::Always);
         let stored = Stored {
             key: HEXLOWER.encode(&self.seed),
-            clients: paired.iter().filter(|it| !it.once).cloned().collect(),
+            clients: paired.iter().filter(is_for_good).cloned().collect(),
         };
         private_file::write_json(&self.path, VERSION, &stored)?;
         self.paired.send_replace(paired);
@@ -158,8 +183,20 @@ impl Pairings {
         }
     }
 
-    fn all_but(&self, key: &str) -> Vec<Pairing> {
+    /// The pairings that have not lapsed.
+    fn current(&self) -> Vec<Pairing> {
         let mut paired = self.paired.borrow().clone();
+        paired.retain(|pairing| pairing.grant().is_none_or(|it| it.until > Instant::now()));
+        paired
+    }
+
+    fn get(&self, key: &str) -> Option<Pairing> {
+        let mut paired = self.current().into_iter();
+        paired.find(|pairing| pairing.client.key == key)
+    }
+
+    fn all_but(&self, key: &str) -> Vec<Pairing> {
+        let mut paired = self.current();
         paired.retain(|pairing| pairing.client.key != key);
         paired
     }
@@ -173,20 +210,29 @@ impl Pairings {
 
     /// The paired computer that has this key, at the address that it now comes from.
     pub(crate) fn find(&self, key: &str, address: IpAddr) -> Option<LanClient> {
-        let paired = self.paired.borrow();
-        let pairing = paired.iter().find(|pairing| pairing.client.key == key)?;
         Some(LanClient {
             address: address.to_string(),
-            ..pairing.client.clone()
+            ..self.get(key)?.client
         })
+    }
+
+    /// The grant by which a computer is paired, even if that has just lapsed.
+    pub(crate) fn account_grant(&self, key: &str) -> Option<AccountGrant> {
+        let paired = self.paired.borrow();
+        let pairing = paired.iter().find(|pairing| pairing.client.key == key)?;
+        pairing.grant().cloned()
     }
 
     pub(crate) async fn until_revoked(&self, key: &str) {
         let mut paired = self.paired.subscribe();
-        // The wait cannot fail, since `self` holds the sender.
-        let _ = paired
-            .wait_for(|paired| paired.iter().all(|it| it.client.key != key))
-            .await;
+        while let Some(pairing) = self.get(key) {
+            // A change and the end of the grant both mean that it is time to look again. The wait
+            // cannot fail, since `self` holds the sender.
+            let _ = match pairing.grant() {
+                Some(grant) => timeout_at(grant.until, paired.changed()).await,
+                None => Ok(paired.changed().await),
+            };
+        }
     }
 
     /// A computer's own relay refuses for good the key of a node that it has forgotten, so each
@@ -203,12 +249,7 @@ impl Pairings {
 
     /// Puts a request before the owner, in place of any earlier one from the same address.
     pub(crate) fn ask(&self, client: LanClient, code: String) -> Result<Decision, Problem> {
-        if self.is_denied(&client.key) {
-            return Err(Problem::new(
-                ErrorCode::PairDenied,
-                "the device said no a short while ago; ask again in 10 minutes",
-            ));
-        }
+        self.check_not_denied(&client.key)?;
         let mut requests = self.requests();
         requests.retain(|request| request.client.address != client.address);
         if requests.len() >= MAX_REQUESTS || self.paired.borrow().len() >= MAX_PAIRINGS {
@@ -237,10 +278,16 @@ impl Pairings {
         })
     }
 
-    fn is_denied(&self, key: &str) -> bool {
+    pub(crate) fn check_not_denied(&self, key_or_address: &str) -> Result<(), Problem> {
         let mut denied = lock(&self.denied);
         denied.retain(|(_, until)| *until > Instant::now());
-        denied.iter().any(|(denied_key, _)| denied_key == key)
+        if denied.iter().any(|(who, _)| who == key_or_address) {
+            return Err(Problem::new(
+                ErrorCode::PairDenied,
+                "the device said no a short while ago; ask again in 10 minutes",
+            ));
+        }
+        Ok(())
     }
 
     /// Whether a request has this code, key, id or name. An empty name fits every request.
@@ -251,14 +298,14 @@ impl Pairings {
     }
 
     pub(crate) fn has_pairing(&self, name: &str) -> bool {
-        let paired = self.paired.borrow();
+        let paired = self.current();
         paired.iter().any(|pairing| pairing.client.answers_to(name))
     }
 
     /// A server takes nothing but the code, which it never shows: having to get it from the
     /// computer's screen is what keeps out a machine in between. A device shows the code for its
     /// owner to compare, and so also takes a request's id.
-    pub(crate) fn approve(&self, code: &str, once: bool) -> Result<LanClient, Problem> {
+    pub(crate) fn approve(&self, code: &str, lasts: Lasts) -> Result<LanClient, Problem> {
         let mut requests = self.requests();
         let index = match requests.iter().position(|request| request.has_code(code)) {
             Some(index) => index,
@@ -273,16 +320,45 @@ impl Pairings {
             }
         };
         let client = requests[index].client.clone();
-        let mut paired = self.all_but(&client.key);
-        paired.push(Pairing {
-            client: client.clone(),
-            paired_at: iso(unix_ms()),
-            once,
-        });
-        self.replace(paired)?;
+        self.admit(&client, lasts)?;
         // The pairing holds even if the computer has just stopped waiting.
         let _ = requests.remove(index).approved.send(true);
         Ok(client)
+    }
+
+    pub(crate) fn admit(&self, client: &LanClient, lasts: Lasts) -> Result<(), Problem> {
+        let scope = match lasts {
+            Lasts::UntilRestart => Scope::UntilRestart,
+            Lasts::Always => Scope::Always,
+        };
+        self.put(client, scope)
+    }
+
+    /// A computer that the owner has let in stays so.
+    pub(crate) fn admit_by_account(
+        &self,
+        client: &LanClient,
+        grant: AccountGrant,
+    ) -> Result<(), Problem> {
+        self.check_not_denied(&client.address)?;
+        match self.get(&client.key) {
+            Some(pairing) if pairing.grant().is_none() => Ok(()),
+            _ => self.put(client, Scope::Account(grant)),
+        }
+    }
+
+    fn put(&self, client: &LanClient, scope: Scope) -> Result<(), Problem> {
+        let mut paired = self.all_but(&client.key);
+        if paired.len() >= MAX_PAIRINGS {
+            let why = format!("it has {MAX_PAIRINGS} pairings; its owner can end some");
+            return Err(Problem::new(ErrorCode::Busy, why));
+        }
+        paired.push(Pairing {
+            client: client.clone(),
+            paired_at: iso(unix_ms()),
+            scope,
+        });
+        self.replace(paired)
     }
 
     /// An empty name stands for the only request.
@@ -303,12 +379,27 @@ impl Pairings {
         Ok(client)
     }
 
+    /// One that came in by its account could come straight back, so its address is kept out.
     pub(crate) fn revoke(&self, name: &str) -> Result<LanClient, Problem> {
-        let mut paired = self.paired.borrow().clone();
+        let pairing = self.remove(name)?;
+        if pairing.grant().is_some() {
+            let address = pairing.client.address.clone();
+            lock(&self.denied).push((address, Instant::now() + DENIAL));
+        }
+        Ok(pairing.client)
+    }
+
+    /// Ends a pairing, as its computer has asked.
+    pub(crate) fn forget(&self, key: &str) -> Result<LanClient, Problem> {
+        Ok(self.remove(key)?.client)
+    }
+
+    fn remove(&self, name: &str) -> Result<Pairing, Problem> {
+        let mut paired = self.current();
         let index = self.pick(paired.iter().map(|pairing| &pairing.client), name)?;
-        let client = paired.remove(index).client;
-        self.replace(self.all_but(&client.key))?;
-        Ok(client)
+        let pairing = paired.remove(index);
+        self.replace(paired)?;
+        Ok(pairing)
     }
 
     pub(crate) fn list(&self) -> Value {
@@ -317,7 +408,7 @@ impl Pairings {
             .iter()
             .map(|request| request.describe(self.kind))
             .collect();
-        let clients: Value = self.paired.borrow().iter().map(Pairing::describe).collect();
+        let clients: Value = self.current().iter().map(Pairing::describe).collect();
         json!({ "requests": requests, "clients": clients })
     }
 
@@ -359,9 +450,21 @@ impl Request {
 }
 
 impl Pairing {
+    fn grant(&self) -> Option<&AccountGrant> {
+        match &self.scope {
+            Scope::Account(grant) => Some(grant),
+            Scope::Always | Scope::UntilRestart => None,
+        }
+    }
+
     fn describe(&self) -> Value {
         let mut fields = self.client.describe();
-        fields["scope"] = if self.once { "once" } else { "always" }.into();
+        let scope = match self.scope {
+            Scope::Always => "always",
+            Scope::UntilRestart => "once",
+            Scope::Account(_) => "account",
+        };
+        fields["scope"] = scope.into();
         fields["paired"] = self.paired_at.as_str().into();
         fields
     }

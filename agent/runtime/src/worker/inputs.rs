@@ -1,7 +1,7 @@
 //! What the worker does with each message in its inbox.
 
 use bytes::Bytes;
-use drover_proto::v1::{Ask, AttemptId, Offer, OpenPipe, Outcome, Report};
+use drover_proto::v1::{Ask, AttemptId, Offer, OpenPipe, Outcome, Problem, Report};
 use tokio::sync::mpsc;
 use tracing::debug;
 
@@ -35,6 +35,7 @@ impl<E: Executor> Worker<E> {
                 self.add_link(peer, link);
             }
             LinkEvent::Offer(offer) => self.handle_offer(peer, offer).await,
+            LinkEvent::Barred(offer, why) => self.refuse_offer(peer, offer, why).await,
             LinkEvent::Ask(ask) => self.handle_ask(peer, ask).await,
             LinkEvent::Ack(id) => self.handle_ack(peer, &id),
             LinkEvent::OpenPipe(request) => self.handle_open_pipe(peer, request),
@@ -104,20 +105,34 @@ impl<E: Executor> Worker<E> {
         }
     }
 
+    async fn refuse_offer(&mut self, peer: &Peer, offer: Offer, why: Problem) {
+        let Some(id) = &offer.attempt else { return };
+        debug!(parent: &attempt_span(id), "barred: {why}");
+        if self.may_be_answered(peer, id).await {
+            let refusal = Report::with_problem(Outcome::Refused, why);
+            self.ledger.decline(offer, refusal);
+        }
+    }
+
     async fn handle_ask(&mut self, peer: &Peer, ask: Ask) {
         let Some(id) = &ask.attempt else { return };
         debug!(parent: &attempt_span(id), known = self.ledger.knows(id), cancel = ask.cancel, "asked about");
+        if self.may_be_answered(peer, id).await {
+            self.ledger.ask(ask);
+        }
+    }
+
+    /// This is for frames that start nothing, so they are answered even if the claim fails.
+    async fn may_be_answered(&mut self, peer: &Peer, id: &AttemptId) -> bool {
         match peer {
             Peer::Lan(client) if self.is_new(id) => {
-                // A question starts nothing, so it is answered even if the claim fails.
                 if let Err(problem) = self.audit.claim(client, id, None).await {
                     debug!(parent: &attempt_span(id), "its sender was not stored: {problem}");
                 }
+                true
             }
-            _ if self.belongs_to(peer, id) => {}
-            _ => return,
+            _ => self.belongs_to(peer, id),
         }
-        self.ledger.ask(ask);
     }
 
     fn handle_ack(&mut self, peer: &Peer, id: &AttemptId) {

@@ -7,8 +7,10 @@ use futures_util::future::join_all;
 
 use super::Targets;
 use crate::{
-    commands::lan::IMPLICIT_SCAN,
-    direct::devices::{Devices, LanDevice},
+    direct::{
+        devices::{Devices, LanDevice},
+        finding::IMPLICIT_SCAN,
+    },
     show,
 };
 
@@ -58,6 +60,7 @@ pub(super) async fn select(
             ),
         ));
     }
+    lan.pin_earlier(&mut devices).await;
     // Nothing on the LAN lists every device, so one that is named and not found may only be asleep.
     // With no address it ends as `undelivered`.
     let missing = missing.into_iter().map(|name| Device {
@@ -67,7 +70,6 @@ pub(super) async fn select(
     });
     devices.extend(missing.filter(passes).map(LanDevice::over_http));
     check_options(targets, &devices)?;
-    warn_of_plain_http(lan, &devices);
     show::warn(
         &idle
             .iter()
@@ -95,15 +97,4 @@ async fn candidates(lan: &Devices, selector: &Selector) -> Result<Vec<LanDevice>
         lan.link(&pinned, true).await?;
     }
     lan.discover(IMPLICIT_SCAN).await
-}
-
-fn warn_of_plain_http(lan: &Devices, devices: &[LanDevice]) {
-    for LanDevice { about, pinned } in devices {
-        if pinned.is_none() && about.is_drover() && lan.kelpie.has_stored_token(about) {
-            show::warn(&[format!(
-                "{0} is paired over plain HTTP; run `drover pair {0}` to pin its key",
-                about.name
-            )]);
-        }
-    }
 }

@@ -34,13 +34,11 @@ use futures_util::future::join_all;
 
 use crate::{
     client::Client,
-    commands::{
-        browser::over_lan::{board_of, result_of},
-        lan::IMPLICIT_SCAN,
-    },
+    commands::browser::over_lan::{board_of, result_of},
     direct::{
         Via,
         devices::{Devices, LanDevice},
+        finding::IMPLICIT_SCAN,
         keyring::PairedNode,
     },
 };
@@ -341,6 +339,7 @@ impl LanDevices for PairedDevices {
             devices = vec![devices.swap_remove(first.unwrap_or(0))];
         }
         let is_own = self.admit(request, &devices, has_read)?;
+        self.lan.pin_earlier(&mut devices).await;
         let attempts = devices
             .iter()
             .map(|device| self.attempt(device, request, is_own));

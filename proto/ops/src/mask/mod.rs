@@ -13,6 +13,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod typing;
+mod urls;
 
 use std::{borrow::Cow, cmp::Reverse, collections::BTreeMap};
 
@@ -24,6 +25,7 @@ use joined::{Context, Joined};
 use pieces::Pieces;
 use serde_json::Value;
 pub use stream::Stream;
+pub use urls::{DOTS, without_url_passwords};
 
 use crate::change::placeholders;
 

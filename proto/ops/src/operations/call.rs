@@ -9,11 +9,8 @@ use prost::Message;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{
-    Hidden, Lookup, Operation, OperationType, Params, ParamsExt, Stream, Summary, browser::typed,
-    lookup,
-};
-use crate::change::Change;
+use super::{Hidden, Lookup, Operation, OperationType, Params, ParamsExt, Stream, Summary, lookup};
+use crate::{change::Change, mask::without_url_passwords};
 
 pub const MAX_SUMMARY_CHARS: usize = 200;
 const MAX_AUDIT_SUMMARY_CHARS: usize = 8000;
@@ -137,7 +134,7 @@ impl Call {
             Summary::Words(words) => format!("{name} {}", words(&self.params).join(" ")),
             Summary::Text(text) => text(&self.params),
         };
-        let text = typed::without_url_passwords(&text);
+        let text = without_url_passwords(&text);
         let words: Vec<&str> = text.split_whitespace().collect();
         words
             .join(" ")

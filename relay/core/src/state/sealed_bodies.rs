@@ -46,8 +46,8 @@ impl Core {
     /// whether it has run the job already.
     pub(super) fn bar_stand_in(&self, job: &JobId, node_context: &mut NodeContext) {
         if self.is_body_sealed(job) {
-            let why = "the relay has restarted, and could not keep this job's text because its \
-                       vault was locked; run the job again";
+            let why = "the relay has restarted, and with its vault locked it does not have the text \
+                       to type; run the job again";
             node_context.withheld.insert(job.to_string(), why.into());
         }
     }

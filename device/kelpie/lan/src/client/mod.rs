@@ -5,6 +5,7 @@ mod apps;
 mod calls;
 mod device;
 mod discovery;
+mod earlier;
 mod filter;
 mod http;
 mod keyring;
@@ -23,6 +24,7 @@ use device::{Greeting, greet};
 pub use discovery::Discovery;
 use drover_kelpie::lan::own_tabs;
 use drover_proto::{ErrorCode, names, v1::Problem};
+pub use earlier::EarlierPairing;
 pub use filter::Filter;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use keyring::{Entry, Keyring};
@@ -99,11 +101,6 @@ impl Client {
                 .is_ok_and(|entry| entry.is_some())
     }
 
-    /// Whether this home has stored a token for it, which a pairing by account does not.
-    pub fn has_stored_token(&self, device: &Device) -> bool {
-        matches!(self.keyring.entry(device), Ok(Some(entry)) if entry.account.is_none())
-    }
-
     /// All that mDNS and the loopback probe find within the time, then the known ones that they did
     /// not.
     pub async fn discover(&self, time: Duration) -> Result<Vec<Device>, Problem> {
@@ -164,21 +161,31 @@ impl Client {
         })
     }
 
-    /// Finds the device as [`Self::find`] does, and gets a way in. A token stays with its address,
-    /// so a device that has moved is paired with again, which takes no prompt if it trusts this
-    /// computer's key.
+    /// Finds the device as [`Self::find`] does, and gets a way in. Drover's own devices speak TLS,
+    /// so one is called this way only if it is on this machine and needs no pairing.
     pub async fn reach(&self, device: &Device) -> Result<Contact, Problem> {
         let contact = self.find(device).await?;
+        let is_here =
+            device.local.is_some() || contact.is_open && contact.address.ip().is_loopback();
+        if !is_here && (device.is_drover() || self.earlier_entry(device)?.is_some()) {
+            return Err(needs_pairing(device));
+        }
+        self.enter(contact).await
+    }
+
+    /// A token stays with its address, so a device that has moved is paired with again, which takes
+    /// no prompt if it trusts this computer's key.
+    async fn enter(&self, contact: Contact) -> Result<Contact, Problem> {
         if contact.has_way_in() {
             return Ok(contact);
         }
-        match self.keyring.entry(device)? {
+        match self.keyring.entry(&contact.device)? {
             Some(Entry {
                 account: Some(relay),
                 ..
             }) => self.enter_by_account(contact, relay).await,
             Some(entry) if entry.by_key => self.pair(contact, None).await,
-            _ => Err(needs_pairing(device)),
+            _ => Err(needs_pairing(&contact.device)),
         }
     }
 }

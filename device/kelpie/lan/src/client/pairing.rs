@@ -112,10 +112,9 @@ impl Client {
             .keyring
             .entry(device)?
             .is_some_and(|entry| entry.account.is_some());
-        let contact = if by_account {
-            self.reach(device).await
-        } else {
-            self.find(device).await
+        let contact = match self.find(device).await {
+            Ok(contact) if by_account => self.enter(contact).await,
+            found => found,
         };
         let mut told = false;
         if let Ok(contact) = contact {

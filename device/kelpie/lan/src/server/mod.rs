@@ -25,7 +25,7 @@ use api::Api;
 use drover_host::{mutex::lock, private_file};
 use drover_kelpie::lan::{PORTS, Readiness};
 use drover_proto::{ids, v1::Problem};
-use drover_runtime::{Executor, NodeHandle};
+use drover_runtime::{Executor, Lasts, NodeHandle};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use pairing::{Pairings, Verdict};
 use requests::REQUEST_TIMEOUT;
@@ -148,6 +148,11 @@ impl Server {
         }
         listing["concerned"] = concerned;
         Ok(listing)
+    }
+
+    /// Ends a client's pairing, and says how long that would have lasted.
+    pub fn end_token(&self, token: &str) -> Result<Option<Lasts>, Problem> {
+        self.state.with_pairings(|pairings| pairings.leave(token))
     }
 
     /// Returns the client that the request concerned, or null.

@@ -9,6 +9,7 @@ use drover_kelpie::lan::{
     pairing::{PairRequest, challenge_text},
 };
 use drover_proto::{ErrorCode, ids, time::iso, v1::Problem};
+use drover_runtime::Lasts;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -379,15 +380,16 @@ impl Pairings {
     }
 
     /// Answers `DELETE /v1/pair`.
-    pub fn leave(&mut self, token: &str) {
-        if let Some(client) = self
-            .clients
-            .iter()
-            .find(|client| client.tokens.contains(&digest(token)))
-            .cloned()
-        {
-            self.forget(&client);
-        }
+    pub fn leave(&mut self, token: &str) -> Option<Lasts> {
+        let hash = digest(token);
+        let mut clients = self.clients.iter();
+        let client = clients.find(|it| it.tokens.contains(&hash))?.clone();
+        self.forget(&client);
+        Some(if client.persistent {
+            Lasts::Always
+        } else {
+            Lasts::UntilRestart
+        })
     }
 
     /// A key goes with all of its tokens, also those that it has yet to collect.

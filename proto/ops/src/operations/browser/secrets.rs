@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::{
     change::placeholders,
-    mask::Masker,
+    mask::{Masker, without_url_passwords},
     operations::{Call, Hidden, Params, ParamsExt, browser, browser::typed},
 };
 
@@ -187,11 +187,9 @@ impl KnownSecrets {
     pub fn seal(&self, call: &Call, mut report: Report) -> Report {
         let holds_cookies = reads_cookies(call);
         if let Some(error) = &mut report.error {
-            error.message = self
-                .masker
-                .text(&typed::without_url_passwords(&error.message));
+            error.message = self.masker.text(&without_url_passwords(&error.message));
         }
-        let has_url_password = typed::without_url_passwords(&report.value) != report.value;
+        let has_url_password = without_url_passwords(&report.value) != report.value;
         if self.masker.is_empty() && !holds_cookies && !has_url_password {
             return report;
         }

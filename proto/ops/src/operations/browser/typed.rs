@@ -3,18 +3,14 @@
 //! When the relay stores a call, nobody knows yet whether its field is for a password. So history
 //! holds a stand-in for the call. A device's reply then gives the text, unless the page hides it.
 
-use std::borrow::Cow;
-
 use drover_proto::v1::{Kind, Report};
 use serde_json::Value;
 
 use crate::{
     change::placeholders,
+    mask::{DOTS, without_url_passwords},
     operations::{Call, Hidden, Params, ParamsExt, browser},
 };
-
-/// What stands for a text that is not shown.
-pub const DOTS: &str = "••••";
 
 /// The fields of a reply that repeat the text.
 const ECHO_KEYS: [&str; 2] = ["value", "typed"];
@@ -102,23 +98,6 @@ pub(super) fn hide_url_passwords(fields: &mut Params) {
             _ => walk(value),
         }
     }
-}
-
-/// Puts dots for the password of each `SCHEME://USER:PASSWORD@HOST` in a text.
-pub(crate) fn without_url_passwords(text: &str) -> Cow<'_, str> {
-    if !text.contains('@') {
-        return text.into();
-    }
-    let mut parts: Vec<Cow<'_, str>> = text.split("://").map(Cow::from).collect();
-    for part in &mut parts[1..] {
-        let authority = part.split(['/', '?', '#', ' ']).next().unwrap_or_default();
-        if let Some(at) = authority.rfind('@')
-            && let Some((user, _)) = authority[..at].split_once(':')
-        {
-            *part = format!("{user}:{DOTS}{}", &part[at..]).into();
-        }
-    }
-    parts.join("://").into()
 }
 
 /// Whether a reply to it may repeat what was typed.
