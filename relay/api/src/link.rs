@@ -2,18 +2,17 @@
 
 use bytes::BytesMut;
 use drover_core::dispatch::{RELINK_GRACE, RESTART_GRACE};
-use drover_links::Outbox;
+use drover_links::{Outbox, OutgoingFrames};
 use drover_proto::{
     ErrorCode, header,
     limits::{MAX_RESULT_BYTES, PIECE_BYTES},
     v1::{
         AttemptId, CheckRequest, Empty, Finished, Flow, NodeFrame, Piece, PipeDown, PipeUp,
-        Problem, RelayFrame, link_server::Link,
+        Problem, link_server::Link,
     },
 };
 use drover_transport::{Peer, Unauthenticated};
 use prost::Message;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
 use tracing::{Instrument, debug_span};
 
@@ -21,7 +20,7 @@ use crate::{entry::EntryRelay, services::Api};
 
 #[tonic::async_trait]
 impl Link for Api {
-    type AttachStream = ReceiverStream<Result<RelayFrame, Status>>;
+    type AttachStream = OutgoingFrames;
     type PipeStream = BoxStream<PipeUp>;
     type CarryStream = BoxStream<Flow>;
     type FetchStream = BoxStream<Piece>;
@@ -43,7 +42,8 @@ impl Link for Api {
         };
         // The task ends with its stream, and must then record that, so it is not aborted with it.
         let api = self.clone();
-        let incoming = request.into_inner();
+        // Each future that it is handed on to would otherwise keep room for all of it.
+        let incoming = Box::new(request.into_inner());
         let serving = async move {
             api.agents
                 .serve(incoming, outbox, peer, client, grace)
@@ -51,7 +51,7 @@ impl Link for Api {
         };
         let span = debug_span!("link", from = %peer.address, node = tracing::field::Empty);
         tokio::spawn(serving.instrument(span));
-        Ok(Response::new(ReceiverStream::new(frames)))
+        Ok(Response::new(frames))
     }
 
     async fn check(&self, request: Request<CheckRequest>) -> Result<Response<Empty>, Status> {

@@ -71,7 +71,7 @@ impl AgentService {
     /// Serves one link to its end. `grace` is how long new work then waits, if the link broke.
     pub async fn serve(
         &self,
-        mut incoming: Streaming<NodeFrame>,
+        mut incoming: Box<Streaming<NodeFrame>>,
         outbox: Outbox,
         peer: Peer,
         client: Option<Unauthenticated>,
@@ -97,16 +97,16 @@ impl AgentService {
         if let Some(client) = &client {
             client.mark_authenticated();
         }
-        let reading = self.read_frames(&mut session, &mut incoming, &outbox);
-        let absence = match outbox.ended.run_until_cancelled(reading).await {
-            Some(Ok(absence)) => absence,
-            Some(Err(status)) => {
-                tracing::debug!(why = ?status.message(), "the link has failed");
-                outbox.close(status);
-                Absence::Broken
-            }
-            None => Absence::Broken,
+        let ended = tokio::select! {
+            biased;
+            () = outbox.ended.cancelled() => Ok(Absence::Broken),
+            ended = self.read_frames(&mut session, &mut incoming, &outbox) => ended,
         };
+        let absence = ended.unwrap_or_else(|status| {
+            tracing::debug!(why = ?status.message(), "the link has failed");
+            outbox.close(status);
+            Absence::Broken
+        });
         session.link.end(absence, grace);
     }
 

@@ -195,6 +195,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[cfg(test)]
 mod tests {
+    use tokio_stream::StreamExt;
+
     use super::*;
 
     const WAIT: Duration = Duration::from_secs(3);
@@ -240,7 +242,7 @@ mod tests {
         for (offset, expected, waited) in [(0, true, Duration::ZERO), (1, false, WAIT)] {
             let begun = Instant::now();
             let answering = async {
-                let Some(Frame::Probe(number)) = frames.recv().await.unwrap().unwrap().frame else {
+                let Some(Frame::Probe(number)) = frames.next().await.unwrap().unwrap().frame else {
                     panic!("no probe was sent")
                 };
                 connection.probe_answered(number ^ offset);

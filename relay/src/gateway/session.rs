@@ -35,6 +35,7 @@ use drover_proto::{
     },
 };
 use drover_transport::Peer;
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::{
     sync::watch,
@@ -237,7 +238,7 @@ impl Session {
                 biased;
                 () = sleep_until(self.expires) => bail!("its ticket ran out"),
                 () = sleep_until(self.checked + RECHECK) => self.check(self.ticket.clone()).await?,
-                frame = frames.recv() => self.handle_relay_frame(frame.context("the relay is stopping")??.frame).await?,
+                frame = frames.next() => self.handle_relay_frame(frame.context("the relay is stopping")??.frame).await?,
                 heard = self.socket.next() => match heard? {
                     Received::Frame(frame) if frame.generation == self.generation => self.handle_app_frame(*frame).await?,
                     Received::Frame(_) => {}

@@ -64,25 +64,23 @@ pub(super) fn endpoint(
 pub(super) async fn accept(endpoint: quinn::Endpoint, router: Router, limiter: &PreAuthLimiter) {
     let mut connections = JoinSet::new();
     loop {
-        tokio::select! {
-                    Some(incoming) = endpoint.accept() => {
-                        if limiter.is_busy() && !incoming.remote_address_validated() {
-                            // This fails only for an address that is proved already, which this is
-                            // not.
-        let _ = incoming.retry();
-                        } else if let Some(unauthenticated) = limiter.enter(incoming.remote_address().ip()) {
-                            let incoming = Box::new(incoming);
-                    let router = router.clone();
-                            connections.spawn(async move {
-                                unauthenticated.unless_evicted(Box::pin(serve(incoming, router, unauthenticated.clone()))).await
-                            });
-                        } else {
-                            incoming.ignore();
-                        }
-                    }
-                    Some(ended) = connections.join_next() => tracing::debug!(?ended, "a QUIC connection ended"),
-                    else => return,
-                }
+        let incoming = tokio::select! {
+            Some(incoming) = endpoint.accept() => Box::new(incoming),
+            Some(ended) = connections.join_next() => {
+                tracing::debug!(?ended, "a QUIC connection ended");
+                continue;
+            }
+            else => return,
+        };
+        if limiter.is_busy() && !incoming.remote_address_validated() {
+            // This fails only for an address that is proved already, which this is not.
+            let _ = incoming.retry();
+        } else if let Some(unauthenticated) = limiter.enter(incoming.remote_address().ip()) {
+            let serving = Box::pin(serve(incoming, router.clone(), unauthenticated.clone()));
+            connections.spawn(async move { unauthenticated.unless_evicted(serving).await });
+        } else {
+            incoming.ignore();
+        }
     }
 }
 
