@@ -5,7 +5,7 @@ use std::{io, net::SocketAddr, time::Duration};
 use anyhow::bail;
 use drover_proto::{
     names,
-    v1::{LanReply, LanRequest},
+    v1::{LanReply, LanRequest, lan_request::Purpose},
 };
 use drover_transport::{
     Fingerprint,
@@ -60,4 +60,27 @@ pub async fn read_reply(channel: &mut Channel, limit: Duration) -> anyhow::Resul
         } => bail!(refusal),
         answer => Ok(names::check_name(&answer.name).map(|()| answer)?),
     }
+}
+
+pub fn request_to_pair(purpose: Purpose, proof: String) -> LanRequest {
+    LanRequest {
+        purpose: purpose.into(),
+        name: own_name(),
+        proof,
+        ..LanRequest::default()
+    }
+}
+
+fn own_name() -> String {
+    let user = nix::unistd::User::from_uid(nix::unistd::getuid())
+        .ok()
+        .flatten()
+        .map(|user| user.name);
+    format!(
+        "{}.{}",
+        user.unwrap_or_default(),
+        nix::unistd::gethostname()
+            .unwrap_or_default()
+            .to_string_lossy()
+    )
 }

@@ -10,6 +10,7 @@ pub mod finding;
 pub mod keyring;
 pub mod pairing;
 pub mod relay;
+mod tickets;
 
 use std::{
     collections::BTreeMap,

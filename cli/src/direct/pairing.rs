@@ -3,23 +3,20 @@
 use std::{io, net::SocketAddr, path::Path};
 
 use anyhow::ensure;
-use drover_client::sign_in::{Account, Store};
 use drover_lan::client::Device;
 use drover_proto::{
     ErrorCode, ids, release,
     v1::{LanRequest, Problem, lan_request::Purpose},
 };
-use drover_runtime::lan::{PAIRING_TIMEOUT, ticket_subject};
-use drover_transport::{
-    Preference, RelayUrl,
-    direct::{Channel, Identity},
-};
+use drover_runtime::lan::PAIRING_TIMEOUT;
+use drover_transport::RelayUrl;
 use serde_json::json;
 
 use super::{
-    dialling::{REPLY_TIMEOUT, dial, exchange, read_reply},
+    dialling::{REPLY_TIMEOUT, dial, exchange, read_reply, request_to_pair},
     finding::parse_address,
     keyring::{Keyring, PairedNode},
+    tickets::{self, account_at},
 };
 use crate::show::{self, Format};
 
@@ -53,7 +50,7 @@ pub async fn pair(
             ..request_to_pair(Purpose::Pair, String::new())
         },
         Grounds::Account(relay) => {
-            request_by_account(&account_at(home, relay), &identity, &channel).await?
+            tickets::request(&account_at(home, relay), &identity, &channel).await?
         }
         Grounds::Token(token) => {
             // The token can be spent only once.
@@ -97,30 +94,6 @@ pub async fn pair(
         nodes.push(paired.clone());
     })?;
     Ok(paired)
-}
-
-fn request_to_pair(purpose: Purpose, proof: String) -> LanRequest {
-    LanRequest {
-        purpose: purpose.into(),
-        name: own_name(),
-        proof,
-        ..LanRequest::default()
-    }
-}
-
-pub fn account_at(home: &Path, relay: &RelayUrl) -> Account {
-    Account::new(Store::new(home), relay.clone(), Preference::Auto)
-}
-
-/// Gets a ticket that is good on this connection alone.
-pub async fn request_by_account(
-    account: &Account,
-    identity: &Identity,
-    channel: &Channel,
-) -> Result<LanRequest, Problem> {
-    let subject = ticket_subject(identity.fingerprint(), &channel.code);
-    let ticket = account.pairing_ticket(subject).await?;
-    Ok(request_to_pair(Purpose::PairByAccount, ticket))
 }
 
 fn no_answer(address: SocketAddr, is_device: bool, error: &io::Error) -> Problem {
@@ -203,18 +176,4 @@ fn program_on(is_device: bool) -> &'static str {
     } else {
         release::AGENT
     }
-}
-
-fn own_name() -> String {
-    let user = nix::unistd::User::from_uid(nix::unistd::getuid())
-        .ok()
-        .flatten()
-        .map(|user| user.name);
-    format!(
-        "{}.{}",
-        user.unwrap_or_default(),
-        nix::unistd::gethostname()
-            .unwrap_or_default()
-            .to_string_lossy()
-    )
 }

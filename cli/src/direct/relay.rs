@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Context;
 use clap::Parser;
-use drover_client::sign_in::{Account, Store};
+use drover_client::sign_in::Store;
 use drover_host::{logging::start_logging, private_file, signals::shutdown_signal};
 use drover_proto::{
     ErrorCode,
@@ -30,8 +30,8 @@ use super::{
     dialling::{dial, exchange},
     finding::find_moved,
     keyring::{Keyring, PairedNode},
-    pairing::{account_at, request_by_account},
     relay_home,
+    tickets::{self, account_at},
 };
 use crate::client::Client;
 
@@ -39,8 +39,6 @@ use crate::client::Client;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 const TICK: Duration = Duration::from_millis(100);
 const REDIAL: Duration = Duration::from_secs(1);
-/// A ticket lasts four times as long, so one renewal that fails does no harm.
-const TICKET_RENEWAL: Duration = Duration::from_secs(30);
 /// How long a node is looked for, at its last address and by mDNS.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(3);
 /// The last address has this long alone, so that usually nothing is asked of the network.
@@ -230,7 +228,7 @@ impl NodeLinks<'_> {
                         .borrow_mut()
                         .insert(pairing.clone(), (format!("{error:#}"), failure));
                     if pinned.account.is_some() && refusal.is_some() {
-                        self.until_wanted(TICKET_RENEWAL).await;
+                        self.until_wanted(tickets::RENEWAL).await;
                     } else {
                         sleep(REDIAL).await;
                     }
@@ -270,27 +268,13 @@ impl NodeLinks<'_> {
         };
         let account = account_at(self.home, relay);
         let address = channel.address;
+        tickets::show(&account, &self.identity, channel).await?;
         let redial = async || dial(&self.identity, &[address], Some(pinned.key)).await;
-        self.show_ticket(&account, channel).await?;
-        let renewing = async {
-            loop {
-                sleep(TICKET_RENEWAL).await;
-                // Without a new ticket the device ends the link, and the next try says why.
-                let renewed = async { self.show_ticket(&account, redial().await?).await };
-                if let Err(error) = renewed.await {
-                    tracing::info!("{} has no new ticket: {error:#}", pinned.name);
-                }
-            }
-        };
+        let channel = redial().await?;
         tokio::select! {
-            ended = self.serve(pinned, redial().await?) => ended,
-            ended = renewing => ended,
+            ended = self.serve(pinned, channel) => ended,
+            never = tickets::keep_renewing(&account, &self.identity, redial) => match never {},
         }
-    }
-
-    async fn show_ticket(&self, account: &Account, mut channel: Channel) -> anyhow::Result<()> {
-        let request = request_by_account(account, &self.identity, &channel).await?;
-        exchange(&mut channel, &request).await.map(drop)
     }
 
     async fn serve(&self, pinned: &PairedNode, mut channel: Channel) -> anyhow::Result<()> {

@@ -192,6 +192,8 @@ impl<E: Executor> LanAcceptor<E> {
             account_gate: self.account_gate.clone(),
         };
         tokio::select! {
+            // No frame is read once the pairing has ended.
+            biased;
             () = self.pairings.until_revoked(&client.key) => Ok(()),
             () = self.until_renamed(&name) => Ok(()),
             ended = link.serve(self.links.clone()) => ended,

@@ -1,5 +1,7 @@
 //! The computers that a node's owner has let in, and those that are asking.
 
+mod pairing;
+mod request;
 #[cfg(test)]
 mod tests;
 
@@ -15,19 +17,21 @@ use drover_host::{mutex::lock, private_file};
 use drover_proto::{
     ErrorCode, ids, release,
     time::{iso, unix_ms},
-    v1::{AccountPairing, Kind, Problem},
+    v1::{Kind, Problem},
 };
+pub(crate) use pairing::AccountGrant;
+pub use pairing::Lasts;
+use pairing::{Pairing, Scope};
+pub use request::PAIRING_TIMEOUT;
+use request::{Decision, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{
     sync::{oneshot, watch},
-    time::{Instant, timeout, timeout_at},
+    time::{Instant, timeout_at},
 };
 
 use crate::lan_audit::LanClient;
-
-/// A request to pair that has had no answer for this long is turned down.
-pub const PAIRING_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A computer that a device's owner has turned away may not ask again for this long.
 const DENIAL: Duration = Duration::from_secs(600);
@@ -57,82 +61,6 @@ pub(crate) struct Pairings {
 struct Stored {
     key: String,
     clients: Vec<Pairing>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Pairing {
-    #[serde(flatten)]
-    client: LanClient,
-    #[serde(rename = "paired")]
-    paired_at: String,
-    #[serde(skip)]
-    scope: Scope,
-}
-
-/// How long the owner has let a computer in for.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Lasts {
-    UntilRestart,
-    Always,
-}
-
-/// Only the pairings that last always are stored.
-#[derive(Clone, Default)]
-enum Scope {
-    #[default]
-    Always,
-    UntilRestart,
-    Account(AccountGrant),
-}
-
-/// A ticket that has shown a computer to be signed in as the same person as the node.
-#[derive(Clone)]
-pub(crate) struct AccountGrant {
-    pub ticket: AccountPairing,
-    /// The node's own sign-in, so that no later one revives the grant.
-    pub sign_in: String,
-    pub until: Instant,
-}
-
-struct Request {
-    client: LanClient,
-    code: String,
-    /// This is dropped if a later request takes its place.
-    approved: oneshot::Sender<bool>,
-}
-
-/// The owner's answer to one request. Dropping it withdraws the request.
-pub(crate) struct Decision {
-    approved: oneshot::Receiver<bool>,
-    kind: Kind,
-    changes: watch::Sender<()>,
-}
-
-impl Decision {
-    pub(crate) async fn wait(mut self) -> Result<(), Problem> {
-        let (device_code, why) = match timeout(PAIRING_TIMEOUT, &mut self.approved).await {
-            Ok(Ok(true)) => return Ok(()),
-            Ok(Ok(false)) => (ErrorCode::PairDenied, "its owner has said no"),
-            Ok(Err(_)) => (
-                ErrorCode::PairExpired,
-                "a later request from this address has taken its place",
-            ),
-            Err(_) => (ErrorCode::PairExpired, "its owner did not answer in time"),
-        };
-        // A device gives the same codes as Kelpie's apps do.
-        let code = match self.kind {
-            Kind::Device => device_code,
-            _ => ErrorCode::NotAllowed,
-        };
-        Err(Problem::new(code, why))
-    }
-}
-
-impl Drop for Decision {
-    fn drop(&mut self) {
-        self.approved.close();
-        self.changes.send_replace(());
-    }
 }
 
 impl Pairings {
@@ -435,41 +363,6 @@ impl Pairings {
     }
 }
 
-impl Request {
-    fn has_code(&self, code: &str) -> bool {
-        digits(&self.code) == digits(code)
-    }
-
-    fn describe(&self, kind: Kind) -> Value {
-        let mut fields = self.client.describe();
-        if kind == Kind::Device {
-            fields["code"] = self.code.as_str().into();
-        }
-        fields
-    }
-}
-
-impl Pairing {
-    fn grant(&self) -> Option<&AccountGrant> {
-        match &self.scope {
-            Scope::Account(grant) => Some(grant),
-            Scope::Always | Scope::UntilRestart => None,
-        }
-    }
-
-    fn describe(&self) -> Value {
-        let mut fields = self.client.describe();
-        let scope = match self.scope {
-            Scope::Always => "always",
-            Scope::UntilRestart => "once",
-            Scope::Account(_) => "account",
-        };
-        fields["scope"] = scope.into();
-        fields["paired"] = self.paired_at.as_str().into();
-        fields
-    }
-}
-
 fn decode_seed(hex: &str, path: &Path) -> Result<[u8; 32], Problem> {
     if let Ok(bytes) = HEXLOWER.decode(hex.as_bytes())
         && let Ok(seed) = bytes.try_into()
@@ -480,10 +373,4 @@ fn decode_seed(hex: &str, path: &Path) -> Result<[u8; 32], Problem> {
         ErrorCode::BadHome,
         format!("{} is damaged; remove it, and pair again", path.display()),
     ))
-}
-
-/// A code without its case and its dashes, which people type as they please.
-fn digits(code: &str) -> String {
-    code.to_ascii_lowercase()
-        .replace(|c: char| !c.is_ascii_alphanumeric(), "")
 }

@@ -1,3 +1,4 @@
+use drover_proto::v1::AccountPairing;
 use tokio::time::sleep;
 
 use super::*;
