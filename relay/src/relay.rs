@@ -63,7 +63,7 @@ pub struct Relay {
     /// Its one task leads, or stands ready to, until `leaving`.
     leading: JoinSet<anyhow::Result<()>>,
     leaving: CancellationToken,
-    endings: mpsc::Receiver<Ending>,
+    endings: tokio::sync::Mutex<mpsc::Receiver<Ending>>,
     _lock: File,
 }
 
@@ -141,7 +141,7 @@ impl Relay {
             tasks,
             leading,
             leaving,
-            endings,
+            endings: endings.into(),
             _lock: lock,
         })
     }
@@ -237,11 +237,16 @@ impl Relay {
         }
     }
 
+    /// Resolves if the owner wants it ended.
+    pub async fn asked_to_end(&self) {
+        self.endings.lock().await.recv().await;
+    }
+
     /// Resolves if the owner wants it ended, or if a part of it has failed, which leaves the rest
     /// useless.
     pub async fn ending(&mut self) -> anyhow::Result<Ending> {
         tokio::select! {
-            Some(ending) = self.endings.recv() => Ok(ending),
+            Some(ending) = self.endings.get_mut().recv() => Ok(ending),
             Some(ended) = self.leading.join_next() => Err(ended?.err().unwrap_or_else(|| anyhow!("the relay has stopped"))),
             ended = self.tasks.join_next() => Err(anyhow!("the relay failed ({ended:?}); its log says where")),
         }

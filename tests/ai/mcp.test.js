@@ -252,7 +252,7 @@ test('a model browses in empty tabs of its own, within its origins, by Kelpie’
   const shown = async () => JSON.stringify(await fleet.run('home', 'drover', ['job', typing.job]));
   assert.match(await shown(), /to-be-seen/, 'whoever may approve it sees the text');
   await fleet.drover('approve', typing.job);
-  assert.equal((await client.use('drover_job', { job: typing.job })).status, 'succeeded');
+  assert.equal((await client.use('drover_job', { job: typing.job })).status, 'done');
   assert.doesNotMatch(await shown(), /to-be-seen/);
   await client.close();
   const { results } = await (await fleet.as('ada'))('browser', 'kiosk', 'get-tabs');

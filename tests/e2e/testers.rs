@@ -204,6 +204,21 @@ fn a_typed_password_reaches_its_field_even_after_a_restart_and_is_stored_nowhere
     let url = page.replace("//", &format!("//ada:{TYPED}@"));
     let opened = browser(&fleet, "a", &["navigate", "--url", &url]).exits(0);
     assert!(!opened.stdout.contains(TYPED), "{}", opened.stdout);
+    let closed = format!("{}/", crate::harness::own_address());
+    for url in [
+        format!("http://ada:{TYPED}@{closed}"),
+        format!("http://ada:{TYPED}/2@{closed}"),
+        format!("ada:{TYPED}@{closed}"),
+    ] {
+        let script = serde_json::json!([{"action": "navigate", "url": url}]).to_string();
+        for words in [
+            ["navigate", "--url", &url],
+            ["play-script", "--actions", &script],
+        ] {
+            let failed = browser(&fleet, "a", &words).exits(1);
+            assert!(!failed.stdout.contains(TYPED), "{}", failed.stdout);
+        }
+    }
     browser(&fleet, "a", &["navigate", "--url", &page]).exits(0);
     let fill = |fleet: &Fleet, field, text| {
         browser(fleet, "a", &["fill", "--selector", field, "--value", text])

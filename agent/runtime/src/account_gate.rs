@@ -113,8 +113,8 @@ impl AccountGate {
         if verdict.remaining_ms == 0 || verdict.sign_in != grant.sign_in {
             return Err(Problem::new(
                 ErrorCode::NeedsPairing,
-                "this computer's sign-in has ended, or the device's; sign in, and run `drover pair \
-                 NAME --account`",
+                "this computer's sign-in has ended, or the device's; sign in as the person whom \
+                 the device is signed in as",
             ));
         }
         Ok(())
@@ -124,6 +124,10 @@ impl AccountGate {
     async fn ask_relay(&self, ticket: AccountPairing) -> Result<PairingVerdict, Problem> {
         let why = match timeout(CHECK_TIMEOUT, self.account.check_pairing(ticket)).await {
             Ok(Ok(verdict)) => return Ok(verdict),
+            Ok(Err(problem)) if problem.code() == ErrorCode::NotSignedIn => {
+                let why = "the device's sign-in has ended; sign in there again";
+                return Err(Problem::new(ErrorCode::NeedsPairing, why));
+            }
             Ok(Err(problem)) => problem.message,
             Err(_) => "the relay does not answer".to_owned(),
         };
@@ -131,7 +135,7 @@ impl AccountGate {
         Err(Problem::new(
             ErrorCode::NeedsPairing,
             "the device cannot have the ticket checked, and its log says why; to do without the \
-             relay, run `drover pair NAME`",
+             relay, pair by approval",
         ))
     }
 }

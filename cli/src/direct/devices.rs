@@ -23,7 +23,7 @@ use tokio::time::{Instant, timeout};
 use super::{
     connect,
     dialling::{WRONG_KEY, dial},
-    finding::{IMPLICIT_SCAN, find_moved},
+    finding::{IMPLICIT_SCAN, answers_at, find_moved},
     keyring::{Keyring, PairedNode},
     pairing::{self, Grounds},
     until_tried,
@@ -43,6 +43,8 @@ pub struct LanDevice {
     pub about: Device,
     /// If this is set, no call goes to it over HTTP.
     pub pinned: Option<PairedNode>,
+    /// Why its earlier pairing could not be exchanged for a pinned key. It is then sent nothing.
+    pub why_unpinned: Option<Problem>,
 }
 
 /// A device that has just answered.
@@ -75,6 +77,7 @@ impl LanDevice {
         Self {
             about,
             pinned: None,
+            why_unpinned: None,
         }
     }
 
@@ -88,6 +91,7 @@ impl LanDevice {
         Some(Self {
             about,
             pinned: Some(node),
+            why_unpinned: None,
         })
     }
 }
@@ -155,9 +159,14 @@ impl Devices {
     pub async fn probe(&self, device: &LanDevice) -> Result<Presence, Problem> {
         let Some(pinned) = &device.pinned else {
             let contact = self.kelpie.find(&device.about).await?;
+            let has_way_in = contact.has_way_in() || self.is_paired(device);
+            // A Drover device of the first release speaks no TLS.
+            let is_too_old = device.about.is_drover()
+                && device.about.local.is_none()
+                && !answers_at(contact.address).await;
             return Ok(Presence {
                 address: contact.address,
-                is_ready: contact.has_way_in() || self.is_paired(device),
+                is_ready: has_way_in && !is_too_old,
             });
         };
         Ok(Presence {
@@ -171,13 +180,12 @@ impl Devices {
         identity.map_err(|error| problem_of(&error))
     }
 
-    /// Pins the keys of those that the first release paired with. One that cannot be pinned now
-    /// stays as it is, and its call then says that it is away or needs pairing.
+    /// Pins the keys of those that the first release paired with.
     pub async fn pin_earlier(&self, devices: &mut [LanDevice]) {
         let pin = async |device: &mut LanDevice| match self.exchange_pairing(&device.about).await {
             Ok(Some(pinned)) => *device = pinned,
             Ok(None) => {}
-            Err(error) => tracing::debug!("{} was not pinned: {error:#}", device.about.name),
+            Err(error) => device.why_unpinned = Some(problem_of(&error)),
         };
         let unpinned = devices.iter_mut().filter(|device| device.pinned.is_none());
         join_all(unpinned.map(pin)).await;
@@ -211,7 +219,10 @@ impl Devices {
                 Ok(Err(error)) => (ErrorCode::Offline, error),
                 Err(elapsed) => (ErrorCode::Offline, elapsed.into()),
             };
-        let why = format!("it is not at {} ({why})", device.address);
+        let mut why = format!("it is not at {} ({why})", device.address);
+        if code == ErrorCode::Offline {
+            why += "; see that it runs with --lan, on this network";
+        }
         Err(Problem::new(code, why))
     }
 

@@ -83,7 +83,7 @@ impl RelayStatus {
     }
 }
 
-fn relay_home(home: &Path) -> PathBuf {
+pub fn relay_home(home: &Path) -> PathBuf {
     home.join("lan")
 }
 

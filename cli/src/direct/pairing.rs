@@ -99,8 +99,8 @@ pub async fn pair(
 fn no_answer(address: SocketAddr, is_device: bool, error: &io::Error) -> Problem {
     if is_device {
         let why = format!(
-            "the device at {address} does not speak TLS ({error}); run `drover update` there, and \
-             start it again"
+            "the device at {address} does not speak TLS ({error}); install this version of \
+             `drover` there, and start it again"
         );
         return Problem::new(ErrorCode::PairFailed, why);
     }

@@ -103,12 +103,16 @@ pub async fn run(home: &Path) -> anyhow::Result<()> {
         invite,
         failures: RefCell::default(),
     };
-    let ended = shutdown.run_until_cancelled(links.maintain(&dir)).await;
+    let ended = tokio::select! {
+        ended = links.maintain(&dir) => ended,
+        () = shutdown.cancelled() => Ok(()),
+        () = relay.asked_to_end() => Ok(()),
+    };
     // A file that stays is removed before the next relay starts.
     let _ = std::fs::remove_file(dir.join(STATUS_FILE));
     drop(links);
     relay.stop().await;
-    ended.unwrap_or(Ok(()))
+    ended
 }
 
 fn is_unused(dir: &Path) -> std::io::Result<bool> {
@@ -191,11 +195,12 @@ impl NodeLinks<'_> {
             let is_linked = nodes
                 .iter()
                 .any(|node| node.name == pinned.name && node.state() != NodeState::Offline);
-            if is_linked {
-                tried.insert(pinned.pairing.clone(), None);
-            } else if let Some((why, failure)) = self.failures.borrow().get(&pinned.pairing) {
+            // A failure comes first, since the relay gives a link that broke time to come back.
+            if let Some((why, failure)) = self.failures.borrow().get(&pinned.pairing) {
                 failures.insert(pinned.pairing.clone(), failure.clone());
                 tried.insert(pinned.pairing.clone(), Some(why.clone()));
+            } else if is_linked {
+                tried.insert(pinned.pairing.clone(), None);
             }
         }
         RelayStatus {
@@ -228,7 +233,9 @@ impl NodeLinks<'_> {
                         .borrow_mut()
                         .insert(pairing.clone(), (format!("{error:#}"), failure));
                     if pinned.account.is_some() && refusal.is_some() {
-                        self.until_wanted(tickets::RENEWAL).await;
+                        // Each try costs a ticket, so the next waits for a command that wants it.
+                        let last_use = relay_home(self.home).join(LAST_USE_FILE);
+                        tickets::until_due_or_written(&last_use).await;
                     } else {
                         sleep(REDIAL).await;
                     }
@@ -247,20 +254,6 @@ impl NodeLinks<'_> {
         }
     }
 
-    /// Each try by account costs a ticket, so the next waits for a command that wants it.
-    async fn until_wanted(&self, limit: Duration) {
-        let path = relay_home(self.home).join(LAST_USE_FILE);
-        let last_use = || path.metadata().and_then(|file| file.modified()).ok();
-        let before = last_use();
-        let waiting = async {
-            while last_use() == before {
-                sleep(TICK).await;
-            }
-        };
-        // Either way it is time to try again.
-        let _ = timeout(limit, waiting).await;
-    }
-
     async fn link(&self, pinned: &PairedNode) -> anyhow::Result<()> {
         let channel = self.find(pinned).await?;
         let Some(relay) = &pinned.account else {
@@ -273,7 +266,7 @@ impl NodeLinks<'_> {
         let channel = redial().await?;
         tokio::select! {
             ended = self.serve(pinned, channel) => ended,
-            never = tickets::keep_renewing(&account, &self.identity, redial) => match never {},
+            never = tickets::keep_renewing(self.home, &account, &self.identity, redial) => match never {},
         }
     }
 

@@ -9,12 +9,13 @@ use drover_transport::{
     Preference, RelayUrl,
     direct::{Channel, Identity},
 };
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::dialling::{exchange, request_to_pair};
 
 /// A ticket lasts four times as long, so one renewal that fails does no harm.
-pub const RENEWAL: Duration = Duration::from_secs(30);
+const RENEWAL: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(50);
 
 pub fn account_at(home: &Path, relay: &RelayUrl) -> Account {
     Account::new(Store::new(home), relay.clone(), Preference::Auto)
@@ -41,14 +42,26 @@ pub async fn show(
     exchange(&mut channel, &request).await.map(drop)
 }
 
-/// Without a new ticket the device ends the link, and the next try to link says why.
+/// Waits until the next ticket is due, or until the file has been written.
+pub async fn until_due_or_written(file: &Path) {
+    let written = || file.metadata().and_then(|file| file.modified()).ok();
+    let before = written();
+    let due = Instant::now() + RENEWAL;
+    while written() == before && Instant::now() < due {
+        sleep(POLL).await;
+    }
+}
+
+/// A new sign-in gets a ticket at once. Without one the device ends the link, and the next try to
+/// link says why.
 pub async fn keep_renewing(
+    home: &Path,
     account: &Account,
     identity: &Identity,
     dial: impl AsyncFn() -> io::Result<Channel>,
 ) -> Infallible {
     loop {
-        sleep(RENEWAL).await;
+        until_due_or_written(&Store::new(home).path()).await;
         let renewing = async { show(account, identity, dial().await?).await };
         if let Err(error) = renewing.await {
             tracing::info!("a device has been shown no new ticket: {error:#}");

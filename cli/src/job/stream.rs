@@ -39,7 +39,7 @@ pub struct NodeStream {
     node_id: String,
     pub resumable: ResumableStream,
     /// Whether the node has been heard on the present stream.
-    pub linked: Sender<bool>,
+    linked: Sender<bool>,
 }
 
 impl NodeStream {
@@ -69,6 +69,23 @@ impl NodeStream {
                 return std::future::pending().await;
             }
             sleep((broken_at.elapsed() / 10).clamp(RETRY_DELAY / 3, 5 * RETRY_DELAY)).await;
+        }
+    }
+
+    /// Calls `on_change` with true when a break has lasted this long, and with false at its end.
+    pub async fn report_breaks(&self, after: Duration, on_change: impl Fn(bool)) -> Infallible {
+        // Waiting on this cannot fail, since its sender is borrowed for as long as this runs.
+        let mut linked = self.linked.subscribe();
+        loop {
+            if timeout(after, linked.wait_for(|linked| *linked))
+                .await
+                .is_err()
+            {
+                on_change(true);
+                let _ = linked.wait_for(|linked| *linked).await;
+                on_change(false);
+            }
+            let _ = linked.wait_for(|linked| !*linked).await;
         }
     }
 

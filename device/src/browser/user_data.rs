@@ -179,7 +179,7 @@ impl UserData {
 fn without_password(address: &str) -> String {
     if let Ok(mut url) = url::Url::parse(address)
         && url.password().is_some()
-        && url.set_password(None).is_ok()
+        && url.set_password(None).and(url.set_username("")).is_ok()
     {
         return url.into();
     }

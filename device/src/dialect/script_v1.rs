@@ -69,7 +69,7 @@ enum Step {
 #[serde(
     untagged,
     deny_unknown_fields,
-    expecting = "data did not match any variant of untagged enum Aim"
+    expecting = "a target has `role` and `name`, or `label`, or `selector`, or `x` and `y`"
 )]
 enum StepTarget {
     Role { role: String, name: String },

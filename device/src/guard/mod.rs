@@ -19,6 +19,7 @@ use std::{fmt, net::IpAddr};
 use addresses::Listener;
 use anyhow::Context;
 use drover_engine::ConnectError;
+use drover_ops::mask::without_given_password;
 use drover_proto::ErrorCode;
 pub use local_network::NO_LOCAL_CALLS;
 use local_network::PublicNames;
@@ -98,9 +99,15 @@ impl Guard {
     /// Checks an address that a job asks to open.
     pub async fn admit(&self, address: &str) -> Result<Url> {
         let url = Url::parse(address).map_err(|error| {
+            let shown = without_given_password(address);
+            let advice = if shown == address {
+                "write it like https://example.com/"
+            } else {
+                "percent-encode the special characters of its password"
+            };
             let message = format!(
-                "{:?} is not an address ({error}); write it like https://example.com/",
-                excerpt(address)
+                "{:?} is not an address ({error}); {advice}",
+                excerpt(&shown)
             );
             Error::declined(ErrorCode::BrowserInvalidUrl, message)
         })?;

@@ -266,9 +266,22 @@ fn by_account_neither_a_ticket_nor_a_call_crosses_in_the_clear() {
         )
     };
     reload(&fleet, "laptop").exits(0);
-    desk.stop();
+    let words = ["forward", "desk", "--via", "lan", "-R", "0:localhost:9"];
+    let mut forward = Process::spawn(&mut fleet.cli_in("laptop", &words));
+    until("it listens", || forward.stdout().contains("leads to"));
+    desk.kill();
+    until("it says so", || forward.stderr().contains("out of reach"));
+    forward.signal(Signal::SIGINT);
+    forward.wait().exits(0);
     let _desk = start(&fleet);
     reload(&fleet, "laptop").exits(0);
+
+    laptop(&fleet, "logout").exits(0);
+    reload(&fleet, "laptop").exits(1).says("sign-in has ended");
+    fleet.login_as("laptop", "ada", PASSWORD, &[]).exits(0);
+    until("the new sign-in has a ticket", || {
+        reload(&fleet, "laptop").code == 0
+    });
 
     // This is how the first release stored such a pairing.
     let device = json!({
@@ -288,6 +301,7 @@ fn by_account_neither_a_ticket_nor_a_call_crosses_in_the_clear() {
     fleet.relay.stop();
     let unchecked = reload(&fleet, "laptop").says("cannot have the ticket checked");
     assert_eq!(unchecked.verdict(), "refused:needs_pairing");
+    assert_eq!(laptop(&fleet, "down --via lan").json()["stopped"], true);
 }
 
 #[test]
@@ -413,4 +427,23 @@ fn ctrl_c_in_a_batch_cancels_its_call_and_says_what_became_of_it_by_either_way()
     }
     let tabs = laptop(&fleet, "browser desk get-tabs");
     assert_eq!(tabs.result()["value"]["count"], 1);
+}
+
+#[test]
+fn a_device_that_speaks_no_tls_is_sent_neither_a_call_nor_its_earlier_token() {
+    let fleet = Fleet::start();
+    let phone = Phone::start("desk", "linux");
+    let mut asking =
+        Process::spawn(&mut fleet.cli_in("laptop", &["pair", &phone.address.to_string()]));
+    phone.approve_when_asked();
+    asking.wait().exits(0);
+    // The fake app stands in for a device of the first release.
+    let path = fleet.path("laptop/paired.json");
+    let mut stored: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    stored["devices"][0]["device"]["model"] = "Drover".into();
+    std::fs::write(path, stored.to_string()).unwrap();
+
+    let refused = laptop(&fleet, "browser desk reload").says("does not speak TLS");
+    assert_eq!(refused.outcomes(), "desk:undelivered");
+    assert_eq!(phone.count("reload"), 0);
 }

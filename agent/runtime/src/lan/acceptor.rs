@@ -131,7 +131,10 @@ impl<E: Executor> LanAcceptor<E> {
         let Some(lasts) = self.links.executor.end_token(&request.proof)? else {
             return Err(Problem::new(
                 ErrorCode::NeedsPairing,
-                "this computer's token has ended; run `drover pair NAME`",
+                format!(
+                    "this computer's token has ended; run `drover pair {}`",
+                    self.node.name()
+                ),
             ));
         };
         let client = client_on(channel, &request.name);

@@ -25,7 +25,7 @@ pub(super) struct Delivery<'a> {
     /// This home's own relay, and the pinned devices that it is to call.
     job: Option<(Arc<Client>, Vec<&'a Device>)>,
     over_http: Vec<&'a Device>,
-    /// The results of the pinned devices that cannot be reached.
+    /// The results of Drover's devices that cannot be reached.
     undelivered: Vec<NodeResult>,
 }
 
@@ -57,10 +57,13 @@ impl<'a> Delivery<'a> {
     ) -> Result<Self, Problem> {
         let (pinned, others): (Vec<&LanDevice>, Vec<&LanDevice>) =
             devices.iter().partition(|device| device.pinned.is_some());
-        let mut delivery = Self {
-            over_http: others.iter().map(|device| &device.about).collect(),
-            ..Self::default()
-        };
+        let mut delivery = Self::default();
+        for device in others {
+            match device.why_unpinned.clone() {
+                Some(problem) => delivery.give_up_on(&device.about, problem),
+                None => delivery.over_http.push(&device.about),
+            }
+        }
         if pinned.is_empty() {
             return Ok(delivery);
         }
@@ -79,16 +82,18 @@ impl<'a> Delivery<'a> {
                     }
                     in_job.push(about);
                 }
-                Some(problem) => {
-                    let report = Report::with_problem(Outcome::Undelivered, problem);
-                    delivery.undelivered.push(result_of(about, report));
-                }
+                Some(problem) => delivery.give_up_on(about, problem),
             }
         }
         if !in_job.is_empty() {
             delivery.job = Some((links.client, in_job));
         }
         Ok(delivery)
+    }
+
+    fn give_up_on(&mut self, device: &Device, problem: Problem) {
+        let report = Report::with_problem(Outcome::Undelivered, problem);
+        self.undelivered.push(result_of(device, report));
     }
 
     /// Only this home's own vault is at hand, and only a job can use it.

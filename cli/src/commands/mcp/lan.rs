@@ -229,9 +229,10 @@ impl PairedDevices {
     }
 
     async fn attempt(&self, device: &LanDevice, request: &JobRequest, is_own: bool) -> NodeResult {
-        let sent = match &device.pinned {
-            Some(pinned) => self.send_as_job(pinned, request, is_own).await,
-            None => self.send_over_http(&device.about, request, is_own).await,
+        let sent = match (&device.pinned, &device.why_unpinned) {
+            (Some(pinned), _) => self.send_as_job(pinned, request, is_own).await,
+            (None, Some(problem)) => Err(problem.clone()),
+            (None, None) => self.send_over_http(&device.about, request, is_own).await,
         };
         if is_own && sent.is_ok() {
             lock(&self.visited).insert(device.about.id.clone(), device.clone());

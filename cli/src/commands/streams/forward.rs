@@ -1,10 +1,12 @@
 //! `forward`.
 
 use std::{
+    convert::Infallible,
     fs::File,
     io,
     pin::Pin,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use anyhow::ensure;
@@ -30,6 +32,8 @@ use crate::{
 };
 
 const LOOPBACK: &str = "127.0.0.1";
+/// A break that is mended sooner is not mentioned.
+const NOTICE_AFTER: Duration = Duration::from_secs(3);
 /// A forward that ends for one of these has been outlasted by its link or its node, and is started
 /// again.
 const OUTLASTED: [ErrorCode; 3] = [
@@ -108,7 +112,10 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
                 &to,
                 format,
             )?;
-            tunnel::operate(&stream.resumable, &role, &|why| show::note(why)).await?;
+            tokio::select! {
+                ended = tunnel::operate(&stream.resumable, &role, &|why| show::note(why)) => ended?,
+                never = show_breaks(stream) => match never {},
+            };
             Ok(StreamEnd::Over)
         };
         let (board, stream_end) = session.run(&args.submission(address)?, work).await?;
@@ -125,6 +132,18 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
             None => return end(&board, stream_end, format),
         }
     }
+}
+
+async fn show_breaks(stream: &NodeStream) -> Infallible {
+    let NodeStream { node, .. } = stream;
+    let on_change = |is_broken| {
+        show::note(&if is_broken {
+            format!("{node} is out of reach, so nothing is forwarded. Waiting for it.")
+        } else {
+            format!("{node} is back.")
+        })
+    };
+    stream.report_breaks(NOTICE_AFTER, on_change).await
 }
 
 /// Being stopped from here is how a forward is meant to end.

@@ -18,10 +18,7 @@ use drover_proto::{
 };
 use drover_render::{Board, board::outcome};
 use drover_streams::ResumableStream;
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    time::timeout,
-};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
     escapes::{Escape, Escapes, HELP},
@@ -215,17 +212,8 @@ fn leaves_plain(before: bool, output: &[u8]) -> bool {
 }
 
 async fn show_reconnecting(stream: &NodeStream, terminal: &Terminal) -> Infallible {
-    // Waiting on this cannot fail, since its sender is borrowed for as long as this runs.
-    let mut linked = stream.linked.subscribe();
-    loop {
-        if timeout(NOTICE_AFTER, linked.wait_for(|linked| *linked))
-            .await
-            .is_err()
-        {
-            terminal.set_title(Some("drover: reconnecting; Enter ~ . gives up"));
-            let _ = linked.wait_for(|linked| *linked).await;
-            terminal.set_title(None);
-        }
-        let _ = linked.wait_for(|linked| !*linked).await;
-    }
+    let on_change = |is_broken: bool| {
+        terminal.set_title(is_broken.then_some("drover: reconnecting; Enter ~ . gives up"));
+    };
+    stream.report_breaks(NOTICE_AFTER, on_change).await
 }

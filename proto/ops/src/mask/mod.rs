@@ -25,7 +25,7 @@ use joined::{Context, Joined};
 use pieces::Pieces;
 use serde_json::Value;
 pub use stream::Stream;
-pub use urls::{DOTS, without_url_passwords};
+pub use urls::{DOTS, without_given_password, without_url_passwords};
 
 use crate::change::placeholders;
 

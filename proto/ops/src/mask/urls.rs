@@ -21,3 +21,21 @@ pub fn without_url_passwords(text: &str) -> Cow<'_, str> {
     }
     parts.join("://").into()
 }
+
+/// Does the same for one address as it was given. That may lack its scheme, or have a `/`, `?` or
+/// `#` in its password that should have been encoded.
+pub fn without_given_password(address: &str) -> Cow<'_, str> {
+    let start = address.find("://").map_or(0, |scheme| scheme + "://".len());
+    let (scheme, rest) = address.split_at(start);
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let has_port =
+        |(host, port): (&str, &str)| host.starts_with('[') || port.parse::<u16>().is_ok();
+    let at = match authority.rfind('@') {
+        None if authority.split_once(':').is_some_and(|it| !has_port(it)) => rest.rfind('@'),
+        at => at,
+    };
+    match at.and_then(|at| Some((rest[..at].split_once(':')?.0, &rest[at..]))) {
+        Some((user, host)) => format!("{scheme}{user}:{DOTS}{host}").into(),
+        None => address.into(),
+    }
+}

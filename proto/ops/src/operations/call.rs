@@ -10,7 +10,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Hidden, Lookup, Operation, OperationType, Params, ParamsExt, Stream, Summary, lookup};
-use crate::{change::Change, mask::without_url_passwords};
+use crate::{change::Change, mask::without_given_password};
 
 pub const MAX_SUMMARY_CHARS: usize = 200;
 const MAX_AUDIT_SUMMARY_CHARS: usize = 8000;
@@ -130,11 +130,10 @@ impl Call {
     pub fn audit_summary(&self) -> String {
         let name = self.operation.name;
         let text = match self.operation.summary {
-            Summary::FirstParam => format!("{name} {}", self.first_param_words().join(" ")),
+            Summary::FirstParam => format!("{name} {}", self.first_param_text()),
             Summary::Words(words) => format!("{name} {}", words(&self.params).join(" ")),
             Summary::Text(text) => text(&self.params),
         };
-        let text = without_url_passwords(&text);
         let words: Vec<&str> = text.split_whitespace().collect();
         words
             .join(" ")
@@ -143,7 +142,7 @@ impl Call {
             .collect()
     }
 
-    fn first_param_words(&self) -> Vec<&str> {
+    fn first_param_text(&self) -> String {
         let hides = |hidden| self.operation.hides.contains(&hidden);
         let is_hidden =
             |name| hides(Hidden::Typed(name)) || hides(Hidden::FromSummary(name)) && self.mutates();
@@ -152,13 +151,17 @@ impl Call {
             .params
             .iter()
             .filter(|param| !is_hidden(param.name))
-            .find_map(|param| self.params.get(param.name));
+            .find_map(|param| Some((param.name, self.params.get(param.name)?)));
         match first {
-            Some(Value::String(text)) => vec![text],
-            Some(Value::Array(items)) => items.iter().filter_map(Value::as_str).collect(),
+            Some(("url", Value::String(url))) => without_given_password(url).into_owned(),
+            Some((_, Value::String(text))) => text.clone(),
+            Some((_, Value::Array(items))) => {
+                let words: Vec<&str> = items.iter().filter_map(Value::as_str).collect();
+                words.join(" ")
+            }
             // A browser-control request is known by its method.
-            Some(Value::Object(request)) => vec![request.text("method")],
-            _ => Vec::new(),
+            Some((_, Value::Object(request))) => request.text("method").to_owned(),
+            _ => String::new(),
         }
     }
 }

@@ -44,8 +44,12 @@ impl Disk {
         }
     }
 
+    pub(super) fn path(&self) -> PathBuf {
+        self.home.join(FILE)
+    }
+
     pub(super) fn read(&self) -> Result<Contents, Problem> {
-        let path = self.home.join(FILE);
+        let path = self.path();
         match fs::read(&path) {
             Ok(bytes) => Contents::parse(&bytes)
                 .map_err(|why| Problem::invalid(format!("{} {why}", path.display()))),

@@ -7,7 +7,7 @@ mod disk;
 use std::{
     collections::BTreeMap,
     io,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -49,6 +49,10 @@ impl Store {
             context: contexts::chosen(),
             unsaved: Arc::default(),
         }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.disk.path()
     }
 
     /// Writes the file with `writer`, so that tests can make the disk fail.

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     change::placeholders,
-    mask::{DOTS, without_url_passwords},
+    mask::{DOTS, without_given_password, without_url_passwords},
     operations::{Call, Hidden, Params, ParamsExt, browser},
 };
 
@@ -22,7 +22,11 @@ pub fn stand_in(call: &Call) -> Option<Call> {
     }
     let mut stand_in = call.clone();
     hide_typed(&mut stand_in.params, call.operation.hides);
-    hide_url_passwords(&mut stand_in.params);
+    visit_texts(&mut stand_in.params, &|key, text| {
+        if is_url(key) {
+            *text = without_given_password(text).into_owned();
+        }
+    });
     (stand_in.params != call.params).then_some(stand_in)
 }
 
@@ -41,13 +45,13 @@ fn hide_typed(params: &mut Params, hides: &[Hidden]) {
     }
 }
 
+/// A step that is no method may be a misspelt `fill`. Kelpie's scripts call the text `text`,
+/// whatever the method does.
 fn hide_in_step(step: &mut Params) {
-    if let Some(method) = browser::find(step.text("action"))
-        && types_text(method.hides)
-    {
-        hide_typed(step, method.hides);
-        // This is what Kelpie's scripts call the text, whatever the method does.
-        hide_at(step, "text");
+    if browser::find(step.text("action")).is_none_or(|method| types_text(method.hides)) {
+        for key in ["text", "value", "promptText"] {
+            hide_at(step, key);
+        }
     }
 }
 
@@ -81,21 +85,32 @@ fn hide_texts(value: &mut Value) {
     }
 }
 
-/// Hides the password of every `url`, at any depth.
-pub(super) fn hide_url_passwords(fields: &mut Params) {
-    fn walk(value: &mut Value) {
+/// Hides the passwords in the addresses and the errors of a reply.
+pub(super) fn hide_url_passwords(reply: &mut Params) {
+    visit_texts(reply, &|key, text| {
+        if is_url(key) || ["message", "error"].contains(&key) {
+            *text = without_url_passwords(text).into_owned();
+        }
+    });
+}
+
+fn is_url(key: &str) -> bool {
+    key == "url" || key.ends_with("Url")
+}
+
+/// Visits each field that is a text, at any depth, with its key.
+fn visit_texts(fields: &mut Params, visit: &impl Fn(&str, &mut String)) {
+    fn walk(value: &mut Value, visit: &impl Fn(&str, &mut String)) {
         match value {
-            Value::Array(items) => items.iter_mut().for_each(walk),
-            Value::Object(fields) => hide_url_passwords(fields),
+            Value::Array(items) => items.iter_mut().for_each(|item| walk(item, visit)),
+            Value::Object(fields) => visit_texts(fields, visit),
             _ => {}
         }
     }
     for (key, value) in fields {
         match value {
-            Value::String(url) if key == "url" || key.ends_with("Url") => {
-                *url = without_url_passwords(url).into_owned();
-            }
-            _ => walk(value),
+            Value::String(text) => visit(key, text),
+            _ => walk(value, visit),
         }
     }
 }
@@ -142,6 +157,7 @@ mod tests {
             {"action": "fill", "selector": "#where", "value": "s3"},
             {"action": "fill", "target": {"css": "#where"}, "text": "s3"},
             {"action": "type", "text": "s3"},
+            {"action": "fil", "value": "s3"},
             {"action": "handle-dialog", "text": "s3"},
             {"action": "navigate", "url": "https://ada:s3@where/"},
         ]);
@@ -153,6 +169,8 @@ mod tests {
             ("set-clipboard", json!({"text": "s3"})),
             ("set-storage", json!({"key": "where", "value": "s3"})),
             ("navigate", json!({"url": "https://ada:s3@s3@where/"})),
+            ("navigate", json!({"url": "https://ada:s3/s3 #s3@where/"})),
+            ("new-tab", json!({"url": "ada:s3@where/"})),
             (
                 "control",
                 request("locator.fill", json!({"locator": locator, "value": "s3"})),
@@ -181,9 +199,11 @@ mod tests {
             ("fill", json!({"selector": "a", "value": ""})),
             ("fill", json!({"selector": "a", "value": "{{secret:pw}}"})),
             ("navigate", json!({"url": "https://ada@a:1/b:c@d?e=f:g@h"})),
+            ("navigate", json!({"url": "http://[::1]:80/@ada"})),
+            ("navigate", json!({"url": "localhost:3000/@ada"})),
             (
                 "play-script",
-                json!({"actions": [{"action": "wait-for-text", "text": "Welcome"}]}),
+                json!({"actions": [{"action": "find-element", "text": "Welcome"}]}),
             ),
         ] {
             assert!(stand_in(&call(name, params)).is_none(), "{name}");
