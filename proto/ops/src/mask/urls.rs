@@ -28,10 +28,12 @@ pub fn without_given_password(address: &str) -> Cow<'_, str> {
     let start = address.find("://").map_or(0, |scheme| scheme + "://".len());
     let (scheme, rest) = address.split_at(start);
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-    let has_port =
-        |(host, port): (&str, &str)| host.starts_with('[') || port.parse::<u16>().is_ok();
+    // Such an address may well be opened, and history must not seem to name another host.
+    let is_well_formed = |(host, port): (&str, &str)| {
+        host.starts_with('[') || host == "data" || port.bytes().all(|byte| byte.is_ascii_digit())
+    };
     let at = match authority.rfind('@') {
-        None if authority.split_once(':').is_some_and(|it| !has_port(it)) => rest.rfind('@'),
+        None if !authority.split_once(':').is_none_or(is_well_formed) => rest.rfind('@'),
         at => at,
     };
     match at.and_then(|at| Some((rest[..at].split_once(':')?.0, &rest[at..]))) {

@@ -45,16 +45,12 @@ impl Core {
     /// A stand-in must never be typed. The node is left to refuse it, since only the node knows
     /// whether it has run the job already.
     pub(super) fn bar_stand_in(&self, job: &JobId, node_context: &mut NodeContext) {
-        if self.is_body_sealed(job) {
+        let open = self.open_jobs.get(job);
+        if open.is_some_and(|open| open.sealed_body.is_some()) {
             let why = "the relay has restarted, and with its vault locked it does not have the text \
                        to type; run the job again";
             node_context.withheld.insert(job.to_string(), why.into());
         }
-    }
-
-    fn is_body_sealed(&self, job: &JobId) -> bool {
-        let job = self.open_jobs.get(job);
-        job.is_some_and(|job| job.sealed_body.is_some())
     }
 
     /// What an open job is to run, for whoever may yet approve it.

@@ -79,6 +79,8 @@ fn hide_texts(value: &mut Value) {
                 *text = format!("{DOTS}{secrets}");
             }
         }
+        // A PIN in a script may have been written without its quotes.
+        Value::Number(_) => *value = DOTS.into(),
         Value::Array(items) => items.iter_mut().for_each(hide_texts),
         Value::Object(fields) => fields.values_mut().for_each(hide_texts),
         _ => {}
@@ -158,6 +160,7 @@ mod tests {
             {"action": "fill", "target": {"css": "#where"}, "text": "s3"},
             {"action": "type", "text": "s3"},
             {"action": "fil", "value": "s3"},
+            {"action": "fill", "selector": "#where", "value": 7654},
             {"action": "handle-dialog", "text": "s3"},
             {"action": "navigate", "url": "https://ada:s3@where/"},
         ]);
@@ -187,7 +190,7 @@ mod tests {
             let call = call(name, params.clone());
             let kept = Call::decode(&stand_in(&call).unwrap().encode().unwrap()).unwrap();
             let shown = format!("{:?} {}", kept.params, call.audit_summary());
-            assert!(!shown.contains("s3"), "{shown}");
+            assert!(!shown.contains("s3") && !shown.contains("7654"), "{shown}");
             let places = |params: &Params| format!("{params:?}").matches("where").count();
             assert_eq!(places(&kept.params), places(&call.params), "{shown}");
         }
@@ -201,6 +204,8 @@ mod tests {
             ("navigate", json!({"url": "https://ada@a:1/b:c@d?e=f:g@h"})),
             ("navigate", json!({"url": "http://[::1]:80/@ada"})),
             ("navigate", json!({"url": "localhost:3000/@ada"})),
+            ("navigate", json!({"url": "http://real:/@feigned"})),
+            ("navigate", json!({"url": "data:text/plain,a@b"})),
             (
                 "play-script",
                 json!({"actions": [{"action": "find-element", "text": "Welcome"}]}),
