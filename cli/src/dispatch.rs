@@ -92,7 +92,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Completions { shell } => manual::completions(Cli::command(), shell)?,
 
         Command::Host(down @ host::Command::Down) if cli.via == Via::Lan => {
-            Box::pin(down.run(&direct::relay_home(&home), format)).await?
+            Box::pin(down.run(&direct::unused_relay_home(&home)?, format)).await?
         }
         Command::Host(command) => {
             host::check_not_for_service(&cli.home, &home)?;

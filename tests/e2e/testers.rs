@@ -204,6 +204,7 @@ fn a_typed_password_reaches_its_field_even_after_a_restart_and_is_stored_nowhere
     let url = page.replace("//", &format!("//ada:{TYPED}@"));
     let opened = browser(&fleet, "a", &["navigate", "--url", &url]).exits(0);
     assert!(!opened.stdout.contains(TYPED), "{}", opened.stdout);
+    browser(&fleet, "a", &["bookmarks-add", "--url", &url]).exits(0);
     let closed = format!("{}/", crate::harness::own_address());
     for url in [
         format!("http://ada:{TYPED}@{closed}"),

@@ -26,7 +26,7 @@ use super::{
     finding::{IMPLICIT_SCAN, answers_at, find_moved},
     keyring::{Keyring, PairedNode},
     pairing::{self, Grounds},
-    until_tried,
+    tickets, until_tried,
 };
 use crate::client::Client;
 
@@ -267,6 +267,24 @@ impl Devices {
         is_found
     }
 
+    /// This home's own relay takes a moment to notice a new sign-in, which a script does not give
+    /// it.
+    async fn show_new_sign_in(&self, device: &PairedNode) {
+        let Some(relay) = &device.account else { return };
+        if !tickets::is_sign_in_new(&self.home) {
+            return;
+        }
+        let showing = async {
+            let identity = self.identity()?;
+            let channel = dial(&identity, &[device.address], Some(device.key)).await?;
+            tickets::show(&tickets::account_at(&self.home, relay), &identity, channel).await
+        };
+        // If that matters, the job's refusal says why.
+        if let Err(error) = showing.await {
+            tracing::debug!("{} was shown no ticket: {error:#}", device.name);
+        }
+    }
+
     /// Has this home's own relay link those of the devices that answer. One that the relay had
     /// missed is tried afresh, so that it is reached as soon as it is back. With `one_will_do`,
     /// none is searched for while another answers.
@@ -274,6 +292,9 @@ impl Devices {
         let mut problems = self.absences(devices, one_will_do).await;
         let mut present = devices.to_vec();
         present.retain(|device| !problems.contains_key(&device.name));
+        if lock(&self.client).is_none() {
+            join_all(present.iter().map(|device| self.show_new_sign_in(device))).await;
+        }
         let status = until_tried(&self.home, &present, unix_ms())
             .await
             .map_err(|error| problem_of(&error))?;

@@ -83,8 +83,18 @@ impl RelayStatus {
     }
 }
 
-pub fn relay_home(home: &Path) -> PathBuf {
+fn relay_home(home: &Path) -> PathBuf {
     home.join("lan")
+}
+
+/// The home of a relay that may be stopped. The next would have another port, so a command that
+/// uses this one would never find it.
+pub fn unused_relay_home(home: &Path) -> anyhow::Result<PathBuf> {
+    let dir = relay_home(home);
+    let is_in_use = File::open(dir.join(IN_USE_FILE)).is_ok_and(|file| file.try_lock().is_err());
+    let why = "a command is using this computer's relay for the LAN; end that first";
+    ensure!(!is_in_use, Problem::new(ErrorCode::Busy, why));
+    Ok(dir)
 }
 
 /// The choice is made before anything is sent. By itself it falls on the LAN only for nodes that

@@ -1,6 +1,11 @@
 //! The tickets by which a device lets this computer in for being signed in as the same person.
 
-use std::{convert::Infallible, io, path::Path, time::Duration};
+use std::{
+    convert::Infallible,
+    io,
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
 use drover_client::sign_in::{Account, Store};
 use drover_proto::v1::{LanRequest, Problem, lan_request::Purpose};
@@ -19,6 +24,16 @@ const POLL: Duration = Duration::from_millis(50);
 
 pub fn account_at(home: &Path, relay: &RelayUrl) -> Account {
     Account::new(Store::new(home), relay.clone(), Preference::Auto)
+}
+
+/// Whether the home has signed in or out since the last ticket may have been issued.
+pub fn is_sign_in_new(home: &Path) -> bool {
+    let age = written_at(&Store::new(home).path()).and_then(|at| at.elapsed().ok());
+    age.is_some_and(|age| age < RENEWAL)
+}
+
+fn written_at(file: &Path) -> Option<SystemTime> {
+    file.metadata().and_then(|file| file.modified()).ok()
 }
 
 /// Gets a ticket that is good on this connection alone.
@@ -44,10 +59,9 @@ pub async fn show(
 
 /// Waits until the next ticket is due, or until the file has been written.
 pub async fn until_due_or_written(file: &Path) {
-    let written = || file.metadata().and_then(|file| file.modified()).ok();
-    let before = written();
+    let before = written_at(file);
     let due = Instant::now() + RENEWAL;
-    while written() == before && Instant::now() < due {
+    while written_at(file) == before && Instant::now() < due {
         sleep(POLL).await;
     }
 }

@@ -38,7 +38,7 @@ pub use start_page::{START, shown_address};
 pub use sync_requests::SyncBase;
 pub use tabs::Tabs;
 use tokio::time::{Instant, timeout};
-pub use user_data::{SavedPage, UserData, UserDataFile};
+pub use user_data::{SavedPage, UserData, UserDataFile, without_password};
 
 use crate::{
     error::{Error, Result, excerpt},

@@ -175,8 +175,8 @@ impl UserData {
     }
 }
 
-/// A browser forgets the password in an address when it closes, so the file must not keep it.
-fn without_password(address: &str) -> String {
+/// History, tabs and bookmarks are stored, listed and synced, so none keeps a password.
+pub fn without_password(address: &str) -> String {
     if let Ok(mut url) = url::Url::parse(address)
         && url.password().is_some()
         && url.set_password(None).and(url.set_username("")).is_ok()

@@ -103,7 +103,7 @@ impl Guard {
             let advice = if shown == address {
                 "write it like https://example.com/"
             } else {
-                "percent-encode the special characters of its password"
+                "correct it, and percent-encode any special characters in its password"
             };
             let message = format!(
                 "{:?} is not an address ({error}); {advice}",

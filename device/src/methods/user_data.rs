@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::executor::JobMethod;
 use crate::{
-    browser::{START, SavedPage, UserDataFile, shown_address},
+    browser::{START, SavedPage, UserDataFile, shown_address, without_password},
     error::{Error, Result, excerpt},
     job::{Change, Job, Reply},
     limits::{MAX_BOOKMARKS, MAX_KEPT_URL_BYTES},
@@ -21,7 +21,7 @@ impl JobMethod for browser::BookmarksList {
 
 impl JobMethod for browser::BookmarksAdd {
     async fn execute(&self, job: &Job, _: &Call) -> Result<Reply> {
-        let url = address_to_keep(job, &self.url).await?;
+        let url = without_password(&address_to_keep(job, &self.url).await?);
         if job.browser.shared.user_data.read().bookmarks.len() >= MAX_BOOKMARKS {
             return Err(Error::invalid(format!(
                 "the device has {MAX_BOOKMARKS} bookmarks; remove some"

@@ -269,6 +269,7 @@ fn by_account_neither_a_ticket_nor_a_call_crosses_in_the_clear() {
     let words = ["forward", "desk", "--via", "lan", "-R", "0:localhost:9"];
     let mut forward = Process::spawn(&mut fleet.cli_in("laptop", &words));
     until("it listens", || forward.stdout().contains("leads to"));
+    laptop(&fleet, "down --via lan").says("end that first");
     desk.kill();
     until("it says so", || forward.stderr().contains("out of reach"));
     forward.signal(Signal::SIGINT);
@@ -279,9 +280,7 @@ fn by_account_neither_a_ticket_nor_a_call_crosses_in_the_clear() {
     laptop(&fleet, "logout").exits(0);
     reload(&fleet, "laptop").exits(1).says("sign-in has ended");
     fleet.login_as("laptop", "ada", PASSWORD, &[]).exits(0);
-    until("the new sign-in has a ticket", || {
-        reload(&fleet, "laptop").code == 0
-    });
+    reload(&fleet, "laptop").exits(0);
 
     // This is how the first release stored such a pairing.
     let device = json!({

@@ -212,7 +212,7 @@ impl Pairings {
         if denied.iter().any(|(who, _)| who == key_or_address) {
             return Err(Problem::new(
                 ErrorCode::PairDenied,
-                "the device said no a short while ago; ask again in 10 minutes",
+                "the device's owner has said no, or revoked this computer; ask again in 10 minutes",
             ));
         }
         Ok(())

@@ -138,7 +138,7 @@ async fn show_breaks(stream: &NodeStream) -> Infallible {
     let NodeStream { node, .. } = stream;
     let on_change = |is_broken| {
         show::note(&if is_broken {
-            format!("{node} is out of reach, so nothing is forwarded. Waiting for it.")
+            format!("{node} is out of reach. What is sent meanwhile goes on when it is back.")
         } else {
             format!("{node} is back.")
         })

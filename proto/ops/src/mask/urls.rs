@@ -22,11 +22,10 @@ pub fn without_url_passwords(text: &str) -> Cow<'_, str> {
     parts.join("://").into()
 }
 
-/// Does the same for one address as it was given. That may lack its scheme, or have a `/`, `?` or
-/// `#` in its password that should have been encoded.
+/// Does the same for one address as it was given. That may lack or misspell its scheme, or have a
+/// `/`, `?` or `#` in its password that should have been encoded.
 pub fn without_given_password(address: &str) -> Cow<'_, str> {
-    let start = address.find("://").map_or(0, |scheme| scheme + "://".len());
-    let (scheme, rest) = address.split_at(start);
+    let (scheme, rest) = address.split_at(authority_start(address));
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
     // Such an address may well be opened, and history must not seem to name another host.
     let is_well_formed = |(host, port): (&str, &str)| {
@@ -40,4 +39,16 @@ pub fn without_given_password(address: &str) -> Cow<'_, str> {
         Some((user, host)) => format!("{scheme}{user}:{DOTS}{host}").into(),
         None => address.into(),
     }
+}
+
+/// Browsers take any number of slashes after a scheme, and people mistype its colon.
+fn authority_start(address: &str) -> usize {
+    let is_in_scheme = |c: char| c.is_ascii_alphanumeric() || " +-".contains(c);
+    let after_scheme = address.trim_start_matches(is_in_scheme);
+    let slashes = after_scheme.trim_start_matches([':', ';']);
+    let rest = slashes.trim_start_matches(['/', '\\']);
+    if rest.len() == slashes.len() {
+        return 0;
+    }
+    address.len() - rest.len()
 }

@@ -174,6 +174,11 @@ mod tests {
             ("navigate", json!({"url": "https://ada:s3@s3@where/"})),
             ("navigate", json!({"url": "https://ada:s3/s3 #s3@where/"})),
             ("new-tab", json!({"url": "ada:s3@where/"})),
+            ("navigate", json!({"url": "http:/ada:s3@where/"})),
+            ("navigate", json!({"url": "http:///ada:s3@where/"})),
+            ("navigate", json!({"url": "http//ada:s3@where/"})),
+            ("navigate", json!({"url": "http;//ada:s3@where/"})),
+            ("navigate", json!({"url": "//ada:s3@where/?next=http://a/"})),
             (
                 "control",
                 request("locator.fill", json!({"locator": locator, "value": "s3"})),
