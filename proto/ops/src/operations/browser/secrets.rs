@@ -32,23 +32,11 @@ fn hides(call: &Call, hidden: Hidden) -> bool {
 
 /// Visits each text that may hold a placeholder.
 fn visit_entered_texts(params: &mut Params, visit: &mut impl FnMut(&mut String)) {
-    fn walk(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
-        match value {
-            Value::Array(items) => {
-                for item in items {
-                    walk(item, visit);
-                }
-            }
-            Value::Object(fields) => visit_entered_texts(fields, visit),
-            _ => {}
+    typed::visit_texts(params, None, &mut |key, text| {
+        if ENTERED_KEYS.contains(&key) {
+            visit(text);
         }
-    }
-    for (key, value) in params {
-        match value {
-            Value::String(text) if ENTERED_KEYS.contains(&key.as_str()) => visit(text),
-            _ => walk(value, visit),
-        }
-    }
+    });
 }
 
 /// What goes beside a device's job or a command, before the values of its secrets are filled in.
@@ -204,7 +192,7 @@ impl KnownSecrets {
             .map(Value::take);
         self.mask(&mut value);
         if let Value::Object(fields) = &mut value {
-            typed::hide_url_passwords(fields);
+            typed::hide_url_passwords(call, fields);
         }
         if let Some(session) = session {
             let mut whole = value.clone();

@@ -9,7 +9,10 @@ use serde_json::Value;
 use crate::{
     change::placeholders,
     mask::{DOTS, without_given_password, without_url_passwords},
-    operations::{Call, Hidden, Params, ParamsExt, browser},
+    operations::{
+        Call, Hidden, Params, ParamsExt, browser,
+        browser::{Evaluate, PlayScript},
+    },
 };
 
 /// The fields of a reply that repeat the text.
@@ -22,7 +25,7 @@ pub fn stand_in(call: &Call) -> Option<Call> {
     }
     let mut stand_in = call.clone();
     hide_typed(&mut stand_in.params, call.operation.hides);
-    visit_texts(&mut stand_in.params, &|key, text| {
+    visit_texts(&mut stand_in.params, None, &mut |key, text| {
         if is_url(key) {
             *text = without_given_password(text).into_owned();
         }
@@ -87,9 +90,11 @@ fn hide_texts(value: &mut Value) {
     }
 }
 
-/// Hides the passwords in the addresses and the errors of a reply.
-pub(super) fn hide_url_passwords(reply: &mut Params) {
-    visit_texts(reply, &|key, text| {
+/// Hides the passwords in the addresses and the errors of a reply. What `evaluate` returns, alone
+/// or in a script, is the caller's own value and stays as it is.
+pub(super) fn hide_url_passwords(call: &Call, reply: &mut Params) {
+    let own_value = (call.is::<Evaluate>() || call.is::<PlayScript>()).then_some("result");
+    visit_texts(reply, own_value, &mut |key, text| {
         if is_url(key) || ["message", "error"].contains(&key) {
             *text = without_url_passwords(text).into_owned();
         }
@@ -100,19 +105,25 @@ fn is_url(key: &str) -> bool {
     key == "url" || key.ends_with("Url")
 }
 
-/// Visits each field that is a text, at any depth, with its key.
-fn visit_texts(fields: &mut Params, visit: &impl Fn(&str, &mut String)) {
-    fn walk(value: &mut Value, visit: &impl Fn(&str, &mut String)) {
+/// Visits each field that is a text, at any depth, with its key. It passes over all that is under
+/// the key `except`.
+pub(super) fn visit_texts(
+    fields: &mut Params,
+    except: Option<&str>,
+    visit: &mut impl FnMut(&str, &mut String),
+) {
+    fn walk(value: &mut Value, except: Option<&str>, visit: &mut impl FnMut(&str, &mut String)) {
         match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| walk(item, visit)),
-            Value::Object(fields) => visit_texts(fields, visit),
+            Value::Array(items) => items.iter_mut().for_each(|item| walk(item, except, visit)),
+            Value::Object(fields) => visit_texts(fields, except, visit),
             _ => {}
         }
     }
     for (key, value) in fields {
         match value {
+            _ if except == Some(key) => {}
             Value::String(text) => visit(key, text),
-            _ => walk(value, visit),
+            _ => walk(value, except, visit),
         }
     }
 }
@@ -218,6 +229,18 @@ mod tests {
         ] {
             assert!(stand_in(&call(name, params)).is_none(), "{name}");
         }
+    }
+
+    #[test]
+    fn what_evaluate_returns_is_not_taken_for_an_address_of_the_reply() {
+        let own = json!({"url": "postgres://ada:s3@db/"});
+        let reply = json!({"result": own, "url": "http://ada:s3@a/"});
+        let mut reply = reply.as_object().unwrap().clone();
+        hide_url_passwords(&call("evaluate", json!({"expression": "a"})), &mut reply);
+        assert_eq!(
+            Value::from(reply),
+            json!({"result": own, "url": "http://ada:••••@a/"})
+        );
     }
 
     #[test]
