@@ -112,6 +112,10 @@ impl Client {
             .keyring
             .entry(device)?
             .is_some_and(|entry| entry.account.is_some());
+        // Such a pairing has no token to end, and getting one would send a ticket in the clear.
+        if by_account && self.earlier_entry(device)?.is_some() {
+            return self.forget(device).map(|()| true);
+        }
         let contact = match self.find(device).await {
             Ok(contact) if by_account => self.enter(contact).await,
             found => found,
@@ -125,7 +129,7 @@ impl Client {
             );
             told = ask(&contact, request).await.is_ok();
         }
-        self.keyring.set(device, None)?;
+        self.forget(device)?;
         Ok(told)
     }
 }
