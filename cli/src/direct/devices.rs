@@ -267,22 +267,19 @@ impl Devices {
         is_found
     }
 
-    /// This home's own relay takes a moment to notice a new sign-in, which a script does not give
-    /// it.
-    async fn show_new_sign_in(&self, device: &PairedNode) {
-        let Some(relay) = &device.account else { return };
-        if !tickets::is_sign_in_new(&self.home) {
-            return;
-        }
+    /// This home's own relay takes a moment to notice a new sign-in or a revocation, which a script
+    /// does not give it. So each command shows a ticket itself. Returns the owner's refusal.
+    async fn show_ticket(&self, device: &PairedNode) -> Option<(String, Problem)> {
+        let account = tickets::account_at(&self.home, device.account.as_ref()?);
         let showing = async {
             let identity = self.identity()?;
             let channel = dial(&identity, &[device.address], Some(device.key)).await?;
-            tickets::show(&tickets::account_at(&self.home, relay), &identity, channel).await
+            tickets::show(&account, &identity, channel).await
         };
-        // If that matters, the job's refusal says why.
-        if let Err(error) = showing.await {
-            tracing::debug!("{} was shown no ticket: {error:#}", device.name);
-        }
+        let problem = problem_of(&showing.await.err()?);
+        // If any other failure matters, the job's own outcome says why.
+        tracing::debug!("{} took no ticket: {problem}", device.name);
+        (problem.code() == ErrorCode::PairDenied).then(|| (device.name.clone(), problem))
     }
 
     /// Has this home's own relay link those of the devices that answer. One that the relay had
@@ -293,7 +290,9 @@ impl Devices {
         let mut present = devices.to_vec();
         present.retain(|device| !problems.contains_key(&device.name));
         if lock(&self.client).is_none() {
-            join_all(present.iter().map(|device| self.show_new_sign_in(device))).await;
+            let refusals = join_all(present.iter().map(|device| self.show_ticket(device))).await;
+            problems.extend(refusals.into_iter().flatten());
+            present.retain(|device| !problems.contains_key(&device.name));
         }
         let status = until_tried(&self.home, &present, unix_ms())
             .await

@@ -26,12 +26,6 @@ pub fn account_at(home: &Path, relay: &RelayUrl) -> Account {
     Account::new(Store::new(home), relay.clone(), Preference::Auto)
 }
 
-/// Whether the home has signed in or out since the last ticket may have been issued.
-pub fn is_sign_in_new(home: &Path) -> bool {
-    let age = written_at(&Store::new(home).path()).and_then(|at| at.elapsed().ok());
-    age.is_some_and(|age| age < RENEWAL)
-}
-
 fn written_at(file: &Path) -> Option<SystemTime> {
     file.metadata().and_then(|file| file.modified()).ok()
 }

@@ -108,11 +108,10 @@ fn with_the_relay_s_own_accounts_two_devices_let_in_only_their_person_and_share_
             &["pairing", "revoke", listed[0]["id"].as_str().unwrap()],
         )
         .exits(0);
-    until("it is told why", || {
-        let verdict = browser(&fleet, "kiosk", &["get-tabs"]).verdict();
-        assert!(verdict.starts_with("undelivered"), "{verdict}");
-        verdict == "undelivered:pair_denied"
-    });
+    assert_eq!(
+        browser(&fleet, "kiosk", &["get-tabs"]).verdict(),
+        "undelivered:pair_denied"
+    );
 
     let mut pairing = Process::spawn(&mut fleet.cli_in("ada", &["pair", &desk.to_string()]));
     until("it asks", || {
