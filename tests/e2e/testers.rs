@@ -248,6 +248,18 @@ fn a_typed_password_reaches_its_field_even_after_a_restart_and_is_stored_nowhere
     ];
     browser(&fleet, "a", &missed).exits(1);
 
+    // The page sends it on, and only the command that waits is shown that.
+    let post = "fetch('/login', {method: 'POST', body: 'pw=' + pw.value}).then(() => 1)";
+    browser(&fleet, "a", &["evaluate", "--expression", post]).exits(0);
+    let select = ["network-select", "--urlPattern", "/login"];
+    let script = r#"[{"action": "network-select", "urlPattern": "/login"}]"#;
+    for words in [select, ["play-script", "--actions", script]] {
+        let sent = browser(&fleet, "a", &words)
+            .exits(0)
+            .says(&format!("pw={TYPED}"));
+        assert!(!fleet.job(&sent.job()).exits(0).stdout.contains(TYPED));
+    }
+
     // A job waits for the device, and the relay is killed meanwhile.
     let mut fill_across_restart = |fleet: &mut Fleet, text: &str| {
         device.stop();

@@ -3,7 +3,7 @@
 use drover_proto::v1::Outcome;
 use serde_json::json;
 
-use crate::rig::{Rig, column, ended, eventually};
+use crate::rig::{Rig, column, ended, eventually, succeeded};
 
 #[tokio::test]
 #[ignore = "needs Chromium; run ./tests/run"]
@@ -111,7 +111,10 @@ async fn requests_are_logged_and_inspected_with_their_bodies() {
     .await;
     let index =
         rig.ok("network-list", json!({"method": "post"})).await["entries"][0]["index"].take();
-    let detail = rig.ok("network-detail", json!({"index": index})).await;
+    // What a page has sent is only in the part of a result that is never stored.
+    let report = rig.call("network-detail", json!({"index": index})).await;
+    assert_eq!(succeeded(&report)["requestBody"], "••••");
+    let detail = report.bare_value().unwrap();
     assert_eq!(
         (&detail["requestBody"], &detail["requestHeaders"]["x-a"]),
         (&json!("ping"), &json!("b"))
@@ -134,10 +137,14 @@ async fn requests_are_logged_and_inspected_with_their_bodies() {
         rig.ok("get-websockets", json!({})).await["connections"][0]["readyState"],
         1
     );
-    let messages = rig
-        .ok("get-websocket-messages", json!({"connectionIndex": 0}))
-        .await["messages"]
-        .take();
+    let report = rig
+        .call("get-websocket-messages", json!({"connectionIndex": 0}))
+        .await;
+    assert_eq!(
+        column(&succeeded(&report)["messages"], "data"),
+        json!(["••••", "••••"])
+    );
+    let messages = report.bare_value().unwrap()["messages"].take();
     assert_eq!(
         (column(&messages, "direction"), column(&messages, "data")),
         (json!(["sent", "received"]), json!(["hi", "HI"]))

@@ -213,6 +213,7 @@ fn job_row(row: &Row) -> sql::Result<JobRow> {
     let operator: String = row.get("operator")?;
     // A body that does not decode is damaged. Its hash shows that, and the job is then not sent.
     let call = Call::decode(&body).ok();
+    let operation = call.as_ref().map(|call| call.operation);
     let spec = StepSpec {
         node_context: call.and_then(|call| secrets::node_context(&call, &operator)),
         body: body.into(),
@@ -226,6 +227,7 @@ fn job_row(row: &Row) -> sql::Result<JobRow> {
     let job = OpenJob {
         authorization: decode(row.get("mandate")?)?,
         operator,
+        operation,
         summary: row.get("summary")?,
         sealed_body: row.get("sealed_body")?,
         ..OpenJob::default()

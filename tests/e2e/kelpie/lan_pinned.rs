@@ -224,8 +224,17 @@ fn a_token_of_the_first_release_is_exchanged_for_a_pinned_key_before_any_call() 
         "version": 1, "client_id": "c", "key": "07".repeat(32),
         "devices": [{"device": device, "address": tapped, "token": token, "by_key": false}],
     });
-    std::fs::write(fleet.path("laptop/paired.json"), stored.to_string()).unwrap();
+    // A token stays with its address. At another, the device is not asked for a new one by the
+    // computer's key, since that would cross in the clear.
+    let mut moved = stored.clone();
+    moved["devices"][0]["address"] = own_address().to_string().into();
+    moved["devices"][0]["by_key"] = true.into();
+    std::fs::write(fleet.path("laptop/paired.json"), moved.to_string()).unwrap();
+    let unpaired = fleet.drover_in("laptop", &["--json", "browser", "desk", "get-tabs"]);
+    assert_eq!(unpaired.verdict(), "undelivered:needs_pairing");
+    assert!(!String::from_utf8_lossy(&seen.lock().unwrap()).contains("/v1/pair"));
 
+    std::fs::write(fleet.path("laptop/paired.json"), stored.to_string()).unwrap();
     for _ in 0..2 {
         laptop(&fleet, "browser desk get-tabs").exits(0);
     }

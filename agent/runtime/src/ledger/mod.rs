@@ -418,13 +418,19 @@ impl Ledger {
 
 impl State {
     /// The result of a mere read, often a large image, is not worth a write: after a crash it is
-    /// read again.
+    /// read again. The private part of a result is never written.
     fn record(&self, id: &AttemptId) -> Option<Record> {
         match *self {
             Self::Finished {
                 ref report,
                 mutates: true,
-            } => Some(Record::Finished(finished(id, (**report).clone()))),
+            } => {
+                let stored = Report {
+                    private_value: String::new(),
+                    ..(**report).clone()
+                };
+                Some(Record::Finished(finished(id, stored)))
+            }
             Self::Running { mutates } | Self::Finished { mutates, .. } => {
                 Some(Record::Accepted(Accepted {
                     attempt: id.clone(),

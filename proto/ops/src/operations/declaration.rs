@@ -92,6 +92,8 @@ pub enum Hidden {
     InSteps,
     /// The cookies' values in its result go only to whoever waits for it.
     CookiesInResult,
+    /// So does what its result quotes of a page's traffic, where a typed password may be.
+    TrafficInResult,
     /// The text at this path of parameters, such as `request/params/text`, goes into a page.
     /// History has dots in its place, and so has no summary of it.
     Typed(&'static str),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_ops::{access::Permission, selector::fold_names};
+use drover_ops::{access::Permission, operations::Operation, selector::fold_names};
 use drover_proto::{
     ids::NodeId,
     v1::{Approval, ModelLimits, Outcome, PermissionClass, Review, Sandbox},
@@ -64,6 +64,8 @@ pub struct JobAuthorization {
 pub struct OpenJob {
     pub authorization: JobAuthorization,
     pub operator: String,
+    /// It is `None` if the body is damaged.
+    pub operation: Option<&'static Operation>,
     pub summary: String,
     /// Each node's name, and its outcome so far.
     pub nodes: BTreeMap<NodeId, (String, Outcome)>,

@@ -6,7 +6,7 @@ use data_encoding::HEXLOWER;
 use drover_ops::{
     access,
     access::Permission,
-    operations::{Call, browser::secrets},
+    operations::{Call, Operation, browser::secrets},
     revision,
     selector::{Candidate, fold_names},
 };
@@ -35,6 +35,7 @@ pub(super) struct AuthorisedJob {
     job: NewJob,
     /// The id and the name of each node.
     nodes: Vec<(NodeId, String)>,
+    operation: &'static Operation,
     audit_detail: String,
 }
 
@@ -87,6 +88,7 @@ impl Core {
         }
         tracing::debug!(job = %id, nodes = nodes.len(), awaits_review = authorization.review.is_some(), "authorised");
         Ok(AuthorisedJob {
+            operation: call.operation,
             audit_detail: audit_detail(call, &authorization, dry_run),
             nodes: nodes
                 .iter()
@@ -182,6 +184,7 @@ impl Core {
         let AuthorisedJob {
             mut job,
             nodes,
+            operation,
             audit_detail,
         } = authorised;
         // The audit log can never be altered, and the summary goes to webhooks.
@@ -191,6 +194,7 @@ impl Core {
         let open = OpenJob {
             authorization: job.authorization.clone(),
             operator: job.operator.clone(),
+            operation: Some(operation),
             summary: job.summary.clone(),
             nodes: nodes
                 .iter()

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use drover_ops::mask::Masker;
+use drover_ops::{mask::Masker, operations::browser::typed};
 use drover_proto::{ids::JobId, v1::Kind};
 
 use super::Core;
@@ -45,6 +45,13 @@ impl Core {
 
     /// Leaves in a result only what may be stored.
     pub(super) fn remove_secrets(&mut self, saved: &mut AttemptRow) {
+        let is_old_device = self
+            .record(&saved.attempt.node)
+            .is_some_and(|node| node.kind == Kind::Device && node.facts.revision == 0);
+        if is_old_device {
+            let job = self.open_jobs.get(&saved.id.job);
+            typed::withhold_for_device(job.and_then(|job| job.operation), &mut saved.report);
+        }
         let value = std::mem::take(&mut saved.report.private_value);
         if self.transient.awaited.contains(&saved.id.job) {
             self.effects.private_results.push(PrivateResult {

@@ -33,7 +33,8 @@ impl Client {
         let address = contact.address;
         let pairing = match entry.account {
             Some(relay) => Some(EarlierPairing::Account(relay)),
-            None => self.enter(contact).await?.token.map(EarlierPairing::Token),
+            // A device that has moved has no token yet, and a new one would cross in the clear.
+            None => contact.token.map(EarlierPairing::Token),
         };
         Ok(pairing.map(|pairing| (address, pairing)))
     }

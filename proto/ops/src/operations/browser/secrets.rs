@@ -50,7 +50,6 @@ pub fn node_context(call: &Call, operator: &str) -> Option<NodeContext> {
     })
 }
 
-/// Whether its result has a `private_value`.
 pub fn reads_cookies(call: &Call) -> bool {
     hides(call, Hidden::CookiesInResult)
 }
@@ -109,6 +108,7 @@ fn conceal_in(params: &mut Params, hides: &[Hidden], taken: &mut BTreeMap<String
             Hidden::EnteredSecrets
             | Hidden::EnvSecrets
             | Hidden::CookiesInResult
+            | Hidden::TrafficInResult
             | Hidden::Typed(_)
             | Hidden::FromSummary(_) => {}
         }
@@ -172,7 +172,13 @@ impl KnownSecrets {
     }
 
     /// Makes a result fit to leave the node.
-    pub fn seal(&self, call: &Call, mut report: Report) -> Report {
+    pub fn seal(&self, call: &Call, report: Report) -> Report {
+        let mut report = self.without_secrets(call, report);
+        typed::withhold_traffic(call.operation, &mut report);
+        report
+    }
+
+    fn without_secrets(&self, call: &Call, mut report: Report) -> Report {
         let holds_cookies = reads_cookies(call);
         if let Some(error) = &mut report.error {
             error.message = self.masker.text(&without_url_passwords(&error.message));
@@ -192,7 +198,7 @@ impl KnownSecrets {
             .map(Value::take);
         self.mask(&mut value);
         if let Value::Object(fields) = &mut value {
-            typed::hide_url_passwords(call, fields);
+            typed::hide_url_passwords(call.operation, fields);
         }
         if let Some(session) = session {
             let mut whole = value.clone();
@@ -216,7 +222,7 @@ impl KnownSecrets {
     /// Does the same for a result from one of Kelpie's apps.
     pub fn seal_from_app(&self, call: &Call, report: Report) -> Report {
         let mut report = self.seal(call, report);
-        typed::withhold_echo(call, &mut report);
+        typed::withhold_echo(call.operation, &mut report);
         report
     }
 

@@ -10,13 +10,16 @@ use crate::{
     change::placeholders,
     mask::{DOTS, without_given_password, without_url_passwords},
     operations::{
-        Call, Hidden, Params, ParamsExt, browser,
-        browser::{Evaluate, PlayScript},
+        Call, Hidden, Operation, Params, ParamsExt, browser,
+        browser::{Evaluate, Fill, Method, NetworkDetail, PlayScript},
     },
 };
 
 /// The fields of a reply that repeat the text.
 const ECHO_KEYS: [&str; 2] = ["value", "typed"];
+/// The fields of a reply, at any depth, that quote a request's body, its credentials, or a
+/// WebSocket's message.
+const TRAFFIC_KEYS: [&str; 4] = ["requestBody", "Authorization", "authorization", "data"];
 
 /// The call as history keeps it, or `None` if it has nothing to hide.
 pub fn stand_in(call: &Call) -> Option<Call> {
@@ -90,11 +93,16 @@ fn hide_texts(value: &mut Value) {
     }
 }
 
-/// Hides the passwords in the addresses and the errors of a reply. What `evaluate` returns, alone
-/// or in a script, is the caller's own value and stays as it is.
-pub(super) fn hide_url_passwords(call: &Call, reply: &mut Params) {
-    let own_value = (call.is::<Evaluate>() || call.is::<PlayScript>()).then_some("result");
-    visit_texts(reply, own_value, &mut |key, text| {
+/// What `evaluate` returns, alone or in a script, is the caller's own value and stays as it is.
+fn key_of_own_value(operation: &Operation) -> Option<&'static str> {
+    [Evaluate::NAME, PlayScript::NAME]
+        .contains(&operation.name)
+        .then_some("result")
+}
+
+/// Hides the passwords in the addresses and the errors of a reply.
+pub(super) fn hide_url_passwords(operation: &Operation, reply: &mut Params) {
+    visit_texts(reply, key_of_own_value(operation), &mut |key, text| {
         if is_url(key) || ["message", "error"].contains(&key) {
             *text = without_url_passwords(text).into_owned();
         }
@@ -128,26 +136,61 @@ pub(super) fn visit_texts(
     }
 }
 
-/// Whether a reply to it may repeat what was typed.
-pub fn may_echo(call: &Call) -> bool {
-    types_text(call.operation.hides)
+/// One of Kelpie's apps repeats even a password. So its echo goes only to whoever is waiting.
+pub(super) fn withhold_echo(operation: &Operation, report: &mut Report) {
+    if types_text(operation.hides) {
+        withhold(report, |reply| {
+            for key in ECHO_KEYS {
+                hide_at(reply, key);
+            }
+        });
+    }
 }
 
-/// One of Kelpie's apps repeats even a password. So its echo goes only to whoever is waiting.
-pub fn withhold_echo(call: &Call, report: &mut Report) {
-    if !may_echo(call) {
-        return;
+/// A page sends on what was typed into it, by a job or by a person, in a form that only it knows.
+/// So all that it has sent goes only to whoever is waiting.
+pub(super) fn withhold_traffic(operation: &Operation, report: &mut Report) {
+    if operation.hides.contains(&Hidden::TrafficInResult) {
+        withhold(report, |reply| {
+            visit_texts(reply, key_of_own_value(operation), &mut |key, text| {
+                if TRAFFIC_KEYS.contains(&key) {
+                    *text = DOTS.to_owned();
+                }
+            });
+        });
     }
-    let Ok(Value::Object(mut fields)) = report.value.parse() else {
+}
+
+/// A device of the first release holds nothing back, so the relay does it. Without `operation`,
+/// as for a result that comes after its job has ended, the reply could be that of any method.
+pub fn withhold_for_device(operation: Option<&Operation>, report: &mut Report) {
+    if let Some(error) = &mut report.error {
+        error.message = without_url_passwords(&error.message).into_owned();
+    }
+    let worst_cases = [Fill::NAME, NetworkDetail::NAME].map(browser::find);
+    let operations = match operation {
+        Some(_) => std::slice::from_ref(&operation),
+        None => &worst_cases[..],
+    };
+    for operation in operations.iter().flatten() {
+        withhold_echo(operation, report);
+        withhold_traffic(operation, report);
+        withhold(report, |reply| hide_url_passwords(operation, reply));
+    }
+}
+
+/// Has `hide` alter the value that is stored, and keeps the whole one for whoever is waiting.
+fn withhold(report: &mut Report, hide: impl FnOnce(&mut Params)) {
+    let Ok(Value::Object(mut reply)) = report.value.parse() else {
         return;
     };
-    let whole = fields.clone();
-    for key in ECHO_KEYS {
-        hide_at(&mut fields, key);
-    }
-    if fields != whole {
-        report.private_value =
-            std::mem::replace(&mut report.value, Value::from(fields).to_string());
+    let before = reply.clone();
+    hide(&mut reply);
+    if reply != before {
+        let whole = std::mem::replace(&mut report.value, Value::from(reply).to_string());
+        if report.private_value.is_empty() {
+            report.private_value = whole;
+        }
     }
 }
 
@@ -236,11 +279,35 @@ mod tests {
         let own = json!({"url": "postgres://ada:s3@db/"});
         let reply = json!({"result": own, "url": "http://ada:s3@a/"});
         let mut reply = reply.as_object().unwrap().clone();
-        hide_url_passwords(&call("evaluate", json!({"expression": "a"})), &mut reply);
+        hide_url_passwords(browser::find("evaluate").unwrap(), &mut reply);
         assert_eq!(
             Value::from(reply),
             json!({"result": own, "url": "http://ada:••••@a/"})
         );
+    }
+
+    #[test]
+    fn what_a_first_release_device_repeats_goes_only_to_whoever_waits() {
+        for (name, reply) in [
+            ("fill", json!({"selector": "a", "value": "s3"})),
+            ("type", json!({"typed": "s3"})),
+            ("navigate", json!({"url": "http://ada:s3@a/"})),
+            ("network-detail", json!({"requestBody": "pw=s3"})),
+            (
+                "play-script",
+                json!({"outputs": {"1": {"messages": [{"data": "s3"}]}}}),
+            ),
+        ] {
+            for operation in [browser::find(name), None] {
+                let mut report = Report {
+                    value: reply.to_string(),
+                    ..Report::of(Outcome::Succeeded)
+                };
+                withhold_for_device(operation, &mut report);
+                assert!(!report.value.contains("s3"), "{name}: {}", report.value);
+                assert_eq!(report.bare_value().as_ref(), Some(&reply));
+            }
+        }
     }
 
     #[test]
@@ -250,7 +317,7 @@ mod tests {
             value: reply.to_string(),
             ..Report::of(Outcome::Succeeded)
         };
-        withhold_echo(&call("fill", reply.clone()), &mut report);
+        withhold_echo(browser::find("fill").unwrap(), &mut report);
         assert_eq!(report.bare_value(), Some(reply));
         assert_eq!(
             report.value,

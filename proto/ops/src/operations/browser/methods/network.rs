@@ -112,7 +112,7 @@ impl Method for NetworkDetail {
     const EFFECT: Effect = Effect::Reads;
     const ACCESS: Access = Access::Cookies;
     const MODEL_SCOPE: ModelScope = ModelScope::OwnTabs;
-    const HIDES: &[Hidden] = &[];
+    const HIDES: &[Hidden] = &[Hidden::TrafficInResult];
     const REVISION: Revision = Revision::Any;
 }
 
@@ -135,7 +135,7 @@ impl Method for NetworkSelect {
     const EFFECT: Effect = Effect::Reads;
     const ACCESS: Access = Access::Cookies;
     const MODEL_SCOPE: ModelScope = ModelScope::OwnTabs;
-    const HIDES: &[Hidden] = &[];
+    const HIDES: &[Hidden] = &[Hidden::TrafficInResult];
     const REVISION: Revision = Revision::Any;
 }
 
@@ -152,7 +152,7 @@ impl Method for NetworkCurrent {
     const EFFECT: Effect = Effect::Reads;
     const ACCESS: Access = Access::Cookies;
     const MODEL_SCOPE: ModelScope = ModelScope::OwnTabs;
-    const HIDES: &[Hidden] = &[];
+    const HIDES: &[Hidden] = &[Hidden::TrafficInResult];
     const REVISION: Revision = Revision::Any;
 }
 
@@ -212,7 +212,7 @@ impl Method for GetWebsocketMessages {
     const EFFECT: Effect = Effect::Reads;
     const ACCESS: Access = Access::Cookies;
     const MODEL_SCOPE: ModelScope = ModelScope::OwnTabs;
-    const HIDES: &[Hidden] = &[];
+    const HIDES: &[Hidden] = &[Hidden::TrafficInResult];
     const REVISION: Revision = Revision::Any;
 }
 

@@ -53,6 +53,7 @@ impl Method for PlayScript {
     const HIDES: &[Hidden] = &[
         Hidden::EnteredSecrets,
         Hidden::InSteps,
+        Hidden::TrafficInResult,
         Hidden::Typed("inputs"),
     ];
     const REVISION: Revision = Revision::OneIf(script_clicks_by_text);
