@@ -7,9 +7,9 @@ use drover_transport::RelayUrl;
 
 use crate::{
     commands::{
-        access, account, assistant, bench, bridge, browser, change, config, contexts, describe,
-        export, fleet, host, jobs, lan, lease, look, mcp, open, people, relay, releases, report,
-        rotate, run, secrets, streams,
+        access, account, assistant, bench, bridge, browser, change, completions, config, contexts,
+        describe, export, fleet, help, host, jobs, lan, lease, look, mcp, open, people, relay,
+        releases, report, rotate, run, secrets, streams,
     },
     direct::Via,
     show::Format,
@@ -17,7 +17,8 @@ use crate::{
 
 /// Run commands, roll out changes and drive browsers, on one node or a whole fleet.
 #[derive(Parser)]
-#[command(name = "drover", version, after_help = OVERVIEW, max_term_width = 110)]
+#[command(name = "drover", version, help_template = help::OVERVIEW, max_term_width = 110)]
+#[command(disable_help_subcommand = true)]
 #[command(arg = context_flag().env("DROVER_CONTEXT"), mut_subcommands = with_context)]
 pub struct Cli {
     #[command(subcommand)]
@@ -70,21 +71,6 @@ fn with_context(command: clap::Command) -> clap::Command {
         command.arg(context_flag().global(true))
     }
 }
-
-const OVERVIEW: &str = "Examples:
-  drover up                                      A relay, a server and a browser on this machine
-  drover invite --uses 20 --label env=prod       A token for `DROVER_JOIN=TOKEN drover-agent`
-  drover run 'web-*,env=prod' -- uname -r        One folded answer
-  drover look all disks                          One table
-  drover apply 'web-*' site.yaml --rollback      Preview, approve, roll out, undo on failure
-  drover browser kind=device screenshot          One file per device, and a contact sheet
-  drover ask 'web-*' 'why is nginx down?'        It looks, explains, and proposes a plan
-
-Selectors are comma lists. Names, ids, globs and ranges add up, labels narrow, and ! excludes:
-  'web-[01-20],db-*,env=prod,!web-03'    all    state=ready    job=ID,outcome=failed
-
-Exit codes: 0 all succeeded, 1 not all did, 2 usage or awaits approval, 3 nothing matched,
-4 not signed in or not allowed, 5 relay unreachable.";
 
 // Building every command's flags would cost each run 3 ms.
 #[derive(Subcommand)]
@@ -139,7 +125,13 @@ pub enum Command {
     Ai(crate::commands::models::Command),
     /// Say what this installation offers and reaches, for a program
     Describe(describe::Args),
-    /// Explain a command, a browser method, or a step of a plan
+    /// Show the help of a topic or a command; `all` lists every command
+    Help {
+        /// Its name
+        #[arg(value_name = "TOPIC")]
+        words: Vec<String>,
+    },
+    /// Explain a command, a browser method, a step of a plan, or an error's code
     #[command(
         after_help = "Examples:\n  drover explain token create\n  drover explain click\n  drover \
                       explain service"
@@ -149,19 +141,8 @@ pub enum Command {
         #[arg(value_name = "NAME")]
         words: Vec<String>,
     },
-    /// List nodes
-    #[command(
-        after_help = "Examples:\n  drover nodes\n  drover nodes 'env=prod,state=offline' \
-                      --allow-empty"
-    )]
-    Nodes {
-        /// Which nodes [default: all]
-        #[arg(value_name = "SEL")]
-        selector: Option<String>,
-        /// If no node matches, list nothing and exit with 0
-        #[arg(long)]
-        allow_empty: bool,
-    },
+    /// List nodes, with their addresses and facts
+    Nodes(fleet::Nodes),
     /// Open the web console, signed in as you
     Open(open::Args),
     /// List recent jobs
@@ -179,6 +160,7 @@ pub enum Command {
     /// Turn down a job that awaits approval
     Deny {
         /// From `drover approvals`
+        #[arg(value_name = "JOB")]
         id: String,
     },
     /// Write past jobs as a plan that `apply` accepts
@@ -328,14 +310,17 @@ pub enum Command {
     #[command(subcommand)]
     Bench(bench::Command),
 
-    /// Print a shell's completion script
+    /// Print a script by which a shell completes commands, nodes, labels and jobs
     #[command(after_help = "Examples:
-  source <(drover completions bash)
+  source <(drover completions bash)                   Or zsh
   drover completions fish > ~/.config/fish/completions/drover.fish")]
     Completions {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+    /// List what could end a command line, for those scripts
+    #[command(hide = true)]
+    Complete(completions::Args),
 }
 
 /// What has to be settled about a command before it runs.
@@ -443,6 +428,37 @@ mod tests {
             let about = command.get_about().cloned();
             command.build();
             assert_eq!(command.get_about(), about.as_ref());
+        }
+    }
+
+    #[test]
+    #[cfg(all(feature = "agent", feature = "device"))]
+    fn each_command_is_in_one_topic_and_the_overview_names_only_what_exists() {
+        use super::help::{OVERVIEW, topics::TOPICS};
+
+        let root = super::Cli::command();
+        let shown = root
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set());
+        let mut commands: Vec<&str> = shown.map(clap::Command::get_name).collect();
+        let in_topics = TOPICS
+            .iter()
+            .flat_map(|topic| topic.commands.split_whitespace());
+        let mut in_topics: Vec<&str> = in_topics.collect();
+        commands.sort_unstable();
+        in_topics.sort_unstable();
+        assert_eq!(commands, in_topics);
+
+        let rows = OVERVIEW.lines().filter_map(|line| line.strip_prefix("  "));
+        let (topics, others): (Vec<&str>, Vec<&str>) = rows
+            .clone()
+            .filter_map(|row| row.split(' ').next())
+            .partition(|name| !commands.contains(name));
+        assert_eq!(topics, TOPICS.map(|topic| topic.name));
+        assert!(others.contains(&"run"));
+        for example in rows.filter_map(|row| row.split_once("  drover ")) {
+            let words = shlex::split(&format!("drover {}", example.1)).unwrap();
+            root.clone().try_get_matches_from(words).unwrap();
         }
     }
 }

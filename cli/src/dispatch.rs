@@ -11,9 +11,9 @@ use crate::{
     args::{Cli, Command},
     client::Client,
     commands::{
-        access, account, bench, bridge, browser, change, config, contexts, describe, explain,
-        export, fleet, host, jobs, lan, lease, look, manual, mcp, open, people, relay, releases,
-        report, rotate, run, secrets,
+        access, account, bench, bridge, browser, change, completions, config, contexts, describe,
+        explain, export, fleet, help, host, jobs, lan, lease, look, mcp, open, people, relay,
+        releases, report, rotate, run, secrets,
     },
     direct::{self, Via},
     settings,
@@ -44,7 +44,7 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         #[cfg(feature = "agent")]
         Command::Cleanup(args) => args.run(&cli.home, json)?,
         #[cfg(feature = "agent")]
-        Command::Manual { folder } => manual::write_all(Cli::command(), &folder)?,
+        Command::Manual { folder } => crate::commands::manual::write_all(Cli::command(), &folder)?,
         #[cfg(feature = "device")]
         Command::Device { device, node } => {
             Box::pin(drover_runtime::run_node::<drover_device::Device>(
@@ -89,7 +89,9 @@ pub async fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::RecoverOwner { password_stdin } => {
             people::recover_owner(&home, password_stdin, format).await?
         }
-        Command::Completions { shell } => manual::completions(Cli::command(), shell)?,
+        Command::Completions { shell } => completions::print_script(Cli::command(), shell)?,
+        Command::Complete(args) => completions::run(Cli::command(), &home, args).await?,
+        Command::Help { words } => help::run(Cli::command(), &words)?,
 
         Command::Host(down @ host::Command::Down) if cli.via == Via::Lan => {
             Box::pin(down.run(&direct::unused_relay_home(&home)?, format)).await?
@@ -146,10 +148,7 @@ async fn run_signed_in(client: &Client, command: Command, format: Format) -> any
         Command::Vault { subcommand } => secrets::vault(client, subcommand, format).await?,
         Command::Job(args) => return jobs::show(client, args, format).await,
         Command::Jobs { limit } => jobs::list(client, limit, format).await?,
-        Command::Nodes {
-            selector,
-            allow_empty,
-        } => fleet::nodes(client, selector, allow_empty, format).await?,
+        Command::Nodes(args) => fleet::nodes(client, args, format).await?,
         Command::Lease(args) => lease::lease(client, args, format).await?,
         Command::Release(args) => lease::release(client, args, format).await?,
         Command::Invite(args) => fleet::invite(client, args, format).await?,

@@ -19,11 +19,14 @@ mod client;
 mod commands;
 mod direct;
 mod dispatch;
-#[cfg(all(test, feature = "agent", feature = "device"))]
+#[cfg(test)]
+#[cfg(all(feature = "agent", feature = "device"))]
 mod docs;
 mod job;
 mod settings;
 mod show;
+
+use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser};
 use drover_host::{exit, resources::map_large_blocks};
@@ -46,13 +49,27 @@ fn parse_and_run() -> u8 {
     if exit::was_given("--llm-help") {
         return u8::from(commands::explain::llm_help(Cli::command()).is_err());
     }
-    let cli = match Cli::try_parse_from(arguments) {
+    let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
-        Err(error) => return own_failure(exit::fail_usage(&error), exit::was_given("--raw")),
+        Err(error) => return own_failure(fail_usage(&error, &arguments), exit::was_given("--raw")),
     };
     let json = cli.format().is_json();
     let raw = cli.is_raw();
     run(cli).unwrap_or_else(|error| own_failure(exit::fail(&error, json), raw))
+}
+
+fn fail_usage(error: &clap::Error, arguments: &[OsString]) -> u8 {
+    let words: Vec<String> = arguments
+        .iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    match commands::help::habits::answer(error, &words) {
+        Some(problem) => exit::fail(
+            &problem.into(),
+            exit::was_given("--json") || exit::was_given("--jsonl"),
+        ),
+        None => exit::fail_usage(error),
+    }
 }
 
 /// A raw command's exit codes are the remote side's, so Drover's own failures share a single one.

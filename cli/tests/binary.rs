@@ -35,19 +35,48 @@ fn a_usage_error_is_json_when_json_is_asked_for() {
 }
 
 #[test]
-fn completions_know_commands_and_browser_methods() {
-    let (code, script) = drover(&["completions", "bash"]);
-    assert_eq!(code, 0);
-    let asked = "COMP_WORDS=(drover inv); COMP_CWORD=1; _drover drover inv drover; echo $COMPREPLY";
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, format!("{script}\n{asked}")).unwrap();
-    assert_eq!(
-        Command::new("bash")
-            .arg(file.path())
-            .output()
-            .unwrap()
-            .stdout,
-        b"invite\n"
-    );
-    assert!(script.contains("get-page-text"));
+fn the_help_is_short_and_leads_to_everything_else() {
+    let (code, help) = drover(&["--help"]);
+    assert!(code == 0 && help.lines().count() <= 60, "{help}");
+    assert!(help.lines().all(|line| line.chars().count() <= 100));
+    assert_eq!(drover(&["help"]).1, help);
+    for (words, expected) in [
+        (&["help", "all"][..], "move-database"),
+        (&["help", "Selectors"], "role=web|db"),
+        (&["help", "access"], "ungrant"),
+        (&["help", "cli"], "--context"),
+        (&["help", "token", "create"], "--expires"),
+        (&["explain", "agent_too_old"], "drover upgrade"),
+    ] {
+        let (code, text) = drover(words);
+        assert!(code == 0 && text.contains(expected), "{words:?}: {text}");
+    }
+    assert_eq!(drover(&["help", "nothing"]).0, 2);
+}
+
+#[test]
+fn what_people_type_by_habit_is_answered_with_the_command_that_they_meant() {
+    for (typed, meant) in [
+        ("ssh web-1", "shell web-1"),
+        ("ssh ada@web-1 df -h", "run web-1 --user ada -- df -h"),
+        ("ssh -p 2222 web-1", "shell NODE"),
+        ("exec web-* -- uptime", "run 'web-*' -- uptime"),
+        ("exec -it web-1 -- bash", "shell web-1 -- bash"),
+        ("--context staging ls -l", "--context staging nodes"),
+        (
+            "logs -f web-1 -u nginx -n 5",
+            "look web-1 logs nginx --follow --lines 5",
+        ),
+        ("logs j_4x9k2m7qv1tb", "job j_4x9k2m7qv1tb"),
+        ("rollback", "job JOB --undo"),
+        ("rollback j_4x9k2m7qv1tb", "job j_4x9k2m7qv1tb --undo"),
+    ] {
+        let (code, text) = drover(&typed.split(' ').collect::<Vec<_>>());
+        assert!(
+            code == 2 && text.ends_with(&format!("\n  drover {meant}\n")),
+            "{typed}: {text}"
+        );
+    }
+    assert!(!drover(&["secret", "ls"]).1.contains("drover nodes"));
+    assert!(drover(&["nodse"]).1.contains("nodes"));
 }

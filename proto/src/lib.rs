@@ -4,6 +4,7 @@
 //! change here rebuilds them all. Start reading at `drover/v1/link.proto` for what a node and a
 //! relay say to each other, and at `drover/v1/operator.proto` for what operators call.
 
+pub mod facts;
 pub mod header;
 pub mod ids;
 pub mod join;

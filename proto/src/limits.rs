@@ -1,4 +1,5 @@
-//! Every bound that more than one crate relies on. `docs/limits.md` explains each to users.
+//! Every bound that more than one crate relies on. `docs/reference/limits.md` explains each to
+//! users.
 
 use std::time::Duration;
 
@@ -69,6 +70,8 @@ pub const TICKET_RENEWAL: Duration = Duration::from_secs(60);
 pub const MAX_NAME_CHARS: usize = 63;
 /// This holds for a node's own labels, and again for those that admins give it.
 pub const MAX_LABELS: usize = 64;
+/// How many of its addresses a node reports.
+pub const MAX_ADDRESSES: usize = 16;
 pub const MAX_SELECTOR_BYTES: usize = 64 * KIB;
 /// Attempts that one node may run at once. Each can hold a stream, and a connection has 100.
 pub const MAX_CAPACITY: u32 = 64;

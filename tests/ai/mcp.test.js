@@ -33,6 +33,10 @@ test('a client lists, diagnoses and proposes, and a person approves in the CLI o
     (await client.use('drover_nodes')).text,
     /^web-\[1-2\] \(2\): server, ready[^\n]*\n$/,
   );
+  assert.match(
+    (await client.use('drover_nodes', { nodes: 'tier=web|db,cores>0', facts: true })).text,
+    /^web-\[?1.*linked_from=127\..*kernel=.*memory=/,
+  );
   await assert.rejects(client.use('drover_approve'), /there is no tool/);
 
   writeFileSync(fleet.path('app.log'), `${'an ordinary line\n'.repeat(3000)}bind failed\n`);

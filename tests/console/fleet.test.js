@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { release } from 'node:os';
 import { test } from 'node:test';
 
 import { eventually, Fleet } from '../harness/fleet.js';
@@ -64,6 +66,40 @@ test('the fleet is filtered as one types, grows by a copied command, and follows
   await person.page.waitForURL(/nodes\/db-2/);
   await person.confirm('Revoke');
   await lists(person, 'db-1,web-2,web-10');
+});
+
+test('the fleet shows the columns and the order that one picks, as the command beside it does', async (t) => {
+  const fleet = await Fleet.start(t, ['web-2', 'web-10', 'db-1']);
+  const person = await Person.owner(t, fleet);
+  await person.role('row', /web-2.*127\.\d+\./).waitFor();
+  await person.unfold('Columns and order');
+  await person.press('kernel', 'checkbox', 'Space');
+  await person.role('cell', release()).waitFor();
+  await person.press('Name');
+  await person.press('Name');
+  await lists(person, 'web-10,web-2,db-1');
+  await person.inspect('fleet-columns');
+  await person.fill('Selector', 'tier=web|mail,cores>=1');
+  await lists(person, 'web-10,web-2');
+  await person.page.reload();
+  await lists(person, 'web-10,web-2');
+  assert.match(
+    (await fleet.run('home', 'bash', ['-c', await person.command()])).stdout,
+    /^NAME.*KERNEL.*\nweb-10 .*\nweb-2 .*\n$/,
+  );
+
+  writeFileSync(fleet.path('app.log'), 'started\nbind failed\n');
+  await person.go('/nodes/db-1/looks?at=logs');
+  await person.fill('Of one service or file', fleet.path('app.log'));
+  await person.press('Look');
+  await person.sees('bind failed');
+  await person.choose('Look at', 'services');
+  await person.press('Only those that have failed', 'checkbox', 'Space');
+  await person.press('Look');
+  await eventually(
+    'it asks for those',
+    async () => (await person.command()) === 'drover look db-1 services --failed',
+  );
 });
 
 test('a page says that the relay is away, and recovers by itself', async (t) => {

@@ -7,7 +7,7 @@ import { machine } from 'node:os';
 import { join, resolve } from 'node:path';
 import { test } from 'node:test';
 
-import { BIN, eventually, Fleet, PASSWORD } from '../harness/fleet.js';
+import { BIN, eventually, Fleet, PASSWORD, servePages } from '../harness/fleet.js';
 import { startPostgres } from '../harness/servers.js';
 
 assert(process.env.DROVER_RELEASED_BIN, 'this test needs the release; run tests/released');
@@ -81,13 +81,54 @@ test("the released agent links to today's relay, runs a command and takes an upg
   assert.equal(refused.outcome, 'refused');
   assert.match(refused.error.message, /drover upgrade/);
 
+  for (const words of [
+    ['logs', '/etc/passwd'],
+    ['services', '--failed'],
+  ])
+    assert.equal(
+      (await fleet.attempt('look', 'web', ...words)).results[0].error.code,
+      'agent_too_old',
+    );
+  assert.match(
+    (await fleet.attempt('nodes', 'cores>0')).error.message,
+    /facts of web .*drover upgrade/,
+  );
+  assert.match((await fleet.drover('nodes', 'web')).nodes[0].linked_from, /^127\./);
+
   assert.equal((await fleet.drover('upgrade', 'web', '--yes')).results[0].outcome, 'succeeded');
+  await fleet.drover('nodes', 'cores>0');
   assert.equal(
     hashOf(`/proc/${fleet.processes.get('web').pid}/exe`),
     hashOf(join(BIN, 'drover-agent')),
   );
   assert.equal((await fleet.drover('run', 'web', '--', 'echo new')).results[0].stdout, 'new\n');
   assert.equal((await look()).outcome, 'succeeded');
+});
+
+test('a password that the released device repeats is not stored', async (t) => {
+  const fleet = await Fleet.start(t);
+  const { token } = await fleet.drover('invite');
+  await fleet.launch('old', 'old', [
+    join(RELEASED, 'drover'),
+    '--json',
+    'device',
+    '--headless',
+    '--name',
+    'old',
+    '--join',
+    token,
+  ]);
+  const url = await servePages(t, { '/': '<input id=pw type=password>' });
+  for (const words of [
+    ['navigate', '--url', url.replace('//', '//ada:plain-hunter@')],
+    ['fill', '--selector', '#pw', '--value', 'plain-hunter'],
+    ['type', '--selector', '#pw', '--text', 'plain-hunter'],
+  ]) {
+    const { job } = await fleet.drover('browser', 'old', ...words);
+    assert.doesNotMatch(JSON.stringify(await fleet.drover('job', job)), /plain-hunter/);
+  }
+  await fleet.end('home');
+  assert(!fleet.read('home/relay/relay.db').includes('plain-hunter'));
 });
 
 test("today's relay takes over the released one's home, with its nodes, people and clients", async (t) => {

@@ -1,4 +1,4 @@
-//! What a server's agent needs from its operating system, in terms that fit any system.
+//! What an agent needs from its operating system, in terms that fit any system.
 //!
 //! The public modules say what is needed. Start with their three traits:
 //! [`processes::ProcessTree`], [`services::ServiceManager`] and [`packages::PackageManager`]. The

@@ -4,5 +4,6 @@ pub use crate::linux::{
     mounts::{Disk, disks},
     ports::{Port, ports},
     proc::{Process, processes},
-    summary::{Summary, boot_id, summary},
+    reboot::is_reboot_required,
+    summary::{Summary, boot_id, facts, os_id, summary},
 };

@@ -28,6 +28,12 @@ impl ServiceLister for OpenRc {
         }
         Ok(services)
     }
+
+    fn list_failed(&self) -> Result<Vec<ListedService>, Problem> {
+        let mut services = self.list()?;
+        services.retain(|service| ["crashed", "failed", "unsupervised"].contains(&&*service.state));
+        Ok(services)
+    }
 }
 
 /// A line is a name, and a state in brackets.

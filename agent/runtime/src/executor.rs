@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use drover_ops::operations::{Call, Lookup};
 use drover_proto::v1::{
-    AttemptId, Flow, Kind, LeaseTerms, NodeContext, PipeDown, PipeUp, Problem, Report,
+    AttemptId, Flow, Kind, LeaseTerms, Machine, NodeContext, PipeDown, PipeUp, Problem, Report,
 };
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -59,6 +59,13 @@ pub trait Executor: Send + Sync + Sized + 'static {
     /// The platform of the machine that this node stands for, if that is not the one it runs on.
     fn platform(&self) -> Option<String> {
         None
+    }
+
+    /// The facts of the machine that this node stands for, as they are now.
+    fn machine(&self) -> Option<Machine> {
+        self.platform()
+            .is_none()
+            .then(drover_platform::machine::facts)
     }
 
     /// Why that machine cannot be reached, for as long as it cannot.

@@ -34,14 +34,6 @@ pub(crate) fn host_name() -> String {
     }
 }
 
-/// The distribution's `ID`, such as `debian`. os-release(5) makes `linux` the default.
 pub(crate) fn os() -> String {
-    let release = ["/etc/os-release", "/usr/lib/os-release"]
-        .iter()
-        .find_map(|path| std::fs::read_to_string(path).ok());
-    let id = release
-        .iter()
-        .flat_map(|text| text.lines())
-        .find_map(|line| line.strip_prefix("ID="));
-    names::coerce(id.unwrap_or("linux").trim_matches(['"', '\'']))
+    names::coerce(&drover_platform::machine::os_id())
 }

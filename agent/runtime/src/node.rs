@@ -356,6 +356,7 @@ pub(crate) fn hello(
                 .into_iter()
                 .map(String::from)
                 .collect(),
+            ..Facts::default()
         }),
         ..Hello::default()
     }

@@ -7,7 +7,7 @@ use drover_client::sign_in::Store;
 use drover_ops::operations::{Call, Lookup, ServerOperation, command::RUN};
 use drover_proto::{
     ErrorCode, ids,
-    v1::{JoinToken, Kind, Outcome, Report},
+    v1::{JoinToken, Kind, Machine, Outcome, Report},
 };
 use drover_transport::{Preference, RelayUrl, Trust};
 use futures_util::future::BoxFuture;
@@ -47,6 +47,17 @@ impl Executor for SimulatedExecutor {
 
     fn labels(&self) -> std::collections::BTreeMap<String, String> {
         [("simulated".to_owned(), "true".to_owned())].into()
+    }
+
+    /// Thousands of nodes in one process must not each read the real one.
+    fn machine(&self) -> Option<Machine> {
+        Some(Machine {
+            addresses: vec!["192.0.2.1".to_owned()],
+            kernel: "simulated".to_owned(),
+            arch: std::env::consts::ARCH.to_owned(),
+            cores: 1,
+            ..Machine::default()
+        })
     }
 
     fn start(&self, _: Attempt, call: Call) -> BoxFuture<'static, Report> {

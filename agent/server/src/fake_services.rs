@@ -33,6 +33,10 @@ fn unsupported<T>() -> Result<T, Problem> {
 }
 
 impl ServiceLister for FakeServices {
+    fn list_failed(&self) -> Result<Vec<ListedService>, Problem> {
+        self.list()
+    }
+
     fn list(&self) -> Result<Vec<ListedService>, Problem> {
         unsupported()
     }

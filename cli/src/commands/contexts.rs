@@ -12,11 +12,22 @@ pub enum Command {
     /// List the relays that this home knows
     List,
     /// Send commands to this one from now on
-    Use { name: String },
+    Use {
+        /// A context, from `drover context`
+        name: String,
+    },
     /// Give one another name
-    Rename { name: String, new_name: String },
+    Rename {
+        /// A context, from `drover context`
+        name: String,
+        /// Its new name
+        new_name: String,
+    },
     /// Sign out of one, and forget it
-    Remove { name: String },
+    Remove {
+        /// A context, from `drover context`
+        name: String,
+    },
 }
 
 pub async fn run(home: &Path, subcommand: Option<Command>, format: Format) -> anyhow::Result<()> {

@@ -94,20 +94,25 @@ pub fn run(mut root: Command, words: &[String], format: Format) -> anyhow::Resul
     let (command, depth) = find(&root, &words);
     let command = (depth == words.len()).then_some(command);
     let operation = drover_mcp::explain(&words.join("-"));
+    let codes: Vec<String> = ErrorCode::MEANINGS
+        .iter()
+        .filter(|(code, _)| code.eq_ignore_ascii_case(&words.join("_")))
+        .map(|(code, meaning)| format!("The error code `{code}`:{meaning}\n"))
+        .collect();
     let why = format!(
-        "there is no command, browser method or step `{:.80}`; `drover --help` lists the commands",
+        "there is no command, browser method, step or error code `{:.80}`; `drover help all` lists the commands",
         words.join(" ")
     );
     anyhow::ensure!(
-        command.is_some() || operation.is_some(),
+        command.is_some() || operation.is_some() || !codes.is_empty(),
         Problem::new(ErrorCode::NoMatch, why)
     );
     if format.is_json() {
         return Ok(print_json(
-            &json!({"command": command.map(document), "operation": operation}),
+            &json!({"command": command.map(document), "operation": operation, "codes": codes}),
         )?);
     }
     let help = command.map(|command| command.clone().render_long_help().to_string());
-    let sections: Vec<String> = help.into_iter().chain(operation).collect();
+    let sections: Vec<String> = help.into_iter().chain(operation).chain(codes).collect();
     Ok(io::stdout().write_all(sections.join("\n").as_bytes())?)
 }

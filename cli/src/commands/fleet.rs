@@ -11,12 +11,46 @@ use drover_proto::{
     time::{iso, millis, parse_duration},
     v1::{InviteRequest, LabelRequest, NodeList, Problem, RenameRequest, RevokeRequest},
 };
+use drover_render::nodes::{self, Column, Columns, SortKey};
 use serde_json::json;
 
 use crate::{
     client::Client,
     show::{self, Format},
 };
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  drover nodes
+  drover nodes 'role=web|db' --columns name,kernel,memory,uptime --sort -uptime
+  drover nodes reboot_required=yes --columns +kernel
+  drover nodes 'env=prod,state=offline' --allow-empty")]
+pub struct Nodes {
+    /// Which nodes [default: all]
+    #[arg(value_name = "SEL")]
+    selector: Option<String>,
+    #[arg(long, value_name = "COLUMN,…", help = columns_help())]
+    columns: Option<Columns>,
+    /// Sort by these columns; a leading - puts the largest first
+    #[arg(
+        long,
+        value_name = "COLUMN,…",
+        value_delimiter = ',',
+        allow_hyphen_values = true
+    )]
+    sort: Vec<SortKey>,
+    /// If no node matches, list nothing and exit with 0
+    #[arg(long)]
+    allow_empty: bool,
+}
+
+fn columns_help() -> String {
+    let names: Vec<_> = Column::names().collect();
+    format!(
+        "Show these columns, or with a leading + add them: {}, label:KEY. JSON always has every field",
+        names.join(", ")
+    )
+}
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -68,13 +102,14 @@ pub struct Revoke {
     yes: bool,
 }
 
-pub async fn nodes(
-    client: &Client,
-    selector: Option<String>,
-    allow_empty: bool,
-    format: Format,
-) -> anyhow::Result<()> {
-    let nodes = match client
+pub async fn nodes(client: &Client, args: Nodes, format: Format) -> anyhow::Result<()> {
+    let Nodes {
+        selector,
+        allow_empty,
+        columns,
+        sort,
+    } = args;
+    let mut list = match client
         .list_nodes(selector.as_deref().unwrap_or("all"))
         .await
     {
@@ -91,7 +126,12 @@ pub async fn nodes(
         }
         listed => listed?,
     };
-    Ok(show::lists::nodes(&nodes, format)?)
+    nodes::sort(&mut list.nodes, &sort);
+    Ok(show::lists::nodes(
+        &list,
+        &columns.unwrap_or_default(),
+        format,
+    )?)
 }
 
 pub async fn invite(client: &Client, args: Invite, format: Format) -> anyhow::Result<()> {
@@ -155,6 +195,7 @@ pub async fn label(client: &Client, args: Label, format: Format) -> anyhow::Resu
         &client
             .call(async |rpc| rpc.label(request.clone()).await)
             .await?,
+        &Columns::default(),
         format,
     )?)
 }
@@ -170,6 +211,7 @@ pub async fn rename(
         &client
             .call(async |rpc| rpc.rename(request.clone()).await)
             .await?,
+        &Columns::default(),
         format,
     )?)
 }

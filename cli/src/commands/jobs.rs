@@ -38,6 +38,7 @@ const MAX_LISTED_APPROVALS: u32 = 500;
   drover run job=j_4x9k2m7qv1tb,outcome=failed -- …      Again, where it failed")]
 pub struct Args {
     /// From `drover jobs`, or from --detach
+    #[arg(value_name = "JOB")]
     id: String,
     /// Follow it until every node has an outcome; Ctrl-C leaves it running
     #[arg(long)]
@@ -61,6 +62,7 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct Approve {
     /// From `drover approvals`; `drover job ID` shows its preview
+    #[arg(value_name = "JOB")]
     id: String,
     /// Approve it even though it could cut a node off
     #[arg(long)]

@@ -23,6 +23,7 @@ const START_STOP_TIMEOUT: Duration = Duration::from_secs(90);
 pub enum Command {
     /// Start a browser in the background; it keeps its profile and tabs under its name
     Launch {
+        /// The browser's name
         name: String,
         /// Run it without a window, as it does anyway when there is no display
         #[arg(long)]
@@ -32,9 +33,15 @@ pub enum Command {
         allow_scheme: Vec<String>,
     },
     /// Close a browser
-    Stop { name: String },
+    Stop {
+        /// The browser's name
+        name: String,
+    },
     /// Close a browser and delete its profile
-    Remove { name: String },
+    Remove {
+        /// The browser's name
+        name: String,
+    },
     /// List the browsers
     List,
 }

@@ -21,6 +21,8 @@ use crate::{
   drover look all disks
   drover look 'web-*' software openssl
   drover look 'web-*' logs nginx --since 1h --grep 'error|warn' --follow
+  drover look 'web-*' logs /var/log/nginx/error.log --follow
+  drover look all services --failed
   drover look web-01 file /etc/nginx/nginx.conf")]
 pub struct Args {
     /// Which servers
@@ -30,6 +32,8 @@ pub struct Args {
     at: String,
     #[arg(value_name = "ARG", help = LOOK.help_for("argument"))]
     argument: Option<String>,
+    #[arg(long, help = LOOK.help_for("failed"))]
+    failed: bool,
     #[arg(long, value_name = "D|TIME", help = "Only log entries from this long ago, or from this time in UTC, on", value_parser = parse_since)]
     since: Option<Duration>,
     #[arg(long, value_name = "PATTERN", allow_hyphen_values = true, help = LOOK.help_for("grep"))]
@@ -76,6 +80,7 @@ pub async fn run(client: &Client, args: Args, format: Format) -> anyhow::Result<
     let look = Look {
         at: args.at.to_lowercase(),
         argument: args.argument,
+        failed: args.failed,
         since: args.since.map(|since| format!("{}ms", since.as_millis())),
         grep: args.grep,
         lines: args.lines,

@@ -1,25 +1,15 @@
-//! Completions and man pages, for both programs.
+//! Man pages and completions, for both programs' packages.
 
-use std::io::Write;
+use std::{fs, path::Path};
 
-use clap::Command;
-use clap_complete::Shell;
+use clap::{Command, CommandFactory};
+use clap_complete::{Generator, Shell};
 
-pub fn completions(mut root: Command, shell: Shell) -> anyhow::Result<()> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut root, "drover", &mut script);
-    Ok(std::io::stdout().write_all(&script)?)
-}
+use super::completions;
 
 /// Writes `PROGRAM/share/…` in `folder`, as a package holds it.
-#[cfg(feature = "agent")]
-pub fn write_all(root: Command, folder: &std::path::Path) -> anyhow::Result<()> {
-    use std::fs;
-
-    use clap::CommandFactory;
-    use clap_complete::Generator;
-
-    for mut command in [root, drover_server::command_line::Cli::command()] {
+pub fn write_all(root: Command, folder: &Path) -> anyhow::Result<()> {
+    for command in [root, drover_server::command_line::Cli::command()] {
         let name = command.get_name().to_owned();
         let share = |place: &str| {
             let path = folder.join(&name).join("share").join(place);
@@ -36,12 +26,10 @@ pub fn write_all(root: Command, folder: &std::path::Path) -> anyhow::Result<()> 
             } else {
                 shell.file_name(&name)
             };
-            clap_complete::generate(
-                shell,
-                &mut command,
-                &name,
-                &mut fs::File::create(share(place)?.join(file))?,
-            );
+            fs::write(
+                share(place)?.join(file),
+                completions::script(command.clone(), shell),
+            )?;
         }
     }
     // The page of `drover agent` would take the name of the other program's.

@@ -7,12 +7,14 @@ pub mod bench;
 pub mod bridge;
 pub mod browser;
 pub mod change;
+pub mod completions;
 pub mod config;
 pub mod contexts;
 pub mod describe;
 pub mod explain;
 pub mod export;
 pub mod fleet;
+pub mod help;
 pub mod host;
 pub mod jobs;
 pub mod lan;
@@ -21,6 +23,7 @@ mod leftover_tokens;
 #[cfg(feature = "device")]
 pub mod local;
 pub mod look;
+#[cfg(feature = "agent")]
 pub mod manual;
 pub mod mcp;
 #[cfg(feature = "device")]

@@ -57,11 +57,13 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct PersonName {
+    /// The person's name
     name: String,
 }
 
 #[derive(clap::Args)]
 pub struct WithPassword {
+    /// The person's name
     name: String,
     /// Read the password from the first line of stdin, instead of making one up and printing it
     #[arg(long)]
@@ -74,9 +76,15 @@ pub enum Totp {
     #[command(alias = "enroll")]
     Enrol,
     /// Switch that key on, with a code from the app
-    Confirm { code: String },
+    Confirm {
+        /// Six digits from the authenticator app
+        code: String,
+    },
     /// Go back to the password alone, with a code from the app
-    Remove { code: String },
+    Remove {
+        /// Six digits from the authenticator app
+        code: String,
+    },
 }
 
 impl WithPassword {

@@ -31,6 +31,7 @@ const MAX_READ_BYTES: u64 = 16 << 10;
 pub enum Secret {
     /// Keep a value, from stdin or the terminal, for {{secret:NAME}}
     Set {
+        /// The secret's name
         name: String,
         /// The nodes that may be given it. Names are fixed now; labels must be ones that admins
         /// gave
@@ -53,6 +54,7 @@ pub enum Secret {
 
 #[derive(clap::Args)]
 pub struct SecretRef {
+    /// The secret's name
     name: String,
     /// Only the value that this node is given
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]

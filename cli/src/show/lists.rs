@@ -1,69 +1,26 @@
 //! Lists of nodes, of jobs and of secrets.
 
-use std::{
-    io::{self, Write},
-    time::Duration,
-};
+use std::io::{self, Write};
 
-use console::{style, truncate_str};
+use console::truncate_str;
 use drover_host::output::print_json;
 use drover_ops::selector::fold_names;
 use drover_proto::{
     text::inert_line,
-    time::{rough, unix_ms},
-    v1::{Job, Node, NodeList, NodeState, Secret, rollout::Stage},
+    time::unix_ms,
+    v1::{Job, NodeList, Secret, rollout::Stage},
 };
-use drover_render::{board::open_review, json, table, tally};
+use drover_render::{board::open_review, json, nodes::Columns, table, tally};
 use serde_json::{Value, json};
 
 use super::{Format, note, warn};
 
-pub fn nodes(list: &NodeList, format: Format) -> io::Result<()> {
+pub fn nodes(list: &NodeList, columns: &Columns, format: Format) -> io::Result<()> {
     warn(&list.warnings);
     if format.is_json() {
         return print_list("nodes", list.nodes.iter().map(json::node), format);
     }
-    print_table(
-        ["NAME", "KIND", "STATE", "LINK", "OS", "LABELS", "NOTES"],
-        list.nodes.iter().map(node_row).collect(),
-    )
-}
-
-fn node_row(node: &Node) -> [String; 7] {
-    let labels: Vec<String> = node
-        .labels
-        .iter()
-        .map(|(key, value)| format!("{key}={value}"))
-        .collect();
-    let mut notes: Vec<String> = node.notes.iter().map(|note| note.message.clone()).collect();
-    if node.read_only {
-        notes.push("read-only".to_owned());
-    }
-    if !node.owner.is_empty() {
-        notes.push(format!("signed in as {}", node.owner));
-    }
-    let link = if node.transport.is_empty() {
-        ago(node.last_seen_unix_ms)
-    } else {
-        node.transport.clone()
-    };
-    let cells = [
-        &node.name,
-        node.kind().name(),
-        node.state().name(),
-        &link,
-        &node.os,
-        &labels.join(","),
-        &notes.join("; "),
-    ];
-    let mut row = cells.map(inert_line);
-    row[2] = match node.state() {
-        NodeState::Ready => style(&row[2]).green(),
-        NodeState::Offline => style(&row[2]).red(),
-        _ => style(&row[2]).yellow(),
-    }
-    .to_string();
-    row
+    io::stdout().write_all(columns.table(&list.nodes, unix_ms()).as_bytes())
 }
 
 /// `name` is the list's key in JSON, and `none` is what to say if the list is empty.
@@ -148,12 +105,7 @@ pub fn secrets(secrets: &[Secret], format: Format) -> io::Result<()> {
 }
 
 fn ago(then_ms: u64) -> String {
-    format!(
-        "{} ago",
-        rough(Duration::from_secs(
-            (unix_ms().saturating_sub(then_ms) / 1000).max(1)
-        ))
-    )
+    drover_render::nodes::ago(then_ms, unix_ms())
 }
 
 /// Prints a list whose JSON is at hand. People get a column for each of `keys`.

@@ -6,12 +6,15 @@ use std::{
 };
 
 use drover_host::{exit::problem_of, output::print_json};
-use drover_ops::operations::look::{DRIFT, LOOK};
+use drover_ops::operations::{
+    browser,
+    look::{DRIFT, LOOK},
+};
 use drover_proto::{
     text::{inert_json, inert_line},
     v1::{NodeResult, Problem},
 };
-use drover_render::{Board, board::outcome};
+use drover_render::{Board, board::outcome, replies};
 use serde_json::{Value, json};
 
 use super::{
@@ -176,7 +179,11 @@ fn print_single(
     context: &RenderContext<'_>,
 ) -> io::Result<()> {
     let report = result.report.clone().unwrap_or_default();
-    io::stdout().write_all(fold::value_text(&report, file).as_bytes())?;
+    let text = match browser::find(board.operation()) {
+        Some(method) => replies::text(method.name, &report, file),
+        None => fold::value_text(&report, file),
+    };
+    io::stdout().write_all(text.as_bytes())?;
     let is_plain_success =
         outcome(result).is_success() && output.wait && !context.relay_chose_node && !result.late;
     if report.error.is_none() && (output.raw || is_plain_success) {
@@ -200,10 +207,10 @@ fn print_folded(
     results: &[(&NodeResult, Option<PathBuf>)],
     sheet: Option<&Path>,
 ) -> io::Result<()> {
-    let text = if finds::applies(board) {
-        finds::text(board)
-    } else {
-        fold::fold(results)
+    let text = match browser::find(board.operation()) {
+        Some(_) if finds::applies(board) => finds::text(board),
+        Some(method) => replies::fold(method.name, results),
+        None => fold::fold(results),
     };
     io::stdout().write_all(text.as_bytes())?;
     if let Some(path) = sheet {

@@ -65,7 +65,7 @@ mod tests {
 
     #[test]
     fn only_an_untouched_job_is_refused_and_an_unanswered_change_is_always_uncertain() {
-        let declined = Error::declined(ErrorCode::BrowserNo, "no");
+        let declined = Error::declined(ErrorCode::BrowserDenied, "no");
         assert_eq!(
             Progress::Untouched.report(&declined).outcome(),
             Outcome::Refused

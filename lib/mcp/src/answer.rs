@@ -11,6 +11,7 @@ use drover_ops::{
     selector::fold_names,
 };
 use drover_proto::{
+    facts::Fact,
     text::{inert_json, inert_line},
     v1::{Attachment, Node, NodeResult, Outcome, Problem, Report, rollout::Stage},
 };
@@ -18,6 +19,7 @@ use drover_render::{
     Board,
     board::{open_review, outcome},
     changes, fold, looks,
+    nodes::Column,
 };
 use serde_json::{Value, json};
 
@@ -58,25 +60,27 @@ impl Answer {
     }
 
     /// Nodes that are alike share a line.
-    pub fn of_nodes(nodes: &[Node]) -> Self {
+    pub fn of_nodes(nodes: &[Node], with_facts: bool) -> Self {
         let mut alike: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for node in nodes {
-            let labels = node
-                .labels
-                .iter()
-                .map(|(key, value)| format!("{key}={value}"));
-            let notes = node.notes.iter().map(|note| note.message.clone());
-            let facts = [node.kind().name(), node.state().name(), &node.os]
-                .map(str::to_owned)
-                .into_iter();
-            let facts = facts
-                .chain(node.read_only.then(|| "read-only".to_owned()))
-                .chain(labels)
-                .chain(notes);
-            alike
-                .entry(facts.collect::<Vec<_>>().join(", "))
-                .or_default()
-                .push(&node.name);
+            let text = |column: Column| column.text(node, 0);
+            let mut words = Vec::from([Column::Kind, Column::State, Column::Os].map(text));
+            words.extend(
+                node.labels
+                    .iter()
+                    .map(|(key, value)| format!("{key}={value}")),
+            );
+            // Addresses keep every node on a line of its own, so facts come only on request.
+            for fact in Fact::ALL.into_iter().filter(|_| with_facts) {
+                let column = match fact {
+                    Fact::Address => Column::Addresses,
+                    _ => Column::Fact(fact),
+                };
+                let value = Some(text(column)).filter(|value| !value.is_empty());
+                words.extend(value.map(|value| format!("{}={value}", fact.name())));
+            }
+            words.extend(drover_render::nodes::notes(node));
+            alike.entry(words.join(", ")).or_default().push(&node.name);
         }
         let line = |(facts, names): (String, Vec<&str>)| {
             inert_line(&format!(

@@ -76,9 +76,13 @@ fn nodes_tool() -> Value {
     tool(
         NODES,
         "List servers and devices (browsers). Selectors are comma lists: names, globs and \
-         ranges add up, labels narrow, ! excludes, as in web-[1-9],db-*,env=prod,!web-3. \
-         `all` is every node.",
-        json!({"nodes": selector(), "offset": {"type": "integer"}}),
+         ranges add up, labels and facts narrow, ! excludes, as in \
+         web-[1-9],env=prod|test,cores>2,!web-3. `all` is every node.",
+        json!({
+            "nodes": selector(),
+            "facts": {"type": "boolean", "description": "Add address, kernel, memory and so on"},
+            "offset": {"type": "integer"},
+        }),
         &[],
         true,
     )
@@ -89,7 +93,7 @@ fn look_tool() -> Value {
     let properties = with_params(
         json!({"nodes": selector(), "at": {"type": "string", "enum": subjects}}),
         &LOOK,
-        &["argument", "since", "grep", "lines", "private"],
+        &["argument", "failed", "since", "grep", "lines", "private"],
     );
     let help = "Read facts, logs or a file from servers. Equal results are shown once.";
     tool(LOOK_AT, help, properties, &["nodes", "at"], true)

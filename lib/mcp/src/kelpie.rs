@@ -65,6 +65,7 @@ pub(crate) fn read(
         }
         "kelpie_discover" | "kelpie_list_devices" => {
             return Ok(KelpieCall::Other(Request::Nodes {
+                with_facts: false,
                 selector: "kind=device".to_owned(),
                 offset: 0,
             }));

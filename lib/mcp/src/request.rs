@@ -40,6 +40,7 @@ pub enum Request {
     Job(JobRequest),
     Nodes {
         selector: String,
+        with_facts: bool,
         offset: usize,
     },
     Result {
@@ -131,6 +132,7 @@ impl Request {
             }
             NODES => Self::Nodes {
                 selector: arguments.take("nodes")?.unwrap_or_else(|| "all".to_owned()),
+                with_facts: arguments.take("facts")?.unwrap_or(false),
                 offset: arguments.take("offset")?.unwrap_or(0),
             },
             JOB => Self::Result {

@@ -116,8 +116,12 @@ impl Toolbox {
                 Ok(self.answer(&board, None).await)
             }
             Request::Describe(names) => Ok(Answer::plain(manual::describe(&names))),
-            Request::Nodes { selector, offset } => {
-                let answer = self.list_nodes(&selector).await?;
+            Request::Nodes {
+                selector,
+                with_facts,
+                offset,
+            } => {
+                let answer = self.list_nodes(&selector, with_facts).await?;
                 Ok(Answer { offset, ..answer })
             }
             Request::Result {
@@ -134,16 +138,19 @@ impl Toolbox {
         }
     }
 
-    async fn list_nodes(&self, selector: &str) -> Result<Answer, Problem> {
+    async fn list_nodes(&self, selector: &str, with_facts: bool) -> Result<Answer, Problem> {
         if let Some(lan) = &self.lan
             && let Some(nodes) = lan.nodes(selector).await?
         {
-            let mut answer = Answer::of_nodes(&nodes);
+            let mut answer = Answer::of_nodes(&nodes, with_facts);
             answer.head["via"] = "lan".into();
             answer.head["caution"] = "These are only the paired devices on this network.".into();
             return Ok(answer);
         }
-        Ok(Answer::of_nodes(&self.fleet.nodes(selector).await?))
+        Ok(Answer::of_nodes(
+            &self.fleet.nodes(selector).await?,
+            with_facts,
+        ))
     }
 
     /// Returns the job as it is once it has ended or `wait` is over.

@@ -65,7 +65,7 @@ pub fn fold_by(
 fn group_text(description: &Description, names: &[&str]) -> String {
     let folded = inert_line(&fold_names(names.iter().copied()));
     let mut heading = format!("{folded} ({})", names.len());
-    if description.verdict != Outcome::Succeeded.name() {
+    if description.verdict != Outcome::Succeeded.name() || description.body.is_empty() {
         heading.extend([" ", &description.verdict]);
     }
     let mut text = format!(
@@ -150,8 +150,17 @@ fn stream_text(report: &Report) -> String {
     lines.map(|line| line + "\n").collect()
 }
 
-/// A saved file stands for its whole reply, unless that has findings of its own.
 pub fn value_text(report: &Report, file: Option<&PathBuf>) -> String {
+    value_text_by(report, file, |value| inert_json(&format!("{value:#}\n")))
+}
+
+/// A saved file stands for its whole reply, unless that has findings of its own. `write` gives
+/// inert lines.
+pub(crate) fn value_text_by(
+    report: &Report,
+    file: Option<&PathBuf>,
+    write: impl FnOnce(Value) -> String,
+) -> String {
     let has_findings = |value: &Value| {
         ["annotations", "classification", "runId"]
             .iter()
@@ -161,7 +170,7 @@ pub fn value_text(report: &Report, file: Option<&PathBuf>) -> String {
     if let Some(value) = report.bare_value()
         && (report.error.is_none() && file.is_none() || has_findings(&value))
     {
-        text = inert_json(&format!("{value:#}\n"));
+        text = write(value);
     }
     if let Some(file) = file {
         text += &inert_line(&file.to_string_lossy());

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use data_encoding::BASE64;
 use drover_proto::{
+    facts::{Fact, NodeFacts},
     time::iso,
     v1::{Captured, Job, Node, NodeResult, Problem, Review, Rollout, Secret, rollout::Stage},
 };
@@ -19,6 +20,8 @@ pub fn node(node: &Node) -> Value {
     let unless_empty = |text: &str| (!text.is_empty()).then(|| text.to_owned());
     let lease = (node.leased_until_unix_ms > 0)
         .then(|| json!({"by": node.leased_by, "until": iso(node.leased_until_unix_ms)}));
+    let facts = NodeFacts::of(node);
+    let word = |fact| facts.words(fact).into_iter().next();
     json!({
         "id": node.id,
         "name": node.name,
@@ -28,6 +31,15 @@ pub fn node(node: &Node) -> Value {
         "labels": node.labels,
         "platform": node.platform,
         "os": node.os,
+        "os_version": word(Fact::OsVersion),
+        "addresses": facts.words(Fact::Address),
+        "linked_from": word(Fact::LinkedFrom),
+        "kernel": word(Fact::Kernel),
+        "arch": word(Fact::Arch),
+        "cores": facts.amount(Fact::Cores),
+        "memory_bytes": facts.amount(Fact::Memory),
+        "uptime_seconds": facts.uptime_ms.map(|ms| ms / 1000),
+        "reboot_required": facts.machine.map(|machine| machine.reboot_required),
         "version": node.version,
         "access": if node.read_only { "read-only" } else { "full" },
         "owner": unless_empty(&node.owner),

@@ -11,8 +11,10 @@ pub mod export;
 pub mod fold;
 pub mod json;
 pub mod looks;
+pub mod nodes;
 pub mod past;
 pub mod plan;
+pub mod replies;
 pub mod report;
 pub mod transcript;
 

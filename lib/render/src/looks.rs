@@ -114,7 +114,7 @@ fn shortfall(node: &str, value: &Value) -> Option<String> {
     }
     if value["incomplete"] == true {
         return Some(format!(
-            "{node}: the search ran out of time before the log's start; narrow it with --since."
+            "{node}: the search ran out of time before the log's start, so older entries are missing."
         ));
     }
     let count = value["count"].as_u64()?;
@@ -249,6 +249,17 @@ fn log_lines(node: &str, value: &Value, several: bool) -> Vec<(String, String)> 
 }
 
 pub fn log_line(entry: &Value, with_node: bool) -> String {
+    // A line of a plain file has no time but the one in its own text.
+    if entry["time"].is_null() {
+        let node = if with_node {
+            format!("{}: ", text(&entry["node"]))
+        } else {
+            String::new()
+        };
+        let line = node + &text(&entry["message"]);
+        let fields: Vec<String> = line.split('\t').map(inert_line).collect();
+        return fields.join("\t") + "\n";
+    }
     let node = if with_node {
         format!("{} ", text(&entry["node"]))
     } else {

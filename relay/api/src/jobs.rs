@@ -11,10 +11,7 @@ use drover_ops::{
     access,
     access::Permission,
     change::Change,
-    operations::{
-        Call,
-        browser::{secrets, typed},
-    },
+    operations::{Call, browser::typed},
 };
 use drover_proto::{
     ErrorCode,
@@ -76,8 +73,7 @@ impl Api {
             ));
         };
         let is_repeat = self.is_repeat(&operator, &id, &request, &call).await?;
-        let has_private_parts =
-            secrets::reads_cookies(&call) || typed::may_echo(&call) || call.flag("raw");
+        let has_private_parts = call.operation.kind == Kind::Device || call.flag("raw");
         let mailbox = has_private_parts.then(|| self.state.open_mailbox(&id));
         let view = if is_repeat {
             self.job_view(&operator, &id).await?

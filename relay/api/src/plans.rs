@@ -106,7 +106,7 @@ fn read(PlanText { name, text, files }: &PlanText) -> Result<Plan, Problem> {
         {
             return Err(format!(
                 "{:.200} and {path:.200} are two files, and only one {given:.200} came with the \
-                 plan; attach each under its whole path",
+                 plan; attach each under its full path",
                 other.to_string_lossy()
             ));
         }

@@ -76,10 +76,7 @@ pub(crate) fn final_state(board: &Board) -> State {
     {
         return State::Denied;
     }
-    if has_error(ErrorCode::Cancelled)
-        || has_error(ErrorCode::Aborted)
-        || board.count(|outcome| outcome == Outcome::Cancelled) > 0
-    {
+    if has_error(ErrorCode::Cancelled) || board.count(|outcome| outcome == Outcome::Cancelled) > 0 {
         return State::Stopped;
     }
     State::Failed

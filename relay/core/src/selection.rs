@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use drover_ops::selector::{Candidate, Selector};
+use drover_ops::selector::{Candidate, Selector, fold_names};
 use drover_proto::{
     ErrorCode,
+    facts::Fact,
     ids::{JobId, NodeId},
     names,
     v1::{Kind, Outcome, Problem},
@@ -72,20 +73,36 @@ impl Selection {
             .filter(|view| self.selector.matches(*view) && suits(view))
             .copied()
             .collect();
+        let idle_terms = self.selector.idle_terms(seen.iter().copied());
+        refuse_cut_comparison(&idle_terms)?;
+        let unknown = self.without_facts(&seen);
         if matches.is_empty() {
-            return Err(self.no_match());
+            return Err(self.no_match(unknown));
         }
         matches.sort_by_cached_key(|view| names::sort_key(view.name()));
-        let warnings = self
-            .selector
-            .idle_terms(seen.iter().copied())
+        let warnings = idle_terms
             .into_iter()
             .map(|term| format!("`{term}` in the selector fits no node"))
+            .chain(unknown)
             .collect();
         Ok((matches, warnings))
     }
 
-    fn no_match(&self) -> Problem {
+    /// Warns of the servers that a test of a fact passes over because their agents report none.
+    fn without_facts(&self, nodes: &[NodeView<'_>]) -> Option<String> {
+        let lacks_facts = |view: &&NodeView<'_>| {
+            let record = &view.member.record;
+            record.kind == Kind::Server
+                && record.facts.machine.is_none()
+                && self.selector.depends_on_machine(*view)
+        };
+        let names = fold_names(nodes.iter().filter(lacks_facts).map(Candidate::name));
+        (!names.is_empty()).then(|| {
+            format!("the facts of {names:.200} are not known; `drover upgrade` mends that")
+        })
+    }
+
+    fn no_match(&self, caveat: Option<String>) -> Problem {
         let noun = self.kind.map_or("node", Kind::name);
         let text = &self.text;
         let bounds = self
@@ -96,11 +113,26 @@ impl Selection {
         let within: String = bounds
             .map(|bound| format!(" within `{bound:.200}`"))
             .collect();
+        let next = caveat
+            .as_deref()
+            .unwrap_or("`drover nodes` lists names and labels");
         Problem::new(
             ErrorCode::NoMatch,
-            format!(
-                "no {noun} matches `{text:.200}`{within}; `drover nodes` lists names and labels"
-            ),
+            format!("no {noun} matches `{text:.200}`{within}; {next}"),
         )
+    }
+}
+
+/// A shell turns an unquoted `all,cores>4` into `all,cores`, which would mean every node.
+fn refuse_cut_comparison(idle_terms: &[&str]) -> Result<(), Problem> {
+    let is_amount = |term: &&&str| {
+        Fact::named(&term.trim_start_matches('!').to_ascii_lowercase()).is_some_and(Fact::is_amount)
+    };
+    match idle_terms.iter().find(is_amount) {
+        Some(term) => Err(Problem::invalid(format!(
+            "`{term}` is compared with nothing; a shell takes < and > for its own, so put the \
+             selector in quotes"
+        ))),
+        None => Ok(()),
     }
 }

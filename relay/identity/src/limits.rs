@@ -1,4 +1,4 @@
-//! The authority's lifetimes and bounds. `docs/sign-in.md` explains each to users.
+//! The authority's lifetimes and bounds. `docs/reference/sign-in.md` explains each to users.
 
 use std::time::Duration;
 

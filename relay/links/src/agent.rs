@@ -6,12 +6,12 @@ use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use bytes::Bytes;
 use drover_core::{
     SignedInOwner,
-    commands::{RecordLanNotes, RecordProgress, RenewTicket},
+    commands::{RecordLanNotes, RecordMachine, RecordProgress, RenewTicket},
     fleet::Absence,
 };
 use drover_identity::Authority;
 use drover_proto::{
-    ErrorCode, ids,
+    ErrorCode, facts, ids,
     limits::{ADMISSION_TIMEOUT, HEARTBEAT, LINK_SILENCE, MAX_CAPACITY},
     link_transcript, names,
     text::inert_line,
@@ -207,6 +207,10 @@ impl AgentService {
                         })?;
                     }
                 }
+                Some(Frame::Machine(machine)) => state.apply(RecordMachine {
+                    link,
+                    machine: facts::tidy(machine),
+                })?,
                 Some(Frame::Finished(finished)) => self.links.record_result(link, finished)?,
                 Some(Frame::ProbeAnswer(number)) => session.link.probe_answered(number),
                 Some(Frame::Ticket(ticket)) => Box::pin(self.renew(session, &ticket)).await?,
@@ -306,6 +310,7 @@ fn check_hello(hello: Hello, challenge: &Challenge) -> Result<Hello, Problem> {
         platform: names::coerce(&facts.platform),
         os: names::coerce(&facts.os),
         version: names::coerce(&facts.version),
+        machine: facts.machine.clone().map(facts::tidy),
         capacity: facts.capacity.clamp(1, MAX_CAPACITY),
         operations: facts
             .operations

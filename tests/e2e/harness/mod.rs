@@ -6,6 +6,7 @@ mod fleet;
 mod pages;
 mod process;
 mod provider;
+mod terminal;
 mod wire;
 
 use std::{
@@ -20,6 +21,7 @@ pub use fleet::{Fleet, PASSWORD, own_address};
 pub use pages::serve_page;
 pub use process::{Output, Process, command};
 pub use provider::Provider;
+pub use terminal::Terminal;
 pub use wire::{Flow, Wire};
 
 /// Generous, because it only decides how long a failing test takes.

@@ -31,10 +31,14 @@ fn one_command_takes_the_relay_or_the_lan_and_never_both() {
         "--expression",
         "window.n = (window.n ?? 0) + 1",
     ];
-    fleet
-        .drover(&["browser", "desk", "navigate", "--url", &serve_page("<p>")])
-        .exits(0)
-        .says("Through the relay");
+    let page = serve_page("<title>Shop</title>");
+    let opened = fleet
+        .drover(&["browser", "desk", "navigate", "--url", &page])
+        .exits(0);
+    assert_eq!(
+        opened.stdout + &opened.stderr,
+        format!("{page} \"Shop\" (status 200)\n")
+    );
     assert_eq!(fleet.drover(&count).exits(0).json()["via"], "relay");
 
     let slow = "window.n++, new Promise((done) => window.finish = done)";
@@ -228,7 +232,7 @@ fn a_named_local_browser_keeps_its_tabs_across_a_stop() {
     Process::feeding(&mut fleet.cli(&["browser", "shop", "batch"]), &lines)
         .wait()
         .exits(2)
-        .says("\"hello\"")
+        .says("text/plain\nhello\n")
         .says("line 6: put quotes");
 
     fleet.drover(&["local", "stop", "shop"]).exits(0);

@@ -1,4 +1,4 @@
-//! Which crate may use which. `docs/architecture.md` gives the reasons.
+//! Which crate may use which. `docs/internals/architecture.md` gives the reasons.
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -19,7 +19,10 @@ const ALLOWED: &[(&str, &str)] = &[
     ("lib/render", "ops proto"),
     ("agent", "host runtime server"),
     ("agent/platform", "host ops proto"),
-    ("agent/runtime", "client host ops proto streams transport"),
+    (
+        "agent/runtime",
+        "client host ops platform proto streams transport",
+    ),
     ("agent/server", "host ops platform proto runtime streams"),
     (
         "device",
@@ -83,7 +86,7 @@ fn each_crate_uses_only_the_crates_that_it_may() {
     for package in &packages {
         let folder = relative_folder(package);
         let Some((_, allowed)) = ALLOWED.iter().find(|(listed, _)| *listed == folder) else {
-            panic!("{folder} is a new crate; list it here and in docs/architecture.md");
+            panic!("{folder} is a new crate; list it here and in docs/internals/architecture.md");
         };
         let used: BTreeSet<&str> = dependencies(package)
             .filter_map(|dependency| dependency["name"].as_str()?.strip_prefix("drover-"))

@@ -6,10 +6,7 @@ use super::{
     proxies::Office,
     rig::{RELAY_URL, Site},
 };
-use crate::{
-    harness::{Output, Process, Provider, Visit, eventually, until},
-    streams::Terminal,
-};
+use crate::harness::{Output, Process, Provider, Terminal, Visit, eventually, until};
 
 const DATABASE: &str = "import socket
 listener = socket.create_server(('127.0.0.1', 5432))

@@ -6,9 +6,6 @@ mod forwards;
 mod openssh;
 mod root;
 mod shells;
-mod terminal;
-
-pub use terminal::Terminal;
 
 use crate::harness::{Fleet, eventually};
 

@@ -2,8 +2,7 @@
 
 use std::{fs, os::unix::fs::MetadataExt};
 
-use super::terminal::Terminal;
-use crate::harness::{Fleet, Process, command};
+use crate::harness::{Fleet, Process, Terminal, command};
 
 const NOBODY: u32 = 65534;
 

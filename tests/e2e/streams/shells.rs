@@ -3,8 +3,8 @@
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::{audited, latest_job, sha256, terminal::Terminal};
-use crate::harness::{Fleet, Flow, PASSWORD, Process, Wire, is_alive, until};
+use super::{audited, latest_job, sha256};
+use crate::harness::{Fleet, Flow, PASSWORD, Process, Terminal, Wire, is_alive, until};
 
 /// A line whose answer differs from its echo.
 const SUM: &str = "echo $((6 * 7))!";

@@ -9,6 +9,7 @@ pub(crate) mod own_process;
 pub(crate) mod ports;
 pub(crate) mod proc;
 pub(crate) mod proc_privacy;
+pub(crate) mod reboot;
 pub(crate) mod selinux;
 pub(crate) mod summary;
 pub(crate) mod tree;

@@ -29,6 +29,9 @@ pub struct ListedService {
 /// All that a manager needs in order to be looked at.
 pub trait ServiceLister {
     fn list(&self) -> Result<Vec<ListedService>, Problem>;
+
+    /// Lists what has failed, and what the manager is about to start again after it has ended.
+    fn list_failed(&self) -> Result<Vec<ListedService>, Problem>;
 }
 
 /// Reads and changes services. A name may be any that the manager accepts, such as an alias.

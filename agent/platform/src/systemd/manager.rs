@@ -26,32 +26,35 @@ const JOB_TIMEOUT: Duration = Duration::from_secs(120);
 
 impl ServiceLister for Systemd {
     fn list(&self) -> Result<Vec<ListedService>, Problem> {
-        require_booted()?;
-        let listed = systemctl(&[
-            "list-units",
-            "--type=service",
-            "--all",
-            "--plain",
-            "--no-legend",
-            "--full",
-        ])
-        .output()?;
-        let mut services = Vec::new();
-        for line in listed.lines() {
-            let words: Vec<&str> = line.split_whitespace().collect();
-            if let [name, load, active, state, ref description @ ..] = words[..]
-                && load != "not-found"
-            {
-                services.push(ListedService {
-                    name: name.to_owned(),
-                    active: active.to_owned(),
-                    state: state.to_owned(),
-                    description: Some(description.join(" ")),
-                });
-            }
-        }
-        Ok(services)
+        list(&["--type=service", "--all"])
     }
+
+    /// As `systemctl --failed` does, it lists every kind of unit. A service that crashes under
+    /// `Restart=always` may never count as failed, and spends its time in `auto-restart`.
+    fn list_failed(&self) -> Result<Vec<ListedService>, Problem> {
+        list(&["--state=failed,auto-restart"])
+    }
+}
+
+fn list(filters: &[&str]) -> Result<Vec<ListedService>, Problem> {
+    require_booted()?;
+    let arguments = [&["list-units", "--plain", "--no-legend", "--full"], filters].concat();
+    let mut services = Vec::new();
+    for line in systemctl(&arguments).output()?.lines() {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        // A unit that others only name is not found. So is a failed one whose file has gone.
+        if let [name, load, active, state, ref description @ ..] = words[..]
+            && (load != "not-found" || active == "failed")
+        {
+            services.push(ListedService {
+                name: name.to_owned(),
+                active: active.to_owned(),
+                state: state.to_owned(),
+                description: Some(description.join(" ")),
+            });
+        }
+    }
+    Ok(services)
 }
 
 impl ServiceManager for Systemd {

@@ -7,8 +7,8 @@ use drover_proto::{
     limits::{ADMISSION_TIMEOUT, MAX_FRAME_BYTES},
     link_transcript, names,
     v1::{
-        Challenge, Hello, NodeFrame, Problem, RelayFrame, Welcome, link_client::LinkClient,
-        node_frame, relay_frame::Frame,
+        Challenge, Hello, Machine, NodeFrame, Problem, RelayFrame, Welcome,
+        link_client::LinkClient, node_frame, relay_frame::Frame,
     },
 };
 use drover_transport::{ConnectError, Connection};
@@ -31,6 +31,8 @@ pub(super) struct OpenLink {
     pub incoming: Streaming<RelayFrame>,
     pub outgoing: Outgoing,
     pub from_worker: mpsc::UnboundedReceiver<Output>,
+    /// What the relay was last told of the machine.
+    pub machine: Option<Machine>,
 }
 
 /// The queue of frames for the relay. It needs no bound: it holds one frame for each that was
@@ -84,12 +86,15 @@ impl<E: Executor> Link<E> {
         let Ok(resume_state) = resume_state.await else {
             return Err(LinkError::lost("the agent failed; its log says where"));
         };
-        outgoing.send(node_frame::Frame::Hello(Hello {
+        let machine = self.node.executor.machine();
+        let mut hello = Hello {
             ticket,
             held: resume_state.held,
             relay_mark: resume_state.relay_mark,
             ..self.answer(&challenge)?
-        }));
+        };
+        hello.facts.get_or_insert_default().machine = machine.clone();
+        outgoing.send(node_frame::Frame::Hello(hello));
 
         let Some(RelayFrame {
             frame: Some(Frame::Welcome(welcome)),
@@ -110,6 +115,7 @@ impl<E: Executor> Link<E> {
             incoming,
             outgoing,
             from_worker,
+            machine,
         })
     }
 

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use drover_platform::machine::is_reboot_required;
 use drover_proto::{
     limits::MAX_INLINE_RESULT_BYTES,
     names,
@@ -58,10 +59,14 @@ impl<E: Executor> Link<E> {
                     self.receive(frame, &link, &mut tasks).await?;
                 }
                 Some(output) = link.from_worker.recv() => {
+                    self.report_reboot_first(&output, &mut link);
                     self.forward(output, &link, &mut tasks, &mut delivering);
                 }
                 timer = liveness.next() => match timer {
-                    Timer::Heartbeat => link.outgoing.send(node_frame::Frame::Status(self.status())),
+                    Timer::Heartbeat => {
+                        link.outgoing.send(node_frame::Frame::Status(self.status()));
+                        self.report_machine(&mut link);
+                    }
                     Timer::Silence => return Ok(Ending::Silent),
                 },
                 Ok(()) = self.node.worker.activity.changed() => {
@@ -90,6 +95,28 @@ impl<E: Executor> Link<E> {
                     return Ok(close(link, Farewell { stopped: false }).await);
                 }
             }
+        }
+    }
+
+    /// Tells the relay of the machine, if that has changed.
+    fn report_machine(&self, link: &mut OpenLink) {
+        if let Some(machine) = self.node.executor.machine()
+            && link.machine.as_ref() != Some(&machine)
+        {
+            link.machine = Some(machine.clone());
+            link.outgoing.send(node_frame::Frame::Machine(machine));
+        }
+    }
+
+    /// Whoever has upgraded packages asks at once which nodes need a reboot, so that cannot wait
+    /// for the next heartbeat. The other facts cost too much to read after every job.
+    fn report_reboot_first(&self, output: &Output, link: &mut OpenLink) {
+        if let Output::Frame(frame) = output
+            && let node_frame::Frame::Finished(_) = **frame
+            && let Some(told) = &link.machine
+            && told.reboot_required != is_reboot_required()
+        {
+            self.report_machine(link);
         }
     }
 

@@ -1,26 +1,21 @@
-//! The newest log entries, and then perhaps each new one.
+//! The newest entries of the system's log, and then perhaps each new one.
 
 use std::time::Instant;
 
-use drover_ops::{
-    mask::CUT_MARK,
-    operations::look::{DEFAULT_LOG_ENTRIES, Look},
-};
+use drover_ops::operations::look::{DEFAULT_LOG_ENTRIES, Look};
 use drover_platform::{
     current,
     log::{LogEntry, LogQuery},
     program::DEFAULT_TIMEOUT,
 };
 use drover_proto::{ErrorCode, time::parse_duration, v1::Problem};
-use regex_lite::{Regex, RegexBuilder};
 use serde_json::{Value, json};
 
-use crate::{masks::LatestMasks, task::Task};
-
-const MAX_MESSAGE_BYTES: usize = 8 << 10;
+use super::log_filter::LogFilter;
+use crate::task::Task;
 
 pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
-    let mut filter = Filter::new(task, look.grep.as_deref())?;
+    let mut filter = LogFilter::new(task, look.grep.as_deref())?;
     // The log knows a service only by its main name, and still knows one that has been removed.
     let service = look
         .argument
@@ -47,7 +42,7 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
     let mut newest = None;
     log.backwards(&query, &|| is_late() || is_cancelled(), &mut |entry| {
         newest.get_or_insert_with(|| entry.cursor.clone());
-        entries.extend(filter.pass(entry));
+        entries.extend(passed(&mut filter, entry));
         entries.len() < wanted
     })?;
     task.check_cancel()?;
@@ -69,7 +64,7 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
         print_entry(task, &entry);
     }
     log.follow(&query, newest.as_deref(), &is_cancelled, &mut |entry| {
-        if let Some(entry) = filter.pass(entry) {
+        if let Some(entry) = passed(&mut filter, entry) {
             print_entry(task, &entry);
         }
         true
@@ -83,44 +78,7 @@ fn print_entry(task: &Task, entry: &LogEntry) {
     task.agent.print(format!("{}\n", json!(entry)).as_bytes());
 }
 
-/// Picks the entries that were asked for, and makes them fit to be shown.
-struct Filter {
-    pattern: Option<Regex>,
-    masks: LatestMasks,
-}
-
-impl Filter {
-    fn new(task: &Task, pattern: Option<&str>) -> Result<Self, Problem> {
-        // As with journalctl, a pattern in lower case matches either case.
-        let build = |pattern: &str| {
-            RegexBuilder::new(pattern)
-                .case_insensitive(pattern == pattern.to_lowercase())
-                .build()
-        };
-        Ok(Self {
-            pattern: pattern
-                .map(build)
-                .transpose()
-                .map_err(|error| Problem::invalid(format!("--grep: {error}")))?,
-            masks: LatestMasks::load(task.dir())
-                .map_err(|error| Problem::new(ErrorCode::CannotStart, error))?,
-        })
-    }
-
-    fn pass(&mut self, entry: LogEntry) -> Option<LogEntry> {
-        // It is masked first, or a pattern could spell a secret out letter by letter.
-        let mut message = self.masks.get().text(&entry.message);
-        if self
-            .pattern
-            .as_ref()
-            .is_some_and(|pattern| !pattern.is_match(&message))
-        {
-            return None;
-        }
-        if message.len() > MAX_MESSAGE_BYTES {
-            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-            message += CUT_MARK;
-        }
-        Some(LogEntry { message, ..entry })
-    }
+fn passed(filter: &mut LogFilter, entry: LogEntry) -> Option<LogEntry> {
+    let message = filter.pass(&entry.message)?;
+    Some(LogEntry { message, ..entry })
 }

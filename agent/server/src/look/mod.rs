@@ -1,5 +1,8 @@
 //! Looks: fixed ways to read a server, with structured answers.
 
+mod lines;
+mod log_file;
+mod log_filter;
 mod logs;
 mod paths;
 
@@ -54,9 +57,11 @@ fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
         Subject::Ports => Ok(json!({"ports": machine::ports()})),
         Subject::Processes => Ok(processes(argument)),
         Subject::Software => software(argument),
+        Subject::Services if look.failed => failed_services(task),
         Subject::Services => services(task, argument),
         Subject::Backups => backups(task, argument),
-        Subject::Logs if !task.may_read_private() => Err(private::refusal("the journal")),
+        Subject::Logs if !task.may_read_private() => Err(private::refusal("its logs")),
+        Subject::Logs if look.log_file().is_some() => log_file::read(task, path, look),
         Subject::Logs => logs::read(task, look),
         Subject::File => paths::file(task, path),
         Subject::Folder => paths::folder(task, path, look),
@@ -104,6 +109,14 @@ fn limit_backups(task: &Task, mut value: Value) -> Value {
         }
     }
     value
+}
+
+fn failed_services(task: &Task) -> Result<Value, Problem> {
+    let failed = match current::read_only_services() {
+        Some(manager) => manager.list_failed()?,
+        None => task.services.list_failed()?,
+    };
+    Ok(json!({"services": failed}))
 }
 
 fn services(task: &Task, name: Option<&str>) -> Result<Value, Problem> {

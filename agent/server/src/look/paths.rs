@@ -61,7 +61,18 @@ fn find(task: &Task, asked: &Path, noun: &str) -> Result<(PinnedPath, PathState)
     }
 }
 
-fn secret_refusal(path: &Path) -> Problem {
+pub(super) fn refuse_hard_links(asked: &Path, file: &Metadata) -> Result<(), Problem> {
+    if file.nlink() <= 1 {
+        return Ok(());
+    }
+    let why = format!(
+        "{} has hard links, whose names may mark it as secret; only a command can read it",
+        asked.display()
+    );
+    Err(Problem::new(ErrorCode::SecretFile, why))
+}
+
+pub(super) fn secret_refusal(path: &Path) -> Problem {
     Problem::new(
         ErrorCode::SecretFile,
         format!(
@@ -76,12 +87,8 @@ pub(super) fn file(task: &Task, asked: &Path) -> Result<Value, Problem> {
     if files::is_secret(task, asked, &place, &found) {
         return Err(secret_refusal(asked));
     }
-    if found.metadata.as_ref().is_some_and(|file| file.nlink() > 1) {
-        let why = format!(
-            "{} has hard links, whose names may mark it as secret; only a command can read it",
-            asked.display()
-        );
-        return Err(Problem::new(ErrorCode::SecretFile, why));
+    if let Some(file) = &found.metadata {
+        refuse_hard_links(asked, file)?;
     }
     if !files::is_text(&found.content) {
         return Err(Problem::new(

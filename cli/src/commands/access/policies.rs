@@ -22,6 +22,7 @@ pub enum Command {
   drover policy set prod --nodes env=prod                  Changes, commands, shells and uploads
   drover policy set db --on forward,copy --nodes tier=db --webhook https://chat.example/hooks/…")]
     Set {
+        /// The policy's name
         name: String,
         /// The classes of work, as in `drover role set --help`; change takes in commands, shells
         /// and uploads
@@ -43,7 +44,10 @@ pub enum Command {
         new_webhook_secret: bool,
     },
     /// Delete a policy
-    Delete { name: String },
+    Delete {
+        /// The policy's name
+        name: String,
+    },
 }
 
 impl Command {

@@ -37,6 +37,7 @@ Examples:
   drover role set deployer --allow look,command,copy --nodes tier=web --as deploy
   drover role set deployer --add --allow look")]
     Set {
+        /// The role's name
         name: String,
         /// The classes of work
         #[arg(long, value_name = "CLASS,…", value_delimiter = ',', required = true)]
@@ -52,7 +53,10 @@ Examples:
         add: bool,
     },
     /// Delete a role that nobody holds
-    Delete { name: String },
+    Delete {
+        /// The role's name
+        name: String,
+    },
 }
 
 impl Command {

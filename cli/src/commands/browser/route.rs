@@ -121,10 +121,8 @@ impl Route {
     }
 
     pub fn announce(&self, format: Format) {
-        match self {
-            _ if format.is_json() => {}
-            Self::Relay(client, _) => show::note(&format!("Through the relay {}.", client.relay())),
-            Self::Lan(..) => show::note("Over the LAN."),
+        if matches!(self, Self::Lan(..)) && !format.is_json() {
+            show::note("Over the LAN.");
         }
     }
 

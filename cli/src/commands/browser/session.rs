@@ -34,6 +34,7 @@ pub struct Args {
 pub enum Command {
     /// Put one device's cookies and local storage for a site in the vault
     Save {
+        /// The saved sign-in's name
         #[arg(value_parser = secret_name)]
         name: String,
         /// The site [default: the one that the tab shows]
@@ -51,6 +52,7 @@ pub enum Command {
     },
     /// Give a saved sign-in to devices; it holds from the next page that they load
     Load {
+        /// The saved sign-in's name
         #[arg(value_parser = secret_name)]
         name: String,
         /// Into this tab's partition

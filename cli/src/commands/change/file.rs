@@ -37,6 +37,7 @@ pub struct Args {
 enum Action {
     /// Give a file this content
     Write {
+        /// The absolute path on each server
         path: String,
         /// A local file, text or not; - for stdin
         #[arg(
@@ -58,6 +59,7 @@ enum Action {
     },
     /// Replace text that occurs once
     Edit {
+        /// The absolute path on each server
         path: String,
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help = help("edit", "old"))]
         old: String,
@@ -68,6 +70,7 @@ enum Action {
     },
     /// Add a line to the end, unless it is there
     Append {
+        /// The absolute path on each server
         path: String,
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help = help("append", "line"))]
         line: String,
@@ -77,6 +80,7 @@ enum Action {
     /// Set the mode or owner
     #[command(visible_aliases = ["chmod", "chown"])]
     Permissions {
+        /// The absolute path on each server
         path: String,
         #[command(flatten)]
         ownership: Ownership,
@@ -84,12 +88,14 @@ enum Action {
     /// Make a folder, and those above it
     #[command(visible_alias = "mkdir")]
     Folder {
+        /// The absolute path on each server
         path: String,
         #[command(flatten)]
         ownership: Ownership,
     },
     /// Make a symbolic link
     Link {
+        /// The absolute path on each server
         path: String,
         #[arg(long, help = help("link", "target"))]
         target: String,
@@ -98,6 +104,7 @@ enum Action {
     },
     /// Remove a file, a link or a folder, keeping a backup
     Remove {
+        /// The absolute path on each server
         path: String,
         #[arg(long, short, help = help("remove", "recursive"))]
         recursive: bool,
@@ -106,9 +113,10 @@ enum Action {
     },
     /// Put a file back from a backup; `drover look SEL backups` lists them
     Restore {
+        /// The absolute path on each server
         path: String,
         /// As it was before this job [default: before the latest change]
-        #[arg(long = "job", value_name = "ID")]
+        #[arg(long = "job", value_name = "JOB")]
         before: Option<String>,
         #[command(flatten)]
         options: EditOptions,

@@ -160,7 +160,8 @@ fn arguments(Setting { flag, values }: &Setting<'_>) -> Vec<OsString> {
     values.iter().filter_map(argument).map(Into::into).collect()
 }
 
-fn flags(command: &Command) -> impl Iterator<Item = &Arg> {
+/// The flags of a role that are also its settings.
+pub fn flags(command: &Command) -> impl Iterator<Item = &Arg> {
     let is_setting = |flag: &&Arg| {
         flag.get_long()
             .is_some_and(|long| !ONLY_FLAGS.contains(&long))

@@ -90,7 +90,7 @@ pub struct Validation {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct Write {
-    /// The whole path
+    /// The absolute path
     pub path: String,
     /// The text
     pub content: Option<String>,
@@ -117,7 +117,7 @@ impl StepType for Write {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct Edit {
-    /// The whole path
+    /// The absolute path
     pub path: String,
     /// The text to find
     pub old: String,
@@ -140,7 +140,7 @@ impl StepType for Edit {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct Append {
-    /// The whole path
+    /// The absolute path
     pub path: String,
     /// The line, or several
     pub line: String,
@@ -161,7 +161,7 @@ impl StepType for Append {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct Permissions {
-    /// The whole path
+    /// The absolute path
     pub path: String,
     #[serde(flatten)]
     pub ownership: Ownership,
@@ -180,7 +180,7 @@ impl StepType for Permissions {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct Folder {
-    /// The whole path
+    /// The absolute path
     pub path: String,
     #[serde(flatten)]
     pub ownership: Ownership,
@@ -199,7 +199,7 @@ impl StepType for Folder {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct Link {
-    /// The whole path
+    /// The absolute path
     pub path: String,
     /// What it points to
     pub target: String,
@@ -220,7 +220,7 @@ impl StepType for Link {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct Remove {
-    /// The whole path
+    /// The absolute path
     pub path: String,
     /// Also remove what a folder holds
     #[serde(default)]
@@ -242,7 +242,7 @@ impl StepType for Remove {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct Restore {
-    /// The whole path
+    /// The absolute path
     pub path: String,
     /// That change's job; the latest unless given
     pub job: Option<String>,

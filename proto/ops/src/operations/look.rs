@@ -46,10 +46,13 @@ pub struct Look {
     /// What to look at
     #[schemars(with = "Subject")]
     pub at: String,
-    /// A path for file, folder and backups, a service for services and logs, part of a name for
-    /// software and processes
+    /// A path for file, folder and backups, a service for services, either for logs, part of a name
+    /// for software and processes
     #[serde(skip_serializing_if = "Option::is_none")]
     pub argument: Option<String>,
+    /// Only services that have failed or keep restarting
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
     /// Only log entries that are at most this old
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "duration"))]
@@ -84,9 +87,13 @@ impl OperationType for Look {
     const MODEL_SCOPE: ModelScope = ModelScope::WholeNode;
     const HIDES: &[Hidden] = &[];
     const SUMMARY: Summary = Summary::FirstParam;
-    // An agent of revision 0 guards the credentials in its own home only.
+    // An agent of revision 0 guards the credentials in its own home only. It would refuse the other
+    // two without saying that an upgrade helps.
     const REVISION: Revision = Revision::OneIf(|params| {
-        credential_files::has_credentials_name(Path::new(params.text("argument")))
+        let argument = params.text("argument");
+        credential_files::has_credentials_name(Path::new(argument))
+            || params.flag("failed")
+            || params.text("at") == Subject::Logs.name() && argument.starts_with('/')
     });
 
     fn permissions(params: &Params) -> Vec<Permission> {
@@ -142,6 +149,13 @@ impl Look {
         Subject::named(&self.at)
     }
 
+    /// The plain file that `logs` is to read in place of the system's log.
+    pub fn log_file(&self) -> Option<&Path> {
+        let argument = self.argument.as_deref()?;
+        (self.subject() == Some(Subject::Logs) && argument.starts_with('/'))
+            .then(|| Path::new(argument))
+    }
+
     /// Checks what the schema cannot.
     pub fn check(&self) -> Result<(), Problem> {
         let has_log_options =
@@ -149,6 +163,16 @@ impl Look {
         if has_log_options && self.subject() != Some(Subject::Logs) {
             return Err(Problem::invalid(
                 "--since, --grep, --lines and --follow are for `logs`; leave them out",
+            ));
+        }
+        if self.since.is_some() && self.log_file().is_some() {
+            return Err(Problem::invalid(
+                "a file's lines have no time for --since to go by; use --lines or --grep",
+            ));
+        }
+        if self.failed && (self.subject() != Some(Subject::Services) || self.argument.is_some()) {
+            return Err(Problem::invalid(
+                "--failed is for `services`, without a service's name; leave one of them out",
             ));
         }
         let has_folder_options = self.name.is_some() || self.skip.is_some();
@@ -168,8 +192,9 @@ impl Look {
         use Subject::{Backups, File, Folder, Logs, Processes, Services, Software};
         let at = &self.at;
         match (self.subject(), self.argument.as_deref()) {
-            (Some(File | Folder), None) => Err(format!("name the {at} by its whole path")),
+            (Some(File | Folder), None) => Err(format!("name the {at} by its absolute path")),
             (Some(File | Folder | Backups), Some(path)) => check_path(path),
+            (Some(Logs), Some(path)) if path.contains('/') => check_path(path),
             (Some(Services | Logs), Some(name)) => check_service(name),
             (Some(Software | Processes), Some(filter)) => check_filter(filter),
             (_, Some(_)) => Err(format!("`{at}` takes no argument; leave it out")),
@@ -180,7 +205,9 @@ impl Look {
 
 pub fn check_path(path: &str) -> Result<(), String> {
     if !path.starts_with('/') {
-        return Err(format!("{path:.80?} is not a whole path; start it with /"));
+        return Err(format!(
+            "{path:.80?} is not an absolute path; start it with /"
+        ));
     }
     if path.len() > MAX_PATH_BYTES || path.contains(['\0', '\n', '\r']) {
         return Err(format!(

@@ -124,7 +124,9 @@ fn what_is_hidden_is_a_parameter() {
                 Hidden::EnvSecrets => "env",
                 Hidden::CookieValues => "cookies",
                 Hidden::InSteps => "actions",
-                Hidden::EnteredSecrets | Hidden::CookiesInResult => continue,
+                Hidden::EnteredSecrets | Hidden::CookiesInResult | Hidden::TrafficInResult => {
+                    continue;
+                }
             };
             assert!(
                 operation.params.named(name).is_some(),

@@ -1,30 +1,20 @@
 //! Selectors: comma lists that pick nodes.
 //!
-//! Names, ids, globs and ranges add up; labels narrow; `!` excludes. Letter case never matters.
+//! Names, ids, globs and ranges add up; labels and facts narrow; `!` excludes. Letter case never
+//! matters.
 
+mod candidate;
 mod fold;
+mod label;
 mod pattern;
 
 use std::str::FromStr;
 
-use drover_proto::{
-    ids::Id,
-    limits::MAX_SELECTOR_BYTES,
-    names::is_name_char,
-    v1::{Outcome, Problem},
-};
+pub use candidate::Candidate;
+use drover_proto::{limits::MAX_SELECTOR_BYTES, v1::Problem};
 pub use fold::fold_names;
+use label::LabelTest;
 use pattern::Pattern;
-use wildmatch::WildMatch;
-
-/// What a selector can see of a node.
-pub trait Candidate {
-    fn id(&self) -> &str;
-    fn name(&self) -> &str;
-    /// The value of a label, built-in ones included. `job` has a value only if the node was
-    /// part of [`Selector::job`], and `outcome` is its outcome there.
-    fn label(&self, key: &str) -> Option<&str>;
-}
 
 #[derive(Debug)]
 pub struct Selector {
@@ -43,7 +33,7 @@ struct Term {
 enum Test {
     All,
     Name(Pattern),
-    Label { key: String, value: WildMatch },
+    Label(LabelTest),
 }
 
 impl Selector {
@@ -81,7 +71,7 @@ impl Selector {
         let names = || {
             self.terms
                 .iter()
-                .filter(|term| !matches!(term.test, Test::Label { .. }))
+                .filter(|term| !matches!(term.test, Test::Label(_)))
         };
         (!self.picks_by_name() || names().any(|term| term.adds() && term.holds_for(node)))
             && !names().any(|term| term.negated && term.holds_for(node))
@@ -92,7 +82,7 @@ impl Selector {
         let mut labels = self
             .terms
             .iter()
-            .filter(|term| matches!(term.test, Test::Label { .. }));
+            .filter(|term| matches!(term.test, Test::Label(_)));
         labels.all(|term| term.holds_for(node) != term.negated)
     }
 
@@ -108,12 +98,25 @@ impl Selector {
         self.terms.iter().all(Term::adds_one_node) && self.idle_terms(nodes).is_empty()
     }
 
-    /// The keys of the labels that it tests.
+    /// The keys of the labels and the facts that it tests.
     pub fn labels(&self) -> impl Iterator<Item = &str> {
         self.terms.iter().filter_map(|term| match &term.test {
-            Test::Label { key, .. } => Some(key.as_str()),
+            Test::Label(test) => Some(test.key()),
             _ => None,
         })
+    }
+
+    /// Whether the node passes all else, so that the facts of its machine decide.
+    pub fn depends_on_machine(&self, node: &impl Candidate) -> bool {
+        let mut asks_machine = false;
+        for term in &self.terms {
+            match &term.test {
+                Test::Label(test) if test.asks_machine(node) => asks_machine = true,
+                Test::Label(test) if test.holds_for(node) == term.negated => return false,
+                _ => {}
+            }
+        }
+        asks_machine && self.matches_names(node)
     }
 
     /// Names and exclusions that fit none of `nodes`. They are probably mistyped.
@@ -169,7 +172,7 @@ fn split(text: &str) -> impl Iterator<Item = &str> {
 fn earlier_job(terms: &[Term]) -> Result<Option<String>, Problem> {
     let mut jobs: Vec<String> = terms
         .iter()
-        .filter_map(|term| term.value_of("job"))
+        .flat_map(|term| term.values_of("job"))
         .collect();
     jobs.dedup();
     if jobs.len() > 1 {
@@ -177,7 +180,11 @@ fn earlier_job(terms: &[Term]) -> Result<Option<String>, Problem> {
             "a selector can pick from only one job; keep one `job=`",
         ));
     }
-    if jobs.is_empty() && terms.iter().any(|term| term.value_of("outcome").is_some()) {
+    if jobs.is_empty()
+        && terms
+            .iter()
+            .any(|term| !term.values_of("outcome").is_empty())
+    {
         return Err(Problem::invalid(
             "`outcome=` needs a job to look in, as in `job=ID,outcome=failed`",
         ));
@@ -194,8 +201,8 @@ impl Term {
             (None, Some((key, value))) => (true, format!("{key}={value}")),
             (None, None) => (false, lowered.clone()),
         };
-        let test = match body.split_once('=') {
-            Some((key, value)) => label_test(key.trim(), value.trim()),
+        let test = match body.find(['=', '<', '>']) {
+            Some(at) => LabelTest::parse(body[..at].trim(), &body[at..]).map(Test::Label),
             None if body.is_empty() => {
                 return Err(Problem::invalid(
                     "the selector is empty or has an empty part (is a variable unset?); write \
@@ -216,7 +223,7 @@ impl Term {
 
     /// Whether it adds nodes to the selection. Any other term narrows it.
     fn adds(&self) -> bool {
-        !self.negated && !matches!(self.test, Test::Label { .. })
+        !self.negated && !matches!(self.test, Test::Label(_))
     }
 
     fn adds_one_node(&self) -> bool {
@@ -229,48 +236,16 @@ impl Term {
             Test::Name(pattern) => {
                 pattern.matches(node.name()) || pattern.is_literal() && pattern.matches(node.id())
             }
-            Test::Label { key, value } => {
-                node.label(key).is_some_and(|actual| value.matches(actual))
-            }
+            Test::Label(test) => test.holds_for(node),
         }
     }
 
-    fn value_of(&self, wanted: &str) -> Option<String> {
+    fn values_of(&self, key: &str) -> Vec<String> {
         match &self.test {
-            Test::Label { key, value } if key == wanted => Some(value.pattern()),
-            _ => None,
+            Test::Label(test) if test.key() == key => test.values(),
+            _ => Vec::new(),
         }
     }
-}
-
-fn label_test(key: &str, value: &str) -> Result<Test, String> {
-    if key.is_empty() || value.is_empty() {
-        return Err("a label needs a key and a value (is a variable unset?)".into());
-    }
-    if !key.chars().all(is_name_char) || !value.chars().all(|c| is_name_char(c) || "*?".contains(c))
-    {
-        return Err(
-            "labels use A-Z a-z 0-9 . _ -, with * and ? in values; separate parts with commas"
-                .into(),
-        );
-    }
-    if key == "job" && !Id::Job.fits(value) {
-        return Err("that is not a job's id; `drover jobs` lists them".into());
-    }
-    let value = WildMatch::new_case_insensitive(value);
-    let choices: &[&str] = match key {
-        "kind" => &["server", "device"],
-        "state" => &["ready", "busy", "paused", "offline"],
-        "outcome" => &Outcome::ALL.map(Outcome::name),
-        _ => &[],
-    };
-    if !choices.is_empty() && !choices.iter().any(|choice| value.matches(choice)) {
-        return Err(format!("`{key}` is one of {}", choices.join(", ")));
-    }
-    Ok(Test::Label {
-        key: key.to_owned(),
-        value,
-    })
 }
 
 #[cfg(test)]

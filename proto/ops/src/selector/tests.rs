@@ -1,4 +1,6 @@
+use drover_proto::{facts::NodeFacts, v1::Machine};
 use proptest::{prelude::*, test_runner::RngSeed};
+use wildmatch::WildMatch;
 
 use super::*;
 
@@ -49,6 +51,8 @@ fn names_add_up_labels_narrow_and_bang_excludes() {
         ("all,!env=prod", "web-02 Mail"),
         ("all, ENV != Prod", "web-02 Mail"),
         ("env=t*", "web-02"),
+        ("web-0?,env=Test | prod", "web-01 web-02 web-03"),
+        ("all,env!=test|prod", "Mail"),
         ("mail,N_0123456789AB", "db-1 Mail"),
         ("web-?", "web-3"),
         ("n_*", ""),
@@ -56,6 +60,72 @@ fn names_add_up_labels_narrow_and_bang_excludes() {
     ] {
         assert_eq!(pick(selector), expected, "{selector}");
     }
+}
+
+#[test]
+fn facts_narrow_and_a_label_of_the_same_name_comes_first() {
+    struct Known(Option<Machine>, Option<&'static str>);
+    impl Candidate for Known {
+        fn id(&self) -> &str {
+            "n_0123456789ab"
+        }
+        fn name(&self) -> &str {
+            "web"
+        }
+        fn label(&self, key: &str) -> Option<&str> {
+            self.1.filter(|_| key == "arch")
+        }
+        fn facts(&self) -> NodeFacts<'_> {
+            NodeFacts {
+                machine: self.0.as_ref(),
+                linked_from: "",
+                uptime_ms: self.0.as_ref().map(|_| 3 * 86_400_000),
+            }
+        }
+    }
+    let machine = Machine {
+        addresses: vec!["10.0.1.7".into(), "fd00::7".into()],
+        os_version: "12".into(),
+        kernel: "6.6.31+rpt".into(),
+        arch: "aarch64".into(),
+        cores: 4,
+        memory_bytes: 8 << 30,
+        reboot_required: true,
+    };
+    let node = Known(Some(machine.clone()), None);
+    let old = Known(None, None);
+    for (text, expected) in [
+        ("address=10.0.1.*,address=FD00::7", true),
+        ("address=10.0.1.70", false),
+        ("os_version=11|12,kernel=6.6.31+rpt,arch=aarch64", true),
+        ("cores=4,cores>=4,cores<=4,cores>3,cores<5", true),
+        ("cores>4", false),
+        ("cores<4", false),
+        ("memory >= 8GiB,memory<8.5g,memory>512M", true),
+        ("memory>8G", false),
+        ("uptime>2d,uptime<73h", true),
+        ("uptime<1h", false),
+        ("reboot_required=yes,reboot_required=true", true),
+        ("reboot_required=no", false),
+    ] {
+        let selector: Selector = text.parse().unwrap();
+        assert_eq!(selector.matches(&node), expected, "{text}");
+        assert!(
+            !selector.matches(&old) && selector.depends_on_machine(&old),
+            "{text}"
+        );
+    }
+    for text in ["db,cores>1", "env=prod,cores>1", "web"] {
+        assert!(!text.parse::<Selector>().unwrap().depends_on_machine(&old));
+    }
+    let labelled = Known(Some(machine), Some("arm"));
+    assert!("arch=arm".parse::<Selector>().unwrap().matches(&labelled));
+    assert!(
+        !"arch=aarch64"
+            .parse::<Selector>()
+            .unwrap()
+            .matches(&labelled)
+    );
 }
 
 #[test]
@@ -67,6 +137,9 @@ fn an_unset_variable_never_widens_a_selector() {
         "web-*,",
         ",env=prod",
         "env=",
+        "env=prod|",
+        "env=|prod",
+        "cores>",
         "=prod",
         "!",
         "all,!",
@@ -87,6 +160,11 @@ fn mistakes_are_named() {
         ("kind=browser", "server, device"),
         ("outcome=failed", "job=ID"),
         ("job=7", "drover jobs"),
+        ("job=j_4x9k2m7qv1tb|j_7b1d0c9xk2mq", "only one job"),
+        ("state=ready|asleep", "ready, busy"),
+        ("kernel>6", "`cores`, `memory` and `uptime`"),
+        ("memory>8", "8G"),
+        ("cores>many", "whole number"),
     ] {
         let message = selector.parse::<Selector>().unwrap_err().message;
         assert!(message.contains(hint), "{selector}: {message}");
@@ -131,7 +209,7 @@ proptest! {
     }
 
     #[test]
-    fn no_text_makes_it_panic(text in "[-a1\\[\\],!=*? é]{0,16}") {
+    fn no_text_makes_it_panic(text in "(memory|uptime|)[-a1g\\[\\],!=<>|*? é]{0,16}") {
         match text.parse::<Selector>() {
             Ok(selector) => drop(selector.matches(&Node("a1", "a"))),
             Err(problem) => prop_assert_eq!(problem.code, "invalid"),

@@ -154,9 +154,9 @@ proptest! {
         let text = (0..=250).collect::<Vec<u8>>().repeat(3 * PIECE_BYTES / 250);
         let mut start = text[..arrived].to_vec();
         start.last_mut().filter(|_| differs).into_iter().for_each(|last| *last ^= 1);
-        let gone = Part::Failure(Problem::new(ErrorCode::Gone, ""));
+        let gone = Part::Failure(Problem::new(ErrorCode::Ended, ""));
         let parts = vec![entry("", Kind::File(u64::MAX)), Part::End(Empty {}), Part::Begin(0), Part::Bytes(start.into()), gone];
-        prop_assert_eq!(receive_from(&copy, say_all(parts)).unwrap_err().code, "gone");
+        prop_assert_eq!(receive_from(&copy, say_all(parts)).unwrap_err().code, "ended");
         prop_assert!(!copy.exists());
 
         fs::write(&source, &text[..size]).unwrap();

@@ -59,13 +59,24 @@ pub(crate) async fn start_http2(
     Ok(Connection::new(url, Sender::Tcp(requests), driver))
 }
 
+fn has_timed_out(error: &dyn std::error::Error) -> bool {
+    let cause = error
+        .source()
+        .and_then(|cause| cause.downcast_ref::<std::io::Error>());
+    cause.is_some_and(|cause| cause.kind() == std::io::ErrorKind::TimedOut)
+}
+
 async fn open(url: &RelayUrl, proxy: Option<Intercept>) -> Result<TcpStream, BoxError> {
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
     // Shared among the name's addresses, so that a dead one leaves time for the next.
     connector.set_connect_timeout(Some(HANDSHAKE_TIMEOUT));
     let Some(proxy) = proxy else {
-        return Ok(connector.oneshot(url.uri()).await?.into_inner());
+        return match connector.oneshot(url.uri()).await {
+            Ok(stream) => Ok(stream.into_inner()),
+            Err(error) if has_timed_out(&error) => Err("no answer".into()),
+            Err(error) => Err(error.into()),
+        };
     };
     if proxy.uri().scheme_str() != Some("http") {
         return Err(format!(

@@ -39,7 +39,7 @@ impl Turn {
     pub(super) async fn describe_fleet(&self, nodes: &[Node]) -> Result<String, Problem> {
         let masks = self.masks()?;
         let room = MAX_INDEX_BYTES.min(self.provider.context_window as usize / 2);
-        let node_list = masks.apply(&ToolOutput::of_nodes(nodes).text);
+        let node_list = masks.apply(&ToolOutput::of_nodes(nodes, false).text);
         let mut text = format!("# Nodes\n{}", shorten(node_list, MAX_LIST_BYTES.min(room)));
         if self.live.settings().access() == Access::None {
             return Ok(text);

@@ -126,7 +126,7 @@ fn surprises(selector: &Selector, reach: &NodeSet, nodes: &[NodeView<'_>]) -> Ve
         }
         "" => {}
         names => warnings.push(format!(
-            "it does not cover {names}: a node's own labels do not count; give the label with \
+            "it does not cover {names}: a node's own labels and facts do not count; give the label with \
              `drover label`"
         )),
     }

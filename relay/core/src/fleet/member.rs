@@ -12,6 +12,7 @@ use drover_ops::{
 };
 use drover_proto::{
     ErrorCode,
+    facts::NodeFacts,
     ids::NodeId,
     names,
     time::rough,
@@ -169,6 +170,16 @@ impl Candidate for NodeRecord {
                 .map(String::as_str),
         }
     }
+
+    fn facts(&self) -> NodeFacts<'_> {
+        let facts = &self.facts;
+        let is_up = self.absence == Absence::None && facts.booted_unix_ms > 0;
+        NodeFacts {
+            machine: facts.machine.as_ref(),
+            linked_from: &facts.linked_from,
+            uptime_ms: is_up.then(|| self.last_seen_ms.saturating_sub(facts.booted_unix_ms)),
+        }
+    }
 }
 
 impl Candidate for NodeView<'_> {
@@ -187,6 +198,14 @@ impl Candidate for NodeView<'_> {
             "outcome" => self.earlier.map(|(_, outcome)| outcome.name()),
             _ => self.member.record.label(key),
         }
+    }
+
+    fn facts(&self) -> NodeFacts<'_> {
+        let mut facts = self.member.record.facts();
+        if self.state == NodeState::Offline {
+            facts.uptime_ms = None;
+        }
+        facts
     }
 }
 
@@ -219,6 +238,9 @@ impl NodeView<'_> {
             notes,
             leased_by: lease.holder,
             leased_until_unix_ms: lease.until_ms,
+            machine: record.facts.machine.clone(),
+            linked_from: record.facts.linked_from.clone(),
+            booted_unix_ms: record.facts.booted_unix_ms,
         }
     }
 

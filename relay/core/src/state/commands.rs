@@ -10,8 +10,8 @@ use drover_proto::{
     ids::{JobId, NodeId},
     v1::{
         CutAuditRequest, Decision, GrantList, GrantRequest, InviteList, LanNote, LeaseRequest,
-        NewToken, NodeList, OpenPipe, Policy, PolicyList, Problem, RelayInfo, Report, Role,
-        RoleList, SecretList, SecretRequest, SetSecretRequest, TokenList, TokenRequest,
+        Machine, NewToken, NodeList, OpenPipe, Policy, PolicyList, Problem, RelayInfo, Report,
+        Role, RoleList, SecretList, SecretRequest, SetSecretRequest, TokenList, TokenRequest,
     },
 };
 
@@ -92,6 +92,8 @@ commands! {
         -> () = change_condition;
     /// Takes in the clocks of the heartbeats that changed nothing else.
     RecordHeartbeats { heartbeats: Vec<Heartbeat> } -> () = record_heartbeats;
+    /// Takes in what has changed about a node's machine.
+    RecordMachine<'a> { link: &'a LinkId, machine: Machine } -> () = record_machine;
     /// Notes the phase that an attempt has reached.
     RecordProgress<'a> { link: &'a LinkId, step: &'a StepId, phase: String }
         -> () = record_progress;

@@ -6,7 +6,10 @@ use bytes::Bytes;
 use drover_proto::{
     ErrorCode,
     ids::NodeId,
-    v1::{Empty, Hello, OpenPipe, Problem, RelayInfo, Report, Welcome, relay_frame::Frame},
+    v1::{
+        Empty, Facts, Hello, Machine, OpenPipe, Problem, RelayInfo, Report, Welcome,
+        relay_frame::Frame,
+    },
 };
 
 use super::Core;
@@ -83,7 +86,7 @@ impl Core {
                 .push(LinkEvent::Closed(old_link, CloseReason::Superseded));
         }
 
-        member.record.facts = hello.facts.clone().unwrap_or_default();
+        member.record.facts = applicant.facts(self.now_ms);
         member.record.absence = Absence::None;
         member.link = Some(applicant.link_state(self.decisions));
         let welcome = Welcome {
@@ -302,6 +305,13 @@ impl Core {
         }
     }
 
+    pub(super) fn record_machine(&mut self, link: &LinkId, machine: Machine) {
+        if let Some(member) = self.linked_member(link) {
+            member.record.facts.machine = Some(machine);
+            self.save_node(&link.node);
+        }
+    }
+
     pub(super) fn record_progress(&mut self, link: &LinkId, step: &StepId, phase: String) {
         self.dispatcher.progress(&link.node, step, phase);
     }
@@ -379,6 +389,22 @@ impl Applicant {
             .status
             .as_ref()
             .map_or_else(NodeCondition::default, NodeCondition::of)
+    }
+
+    /// What it says of itself, with what the relay adds. Its boot is reckoned from its uptime, so a
+    /// node whose wall clock is wrong still has the right one.
+    fn facts(&self, now_ms: u64) -> Facts {
+        let facts = self.hello.facts.clone().unwrap_or_default();
+        // A node that stands for another machine has its own clock, and not that machine's.
+        let booted_unix_ms = match facts.machine {
+            Some(_) => now_ms.saturating_sub(self.clocks.monotonic_ms),
+            None => 0,
+        };
+        Facts {
+            linked_from: self.address.to_canonical().to_string(),
+            booted_unix_ms,
+            ..facts
+        }
     }
 
     fn link_state(&self, marked_decisions: u64) -> LinkState {

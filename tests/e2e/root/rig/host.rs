@@ -1,6 +1,6 @@
 //! A disposable system that has booted systemd, on a machine's network.
 
-use std::{fs, path::Path, time::Duration};
+use std::{fs, path::Path, process::Command, time::Duration};
 
 use nix::{
     sys::signal::{Signal, kill},
@@ -168,6 +168,10 @@ impl Host {
     }
 
     fn spawn(&self, script: &str) -> Process {
+        Process::spawn(&mut self.command(&["sh", "-ec", script]))
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
         let mut enter = command("nsenter");
         enter.args([
             "--target",
@@ -175,11 +179,9 @@ impl Host {
             "--all",
             "env",
             "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-            "sh",
-            "-ec",
-            script,
         ]);
-        Process::spawn(&mut enter)
+        enter.args(words);
+        enter
     }
 
     pub fn write(&self, file: &str, contents: &str) {

@@ -22,7 +22,7 @@ const ABANDON_TIMEOUT_MS = 10_000;
 const JOB_END_TIMEOUT_MS = 3000;
 
 export interface Transfer {
-  /** These are the node's name, and the file's whole path there. */
+  /** These are the node's name, and the file's absolute path there. */
   node: string;
   path: string;
   /** Only an upload has a file. */

@@ -1,6 +1,5 @@
-import { Kind } from '@proto/common_pb';
 import { type Node, NodeState } from '@proto/operator_pb';
-import { Globe, Play, Plus, SearchX, Server } from 'lucide-react';
+import { Play, Plus, SearchX, Server } from 'lucide-react';
 import { type ReactNode, useMemo } from 'react';
 import { Link } from 'wouter';
 
@@ -9,46 +8,19 @@ import { fleet } from '../api/fleet';
 import { useMe } from '../api/queries';
 import { useStore } from '../api/store';
 import { cli } from '../text/cli';
-import { count, inert, millis, words } from '../text/format';
-import { nodePath } from '../text/names';
+import { count, millis, words } from '../text/format';
 import { Action } from '../ui/Action';
 import { CliEquivalent, Copyable } from '../ui/Button';
+import { Field } from '../ui/Fields';
 import { useParam } from '../ui/hooks';
-import { Page, When } from '../ui/Page';
+import { Page } from '../ui/Page';
 import { SelectorBox, useMatchedNodes } from '../ui/SelectorBox';
 import { Empty, Loading } from '../ui/States';
-import { type Column, Table } from '../ui/Table';
+import { Table } from '../ui/Table';
 import { LabelAction, labelsOf } from './node/actions';
-import { Labels, Notes, StateBadge } from './node/parts';
+import { COLUMNS, NAME, sorted, USUAL_COLUMNS } from './node/columns';
 
-const COLUMNS: Column<Node>[] = [
-  {
-    name: 'Name',
-    kind: 'lead',
-    cell: (node) => (
-      <div className="named">
-        {node.kind === Kind.DEVICE ? (
-          <Globe role="img" aria-label="Device" />
-        ) : (
-          <Server role="img" aria-label="Server" />
-        )}
-        <div>
-          <Link href={nodePath(node)}>{inert(node.name)}</Link>
-          <small>{inert(node.os)}</small>
-          <Notes node={node} />
-        </div>
-      </div>
-    ),
-  },
-  { name: 'State', kind: 'aside', cell: (node) => <StateBadge node={node} /> },
-  { name: 'Labels', cell: (node) => Object.keys(node.labels).length > 0 && <Labels node={node} /> },
-  { name: 'Link', cell: (node) => node.transport.toUpperCase() },
-  { name: 'Version', cell: (node) => inert(node.version) },
-  {
-    name: 'Last seen',
-    cell: (node) => (node.state === NodeState.OFFLINE ? <When ms={node.lastSeenUnixMs} /> : 'now'),
-  },
-];
+const SORT_KEYS = [NAME, ...COLUMNS].flatMap(({ id }) => [id, `-${id}`]);
 
 function AddNode(): ReactNode {
   return (
@@ -128,7 +100,14 @@ export function Fleet(): ReactNode {
   const me = useMe();
   const [typed, setTyped] = useParam('on');
   const chosen = useMatchedNodes(typed, undefined, true);
-  const shown = chosen.nodes ?? nodes;
+  const [columnIds, setColumnIds] = useParam('columns', USUAL_COLUMNS);
+  const [sort, setSort] = useParam('sort');
+  const shown = useMemo(() => sorted(chosen.nodes ?? nodes, sort), [chosen.nodes, nodes, sort]);
+  const columns = [NAME, ...COLUMNS.filter(({ id }) => words(columnIds).includes(id))];
+  const flags = {
+    columns: columnIds !== USUAL_COLUMNS && columns.map(({ id }) => id).join(),
+    sort,
+  };
   const selector = chosen.selector || 'all';
   const actions = (
     <>
@@ -162,12 +141,29 @@ export function Fleet(): ReactNode {
             chosen={chosen}
             isSearch
           />
+          <details className="more-fields">
+            <summary>Columns and order</summary>
+            <Field
+              label="Show"
+              type="checks"
+              options={COLUMNS.map(({ id }) => id)}
+              value={columnIds}
+              onChange={setColumnIds}
+            />
+            <Field label="Sort by" options={SORT_KEYS} value={sort || 'name'} onChange={setSort} />
+          </details>
           {shown.length ? (
-            <Table label="Nodes" rows={shown} columns={COLUMNS} keyOf={(node) => node.id} />
+            <Table
+              label="Nodes"
+              rows={shown}
+              columns={columns}
+              keyOf={(node) => node.id}
+              sort={{ key: sort, onChange: setSort }}
+            />
           ) : (
             <Empty icon={SearchX} title="No node matches" />
           )}
-          <CliEquivalent command={cli(['nodes', ...(chosen.selector ? [selector] : [])])} />
+          <CliEquivalent command={cli(['nodes', ...(chosen.selector ? [selector] : [])], flags)} />
         </>
       )}
     </Page>

@@ -39,7 +39,7 @@ export function useMatchedNodes(typed: string, kind?: Kind, widens = false): Mat
 }
 
 function Summary({ nodes, remark, lists }: MatchedNodes & { lists: boolean }): ReactNode {
-  if (!nodes) return 'Names, globs and ranges add up; labels narrow; ! excludes.';
+  if (!nodes) return 'Names, globs and ranges add up; labels and facts narrow; ! excludes.';
   if (!nodes.length) return remark ? <RelayMessage text={remark} /> : 'Nothing matches.';
   const offline = nodes.filter((node) => node.state === NodeState.OFFLINE).length;
   const names = lists ? foldNames(nodes.slice(0, 500).map((node) => node.name)) : '';

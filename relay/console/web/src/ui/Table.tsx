@@ -1,9 +1,12 @@
+import { ArrowDown, ArrowUp } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 
 import { Button } from './Button';
 
 export interface Column<T> {
   name: string;
+  /** A table can be sorted by a column that has one. */
+  id?: string;
   cell(row: T): ReactNode;
   /**
    * On a phone a row is a card. `lead` is its title, `aside` goes beside that, and `wide` is left
@@ -12,25 +15,60 @@ export interface Column<T> {
   kind?: 'lead' | 'aside' | 'wide' | 'actions';
 }
 
+/** The table's owner sorts the rows. */
+interface Sort {
+  /** This is a column's id, with a leading `-` for the largest first. */
+  key: string;
+  onChange(key: string): void;
+}
+
+function Heading<T>({ column, sort }: { column: Column<T>; sort?: Sort }): ReactNode {
+  const { name, id, kind } = column;
+  if (!sort || !id) {
+    return (
+      <th scope="col" className={kind}>
+        <span className={kind === 'actions' ? 'unseen' : undefined}>{name}</span>
+      </th>
+    );
+  }
+  const orders = { [id]: 'ascending', [`-${id}`]: 'descending' } as const;
+  const order = Object.hasOwn(orders, sort.key) ? orders[sort.key] : undefined;
+  return (
+    <th scope="col" className={kind} aria-sort={order}>
+      <button className="sort" onClick={() => sort.onChange(order === 'ascending' ? `-${id}` : id)}>
+        {name}
+        {order === 'ascending' && <ArrowUp aria-hidden />}
+        {order === 'descending' && <ArrowDown aria-hidden />}
+      </button>
+    </th>
+  );
+}
+
 interface Props<T> {
   label: string;
   rows: T[];
   columns: Column<T>[];
   keyOf(row: T, index: number): string | number;
   pageSize?: number;
+  sort?: Sort;
 }
 
-export function Table<T>({ label, rows, columns, keyOf, pageSize = 100 }: Props<T>): ReactNode {
+export function Table<T>({
+  label,
+  rows,
+  columns,
+  keyOf,
+  pageSize = 100,
+  sort,
+}: Props<T>): ReactNode {
   const [limit, setLimit] = useState(pageSize);
   return (
     <div className="table">
       <table aria-label={label}>
         <thead>
           <tr>
-            {columns.map(({ name, kind }) => (
-              <th key={name} scope="col" className={kind}>
-                <span className={kind === 'actions' ? 'unseen' : undefined}>{name}</span>
-              </th>
+            {columns.map((column) => (
+              <Heading key={column.name} {...{ column, sort }} />
             ))}
           </tr>
         </thead>

@@ -49,7 +49,11 @@ function Rows({ name, rows }: { name: string; rows: Params[] }): ReactNode {
     return (
       <Output
         text={rows
-          .map((row) => `${inert(row.time)} ${inert(row.source)}: ${inert(row.message)}`)
+          .map((row) =>
+            row.time
+              ? `${inert(row.time)} ${inert(row.source)}: ${inert(row.message)}`
+              : inert(row.message),
+          )
           .join('\n')}
       />
     );

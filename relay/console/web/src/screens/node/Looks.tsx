@@ -16,7 +16,7 @@ import { Value } from '../../ui/Text';
 
 const ARGUMENTS: Record<string, string | undefined> = {
   services: 'One service',
-  logs: 'Of one service',
+  logs: 'Of one service or file',
   processes: 'Part of a name',
   ports: undefined,
   disks: undefined,
@@ -34,15 +34,23 @@ export function lookFields(at = 'services'): FieldSpec[] {
     { name: 'at', label: 'Look at', options: Object.keys(ARGUMENTS) },
     ...(argument ? [{ name: 'argument', label: argument, type: 'code' } as const] : []),
     ...(at === 'logs' ? ofLogs : []),
+    ...(at === 'services'
+      ? [{ name: 'failed', label: 'Only those that have failed', type: 'check' } as const]
+      : []),
   ];
 }
 
 /** Returns only the fields that this look has, and that are filled in. */
-export function lookParams(values: Values): Values {
+function filledIn(values: Values): Values {
   const given = lookFields(values.at)
     .map(({ name }) => [name, values[name]])
     .filter(([, value]) => value);
   return { at: 'services', ...(Object.fromEntries(given) as Values) };
+}
+
+export function lookParams(values: Values): Params {
+  const { failed, ...texts } = filledIn(values);
+  return failed ? { ...texts, failed: true } : texts;
 }
 
 export function Look({
@@ -76,7 +84,7 @@ export function Look({
 
 export function Looks({ node }: { node: Node }): ReactNode {
   const [search, setSearch] = useSearchParams();
-  const asked = lookParams(Object.fromEntries(search));
+  const asked = filledIn(Object.fromEntries(search));
   const [values, setValues] = useState(asked);
   const change = (next: Values): void => {
     const isOther = next.at !== values.at;
@@ -89,13 +97,13 @@ export function Looks({ node }: { node: Node }): ReactNode {
         className="filters"
         onSubmit={(event) => {
           event.preventDefault();
-          setSearch(lookParams(values), { replace: true });
+          setSearch(filledIn(values), { replace: true });
         }}
       >
         <Fields specs={lookFields(values.at)} values={values} onChange={change} />
         {lookFields(values.at).length > 1 && <Button type="submit">Look</Button>}
       </Form>
-      <Look title={heading(asked.at ?? '')} node={node} params={asked} />
+      <Look title={heading(asked.at ?? '')} node={node} params={lookParams(asked)} />
     </>
   );
 }

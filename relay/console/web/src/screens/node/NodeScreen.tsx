@@ -14,14 +14,20 @@ import { Live } from '../device/Live';
 import { NodeDrift } from '../Drift';
 import { RecentJobs } from '../job/History';
 import { NodeActions } from './actions';
+import { COLUMNS, systemOf } from './columns';
 import { Files } from './Files';
 import { Look, Looks } from './Looks';
 import { Labels, StateBadge } from './parts';
 
 const Shell = lazy(() => import('./Shell'));
 
+const MACHINE_FACTS = COLUMNS.filter(({ id }) =>
+  ['kernel', 'arch', 'cores', 'memory', 'uptime', 'reboot_required'].includes(id),
+);
+
 function Overview({ node }: { node: Node }): ReactNode {
   const isOffline = node.state === NodeState.OFFLINE;
+  const hasLook = node.kind === Kind.SERVER && !isOffline;
   return (
     <>
       <Section title="Facts" actions={<NodeActions node={node} />}>
@@ -34,6 +40,13 @@ function Overview({ node }: { node: Node }): ReactNode {
               </span>,
             ],
             ['Platform', inert(node.platform)],
+            ['Addresses', inert(node.machine?.addresses.join(', '))],
+            ['Linked from', inert(node.linkedFrom)],
+            // The look below has these while a server is online.
+            ...(hasLook ? [] : MACHINE_FACTS).map(({ name, cell }): [string, ReactNode] => [
+              name,
+              cell(node),
+            ]),
             ['Drover', inert(node.version)],
             ['Link', node.transport.toUpperCase()],
             ['Last seen', isOffline ? <When key="seen" ms={node.lastSeenUnixMs} /> : 'now'],
@@ -43,12 +56,8 @@ function Overview({ node }: { node: Node }): ReactNode {
           ]}
         />
       </Section>
-      {node.kind === Kind.SERVER && !isOffline && (
-        <Look title="System" node={node} params={{ at: 'system' }} />
-      )}
-      {node.kind === Kind.SERVER && !isOffline && (
-        <Look title="Disks" node={node} params={{ at: 'disks' }} />
-      )}
+      {hasLook && <Look title="System" node={node} params={{ at: 'system' }} />}
+      {hasLook && <Look title="Disks" node={node} params={{ at: 'disks' }} />}
     </>
   );
 }
@@ -106,7 +115,7 @@ export function NodeScreen({ name, tab }: { name: string; tab?: string }): React
     <Page
       title={node.name}
       badge={<StateBadge node={node} />}
-      about={inert(node.os)}
+      about={systemOf(node)}
       actions={actions}
     >
       {node.notes.map((note) => (

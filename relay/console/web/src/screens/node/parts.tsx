@@ -30,7 +30,11 @@ export function Labels({ node }: { node: Node }): ReactNode {
 }
 
 export function Notes({ node }: { node: Node }): ReactNode {
-  const plain = [node.readOnly && 'read-only', node.owner && `signed in as ${node.owner}`]
+  const plain = [
+    node.machine?.rebootRequired && 'reboot required',
+    node.readOnly && 'read-only',
+    node.owner && `signed in as ${node.owner}`,
+  ]
     .filter(Boolean)
     .join('; ');
   return (

@@ -37,7 +37,7 @@ function Attachments({
     <div key={index} className="step-head">
       <Field
         label={`File ${index + 1}`}
-        hint={`${inert(file.name)}, ${bytes(file.size)}. Its name, or its whole path in the plan.`}
+        hint={`${inert(file.name)}, ${bytes(file.size)}. Its name, or its full path in the plan.`}
         type="code"
         required
         value={path}
@@ -67,7 +67,7 @@ async function contentsOf(attachments: Attachment[]): Promise<Record<string, Uin
   for (const { path, file } of attachments) {
     if (contents.has(path))
       throw new Error(
-        `two of the files are called ${path}; give each its whole path in the plan, or remove one`,
+        `two of the files are called ${path}; give each its full path in the plan, or remove one`,
       );
     contents.set(path, new Uint8Array(await file.arrayBuffer()));
   }

@@ -4,7 +4,7 @@ use std::{
     fs::File,
     io::{Read, Write},
     os::{fd::OwnedFd, unix::fs::OpenOptionsExt},
-    process::Child,
+    process::{Child, Command},
     sync::{Arc, Mutex},
     thread,
 };
@@ -19,7 +19,7 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::harness::{Fleet, Process, command, eventually, until};
+use super::{Fleet, Process, command, eventually, until};
 
 pub struct Terminal {
     child: Child,
@@ -35,6 +35,12 @@ impl Terminal {
 
     /// With words before the CLI, which put it on another machine.
     pub fn after(prefix: &[String], fleet: &Fleet, home: &str, args: &[&str]) -> Self {
+        let prefix = [prefix, &["setsid", "--ctty"].map(String::from)].concat();
+        Self::start(fleet.program(&prefix, "drover", home).args(args), 80, 24)
+    }
+
+    /// The command must go through `setsid --ctty`, so that Ctrl-C reaches it.
+    pub fn start(command: &mut Command, columns: u16, rows: u16) -> Self {
         let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
         grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
         let mut options = File::options();
@@ -44,15 +50,9 @@ impl Terminal {
             .custom_flags(OFlag::O_NOCTTY.bits())
             .open(ptsname_r(&master).unwrap())
             .unwrap();
-        resize(&slave, 80, 24);
-        let mut cli = fleet.program(
-            &[prefix, &["setsid", "--ctty"].map(String::from)].concat(),
-            "drover",
-            home,
-        );
+        resize(&slave, columns, rows);
         let end = || slave.try_clone().unwrap();
-        let child = cli
-            .args(args)
+        let child = command
             .env("TERM", "xterm")
             .stdin(end())
             .stdout(end())
