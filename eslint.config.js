@@ -27,6 +27,10 @@ export default [
     rules: { 'no-undef': 'off' },
   },
   {
+    files: ['deploy/demo/*.js'],
+    languageOptions: { sourceType: 'script', globals: globals.browser },
+  },
+  {
     // Some of their functions run in a page.
     files: [
       'tests/*.js',

@@ -216,7 +216,9 @@ test('the CA and the signing keys rotate, and no node joins again', async (t) =>
 test('behind nginx, set up as the docs say, nodes link and people work under their own addresses', async (t) => {
   const fleet = emptyFleet(t);
   const [own, url] = [await certify(fleet, 'proxy'), `https://${fleet.host}:28444`];
-  const documented = readFileSync('docs/certificates.md', 'utf8').match(/```nginx\n(.*?)```/s)[1];
+  const documented = readFileSync('docs/reference/certificates.md', 'utf8').match(
+    /```nginx\n(.*?)```/s,
+  )[1];
   const server = documented
     .replace('443', `${fleet.host}:28444`)
     .replaceAll('127.0.0.1:8480', `${fleet.host}:28480`)

@@ -1,4 +1,4 @@
-//! Keeps `docs/operations.md` and `docs/methods.md` in step with the catalogue.
+//! Keeps `docs/reference/operations.md` and `docs/reference/methods.md` in step with the catalogue.
 
 use std::{env, fmt::Write, fs};
 
@@ -129,6 +129,6 @@ pub(super) fn assert_current(path: &str, content: &str) {
 
 #[test]
 fn the_reference_pages_are_current() {
-    assert_current("../../docs/operations.md", &render());
-    assert_current("../../docs/methods.md", &render_methods());
+    assert_current("../../docs/reference/operations.md", &render());
+    assert_current("../../docs/reference/methods.md", &render_methods());
 }
