@@ -193,6 +193,7 @@ impl Client {
     pub async fn list_nodes(&self, selector: &str) -> Result<NodeList, Problem> {
         let request = ListNodesRequest {
             selector: selector.to_owned(),
+            allow_empty: false,
         };
         self.call(async |rpc| rpc.list_nodes(request.clone()).await)
             .await

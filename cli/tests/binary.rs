@@ -68,6 +68,8 @@ fn what_people_type_by_habit_is_answered_with_the_command_that_they_meant() {
             "look web-1 logs nginx --follow --lines 5",
         ),
         ("logs j_4x9k2m7qv1tb", "job j_4x9k2m7qv1tb"),
+        ("get nodes", "nodes"),
+        ("ping all", "run all -- true"),
         ("rollback", "job JOB --undo"),
         ("rollback j_4x9k2m7qv1tb", "job j_4x9k2m7qv1tb --undo"),
     ] {

@@ -61,6 +61,9 @@ impl Fact {
     /// Reads text in lower case, and gives the unit of [`NodeFacts::amount`].
     pub fn parse_amount(self, text: &str) -> Result<u64, String> {
         match self {
+            Self::Uptime if text.ends_with(|c: char| c.is_ascii_digit()) => {
+                Err("give a unit, as in 30d or 2h".into())
+            }
             Self::Uptime => parse_duration(text).map(millis),
             Self::Memory => parse_size(text).ok_or("give a size such as 512M or 8G".into()),
             _ => text.parse().map_err(|_| "give a whole number".into()),

@@ -33,6 +33,7 @@ fn completes_in(shell: &[&str], setup: &str) {
         ("run role=d\t", "run role=db".to_owned()),
         ("nodes web-1,ro\tw\t", "nodes web-1,role=web".to_owned()),
         ("apply role=web si\t", "apply role=web site.yaml".to_owned()),
+        ("file w\twr\t", "file web-1 write".to_owned()),
         ("shell d\t", "shell db-1".to_owned()),
         (
             "browser all get-page-t\t",

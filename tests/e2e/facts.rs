@@ -44,6 +44,10 @@ fn a_node_reports_what_the_systems_own_tools_say_and_that_outlasts_the_relay() {
     }
     assert_eq!(offline["uptime_seconds"], Value::Null);
     fleet.drover(&["nodes", "uptime>1ms"]).exits(3);
+    fleet
+        .drover(&["nodes", "uptime>30"])
+        .exits(2)
+        .says("give a unit");
 }
 
 #[test]

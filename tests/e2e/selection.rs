@@ -213,5 +213,14 @@ fn a_list_of_offline_nodes_may_be_empty() {
 
     agents[1].stop().exits(0);
     fleet.await_node("web-2", "state", "offline");
+    for (mistyped, term) in [
+        ("stat=offline", "stat=offline"),
+        ("state=offline,env=prd", "env=prd"),
+        ("wbe-*,state=offline", "wbe-*"),
+    ] {
+        fleet
+            .drover(&["nodes", mistyped, "--allow-empty"])
+            .says(&format!("`{term}` in the selector fits no node"));
+    }
     fleet.drover(&offline).exits(0).says("web-2");
 }

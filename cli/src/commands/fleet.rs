@@ -9,7 +9,10 @@ use drover_proto::{
     names::{check_labels, parse_pair},
     text::inert_line,
     time::{iso, millis, parse_duration},
-    v1::{InviteRequest, LabelRequest, NodeList, Problem, RenameRequest, RevokeRequest},
+    v1::{
+        InviteRequest, LabelRequest, ListNodesRequest, NodeList, Problem, RenameRequest,
+        RevokeRequest,
+    },
 };
 use drover_render::nodes::{self, Column, Columns, SortKey};
 use serde_json::json;
@@ -109,23 +112,20 @@ pub async fn nodes(client: &Client, args: Nodes, format: Format) -> anyhow::Resu
         columns,
         sort,
     } = args;
-    let mut list = match client
-        .list_nodes(selector.as_deref().unwrap_or("all"))
-        .await
-    {
-        Err(problem) if allow_empty && problem.code() == ErrorCode::NoMatch => {
-            // Not even a heading, since cron mails whatever is printed.
-            if !format.is_json() {
-                return Ok(());
-            }
-            NodeList::default()
-        }
-        Err(problem) if selector.is_none() && problem.code() == ErrorCode::NoMatch => {
-            show::note("No nodes yet; `drover invite` makes a token to add one.");
-            NodeList::default()
-        }
-        listed => listed?,
+    let request = ListNodesRequest {
+        selector: selector.clone().unwrap_or("all".into()),
+        allow_empty: allow_empty || selector.is_none(),
     };
+    let mut list = client
+        .call(async |rpc| rpc.list_nodes(request.clone()).await)
+        .await?;
+    if list.nodes.is_empty() && !allow_empty {
+        show::note("No nodes yet; `drover invite` makes a token to add one.");
+    } else if list.nodes.is_empty() && !format.is_json() {
+        // Not even a heading, since cron mails whatever is printed.
+        show::warn(&list.warnings);
+        return Ok(());
+    }
     nodes::sort(&mut list.nodes, &sort);
     Ok(show::lists::nodes(
         &list,

@@ -153,7 +153,7 @@ async fn follow_and_report(
     let detached = source.is_new() && !output.wait && !is_unapproved;
     let context = RenderContext {
         detached,
-        relay_chose_node: matches!(&source, Source::New(request) if request.any),
+        names_outcome: !matches!(&source, Source::New(request) if !request.any),
         sought_approval: approval.is_some(),
         failure: failure.as_ref(),
     };

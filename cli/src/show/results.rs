@@ -28,7 +28,8 @@ use crate::show::OutputOptions;
 pub struct RenderContext<'a> {
     /// The job has only just been started, and is left running.
     pub detached: bool,
-    pub relay_chose_node: bool,
+    /// Even a plain success is named, since the relay chose the node or the job is an earlier one.
+    pub names_outcome: bool,
     /// This command has shown the change's preview, to get it approved.
     pub sought_approval: bool,
     /// Why the job was not followed to its end.
@@ -185,7 +186,7 @@ fn print_single(
     };
     io::stdout().write_all(text.as_bytes())?;
     let is_plain_success =
-        outcome(result).is_success() && output.wait && !context.relay_chose_node && !result.late;
+        outcome(result).is_success() && output.wait && !context.names_outcome && !result.late;
     if report.error.is_none() && (output.raw || is_plain_success) {
         return Ok(());
     }

@@ -51,6 +51,7 @@ impl Fleet {
     pub async fn nodes(&self, selector: &str) -> Result<Vec<Node>, Problem> {
         let request = ListNodesRequest {
             selector: selector.to_owned(),
+            allow_empty: false,
         };
         Ok(self.rpc().list_nodes(request).await?.into_inner().nodes)
     }

@@ -162,7 +162,7 @@ pub(crate) fn value_text_by(
     write: impl FnOnce(Value) -> String,
 ) -> String {
     let has_findings = |value: &Value| {
-        ["annotations", "classification", "runId"]
+        ["annotations", "classification", "runId", "unreadFrames"]
             .iter()
             .any(|key| value.get(key).is_some())
     };

@@ -9,6 +9,7 @@ use drover_proto::{
     text::{inert, inert_json, inert_line},
     v1::{NodeResult, Report},
 };
+use heck::ToShoutySnakeCase;
 use serde_json::{Map, Value};
 
 use crate::{fold, table};
@@ -20,6 +21,8 @@ type Fields = Map<String, Value>;
 const FOR_PROGRAMS: [&str; 7] = [
     "success", "tabId", "document", "windowId", "loadTime", "waitTime", "rect",
 ];
+/// Of a screenshot's many fields, only these are for people.
+const OF_SCREENSHOTS: [&str; 4] = ["annotations", "hint", "unreadFrames", "dialog"];
 /// A longer value gets lines of its own.
 const MAX_INLINE_BYTES: usize = 100;
 
@@ -41,6 +44,9 @@ fn describe(method: &str, reply: Value) -> String {
         other => return block(&other),
     };
     fields.retain(|key, _| !FOR_PROGRAMS.contains(&key.as_str()));
+    if method.starts_with("screenshot") && fields.contains_key("format") {
+        fields.retain(|key, _| OF_SCREENSHOTS.contains(&key.as_str()));
+    }
     if fields.get("matches").is_some_and(|count| count == 1) {
         fields.shift_remove("matches");
     }
@@ -152,6 +158,10 @@ fn lead(method: &str, fields: &mut Fields) -> Option<String> {
         }
         "evaluate" => return Some(block(&take("result")?)),
         "get-element-text" => return Some(block(&take("text")?)),
+        "get-accessibility-tree" => {
+            take("nodeCount");
+            return Some(outline(take("tree")?.as_object()?.clone()));
+        }
         "get-dom" => return content(fields, "html", &["nodeCount"]),
         "get-page-text" => {
             return content(
@@ -167,9 +177,17 @@ fn lead(method: &str, fields: &mut Fields) -> Option<String> {
 
 /// Says how many steps were played, and what each that reads has found.
 fn script(fields: &mut Fields) -> Option<String> {
-    let done = fields.shift_remove("actionsSucceeded")?;
-    let tried = fields.shift_remove("actionsExecuted")?;
-    let mut text = inert_line(&format!("{done} of {tried} steps succeeded")) + "\n";
+    let done = fields.shift_remove("actionsSucceeded")?.as_u64()?;
+    let tried = fields.shift_remove("actionsExecuted")?.as_u64()?;
+    let mut text = match tried.saturating_sub(done) {
+        0 => format!("steps: {done} succeeded\n"),
+        failed => format!("steps: {done} succeeded, {failed} failed\n"),
+    };
+    // The job's outcome has the error, and so the step, of a script that has stopped.
+    fields.shift_remove("error");
+    if fields.get("errors")?[0]["skipped"] == false {
+        fields.shift_remove("errors");
+    }
     if let Some(Value::Object(outputs)) = fields.shift_remove("outputs") {
         for (index, output) in outputs {
             let method = if output.get("waitTime").is_some() {
@@ -218,6 +236,32 @@ fn element(found: &Value) -> Option<String> {
     })
 }
 
+/// A node of the accessibility tree on a line, and its children beneath it.
+fn outline(mut node: Fields) -> String {
+    let children = node.shift_remove("children").unwrap_or_default();
+    let mut words = Vec::from_iter(node.shift_remove("role").as_ref().map(plain));
+    words.extend(node.shift_remove("name").map(|name| name.to_string()));
+    words.extend(node.iter().map(|(key, value)| format!("{key}: {value}")));
+    let mut text = inert_line(&words.join(" ")) + "\n";
+    for child in children
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_object)
+    {
+        text += &indented(&outline(child.clone()));
+    }
+    text
+}
+
+/// The fields of an object within a reply.
+fn for_people(fields: &Fields) -> Fields {
+    let mut fields = fields.clone();
+    // A page's own data, such as its storage, can have the same keys, but only with texts.
+    fields.retain(|key, value| !(["rect", "timing"].contains(&key.as_str()) && value.is_object()));
+    fields
+}
+
 /// The short fields share a line. A list of records is a table.
 fn listing(fields: Fields) -> String {
     let mut short = Vec::new();
@@ -227,6 +271,9 @@ fn listing(fields: Fields) -> String {
         let text = plain(&value);
         match &value {
             Value::Null => {}
+            Value::Object(inner) if !inner.is_empty() => {
+                long += &format!("{key}:\n{}", indented(&listing(for_people(inner))));
+            }
             Value::Array(items) if items.is_empty() => short.push(format!("{key}: none")),
             Value::Array(items) if items.iter().all(Value::is_object) => {
                 long += &format!("{key}:\n{}", indented(&records(items)));
@@ -244,25 +291,34 @@ fn listing(fields: Fields) -> String {
     }
 }
 
+/// They make a table, unless they hold lists of records themselves.
 fn records(items: &[Value]) -> String {
-    let mut keys: Vec<&str> = Vec::new();
-    for key in items
+    let items: Vec<Fields> = items
         .iter()
         .filter_map(Value::as_object)
-        .flat_map(Map::keys)
+        .map(for_people)
+        .collect();
+    if items
+        .iter()
+        .flat_map(Map::values)
+        .any(|value| value[0].is_object())
     {
-        if !keys.contains(&key.as_str()) && !["document", "rect"].contains(&key.as_str()) {
+        return items.into_iter().map(listing).collect();
+    }
+    let mut keys: Vec<&str> = Vec::new();
+    for key in items.iter().flat_map(Map::keys) {
+        if !keys.contains(&key.as_str()) && key != "document" {
             keys.push(key);
         }
     }
-    let row = |item: &Value| -> Vec<String> {
+    let row = |item: &Fields| -> Vec<String> {
         keys.iter()
-            .map(|key| inert_line(&plain(&item[key])))
+            .map(|key| inert_line(&item.get(*key).map(plain).unwrap_or_default()))
             .collect()
     };
     let headings: Vec<String> = keys
         .iter()
-        .map(|key| inert_line(&key.to_uppercase()))
+        .map(|key| inert_line(&key.to_shouty_snake_case()))
         .collect();
     table(&headings, &items.iter().map(row).collect::<Vec<_>>())
 }
@@ -320,7 +376,7 @@ mod tests {
             (
                 "click",
                 json!({"element": save, "matches": 3, "newTabs": [{"id": "t2", "url": "http://b/"}], "dialog": {"type": "alert"}}),
-                "clicked button \"Save\"\nmatches: 3, dialog: {\"type\":\"alert\"}\nnewTabs:\n  ID  URL\n  t2  http://b/\n",
+                "clicked button \"Save\"\nmatches: 3\nnewTabs:\n  ID  URL\n  t2  http://b/\ndialog:\n  type: alert\n",
             ),
             (
                 "fill",
@@ -356,7 +412,22 @@ mod tests {
             (
                 "play-script",
                 json!({"runId": "r", "actionsExecuted": 2, "actionsSucceeded": 2, "errors": [], "outputs": {"1": {"text": "a"}}, "aborted": true}),
-                "2 of 2 steps succeeded\n  step 1: text: a\naborted: yes\n",
+                "steps: 2 succeeded\n  step 1: text: a\naborted: yes\n",
+            ),
+            (
+                "play-script",
+                json!({"actionsExecuted": 2, "actionsSucceeded": 1, "errors": [{"index": 1, "skipped": false}], "error": {"message": "step 1"}}),
+                "steps: 1 succeeded, 1 failed\n",
+            ),
+            (
+                "get-accessibility-tree",
+                json!({"tree": {"role": "form", "children": [{"role": "textbox", "name": "Name", "required": true}]}}),
+                "form\n  textbox \"Name\" required: true\n",
+            ),
+            (
+                "get-form-state",
+                json!({"forms": [{"isValid": false, "fields": [{"name": "n", "validationMessage": "Fill it", "rect": {}}]}]}),
+                "forms:\n  isValid: no\n  fields:\n    NAME  VALIDATION_MESSAGE\n    n     Fill it\n",
             ),
             ("set-storage", json!({"success": true}), "done\n"),
             // An app's own shape loses nothing either.

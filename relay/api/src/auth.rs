@@ -39,7 +39,7 @@ fn check_model_call(path: &str) -> Result<(), Problem> {
         Some(method) if MODEL_CALLS.contains(&method) => Ok(()),
         _ => Err(Problem::new(
             ErrorCode::NotAllowed,
-            "a model's credential cannot do this; ask a person to",
+            "a model's credential cannot do this; ask a person to do it",
         )),
     }
 }

@@ -158,13 +158,14 @@ impl operator_server::Operator for Api {
     }
 
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Reply<NodeList> {
-        let selection = self
+        let mut selection = self
             .choose(
                 &Authenticated::with_role(&request)?,
                 &request.get_ref().selector,
                 None,
             )
             .await?;
+        selection.may_be_empty = request.get_ref().allow_empty;
         Ok(self.state.snapshot()?.list_nodes(&selection)?.into())
     }
 

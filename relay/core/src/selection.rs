@@ -22,6 +22,7 @@ pub struct Selection {
     pub earlier: Arc<BTreeMap<NodeId, Outcome>>,
     /// The kind of node that the operation suits.
     kind: Option<Kind>,
+    pub may_be_empty: bool,
 }
 
 /// The nodes that a selection means, and warnings about its selector.
@@ -35,6 +36,7 @@ impl Selection {
             selector: text.parse()?,
             earlier: Arc::default(),
             kind,
+            may_be_empty: false,
         })
     }
 
@@ -73,11 +75,15 @@ impl Selection {
             .filter(|view| self.selector.matches(*view) && suits(view))
             .copied()
             .collect();
-        let idle_terms = self.selector.idle_terms(seen.iter().copied());
+        let mut idle_terms = self.selector.idle_terms(seen.iter().copied());
         refuse_cut_comparison(&idle_terms)?;
         let unknown = self.without_facts(&seen);
         if matches.is_empty() {
-            return Err(self.no_match(unknown));
+            if !self.may_be_empty {
+                return Err(self.no_match(unknown));
+            }
+            // An empty list is taken for good news, so a mistyped label must not pass for one.
+            idle_terms.extend(self.selector.idle_labels(seen.iter().copied()));
         }
         matches.sort_by_cached_key(|view| names::sort_key(view.name()));
         let warnings = idle_terms

@@ -105,7 +105,10 @@ fn rows(job: &str) -> Vec<Row> {
         row("Operator/RevokeInvite", (), "?----0-0-"),
         row(
             "Operator/ListNodes",
-            ListNodesRequest { selector: node() },
+            ListNodesRequest {
+                selector: node(),
+                allow_empty: false,
+            },
             ANY_ROLE_OR_MODEL,
         ),
         row(

@@ -50,7 +50,11 @@ pub(super) fn read(task: &Task, look: &Look) -> Result<Value, Problem> {
     if newest.is_none()
         && let Some(Err(unknown)) = &service
     {
-        return Err(unknown.clone());
+        let mut problem = unknown.clone();
+        if problem.code() == ErrorCode::NoSuchService {
+            problem.message += ", and a file needs its absolute path";
+        }
+        return Err(problem);
     }
     if !look.follow {
         return Ok(json!({

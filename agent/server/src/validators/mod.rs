@@ -188,7 +188,7 @@ fn of_cluster(version: &str, cluster: &str) -> Option<Validator> {
         uid => users::user_name(uid),
     };
     Some(Validator {
-        name: format!("postgres, for the cluster {version}/{cluster}"),
+        name: format!("postgres {version}/{cluster}"),
         script: include_str!("postgresql.sh").to_owned(),
         user: geteuid().is_root().then_some(owner),
         variables: vec![("CONFIG", config), ("PROGRAMS", programs)],

@@ -19,6 +19,8 @@ const OFFERED_JOBS: u32 = 30;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wanted {
     Selector,
+    /// A selector for a command that only devices serve.
+    Devices,
     Node,
     Label,
     RemotePath,
@@ -82,8 +84,12 @@ impl Completer {
         let found = match self.wanted {
             Wanted::Job | Wanted::WaitingJob => jobs(&client, self.wanted, typed).await,
             _ => {
-                let nodes = client.list_nodes("all").await?.nodes;
-                let words = node_words(self.wanted, &nodes, typed);
+                let (selector, wanted) = match self.wanted {
+                    Wanted::Devices => ("kind=device", Wanted::Selector),
+                    other => ("all", other),
+                };
+                let nodes = client.list_nodes(selector).await?.nodes;
+                let words = node_words(wanted, &nodes, typed);
                 Ok(words.into_iter().map(CompletionCandidate::new).collect())
             }
         };

@@ -57,6 +57,13 @@ pub async fn run(mut root: Command, home: &Path, args: Args) -> anyhow::Result<(
     };
     let typed = words.last().cloned().unwrap_or_default();
     let home = follow_globals(&root, &words).unwrap_or_else(|| home.to_owned());
+    // These take their selector first, and clap would offer their subcommands beside it.
+    let command_at = words
+        .iter()
+        .position(|word| root.find_subcommand(word).is_some());
+    let awaits_selector = command_at.is_some_and(|at| {
+        at + 2 == words.len() && ["browser", "file", "session"].contains(&words[at].as_str())
+    });
     let runtime = tokio::runtime::Handle::current();
     let completing = tokio::task::spawn_blocking(move || {
         root.build();
@@ -76,7 +83,14 @@ pub async fn run(mut root: Command, home: &Path, args: Args) -> anyhow::Result<(
     for candidate in completing.await?? {
         let value = candidate.get_value().to_string_lossy();
         let is_unasked_flag = value.starts_with('-') && !typed.starts_with('-');
-        if !is_unasked_flag && let Some(value) = value.strip_prefix(&kept) {
+        let is_early_subcommand = awaits_selector
+            && candidate
+                .get_id()
+                .is_some_and(|id| id.starts_with("command::"));
+        if !is_unasked_flag
+            && !is_early_subcommand
+            && let Some(value) = value.strip_prefix(&kept)
+        {
             let help = candidate
                 .get_help()
                 .map(|help| format!("\t{}", inert_line(&help.to_string())));
@@ -118,6 +132,9 @@ fn with_completers(command: Command, live: &Live) -> Command {
             .and_then(<[_]>::first)
             .map(|name| name.as_str())
         {
+            Some("SEL") if ["browser", "session", "lease", "release"].contains(&name.as_str()) => {
+                Wanted::Devices
+            }
             Some("SEL" | "[SEL] PLAN") => Wanted::Selector,
             Some("NODE" | "NAME|ID") => Wanted::Node,
             Some("SRC... DST") => Wanted::RemotePath,

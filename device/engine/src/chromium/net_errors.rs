@@ -14,6 +14,10 @@ const CAUSES: &[(&str, &str)] = &[
         "its name was not found; check the address and the device's DNS",
     ),
     (
+        "CACHE_MISS",
+        "it was the answer to a form, which the browser has not kept; submit the form again",
+    ),
+    (
         "CONNECTION_REFUSED",
         "the connection was refused; check the port, and that the server is running",
     ),

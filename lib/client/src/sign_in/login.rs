@@ -216,6 +216,13 @@ async fn connect_with_trust(
         {
             return Err(changed_ca(&dialer.url, shown));
         }
+        Err(error @ ConnectError::Unreachable { .. })
+            if is_first_visit && let Some(bare) = dialer.url.to_string().strip_suffix(":8443") =>
+        {
+            let mut problem = Problem::from(error);
+            problem.message += &format!("; for port 443, write {bare}");
+            return Err(problem);
+        }
         Err(error) => return Err(error.into()),
     };
     Ok((dialer, connection))
@@ -228,8 +235,9 @@ async fn confirm(
 ) -> Result<(), Problem> {
     if console.is_terminal() {
         console.say(&format!(
-            "{url} has a CA that this machine does not know. Its fingerprint is\n  {shown}\nIs \
-             that what the relay printed when it started? [y/N] "
+            "{url} has a CA that this machine does not know. Its fingerprint is\n  {shown}\n\
+             Is that what the relay printed when it started (as a service, in \
+             `journalctl -u drover-relay`)? [y/N] "
         ));
         if console
             .line()

@@ -11,7 +11,7 @@ mod pattern;
 use std::str::FromStr;
 
 pub use candidate::Candidate;
-use drover_proto::{limits::MAX_SELECTOR_BYTES, v1::Problem};
+use drover_proto::{facts::Fact, limits::MAX_SELECTOR_BYTES, names::BUILT_IN_LABELS, v1::Problem};
 pub use fold::fold_names;
 use label::LabelTest;
 use pattern::Pattern;
@@ -126,6 +126,18 @@ impl Selector {
             .iter()
             .filter(|term| term.negated || matches!(term.test, Test::Name(_)));
         suspects
+            .filter(|term| !nodes.clone().any(|node| term.holds_for(&node)))
+            .map(|term| term.text.as_str())
+            .collect()
+    }
+
+    /// Labels that it asks for and none of `nodes` has. A state or a fact that no node has just now
+    /// is no sign of a mistake, so those are left out.
+    pub fn idle_labels<C: Candidate>(&self, nodes: impl Iterator<Item = C> + Clone) -> Vec<&str> {
+        let is_given = |key: &str| !BUILT_IN_LABELS.contains(&key) && Fact::named(key).is_none();
+        self.terms
+            .iter()
+            .filter(|term| matches!(&term.test, Test::Label(test) if !term.negated && is_given(test.key())))
             .filter(|term| !nodes.clone().any(|node| term.holds_for(&node)))
             .map(|term| term.text.as_str())
             .collect()

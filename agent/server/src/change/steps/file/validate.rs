@@ -33,7 +33,7 @@ impl Validation {
         for path in goal.names() {
             let ignored = |reader: &str, why: &str| {
                 let why = format!(
-                    "{reader} would ignore {}: {why}; correct it, or give `validate: none`",
+                    "{reader} would ignore {}: {why}; correct it, or set `validate` to `none`",
                     path.display()
                 );
                 Problem::new(ErrorCode::ValidationFailed, why)
@@ -107,7 +107,7 @@ fn check_json(
             .push(format!("it is not JSON, before or after: {after}")),
         (Some(after), _) => {
             let why = format!(
-                "{} would not be JSON ({after}); correct it, or give `validate: none`",
+                "{} would not be JSON ({after}); correct it, or set `validate` to `none`",
                 goal.path.display()
             );
             return Err(Problem::new(ErrorCode::ValidationFailed, why));
@@ -147,8 +147,8 @@ pub(crate) fn verify(
         );
     }
     let why = format!(
-        "`{}` rejects the change to {}; correct it, or if a later step completes it, give this \
-         one `validate: none`",
+        "`{}` rejects the change to {}; correct it, or if a later step completes it, set this \
+         one's `validate` to `none`",
         validator.name,
         path.display()
     );
