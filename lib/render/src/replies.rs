@@ -268,7 +268,6 @@ fn listing(fields: Fields) -> String {
     let mut long = String::new();
     for (key, value) in fields {
         let key = inert_line(&key);
-        let text = plain(&value);
         match &value {
             Value::Null => {}
             Value::Object(inner) if !inner.is_empty() => {
@@ -278,10 +277,14 @@ fn listing(fields: Fields) -> String {
             Value::Array(items) if items.iter().all(Value::is_object) => {
                 long += &format!("{key}:\n{}", indented(&records(items)));
             }
-            _ if text.len() > MAX_INLINE_BYTES || text.contains('\n') => {
-                long += &format!("{key}:\n{}", indented(&block(&value)));
+            _ => {
+                let text = plain(&value);
+                if text.len() > MAX_INLINE_BYTES || text.contains('\n') {
+                    long += &format!("{key}:\n{}", indented(&block(&value)));
+                } else {
+                    short.push(format!("{key}: {}", inert_line(&text)));
+                }
             }
-            _ => short.push(format!("{key}: {}", inert_line(&text))),
         }
     }
     if short.is_empty() {

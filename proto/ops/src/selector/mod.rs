@@ -121,24 +121,29 @@ impl Selector {
 
     /// Names and exclusions that fit none of `nodes`. They are probably mistyped.
     pub fn idle_terms<C: Candidate>(&self, nodes: impl Iterator<Item = C> + Clone) -> Vec<&str> {
-        let suspects = self
-            .terms
-            .iter()
-            .filter(|term| term.negated || matches!(term.test, Test::Name(_)));
-        suspects
-            .filter(|term| !nodes.clone().any(|node| term.holds_for(&node)))
-            .map(|term| term.text.as_str())
-            .collect()
+        self.idle_among(nodes, |term| {
+            term.negated || matches!(term.test, Test::Name(_))
+        })
     }
 
     /// Labels that it asks for and none of `nodes` has. A state or a fact that no node has just now
     /// is no sign of a mistake, so those are left out.
     pub fn idle_labels<C: Candidate>(&self, nodes: impl Iterator<Item = C> + Clone) -> Vec<&str> {
         let is_given = |key: &str| !BUILT_IN_LABELS.contains(&key) && Fact::named(key).is_none();
+        self.idle_among(nodes, |term| match &term.test {
+            Test::Label(test) => !term.negated && is_given(test.key()),
+            _ => false,
+        })
+    }
+
+    fn idle_among<C: Candidate>(
+        &self,
+        nodes: impl Iterator<Item = C> + Clone,
+        is_suspect: impl Fn(&Term) -> bool,
+    ) -> Vec<&str> {
         self.terms
             .iter()
-            .filter(|term| matches!(&term.test, Test::Label(test) if !term.negated && is_given(test.key())))
-            .filter(|term| !nodes.clone().any(|node| term.holds_for(&node)))
+            .filter(|term| is_suspect(term) && !nodes.clone().any(|node| term.holds_for(&node)))
             .map(|term| term.text.as_str())
             .collect()
     }
